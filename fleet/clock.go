@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -76,7 +75,7 @@ func (c *cycle) checkClock(ctx context.Context, visit *mailbox.Visit) error {
 			"No letter, job or attachment is dropped for its age until another machine's cycle agrees or the clock has run on for a day. If it is wrong, correct it.",
 			now.Format(time.DateOnly), last.Format(time.DateOnly))
 	}
-	return statefile.Save(c.cyclePath(), c.record) // The rest of the cycle goes by it.
+	return cycleFormat.Save(c.cyclePath(), c.record) // The rest of the cycle goes by it.
 }
 
 // confirmClock asks the storage's own clock, or else the other machines' pulses, or else lets time tell.

@@ -62,7 +62,7 @@ type cycleRecord struct {
 func (m *Machine) cyclePath() string { return m.damage.Path(cycleFile) }
 
 func (m *Machine) lastCycle() (cycleRecord, error) {
-	record, _, err := damage.Load(m.damage, cycleFile, statefile.Load[cycleRecord])
+	record, _, err := damage.Load(m.damage, cycleFile, cycleFormat.Load)
 	return record, err
 }
 
@@ -232,12 +232,12 @@ func (c *cycle) finish(outcome error) error {
 	c.noteFiles()
 	if outcome == nil {
 		c.record.Succeeded, c.record.Failure = now, nil
-		return statefile.Save(c.cyclePath(), c.record)
+		return cycleFormat.Save(c.cyclePath(), c.record)
 	}
 	c.remote.Close() // A connection or a cached folder may be what failed.
 	failure := c.describe(outcome)
 	c.record.Failure = &Failure{*failure, now}
-	return fault.Join(failure, statefile.Save(c.cyclePath(), c.record))
+	return fault.Join(failure, cycleFormat.Save(c.cyclePath(), c.record))
 }
 
 // addFailure lets status tell of what failed in a cycle after its mail had moved, and returns that fit to be shown.
@@ -260,7 +260,7 @@ func (m *Machine) addFailure(err error) error {
 		all = fault.Join(&record.Failure.Error, failure)
 	}
 	record.Failure = &Failure{*fault.From(all), time.Now().UTC()}
-	return fault.Join(failure, statefile.Save(m.cyclePath(), record))
+	return fault.Join(failure, cycleFormat.Save(m.cyclePath(), record))
 }
 
 // forgetFailure is for init, which has just put right what the last cycle failed on.
@@ -270,7 +270,7 @@ func (c *cycle) forgetFailure() error {
 		c.record.Clock.Believed = time.Now().UTC()
 	}
 	c.noteFiles()
-	return statefile.Save(c.cyclePath(), c.record)
+	return cycleFormat.Save(c.cyclePath(), c.record)
 }
 
 func (c *cycle) warn(format string, args ...any) { c.warnings.say(format, args...) }

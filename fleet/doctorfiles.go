@@ -41,7 +41,7 @@ func (m *Machine) verifyJobs() error {
 	for _, e := range book.Jobs {
 		_, found, loadErr := m.savedReport(e.Key)
 		if loadErr == nil && !found && hasReport(*e) && exists(m.ledger.Path(e.Key)) {
-			loadErr = fault.Join(m.damage.Report(reportFile(e.Key)), statefile.Save(m.reportPath(e.Key), m.lostReport()))
+			loadErr = fault.Join(m.damage.Report(reportFile(e.Key)), reportFormat.Save(m.reportPath(e.Key), m.lostReport()))
 		}
 		err = fault.Join(err, loadErr)
 	}

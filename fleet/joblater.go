@@ -10,7 +10,6 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -79,7 +78,7 @@ func (h hindsight) later(e ledger.Entry) []Event {
 			}
 		}
 	}
-	filed, _, _ := damage.Load(h.machine.damage, laterFile(e.Key), statefile.Load[[]Event])
+	filed, _, _ := damage.Load(h.machine.damage, laterFile(e.Key), laterFormat.Load)
 	return mergeEvents(filed, fresh)
 }
 

@@ -170,7 +170,7 @@ func (r *jobRun) perform(ctx context.Context, work func(context.Context, *jobRun
 		}
 	}
 	outcome.Files, outcome.Warnings = r.collect(out)
-	if err := statefile.Save(r.reportPath(r.entry.Key), outcome); err != nil {
+	if err := reportFormat.Save(r.reportPath(r.entry.Key), outcome); err != nil {
 		return err
 	}
 	return r.change(func(e *ledger.Entry) { e.End(outcome.State, outcome.Error) })

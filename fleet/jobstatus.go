@@ -53,7 +53,7 @@ func laterFile(key string) damage.File {
 func (m *Machine) reportPath(key string) string { return m.damage.Path(reportFile(key)) }
 
 func (m *Machine) savedReport(key string) (r report, found bool, err error) {
-	return damage.Load(m.damage, reportFile(key), statefile.Load[report])
+	return damage.Load(m.damage, reportFile(key), reportFormat.Load)
 }
 
 func hasReport(e ledger.Entry) bool { return e.State.Final() && !e.Started.IsZero() }
@@ -72,7 +72,7 @@ func (m *Machine) reportOf(e ledger.Entry) (report, error) {
 	if e.Side != ledger.Sent {
 		r.Events, _ = readEvents(m.eventsPath(e.Key), 0)
 		r.EventCount = len(r.Events)
-		r.Later, _, _ = damage.Load(m.damage, laterFile(e.Key), statefile.Load[[]Event])
+		r.Later, _, _ = damage.Load(m.damage, laterFile(e.Key), laterFormat.Load)
 	}
 	return r, err
 }
@@ -225,7 +225,7 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 		kept = told
 	}
 	kept.Later = later
-	if err := statefile.Save(in.reportPath(e.Key), kept); err != nil || !isNews {
+	if err := reportFormat.Save(in.reportPath(e.Key), kept); err != nil || !isNews {
 		return err
 	}
 	e.State, e.Error, e.Started, e.Ended = told.State, told.Error, told.Started, told.Ended

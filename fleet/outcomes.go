@@ -97,7 +97,7 @@ func (m *Machine) queueOutcome(ctx context.Context, outcome watcher.Outcome, att
 	h.To, h.Thread, h.Attention = s.Notify, h.ID, attention
 
 	if job, err := m.ledger.Get(outcome.Requester); err == nil {
-		if err := damage.Update(m.damage, laterFile(job.Key), func(later *[]Event) error {
+		if err := damage.Update(m.damage, laterFile(job.Key), laterFormat, func(later *[]Event) error {
 			*later = mergeEvents(*later, news.Later)
 			return nil
 		}); err != nil {

@@ -47,7 +47,7 @@ type offer struct {
 func (m *Machine) peersPath() string { return m.damage.Path(peersFile) }
 
 func (m *Machine) peers() (map[string]peer, error) {
-	peers, _, err := damage.Load(m.damage, peersFile, m.peersCache.Loader(maps.Clone))
+	peers, _, err := damage.Load(m.damage, peersFile, m.peersCache.Loader(peersFormat, maps.Clone))
 	return peers, err
 }
 
@@ -108,7 +108,7 @@ func (c *cycle) refreshPeers(ctx context.Context, visit *mailbox.Visit) error {
 	if err := c.pinFirstSeen(updated, pins); err != nil {
 		return err
 	}
-	return fault.Join(fetchErr, statefile.Save(c.peersPath(), updated))
+	return fault.Join(fetchErr, peersFormat.Save(c.peersPath(), updated))
 }
 
 // distinctFolders leaves out names that some disks could not tell from a machine's we already know.

@@ -41,7 +41,7 @@ func grantsOf(pins map[string]pin) (grants []serial.Grant) {
 
 // storedPins still has the grants that are withheld.
 func (m *Machine) storedPins() (map[string]pin, error) {
-	pins, found, err := damage.Load(m.damage, trustFile, m.pinsCache.Loader(maps.Clone))
+	pins, found, err := damage.Load(m.damage, trustFile, m.pinsCache.Loader(trustFormat, maps.Clone))
 	if found || err != nil {
 		return pins, err
 	}
@@ -101,7 +101,7 @@ func (m *Machine) updatePins(change func(map[string]pin) error) error {
 				return err
 			}
 		}
-		return statefile.Save(path, pins)
+		return trustFormat.Save(path, pins)
 	})
 }
 

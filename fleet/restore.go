@@ -20,12 +20,12 @@ const (
 )
 
 func (m *Machine) serial() (serial.Record, error) {
-	record, _, err := damage.Load(m.damage, serialFile, statefile.Load[serial.Record])
+	record, _, err := damage.Load(m.damage, serialFile, serialFormat.Load)
 	return record, err
 }
 
 func (m *Machine) updateSerial(change func(*serial.Record)) error {
-	return damage.Update(m.damage, serialFile, func(r *serial.Record) error {
+	return damage.Update(m.damage, serialFile, serialFormat, func(r *serial.Record) error {
 		change(r)
 		return nil
 	})
@@ -89,7 +89,7 @@ func (m *Machine) publishSerial(ctx context.Context, visit *mailbox.Visit, chang
 	defer unlock()
 	var mark serial.Mark
 	var changes int64
-	err = damage.Update(m.damage, serialFile, func(r *serial.Record) (err error) {
+	err = damage.Update(m.damage, serialFile, serialFormat, func(r *serial.Record) (err error) {
 		if r.Paused {
 			return pausedError()
 		}

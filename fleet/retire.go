@@ -6,7 +6,6 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 // Retirement is the outcome of [Machine.Retire] or [Machine.Unretire].
@@ -18,7 +17,7 @@ type Retirement struct {
 }
 
 func (m *Machine) retired() ([]string, error) {
-	names, _, err := damage.Load(m.damage, retiredFile, statefile.Load[[]string])
+	names, _, err := damage.Load(m.damage, retiredFile, retiredFormat.Load)
 	return names, err
 }
 
@@ -36,7 +35,7 @@ func (m *Machine) Retire(ctx context.Context, name string) (Retirement, error) {
 	if err != nil {
 		return Retirement{}, err
 	}
-	return Retirement{name, true, grants}, damage.Update(m.damage, retiredFile, func(names *[]string) error {
+	return Retirement{name, true, grants}, damage.Update(m.damage, retiredFile, retiredFormat, func(names *[]string) error {
 		*names = slices.Compact(slices.Sorted(slices.Values(append(*names, name))))
 		return nil
 	})
@@ -44,7 +43,7 @@ func (m *Machine) Retire(ctx context.Context, name string) (Retirement, error) {
 
 // Unretire brings a retired machine back into view.
 func (m *Machine) Unretire(name string) (Retirement, error) {
-	return Retirement{Machine: name}, damage.Update(m.damage, retiredFile, func(names *[]string) error {
+	return Retirement{Machine: name}, damage.Update(m.damage, retiredFile, retiredFormat, func(names *[]string) error {
 		if !slices.Contains(*names, name) {
 			return fault.New(fault.NotFound, "%q is not retired", name).Fix("`fleet status --json` lists those that are, under \"retired\".")
 		}

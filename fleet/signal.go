@@ -41,7 +41,7 @@ type signalState struct {
 }
 
 func (m *Machine) readSignal() (s signalState, err error) {
-	s.signalRecord, s.recorded, err = damage.Load(m.damage, signalFile, statefile.Load[signalRecord])
+	s.signalRecord, s.recorded, err = damage.Load(m.damage, signalFile, signalFormat.Load)
 	s.raised = exists(m.signalPath())
 	ack, _ := statefile.ReadFile(m.ackPath())
 	s.ack = plaintext.Cut(strings.TrimSpace(plaintext.Decode(ack)), 64)
@@ -118,7 +118,7 @@ func (m *Machine) writeSignal(s signalState, news bool, known knowledge, waiting
 			return nil
 		}
 		s.signalRecord, s.recorded = signalRecord{showed, alerts}, true
-		return statefile.Save(m.signalRecordPath(), s.signalRecord)
+		return signalFormat.Save(m.signalRecordPath(), s.signalRecord)
 	}
 	if !s.raised && s.Showed != "" {
 		if err := statefile.Write(m.ackPath(), []byte(s.ack+"\n")); err != nil {

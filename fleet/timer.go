@@ -66,7 +66,7 @@ type timerRecord struct {
 func (m *Machine) timerPath() string { return m.path("state", "timer.json") }
 
 func (m *Machine) installedTimer() (record timerRecord, found bool, err error) {
-	return statefile.Load[timerRecord](m.timerPath())
+	return timerFormat.Load(m.timerPath())
 }
 
 // TimerPrint gives what [Machine.TimerInstall] would install, and changes nothing.
@@ -126,7 +126,7 @@ func (m *Machine) startTimer(ctx context.Context, record timerRecord) error {
 		return err
 	}
 	record.Definition.NoteFolders()
-	if err := statefile.Save(m.timerPath(), record); err != nil {
+	if err := timerFormat.Save(m.timerPath(), record); err != nil {
 		return err
 	}
 	return scheduler.Install(ctx, record.Definition)

@@ -24,7 +24,7 @@ func (m *Machine) wakePath() string { return m.path("state", "wake.json") }
 // which at worst lets a letter wake an agent twice.
 func (m *Machine) withWakeRecord(work func(wakeRecord) error) error {
 	return statefile.Locked(m.wakePath(), func() error {
-		record, _, err := statefile.Load[wakeRecord](m.wakePath())
+		record, _, err := wakeFormat.Load(m.wakePath())
 		if err != nil && !fault.Is(err, fault.Damaged) {
 			return err
 		}
@@ -45,7 +45,7 @@ func (m *Machine) Wake(ctx context.Context, session string, timeout time.Duratio
 	if err := m.withWakeRecord(func(record wakeRecord) error {
 		maps.DeleteFunc(record.Waiters, func(_ string, until time.Time) bool { return time.Since(until) > 0 })
 		record.Waiters[session] = deadline
-		return statefile.Save(m.wakePath(), record)
+		return wakeFormat.Save(m.wakePath(), record)
 	}); err != nil {
 		return Briefing{}, err
 	}
@@ -86,5 +86,5 @@ func (m *Machine) claimNews(record wakeRecord) (bool, error) {
 		return false, err
 	}
 	record.Told = waiting
-	return true, statefile.Save(m.wakePath(), record)
+	return true, wakeFormat.Save(m.wakePath(), record)
 }

@@ -43,6 +43,8 @@ func Open(root, machine string) *Box {
 	return &Box{root: root, machine: machine, damage: damage.Open(root), Passed: time.Now, Explain: error.Error}
 }
 
+const indexFormat statefile.Format[index] = 1
+
 // index is state/mail.json: all the mail that is still in play. Replacing it is
 // the commit point of every change. If it is lost, the letters' own files rebuild it.
 type index struct {
@@ -88,7 +90,7 @@ func (b *Box) Contents() (Contents, error) {
 
 // Owner names the machine whose mail is under root, or "" if there is none.
 func Owner(root string) (string, error) {
-	ix, _, err := damage.Load(damage.Open(root), IndexFile(), statefile.Load[index])
+	ix, _, err := damage.Load(damage.Open(root), IndexFile(), indexFormat.Load)
 	return ix.Machine, err
 }
 
@@ -119,7 +121,7 @@ func (b *Box) archivePath(key string) string { return b.path(archiveFile(key)) }
 func archiveFile(key string) string { return path.Join("archive", key[:2], key) }
 
 func (b *Box) readIndex() (ix index, found bool, err error) {
-	return damage.Load(b.damage, IndexFile(), b.cache.Loader(index.clone))
+	return damage.Load(b.damage, IndexFile(), b.cache.Loader(indexFormat, index.clone))
 }
 
 func (b *Box) load() (index, error) {
@@ -155,14 +157,14 @@ func (b *Box) update(change func(*index) error) error {
 }
 
 func (b *Box) commit(ix *index) error {
-	if err := statefile.Save(b.indexPath(), ix); err != nil {
+	if err := indexFormat.Save(b.indexPath(), *ix); err != nil {
 		return err
 	}
 	if len(ix.Spent) == 0 {
 		_ = b.nameDrafts(ix) // The change stands, and the next one tries again.
 		return nil
 	}
-	return errors.Join(b.sweep(ix), statefile.Save(b.indexPath(), ix))
+	return errors.Join(b.sweep(ix), indexFormat.Save(b.indexPath(), *ix))
 }
 
 // sweep finishes what the last commit left to do.

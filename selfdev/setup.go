@@ -15,6 +15,8 @@ import (
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
 )
 
+const setUpFormat statefile.Format[setUp] = 1
+
 // setUp records the last run of the set-up command that succeeded.
 type setUp struct {
 	Base    string `json:"base"`
@@ -49,7 +51,7 @@ func (r *Repository) supply(ctx context.Context, box *sandbox.Sandbox, base stri
 	// Set-up has the network, so it must not use the cache that tests write.
 	folders := sandbox.Folders{Run: filepath.Join(dir, "run"), Cache: filepath.Join(dir, "cache"), Dependencies: test.Dependencies}
 	record := filepath.Join(dir, "state.json")
-	last, _, err := statefile.Load[setUp](record)
+	last, _, err := setUpFormat.Load(record)
 	if err != nil && !fault.Is(err, fault.Damaged) { // A damaged record costs one more run.
 		return err
 	}
@@ -63,7 +65,7 @@ func (r *Repository) supply(ctx context.Context, box *sandbox.Sandbox, base stri
 			return err
 		}
 		last = setUp{Base: base, Command: command, Made: made}
-		if err := statefile.Save(record, last); err != nil {
+		if err := setUpFormat.Save(record, last); err != nil {
 			return err
 		}
 	}

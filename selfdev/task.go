@@ -58,6 +58,8 @@ type Task struct {
 	closed           bool
 }
 
+const taskFormat statefile.Format[taskState] = 1
+
 // taskState is all that lasts of a task, besides the git objects that it names.
 type taskState struct {
 	// Base is the newest commit of the base branch that the task's history holds.
@@ -147,7 +149,7 @@ func (r *Repository) claim(ctx context.Context, name string, patience time.Durat
 		testing: semaphore.NewWeighted(1), working: semaphore.NewWeighted(1),
 	}
 	t.closing, t.abandon = context.WithCancel(context.Background())
-	if t.state, _, err = statefile.Load[taskState](t.path("state.json")); err != nil {
+	if t.state, _, err = taskFormat.Load(t.path("state.json")); err != nil {
 		release()
 		return nil, err
 	}
@@ -241,7 +243,7 @@ func (t *Task) path(name string) string { return filepath.Join(t.dir, name) }
 
 func (t *Task) save() error {
 	t.state.Saved = time.Now().UTC()
-	return statefile.Save(t.path("state.json"), t.state)
+	return taskFormat.Save(t.path("state.json"), t.state)
 }
 
 // tidy removes the workspaces that crashes left, and forgets tasks that were given up long ago.

@@ -46,11 +46,13 @@ type Outcome struct {
 	Message   string `json:"message"`
 }
 
+const acknowledgedFormat statefile.Format[[]string] = 1
+
 // Outcomes lists those that are not yet acknowledged, oldest first. Each service keeps its last 60.
 // If one service's record cannot be read, the error comes with the outcomes of the others.
 func (w *Watcher) Outcomes() ([]Outcome, error) {
 	log, file := w.localFile(acknowledgedFile)
-	acknowledged, _, err := damage.Load(log, file, statefile.Load[[]string])
+	acknowledged, _, err := damage.Load(log, file, acknowledgedFormat.Load)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +85,7 @@ func (w *Watcher) allOutcomes() ([]Outcome, error) {
 // Acknowledge takes outcomes off the list, once they are safely passed on.
 func (w *Watcher) Acknowledge(ids ...string) error {
 	log, file := w.localFile(acknowledgedFile)
-	return damage.Update(log, file, func(acknowledged *[]string) error {
+	return damage.Update(log, file, acknowledgedFormat, func(acknowledged *[]string) error {
 		*acknowledged = append(*acknowledged, ids...)
 		if all, err := w.allOutcomes(); err == nil {
 			*acknowledged = slices.DeleteFunc(*acknowledged, func(id string) bool {

@@ -21,6 +21,8 @@ const (
 	stateVersion = 1
 )
 
+const stateFormat statefile.Format[state] = 1
+
 // state is what the watcher knows beyond its keepers' records. Only the operation whose turn it is writes it.
 type state struct {
 	// Version is 0 in what format 1 stored.
@@ -68,7 +70,7 @@ func (w *Watcher) load() (*state, error) {
 	log, file := w.localFile(stateFile)
 	file.Cost = "the stored plans are lost, and following ships no source that was deployed before"
 	file.Fix = "See `fleet services`, and run `fleet plan` again if a plan was waiting."
-	s, found, err := damage.Load(log, file, statefile.Load[state])
+	s, found, err := damage.Load(log, file, stateFormat.Load)
 	if !found {
 		s.Version = stateVersion
 	}

@@ -179,10 +179,10 @@ func (w *Watcher) storeCommands() error {
 		}
 	}
 	file := keeper.HookFile(w.config.Dir)
-	if stored, _, err := statefile.Load[[]string](file); err == nil && slices.Equal(stored, w.config.Hook) {
+	if stored, _, err := keeper.HookFormat.Load(file); err == nil && slices.Equal(stored, w.config.Hook) {
 		return nil
 	}
-	return statefile.Save(file, w.config.Hook)
+	return keeper.HookFormat.Save(file, w.config.Hook)
 }
 
 // save writes nothing in a turn that changed nothing, as most of a cycle's are.
@@ -191,7 +191,7 @@ func (t *turn) save() error {
 	if err != nil || slices.Equal(now, t.saved) {
 		return err
 	}
-	if err := statefile.Save(t.path(stateFile), t.state); err != nil {
+	if err := stateFormat.Save(t.path(stateFile), *t.state); err != nil {
 		return err
 	}
 	t.saved = now

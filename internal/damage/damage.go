@@ -18,7 +18,10 @@ import (
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
-const noteFile = "note.json"
+const (
+	noteFile                          = "note.json"
+	noteFormat statefile.Format[File] = 1
+)
 
 // File is a local file, and what its loss means.
 type File struct {
@@ -60,7 +63,7 @@ func (l Log) dir(f File) string {
 
 // Report notes the loss of a file. Doing so again changes nothing.
 func (l Log) Report(f File) error {
-	return statefile.Save(filepath.Join(l.dir(f), noteFile), f)
+	return noteFormat.Save(filepath.Join(l.dir(f), noteFile), f)
 }
 
 // SetAside reports a file, and moves what is left of it into the report.
@@ -84,7 +87,7 @@ func (l Log) Reports() (reports []Report) {
 			continue
 		}
 		dir := filepath.Join(top, entry.Name())
-		f, found, err := statefile.Load[File](filepath.Join(dir, noteFile))
+		f, found, err := noteFormat.Load(filepath.Join(dir, noteFile))
 		if err != nil {
 			f, found = File{Name: entry.Name(), Cost: "the note on it cannot be read"}, true
 		}
@@ -132,16 +135,17 @@ func (l Log) discard(f File, remains []byte) error {
 	return statefile.Remove(l.Path(f))
 }
 
-// Update is [statefile.Update] for a file that starts anew if it is damaged.
-func Update[T any](l Log, f File, change func(*T) error) error {
+// Update loads a file, lets change alter the state and saves it, all under the file's lock.
+// A damaged file starts anew. When change fails, nothing is saved.
+func Update[T any](l Log, f File, format statefile.Format[T], change func(*T) error) error {
 	return statefile.Locked(l.Path(f), func() error {
-		state, _, err := Load(l, f, statefile.Load[T])
+		state, _, err := Load(l, f, format.Load)
 		if err != nil {
 			return err
 		}
 		if err := change(&state); err != nil {
 			return err
 		}
-		return statefile.Save(l.Path(f), state)
+		return format.Save(l.Path(f), state)
 	})
 }

@@ -2,7 +2,6 @@ package statefile
 
 import (
 	"bytes"
-	"encoding/json"
 	"sync"
 )
 
@@ -14,27 +13,23 @@ type Cache[T any] struct {
 	state T
 }
 
-// Loader gives a [Load] that goes through the cache. Its caller gets what clone makes of
+// Loader gives a [Format.Load] that goes through the cache. Its caller gets what clone makes of
 // the state, which must share nothing that it will change.
-func (c *Cache[T]) Loader(clone func(T) T) func(path string) (state T, found bool, err error) {
+func (c *Cache[T]) Loader(format Format[T], clone func(T) T) func(path string) (state T, found bool, err error) {
 	return func(path string) (T, bool, error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if data, err := ReadFile(path); err != nil || !c.remember(data) {
-			return Load[T](path) // It says what is wrong.
+		data, err := ReadFile(path)
+		if err != nil {
+			return format.Load(path) // It says what is wrong.
+		}
+		if c.data == nil || !bytes.Equal(data, c.data) {
+			state, err := format.decode(path, data)
+			if err != nil {
+				return state, true, err
+			}
+			c.data, c.state = data, state
 		}
 		return clone(c.state), true, nil
 	}
-}
-
-func (c *Cache[T]) remember(data []byte) (ok bool) {
-	if c.data != nil && bytes.Equal(data, c.data) {
-		return true
-	}
-	var file envelope[T]
-	if json.Unmarshal(data, &file) != nil || file.Format != format {
-		return false
-	}
-	c.data, c.state = data, file.State
-	return true
 }

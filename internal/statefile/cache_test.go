@@ -27,13 +27,13 @@ func TestACacheGivesWhatTheFileHoldsNow(t *testing.T) {
 		if err := os.WriteFile(path, []byte(step.file), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		got, found, err := cache.Loader(slices.Clone)(path)
+		got, found, err := cache.Loader(1, slices.Clone)(path)
 		if !found || !slices.Equal(got, step.want) || (err != nil || step.code != "") && !fault.Is(err, step.code) {
 			t.Fatalf("%s gave %v, %v, %v", step.file, got, found, err)
 		}
 		clear(got)
 	}
-	if got, found, err := cache.Loader(slices.Clone)(path + ".absent"); got != nil || found || err != nil {
+	if got, found, err := cache.Loader(1, slices.Clone)(path + ".absent"); got != nil || found || err != nil {
 		t.Errorf("no file gave %v, %v, %v", got, found, err)
 	}
 }

@@ -68,18 +68,3 @@ func Locked(path string, work func() error) error {
 	defer unlock()
 	return work()
 }
-
-// Update loads path, lets change alter the state and saves it, all under the file's lock.
-// When change fails, nothing is saved.
-func Update[T any](path string, change func(*T) error) error {
-	return Locked(path, func() error {
-		state, _, err := Load[T](path)
-		if err != nil {
-			return err
-		}
-		if err := change(&state); err != nil {
-			return err
-		}
-		return Save(path, state)
-	})
-}

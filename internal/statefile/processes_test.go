@@ -76,12 +76,13 @@ func TestProcessesLoseNoUpdateAndReadersSeeOnlyWholeFiles(t *testing.T) {
 	const writers, updates = 3, 30
 	if path := os.Getenv(pathVariable); path != "" {
 		for range updates {
-			noError(t, statefile.Update(path, func(count *int) error {
-				*count++
-				return nil
+			noError(t, statefile.Locked(path, func() error {
+				count, _, err := countFormat.Load(path)
+				noError(t, err)
+				return countFormat.Save(path, count+1)
 			}))
 			// Unlocked, this read meets the others' writes.
-			if count, _, err := statefile.Load[int](path); count == 0 {
+			if count, _, err := countFormat.Load(path); count == 0 {
 				t.Fatalf("read nothing: %v", err)
 			}
 		}
@@ -102,7 +103,7 @@ func TestProcessesLoseNoUpdateAndReadersSeeOnlyWholeFiles(t *testing.T) {
 	for range writers {
 		noError(t, <-failures)
 	}
-	if count, _, err := statefile.Load[int](path); count != writers*updates {
+	if count, _, err := countFormat.Load(path); count != writers*updates {
 		t.Errorf("got %d, %v", count, err)
 	}
 }

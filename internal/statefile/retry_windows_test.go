@@ -30,14 +30,14 @@ func scan(t *testing.T, path string) (finish func()) {
 func TestEveryOperationWaitsForAFileThatIsInUse(t *testing.T) {
 	for name, operation := range map[string]func(path string) error{
 		"load": func(path string) error {
-			_, _, err := statefile.Load[int](path)
+			_, _, err := countFormat.Load(path)
 			return err
 		},
 		"open": func(path string) error {
 			file, err := statefile.Open(path)
 			return errors.Join(err, file.Close())
 		},
-		"save":       func(path string) error { return statefile.Save(path, 2) },
+		"save":       func(path string) error { return countFormat.Save(path, 2) },
 		"rename":     func(path string) error { return statefile.Rename(path, path+".old") },
 		"remove":     statefile.Remove,
 		"remove all": func(path string) error { return statefile.RemoveAll(filepath.Dir(path)) },
@@ -52,7 +52,7 @@ func TestEveryOperationWaitsForAFileThatIsInUse(t *testing.T) {
 			// The bubble's clock moves only once the operation has met the scan and waits.
 			synctest.Test(t, func(t *testing.T) {
 				path := filepath.Join(t.TempDir(), "state", "a.json")
-				noError(t, statefile.Save(path, 1))
+				noError(t, countFormat.Save(path, 1))
 				finish := scan(t, path)
 				result := make(chan error, 1)
 				go func() { result <- operation(path) }()
@@ -67,9 +67,9 @@ func TestEveryOperationWaitsForAFileThatIsInUse(t *testing.T) {
 func TestFileThatStaysInUseIsAnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "a.json")
-		noError(t, statefile.Save(path, 1))
+		noError(t, countFormat.Save(path, 1))
 		defer scan(t, path)()
-		if _, _, err := statefile.Load[int](path); !errors.Is(err, windows.ERROR_SHARING_VIOLATION) {
+		if _, _, err := countFormat.Load(path); !errors.Is(err, windows.ERROR_SHARING_VIOLATION) {
 			t.Errorf("got %v", err)
 		}
 	})

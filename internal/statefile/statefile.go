@@ -3,59 +3,16 @@
 package statefile
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
-
-	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
-const (
-	format     = 1
-	tempPrefix = ".tmp-"
-)
-
-type envelope[T any] struct {
-	Format int `json:"format"`
-	State  T   `json:"state"`
-}
-
-// Load reads what [Save] wrote. A missing file gives the zero value and found false.
-func Load[T any](path string) (state T, found bool, err error) {
-	data, err := ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return state, false, nil
-	}
-	if err != nil {
-		return state, false, err
-	}
-	var file envelope[T]
-	err = json.Unmarshal(data, &file)
-	if file.Format > format {
-		return state, true, fault.New(fault.NewerFormat, "%s has format %d, and this Fleetpost reads format %d", path, file.Format, format).
-			Fix("Upgrade Fleetpost on this machine. The file was left untouched.")
-	}
-	if err != nil || file.Format < 1 {
-		return state, true, fault.New(fault.Damaged, "%s is not a Fleetpost state file", path).
-			Fix("Move it away, and it is started anew.")
-	}
-	return file.State, true, nil
-}
-
-// Save replaces path with state as JSON, under a format version.
-func Save[T any](path string, state T) error {
-	data, err := json.Marshal(envelope[T]{format, state})
-	if err != nil {
-		return err
-	}
-	return Write(path, append(data, '\n'))
-}
+const tempPrefix = ".tmp-"
 
 // Write replaces path with data, readable by the owner alone, making its folder if need be.
 func Write(path string, data []byte) error {

@@ -26,6 +26,8 @@ import (
 // rclone's own pin would be lost for a remote that is not in rclone.conf.
 type hostKeys map[string]string
 
+const hostKeysFormat statefile.Format[hostKeys] = 1
+
 var hostKeysFile = damage.File{
 	Name: "state/host-keys.json", Cost: "the SFTP server's host key is pinned anew, whichever it shows",
 	Fix: "Compare the fingerprint in `fleet doctor` with `ssh-keygen -l` on the server.",
@@ -90,7 +92,7 @@ func (r *Remote) hostKeyOptions(ctx context.Context, info *fs.RegInfo, config *c
 // pinnedKey gives the key that the server had on first use, which may be now.
 func (r *Remote) pinnedKey(ctx context.Context, info *fs.RegInfo, config *configmap.Map) (key string, err error) {
 	address := sftpAddress(config)
-	pinned, _, err := damage.Load(*r.local, hostKeysFile, statefile.Load[hostKeys])
+	pinned, _, err := damage.Load(*r.local, hostKeysFile, hostKeysFormat.Load)
 	if err != nil || pinned[address] != "" {
 		return pinned[address], err
 	}
@@ -98,7 +100,7 @@ func (r *Remote) pinnedKey(ctx context.Context, info *fs.RegInfo, config *config
 	if err != nil {
 		return "", err
 	}
-	err = damage.Update(*r.local, hostKeysFile, func(pinned *hostKeys) error {
+	err = damage.Update(*r.local, hostKeysFile, hostKeysFormat, func(pinned *hostKeys) error {
 		if *pinned == nil {
 			*pinned = hostKeys{}
 		}

@@ -33,6 +33,8 @@ const (
 	backOffMemory = 5 * time.Minute
 )
 
+const pauseFormat statefile.Format[pause] = 1
+
 // pause is a time in which a remote is left alone.
 type pause struct {
 	Since time.Time `json:"since"`
@@ -75,7 +77,7 @@ func (s *pauses) reload() pause {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.path != "" && !s.unsaved {
-		s.last, _, _ = statefile.Load[pause](s.path)
+		s.last, _, _ = pauseFormat.Load(s.path)
 	}
 	return s.last
 }
@@ -85,7 +87,7 @@ func (s *pauses) begin(length time.Duration, digest string, refusal *fault.Error
 	now := time.Now().UTC()
 	s.last = pause{Since: now, Until: now.Add(min(length, maxPause)), Digest: digest, Refusal: refusal}
 	if s.path != "" {
-		s.unsaved = statefile.Save(s.path, s.last) != nil
+		s.unsaved = pauseFormat.Save(s.path, s.last) != nil
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 func withState(path, dir string) *Remote {
@@ -77,7 +76,7 @@ func TestOnlyASoundPauseOfThisRemoteHoldsItBack(t *testing.T) {
 	defer r.Close()
 	stored := func(since time.Time, digest string) func() error {
 		return func() error {
-			return statefile.Save(r.pauses.path, pause{Since: since, Until: since.Add(time.Hour), Digest: digest})
+			return pauseFormat.Save(r.pauses.path, pause{Since: since, Until: since.Add(time.Hour), Digest: digest})
 		}
 	}
 	for name, c := range map[string]struct {

@@ -37,7 +37,7 @@ func BenchmarkBulk(b *testing.B) {
 
 // queue fills the desktop's outbox, as that many sends would while the remote is out of reach.
 func (c *crowd) queue(letters int) {
-	must(c.b, statefile.Save(c.desktop.local("state/mail.json"), struct {
+	must(c.b, statefile.Format[any](1).Save(c.desktop.local("state/mail.json"), struct {
 		Machine string         `json:"machine"`
 		Sent    []mailbox.Sent `json:"sent"`
 	}{"desktop", c.seal(c.desktop.local("outbox"), letters, request)}))

@@ -123,7 +123,7 @@ func withJobs(c *crowd, size int) []step {
 	for n := range size {
 		done = append(done, entry{letter.NewID() + letter.NewID(), "received", job(n), fleet.JobSucceeded, time.Now(), true})
 	}
-	must(c.b, statefile.Save(c.laptop.local("state/ledger.json"), map[string][]entry{"jobs": done}))
+	must(c.b, statefile.Format[any](1).Save(c.laptop.local("state/ledger.json"), map[string][]entry{"jobs": done}))
 
 	listed := func(r run) int { return decode[fleet.JobList](c.b, r).Total }
 	steps := []step{c.step("list", listed, size, "jobs"), {"quiet", c.laptop.fleet("sync")}}

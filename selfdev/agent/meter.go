@@ -25,6 +25,8 @@ type Spent struct {
 	Seconds      float64 `json:"seconds"`
 }
 
+const progressFormat statefile.Format[progress] = 1
+
 // progress is all that a run needs to go on after a crash. The work itself is the task's.
 type progress struct {
 	Remote string `json:"remote"`
@@ -55,7 +57,7 @@ type meter struct {
 
 func startMeter(ctx context.Context, config Config, dir, remote string) (m *meter, limited context.Context, err error) {
 	m = &meter{config: config, path: filepath.Join(dir, "progress.json")}
-	if m.state, m.resumed, err = statefile.Load[progress](m.path); err != nil {
+	if m.state, m.resumed, err = progressFormat.Load(m.path); err != nil {
 		return nil, nil, err
 	}
 	if m.state.Remote = cmp.Or(m.state.Remote, remote); m.state.Remote != remote {
@@ -99,7 +101,7 @@ func (m *meter) change(change func(*progress)) {
 	change(&m.state)
 	elapsed := time.Since(m.began)
 	m.state.Spent.Seconds = elapsed.Round(time.Millisecond).Seconds()
-	if err := statefile.Save(m.path, m.state); err != nil {
+	if err := progressFormat.Save(m.path, m.state); err != nil {
 		m.stop(err)
 	}
 	if elapsed >= m.config.MaxTime {

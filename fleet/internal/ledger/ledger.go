@@ -105,6 +105,8 @@ type Cancel struct {
 	Until  time.Time `json:"until"`
 }
 
+const format statefile.Format[Book] = 1
+
 // Book is the ledger's content.
 type Book struct {
 	// Begun is zero if the ledger is as old as this machine's key. Otherwise
@@ -180,13 +182,13 @@ func (l Ledger) Begin() error {
 		if _, found, err := l.Read(); found || err != nil {
 			return err
 		}
-		return statefile.Save(l.path(), Book{})
+		return format.Save(l.path(), Book{})
 	})
 }
 
 // Read takes no lock. It reports whether the ledger exists.
 func (l Ledger) Read() (book Book, found bool, err error) {
-	return damage.Load(l.damage, File(), l.cache.Loader(Book.clone))
+	return damage.Load(l.damage, File(), l.cache.Loader(format, Book.clone))
 }
 
 // Get gives one job as it is now.
@@ -218,7 +220,7 @@ func (l Ledger) Update(change func(*Book) error) error {
 		local := slices.DeleteFunc(slices.Clone(book.Jobs), func(e *Entry) bool { return e.Side != Local || e.Owed() })
 		crowdedOut := local[:max(len(local)-mostLocal, 0)]
 		l.drop(&book, func(e *Entry) bool { return slices.Contains(crowdedOut, e) })
-		return statefile.Save(l.path(), book)
+		return format.Save(l.path(), book)
 	})
 }
 

@@ -24,13 +24,15 @@ var placeholders = []string{".gitkeep", ".keep", ".gitignore", ".placeholder", "
 // Seeds is the folder in which a build leaves what it has at each entry's path.
 func Seeds(root, artifact string) string { return filepath.Join(root, "seeds", artifact) }
 
+const entriesFormat statefile.Format[entries] = 1
+
 // entries has every entry with which a release was started, and the digest of the seed that it got, if any.
 type entries map[string]string
 
 func (s Store) entriesFile() string { return filepath.Join(s.root, "entries", s.service+".json") }
 
 func (s Store) loadEntries() entries {
-	if all, _, _ := statefile.Load[entries](s.entriesFile()); all != nil {
+	if all, _, _ := entriesFormat.Load(s.entriesFile()); all != nil {
 		return all
 	}
 	return entries{} // The live release's come back at its next start.
@@ -69,7 +71,7 @@ func (s Store) Make(ctx context.Context, entry, seeds string, anyUser bool) erro
 		}
 		if err == nil {
 			all[entry] = digest
-			_ = statefile.Save(s.entriesFile(), all) // A full disk must not keep a service down.
+			_ = entriesFormat.Save(s.entriesFile(), all) // A full disk must not keep a service down.
 		}
 		return err
 	})

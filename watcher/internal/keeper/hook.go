@@ -9,12 +9,15 @@ import (
 	"github.com/fleetpost/fleetpost/watcher/internal/runtimes"
 )
 
+// HookFormat is the format of [HookFile].
+const HookFormat statefile.Format[[]string] = 1
+
 // HookFile holds the command that is started after each outcome. It is read each time, since a keeper outlives settings.
 func HookFile(root string) string { return filepath.Join(root, "hook.json") }
 
 // RunHook starts that command, if there is one, and does not wait for it.
 func RunHook(root string) error {
-	argv, _, err := statefile.Load[[]string](HookFile(root))
+	argv, _, err := HookFormat.Load(HookFile(root))
 	if len(argv) == 0 {
 		return err
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/fleetpost/fleetpost/watcher/internal/record"
 )
 
+const presentFormat statefile.Format[record.Values] = 1
+
 // vault holds a service's secrets. An earlier release starts with the present values, since the ones
 // that it kept may have been revoked. It gets those only where the present ones may be the fault.
 type vault struct {
@@ -31,7 +33,7 @@ func openVault(root, service string, state *record.Service) *vault {
 	for _, release := range state.Releases {
 		v.kept[release.Number] = record.KeptSecrets(root, service, release.Number)
 	}
-	stored, _, _ := statefile.Load[record.Values](v.presentFile()) // The live release's values stand in for it.
+	stored, _, _ := presentFormat.Load(v.presentFile()) // The live release's values stand in for it.
 	v.present = overlay(v.kept[state.Live], stored)
 	return v
 }
@@ -75,7 +77,7 @@ func (v *vault) setPresent(values record.Values) error {
 	if maps.Equal(values, v.present) {
 		return nil
 	}
-	if err := statefile.Save(v.presentFile(), values); err != nil {
+	if err := presentFormat.Save(v.presentFile(), values); err != nil {
 		return err
 	}
 	v.present = values
@@ -87,7 +89,7 @@ func (v *vault) keep(release int, values record.Values) error {
 		return nil
 	}
 	v.kept[release] = values
-	return statefile.Save(record.SecretsFile(v.root, v.service, release), values)
+	return record.SecretsFormat.Save(record.SecretsFile(v.root, v.service, release), values)
 }
 
 // forget deletes the values that no kept release needs. What fails is tried again after the next save.

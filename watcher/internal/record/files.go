@@ -15,6 +15,8 @@ import (
 
 const version = 1
 
+const format statefile.Format[Service] = 1
+
 // Dir is the folder of a service of the watcher whose folder is root.
 func Dir(root, service string) string { return filepath.Join(root, "services", service) }
 
@@ -29,7 +31,7 @@ func copyFile(root, service string) string { return filepath.Join(copiesDir(root
 func Load(root, service string) (*Service, error) {
 	var damaged bool
 	for _, path := range []string{file(root, service), copyFile(root, service)} {
-		state, found, err := statefile.Load[Service](path)
+		state, found, err := format.Load(path)
 		switch {
 		case fault.Is(err, fault.Damaged):
 			damaged = true
@@ -51,11 +53,11 @@ func (s *Service) migrate() {
 // Save replaces the service's state, and then its copy.
 func (s *Service) Save(root, service string) error {
 	s.Version = version
-	if err := statefile.Save(file(root, service), s); err != nil {
+	if err := format.Save(file(root, service), *s); err != nil {
 		return err
 	}
 	// The change holds by now. An old copy could bring back a release that has failed since.
-	if statefile.Save(copyFile(root, service), s) != nil {
+	if format.Save(copyFile(root, service), *s) != nil {
 		_ = statefile.Remove(copyFile(root, service))
 	}
 	return nil
@@ -64,7 +66,7 @@ func (s *Service) Save(root, service string) error {
 // Intact reports whether the service's state and its copy can both be read.
 func Intact(root, service string) bool {
 	return !slices.ContainsFunc([]string{file(root, service), copyFile(root, service)}, func(path string) bool {
-		_, found, err := statefile.Load[struct{}](path)
+		_, found, err := statefile.Format[struct{}](format).Load(path)
 		return !found || err != nil
 	})
 }

@@ -14,6 +14,9 @@ type Values map[string]string
 // SecretsDir holds a service's own values, so that its keeper never reads the file that has those of other services.
 func SecretsDir(root, service string) string { return filepath.Join(Dir(root, service), "secrets") }
 
+// SecretsFormat is the format of [SecretsFile].
+const SecretsFormat statefile.Format[Values] = 1
+
 // SecretsFile holds the values with which a release was deployed, or last served.
 func SecretsFile(root, service string, release int) string {
 	return filepath.Join(SecretsDir(root, service), strconv.Itoa(release)+".json")
@@ -21,7 +24,7 @@ func SecretsFile(root, service string, release int) string {
 
 // KeptSecrets reads [SecretsFile]. One that cannot be read has no values.
 func KeptSecrets(root, service string, release int) Values {
-	values, _, _ := statefile.Load[Values](SecretsFile(root, service, release))
+	values, _, _ := SecretsFormat.Load(SecretsFile(root, service, release))
 	return values
 }
 

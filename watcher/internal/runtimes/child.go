@@ -19,6 +19,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
+const leaderFormat statefile.Format[leader] = 1
+
 // child is a program that runs in a session of its own.
 type child struct {
 	leader
@@ -64,7 +66,7 @@ func (s site) spawn(cmd *exec.Cmd, output io.Writer) (*child, error) {
 	c.Pid = int32(cmd.Process.Pid)
 	// A full disk must not keep a service down, and the mark finds most programs without this.
 	if c.Created, err = (&ps.Process{Pid: c.Pid}).CreateTime(); err == nil {
-		_ = statefile.Save(c.record, c.leader)
+		_ = leaderFormat.Save(c.record, c.leader)
 	}
 	go c.relay(output)
 	go func() {

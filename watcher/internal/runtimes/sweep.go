@@ -31,7 +31,7 @@ func (s site) sweepProcesses(spared []Handle) (failure error) {
 			continue
 		}
 		record := filepath.Join(s.recordsDir(), entry.Name())
-		if recorded, _, err := statefile.Load[leader](record); err == nil && recorded.runs() {
+		if recorded, _, err := leaderFormat.Load(record); err == nil && recorded.runs() {
 			leftovers.sessions = append(leftovers.sessions, recorded.Pid)
 		}
 		records = append(records, record)

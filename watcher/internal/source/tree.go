@@ -52,6 +52,8 @@ func StoredTree(tree string) string {
 	return id
 }
 
+const surveyFormat statefile.Format[survey] = 1
+
 // survey is what a commit has besides plain files. The last one is stored, since every cycle asks for it again.
 type survey struct {
 	Commit string `json:"commit"`
@@ -81,7 +83,7 @@ func (s survey) linked(folder string) []string {
 
 func (r Repo) survey(ctx context.Context, commit string) (survey, error) {
 	cache := filepath.Join(r.Dir, "survey.json")
-	if last, _, err := statefile.Load[survey](cache); err == nil && last.Commit == commit {
+	if last, _, err := surveyFormat.Load(cache); err == nil && last.Commit == commit {
 		return last, nil
 	}
 	links, err := r.Links(ctx, commit)
@@ -105,7 +107,7 @@ func (r Repo) survey(ctx context.Context, commit string) (survey, error) {
 	for folder, sum := range sums {
 		result.Conversions[folder] = fmt.Sprintf("%.12x", sum.Sum(nil))
 	}
-	_ = statefile.Save(cache, result) // It only saves time.
+	_ = surveyFormat.Save(cache, result) // It only saves time.
 	return result, nil
 }
 
