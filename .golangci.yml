@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [commonbackends]
+
 linters:
   default: standard
   enable:
@@ -114,24 +117,16 @@ linters:
             - "!${config-path}/mailbox/**"
             - "!${config-path}/internal/loopback/**"
             - "!${config-path}/fleet/internal/sim/**"
-            - "!${config-path}/cmd/*/main.go"
+            - "!${config-path}/cmd/internal/backends/*"
           deny:
             - pkg: github.com/rclone/
               desc: remotes are reached through mailbox
         every-backend:
           list-mode: lax
-          files: [$all, "!${config-path}/cmd/*/main.go"]
+          files: [$all, "!${config-path}/cmd/internal/backends/all.go"]
           deny:
             - pkg: github.com/rclone/rclone/backend/all$
-              desc: it takes minutes to compile, so only a program's main.go imports it
-        programs:
-          list-mode: lax
-          files: ["${config-path}/cmd/*/main.go"]
-          deny:
-            - pkg: github.com/rclone/
-              desc: a program links the backends and leaves their use to mailbox
-          allow:
-            - github.com/rclone/rclone/backend/all$
+              desc: it takes minutes to compile, so only package backends imports it
         test-rig:
           list-mode: lax
           files: ["!$test", "!${config-path}/scripts/**", "!${config-path}/internal/loopback/**", "!${config-path}/internal/git/gittest/**", "!${config-path}/selfdev/internal/forge/forgetest/**"]

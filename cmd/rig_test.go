@@ -52,7 +52,7 @@ func buildAndRun(m *testing.M) (err error) {
 }
 
 func buildPrograms(dir string, packages ...string) error {
-	build := exec.Command("go", append([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", bin}, packages...)...)
+	build := exec.Command("go", append([]string{"build", "-buildvcs=false", "-tags=commonbackends", "-ldflags=-s -w", "-o", bin}, packages...)...)
 	build.Dir, build.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
 	build.Stdout, build.Stderr = os.Stderr, os.Stderr
 	return build.Run()

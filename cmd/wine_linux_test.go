@@ -24,7 +24,7 @@ func onDriveZ(parts ...string) string {
 func buildForWindows(t *testing.T) string {
 	t.Helper()
 	launcher, dir := testtool.Need(t, "on-windows"), t.TempDir() // .ci/wine provides it.
-	build := exec.Command("go", "build", "-buildvcs=false", "-tags=wine", "-ldflags=-s -w -checklinkname=0", "-o", dir, "./fleet")
+	build := exec.Command("go", "build", "-buildvcs=false", "-tags=wine,commonbackends", "-ldflags=-s -w -checklinkname=0", "-o", dir, "./fleet")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=windows")
 	build.Stdout, build.Stderr = t.Output(), t.Output()
 	must(t, build.Run())

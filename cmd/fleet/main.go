@@ -4,9 +4,8 @@ package main
 import (
 	"os"
 
-	_ "github.com/rclone/rclone/backend/all"
-
 	"github.com/fleetpost/fleetpost/cmd/fleet/internal/cli"
+	_ "github.com/fleetpost/fleetpost/cmd/internal/backends"
 )
 
 func main() {

@@ -126,7 +126,7 @@ func (c *connection) open(ctx context.Context, path string, depth int) (fs.Fs, e
 			Fix("Add it with `fleet remote`, or set RCLONE_CONFIG to the rclone.conf that has it.")
 	}
 	if err != nil {
-		return nil, err
+		return nil, explainMissingBackend(err)
 	}
 	options, err := c.optionsFor(ctx, info, config)
 	if err != nil {
@@ -147,6 +147,16 @@ func (c *connection) open(ctx context.Context, path string, depth int) (fs.Fs, e
 	c.layers = append(c.layers, layer{info.Name, config, options, backend})
 	cache.Pin(backend) // Nothing else keeps the cache from shutting down what an alias leads to.
 	return backend, nil
+}
+
+// explainMissingBackend adds the fix to rclone's error for an unknown type of remote, which has only words.
+func explainMissingBackend(err error) error {
+	name, missing := strings.CutPrefix(err.Error(), "didn't find backend called ")
+	if !missing {
+		return err
+	}
+	return fault.New(fault.BadSettings, "this program has no rclone backend called %s", name).
+		Fix("Check the remote's type. A build with the tag commonbackends leaves most backends out: use a release, or `go install` without the tag.")
 }
 
 // route gives the path by which a wrapper has this connection open the remote that it wraps.

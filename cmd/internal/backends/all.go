@@ -1,0 +1,5 @@
+//go:build !commonbackends
+
+package backends
+
+import _ "github.com/rclone/rclone/backend/all"
