@@ -12,6 +12,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/loopback"
 	"github.com/fleetpost/fleetpost/watcher"
@@ -27,7 +28,7 @@ func TestDeployOnThisMachine(t *testing.T) {
 	s.serves("one")
 	var steps []string
 	for line := range strings.Lines(planning.stderr.String() + deploying.stderr.String()) {
-		steps = append(steps, decode[fleet.Event](t, []byte(line)).Step)
+		steps = append(steps, decode[event.Event](t, []byte(line)).Step)
 	}
 	for _, step := range []string{"fetch", "build", "start", "check", "switch"} {
 		if !slices.Contains(steps, step) {

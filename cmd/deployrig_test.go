@@ -15,6 +15,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git/gittest"
 	"github.com/fleetpost/fleetpost/internal/loopback"
@@ -121,7 +122,7 @@ func (m *machine) jobNow(job fleet.Job) fleet.Job {
 func (s *site) later(job fleet.Job, outcome string) {
 	s.t.Helper()
 	waitUntil(s.t, outcome, func() bool {
-		return slices.ContainsFunc(s.learn(job).Later, func(e fleet.Event) bool { return e.Step == outcome })
+		return slices.ContainsFunc(s.learn(job).Later, func(e event.Event) bool { return e.Step == outcome })
 	})
 }
 

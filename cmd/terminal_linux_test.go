@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/loopback"
 )
 
@@ -77,7 +78,7 @@ func TestATransferShowsABarOnlyOnATerminal(t *testing.T) {
 		t.Errorf("a pipe got %q", &piped.stderr)
 	}
 	events := desktop.fleet("read", sent.ID, "--save", "json", "--json").exits(0).stderr.String()
-	if first, _, _ := strings.Cut(events, "\n"); decode[fleet.Event](t, []byte(first)).Total != 9<<20 {
+	if first, _, _ := strings.Cut(events, "\n"); decode[event.Event](t, []byte(first)).Total != 9<<20 {
 		t.Errorf("--json gave the events %s", events)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/actions"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/secrets"
@@ -75,7 +76,7 @@ func (o *actionOrder) run(ctx context.Context, r *jobRun) (any, error) {
 	if err != nil {
 		return nil, refusal{err}
 	}
-	tell(ctx, "run", "running %s", o.Action)
+	event.Tell(ctx, "run", "running %s", o.Action)
 	return defined[i].Run(ctx, actions.Run{
 		Args: args, In: r.in(), Out: r.out(), Work: r.work(),
 		From: r.entry.Letter.From, JobID: r.entry.Letter.ID, Mark: r.entry.Key, Secrets: r.secrets(),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
@@ -142,12 +143,12 @@ func (m *Machine) whileCycling(ctx context.Context, timeout time.Duration, finis
 	var busy sync.Mutex
 	c := &cycler{Machine: m, done: func(log string, err error) {
 		if log != "" {
-			tell(ctx, "cycle", "%s", log)
+			event.Tell(ctx, "cycle", "%s", log)
 		}
 		if fault.Is(err, fault.LoginExpired) || fault.Is(err, fault.Throttled) {
-			tell(ctx, "retry", "%v. %s", err, fault.From(err).Hint)
+			event.Tell(ctx, "retry", "%v. %s", err, fault.From(err).Hint)
 		} else if err != nil {
-			tell(ctx, "retry", "%v; trying again", err)
+			event.Tell(ctx, "retry", "%v; trying again", err)
 		}
 	}}
 	defer func() {

@@ -91,9 +91,7 @@ func (o *changeOrder) run(ctx context.Context, r *jobRun) (any, error) {
 	if request.Task, request.Earlier, err = o.history(r); err != nil {
 		return nil, err
 	}
-	result, err := agent.Run(gateway.WithProgress(ctx, func(e gateway.Event) {
-		emit(ctx, Event{Time: e.Time, Step: e.Step, Message: e.Message})
-	}), config, request)
+	result, err := agent.Run(ctx, config, request)
 	if result.Task == "" {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/until"
 	"github.com/fleetpost/fleetpost/fleet/settings"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
@@ -207,7 +208,7 @@ func (m *Machine) dispatchCommit(ctx context.Context, d Dispatch, o watcherOrder
 	if err = cmp.Or(err, file.Close()); err != nil {
 		return Job{}, err
 	}
-	tell(ctx, "bundle", "commits that %s lacks: %d", cmp.Or(d.To, m.name), commits)
+	event.Tell(ctx, "bundle", "commits that %s lacks: %d", cmp.Or(d.To, m.name), commits)
 	if commits == 0 {
 		return m.dispatchWatcher(ctx, d, o)
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -19,10 +20,10 @@ const (
 // of JSON lines and passes them on. An event that cannot be written stops no work.
 func (m *Machine) logEvents(ctx context.Context, path string) context.Context {
 	scanner := m.scanner()
-	return WithProgress(ctx, func(event Event) {
-		event.Message = plaintext.Cut(scanner.Mask(event.Message), longestEvent)
-		emit(ctx, event)
-		if event.Total > 0 || event.Step == "output" { // These are for whoever is watching. A failure repeats what matters of them.
+	return event.WithProgress(ctx, func(e event.Event) {
+		e.Message = plaintext.Cut(scanner.Mask(e.Message), longestEvent)
+		event.Emit(ctx, e)
+		if e.Total > 0 || e.Step == "output" { // These are for whoever is watching. A failure repeats what matters of them.
 			return
 		}
 		log, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
@@ -31,13 +32,13 @@ func (m *Machine) logEvents(ctx context.Context, path string) context.Context {
 		}
 		defer log.Close()
 		if info, err := log.Stat(); err == nil && info.Size() < longestEventLog {
-			_ = json.NewEncoder(log).Encode(event)
+			_ = json.NewEncoder(log).Encode(e)
 		}
 	})
 }
 
 // readEvents gives the whole lines from offset on, and the offset after them.
-func readEvents(path string, offset int64) (events []Event, next int64) {
+func readEvents(path string, offset int64) (events []event.Event, next int64) {
 	log, err := os.Open(path)
 	if err != nil {
 		return nil, 0
@@ -49,8 +50,8 @@ func readEvents(path string, offset int64) (events []Event, next int64) {
 	data, _ := io.ReadAll(io.NewSectionReader(log, offset, 2*longestEventLog))
 	data = data[:bytes.LastIndexByte(data, '\n')+1]
 	for line := range bytes.Lines(data) {
-		if event := (Event{}); json.Unmarshal(line, &event) == nil {
-			events = append(events, event)
+		if e := (event.Event{}); json.Unmarshal(line, &e) == nil {
+			events = append(events, e)
 		}
 	}
 	return events, offset + int64(len(data))

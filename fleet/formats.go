@@ -2,13 +2,14 @@ package fleet
 
 import (
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 const (
 	cycleFormat   statefile.Format[cycleRecord]     = 1
 	reportFormat  statefile.Format[report]          = 1
-	laterFormat   statefile.Format[[]Event]         = 1
+	laterFormat   statefile.Format[[]event.Event]   = 1
 	peersFormat   statefile.Format[map[string]peer] = 1
 	trustFormat   statefile.Format[map[string]pin]  = 1
 	serialFormat  statefile.Format[serial.Record]   = 1

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/event"
 )
 
 var (
@@ -37,7 +39,7 @@ func (r report) aimedAt(machine string) report {
 		r.Error = &Error{Code: r.Error.Code, Message: aimAt(machine, r.Error.Message), Hint: aimAt(machine, r.Error.Hint)}
 	}
 	r.Events, r.Later = slices.Clone(r.Events), slices.Clone(r.Later)
-	for _, events := range [][]Event{r.Events, r.Later} {
+	for _, events := range [][]event.Event{r.Events, r.Later} {
 		for i := range events {
 			events[i].Message = aimAt(machine, events[i].Message)
 		}

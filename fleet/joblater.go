@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/watcher"
 )
@@ -65,12 +66,12 @@ func (m *Machine) hindsight() hindsight {
 }
 
 // later gives a job's Later, oldest first.
-func (h hindsight) later(e ledger.Entry) []Event {
+func (h hindsight) later(e ledger.Entry) []event.Event {
 	if e.Side == ledger.Sent {
 		saved, _, _ := h.machine.savedReport(e.Key)
 		return saved.Later
 	}
-	var fresh []Event
+	var fresh []event.Event
 	if hasSwitched(e) {
 		for _, outcome := range h.unannounced() { // First, since an outcome is filed before it leaves this list.
 			if outcome.Requester == e.Key {
@@ -88,17 +89,17 @@ func (h hindsight) revised(e ledger.Entry) ledger.Entry {
 		return e
 	}
 	later := h.later(e)
-	if !slices.ContainsFunc(later, func(event Event) bool { return event.Step != string(watcher.Proven) }) {
+	if !slices.ContainsFunc(later, func(ev event.Event) bool { return ev.Step != string(watcher.Proven) }) {
 		return e
 	}
 	var messages []string
-	var worst Event
-	for _, event := range probations(h.machine.releasesOf(e), later) {
-		if event.Step == string(watcher.Proven) {
+	var worst event.Event
+	for _, ev := range probations(h.machine.releasesOf(e), later) {
+		if ev.Step == string(watcher.Proven) {
 			continue
 		}
-		if messages = append(messages, event.Message); worst.Step != string(watcher.RolledBack) {
-			worst = event
+		if messages = append(messages, ev.Message); worst.Step != string(watcher.RolledBack) {
+			worst = ev
 		}
 	}
 	if len(messages) == 0 {
@@ -121,21 +122,21 @@ func (h hindsight) revised(e ledger.Entry) ledger.Entry {
 
 // probations gives, for each service of which there is news, the event that says how its probation stands.
 // What befalls a release once it is proven is no longer its job's doing.
-func probations(releases []descriptors.Release, later []Event) (standing []Event) {
+func probations(releases []descriptors.Release, later []event.Event) (standing []event.Event) {
 	for _, release := range releases {
 		if release.State == descriptors.ReleaseProven {
-			standing = append(standing, Event{Step: string(watcher.Proven), Service: release.Service})
+			standing = append(standing, event.Event{Step: string(watcher.Proven), Service: release.Service})
 		}
 	}
-	for _, event := range later {
-		if !slices.Contains([]watcher.OutcomeKind{watcher.Proven, watcher.RolledBack, watcher.Degraded}, watcher.OutcomeKind(event.Step)) {
+	for _, e := range later {
+		if !slices.Contains([]watcher.OutcomeKind{watcher.Proven, watcher.RolledBack, watcher.Degraded}, watcher.OutcomeKind(e.Step)) {
 			continue
 		}
-		switch i := slices.IndexFunc(standing, func(s Event) bool { return s.Service == event.Service }); {
+		switch i := slices.IndexFunc(standing, func(s event.Event) bool { return s.Service == e.Service }); {
 		case i < 0:
-			standing = append(standing, event)
+			standing = append(standing, e)
 		case standing[i].Step == string(watcher.Degraded):
-			standing[i] = event
+			standing[i] = e
 		}
 	}
 	return standing

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/internal/event"
 )
 
 func TestHowEachProbationStands(t *testing.T) {
@@ -20,14 +21,14 @@ func TestHowEachProbationStands(t *testing.T) {
 		"old:degraded":                                "",
 		"api:proven web:rolled-back other:degraded x": "api:proven web:rolled-back other:degraded",
 	} {
-		var later []Event
+		var later []event.Event
 		for word := range strings.FieldsSeq(news) {
 			service, step, _ := strings.Cut(word, ":")
-			later = append(later, Event{Service: service, Step: step})
+			later = append(later, event.Event{Service: service, Step: step})
 		}
 		var words []string
-		for _, event := range probations(releases, later) {
-			words = append(words, event.Service+":"+event.Step)
+		for _, e := range probations(releases, later) {
+			words = append(words, e.Service+":"+e.Step)
 		}
 		if got := strings.Join(words, " "); got != strings.TrimSpace("old:proven "+want) {
 			t.Errorf("after %s: %s", news, got)

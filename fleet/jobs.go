@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
@@ -58,10 +59,10 @@ type Job struct {
 	Files    []string        `json:"files,omitempty"`
 	Warnings []string        `json:"warnings,omitempty"`
 	// Events are the latest of EventCount.
-	Events     []Event `json:"events,omitempty"`
-	EventCount int     `json:"event_count,omitempty"`
+	Events     []event.Event `json:"events,omitempty"`
+	EventCount int           `json:"event_count,omitempty"`
 	// Later is what became of the job's work after it had ended.
-	Later []Event `json:"later,omitempty"`
+	Later []event.Event `json:"later,omitempty"`
 	// Saved is for the caller to fill from [Machine.SaveJob].
 	Saved []string `json:"saved,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/loopback"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
@@ -222,8 +223,8 @@ func TestWaitingForAJob(t *testing.T) {
 	request := fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop", Wait: time.Minute}, Action: "work"}
 	// whenPending acts once the wait has said what it is waiting for.
 	whenPending := func(ctx context.Context, act func()) context.Context {
-		return fleet.WithProgress(ctx, func(event fleet.Event) {
-			if strings.Contains(event.Message, "is pending. It waits for the next cycle of desktop") {
+		return event.WithProgress(ctx, func(e event.Event) {
+			if strings.Contains(e.Message, "is pending. It waits for the next cycle of desktop") {
 				act()
 			}
 		})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/until"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -55,7 +56,7 @@ func (m *Machine) dispatch(ctx context.Context, d Dispatch, o order, attach []st
 	h.Job.ToKey = known.pins[d.To].Fingerprint
 	warnings = append(warnings, known.objections(d.To, o)...)
 	if d.Wait > 0 && len(warnings) > 0 {
-		tell(ctx, "warning", "%s", strings.Join(warnings, "\n")) // Now, and not only after the wait.
+		event.Tell(ctx, "warning", "%s", strings.Join(warnings, "\n")) // Now, and not only after the wait.
 	}
 	receipt, err := m.post(ctx, draft{Header: h, body: letter.JobBody(h, o.profile().summary), attach: attach, allowSecrets: d.AllowSecrets})
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -34,11 +35,11 @@ type report struct {
 	Ended    time.Time       `json:"ended,omitzero"`
 	Files    []string        `json:"files,omitempty"`
 	Warnings []string        `json:"warnings,omitempty"`
-	Events   []Event         `json:"events,omitempty"`
+	Events   []event.Event   `json:"events,omitempty"`
 	// EventCount includes the events before those in Events.
 	EventCount int `json:"event_count,omitempty"`
 	// Later is what became of the job's work after it had ended.
-	Later []Event `json:"later,omitempty"`
+	Later []event.Event `json:"later,omitempty"`
 }
 
 func reportFile(key string) damage.File {
@@ -242,9 +243,9 @@ func (r report) ends(e *ledger.Entry) bool {
 	return r.State.Final() && (!e.State.Final() || ledger.IsUncertain(e.Error) && knowsOutcome)
 }
 
-func mergeEvents(some, others []Event) []Event {
-	order := func(a, b Event) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Message, b.Message)) }
-	return slices.CompactFunc(slices.SortedFunc(slices.Values(slices.Concat(some, others)), order), func(a, b Event) bool { return order(a, b) == 0 })
+func mergeEvents(some, others []event.Event) []event.Event {
+	order := func(a, b event.Event) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Message, b.Message)) }
+	return slices.CompactFunc(slices.SortedFunc(slices.Values(slices.Concat(some, others)), order), func(a, b event.Event) bool { return order(a, b) == 0 })
 }
 
 // closeStatuses follows the ledger: it closes the jobs' letters, and files the statuses that

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -23,7 +24,7 @@ func (m *Machine) WaitForJob(ctx context.Context, ref string, timeout time.Durat
 			return false, err
 		}
 		if !job.State.Final() && (job.State != told.State || !orZero(job.NextCycle).Equal(orZero(told.NextCycle))) {
-			tell(ctx, "job", "%s", strings.TrimSpace(fmt.Sprintf("Job %s is %s. %s", job.ID, job.State, job.Note)))
+			event.Tell(ctx, "job", "%s", strings.TrimSpace(fmt.Sprintf("Job %s is %s. %s", job.ID, job.State, job.Note)))
 		}
 		tellEvents(ctx, told, job)
 		told = job
@@ -38,8 +39,8 @@ func (m *Machine) WaitForJob(ctx context.Context, ref string, timeout time.Durat
 // tellEvents passes on the events that a job has gained since it was last told of.
 func tellEvents(ctx context.Context, told, job Job) {
 	fresh := min(max(job.EventCount-told.EventCount, 0), len(job.Events))
-	for _, event := range job.Events[len(job.Events)-fresh:] {
-		emit(ctx, event)
+	for _, e := range job.Events[len(job.Events)-fresh:] {
+		event.Emit(ctx, e)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
@@ -27,7 +28,7 @@ func (m *Machine) announce(ctx context.Context) error {
 	m.republish(ctx)
 	visit := m.errand(ctx)
 	for _, outcome := range outcomes {
-		tell(ctx, string(outcome.Kind), "%s", outcome.Message)
+		event.Tell(ctx, string(outcome.Kind), "%s", outcome.Message)
 		sent, err := m.queueOutcome(ctx, outcome, outcome.Kind != watcher.Proven)
 		if err == nil {
 			err = w.Acknowledge(outcome.ID)
@@ -47,7 +48,7 @@ func (m *Machine) announce(ctx context.Context) error {
 func (r *jobRun) announceUndone(ctx context.Context, result watcher.Result) {
 	for _, live := range result.Releases {
 		job, left := r.lastSwitch(live.Service)
-		ended := slices.ContainsFunc(probations([]descriptors.Release{left}, r.hindsight().later(job)), func(e Event) bool {
+		ended := slices.ContainsFunc(probations([]descriptors.Release{left}, r.hindsight().later(job)), func(e event.Event) bool {
 			return e.Service == left.Service && e.Step != string(watcher.Degraded)
 		})
 		rolledBack := slices.ContainsFunc(r.knownDeployment("").Releases, func(now descriptors.Release) bool {
@@ -62,7 +63,7 @@ func (r *jobRun) announceUndone(ctx context.Context, result watcher.Result) {
 			Message: fmt.Sprintf("%s: release %d was rolled back in probation, on request from %s, so release %d is live again", left.Service, left.Number, by, live.Number),
 		}, by != job.Letter.From)
 		if err != nil {
-			tell(ctx, "warning", "job %s could not be told of this rollback: %v", job.Letter.ID, err)
+			event.Tell(ctx, "warning", "job %s could not be told of this rollback: %v", job.Letter.ID, err)
 		} else if sent != nil {
 			r.trySending(ctx, r.errand(ctx), *sent)
 		}
@@ -84,20 +85,20 @@ func (m *Machine) lastSwitch(service string) (ledger.Entry, descriptors.Release)
 	return ledger.Entry{}, descriptors.Release{}
 }
 
-func eventOf(outcome watcher.Outcome) Event {
-	return Event{Time: outcome.Time, Step: string(outcome.Kind), Service: outcome.Service, Message: outcome.Message}
+func eventOf(outcome watcher.Outcome) event.Event {
+	return event.Event{Time: outcome.Time, Step: string(outcome.Kind), Service: outcome.Service, Message: outcome.Message}
 }
 
 // queueOutcome may be repeated after a crash, or by two processes: the letter's id comes from the outcome.
 func (m *Machine) queueOutcome(ctx context.Context, outcome watcher.Outcome, attention bool) (*mailbox.Sent, error) {
-	news := report{Later: []Event{eventOf(outcome)}}
+	news := report{Later: []event.Event{eventOf(outcome)}}
 	s, _ := m.settings.Watcher()
 	h := m.newHeader(letter.Status, plaintext.Cut(plaintext.Line(aimAt(m.name, outcome.Message)), 200), m.answerExpiry())
 	h.ID = mailbox.Digest(fmt.Append(nil, m.name, outcome.ID, outcome.Time.UnixNano()))[:len(h.ID)]
 	h.To, h.Thread, h.Attention = s.Notify, h.ID, attention
 
 	if job, err := m.ledger.Get(outcome.Requester); err == nil {
-		if err := damage.Update(m.damage, laterFile(job.Key), laterFormat, func(later *[]Event) error {
+		if err := damage.Update(m.damage, laterFile(job.Key), laterFormat, func(later *[]event.Event) error {
 			*later = mergeEvents(*later, news.Later)
 			return nil
 		}); err != nil {

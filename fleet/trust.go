@@ -10,6 +10,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet/internal/actions"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
@@ -131,7 +132,7 @@ func (m *Machine) TrustConfirm(ctx context.Context) (TrustList, error) {
 // publishRemoval makes sure at once that no backup brings a removed grant back.
 func (m *Machine) publishRemoval(ctx context.Context) {
 	if err := m.publishChangesNow(ctx); err != nil {
-		tell(ctx, "notice", "%s", m.leftToCycle("That holds here at once", "", err))
+		event.Tell(ctx, "notice", "%s", m.leftToCycle("That holds here at once", "", err))
 	}
 }
 
@@ -140,7 +141,7 @@ func (m *Machine) noteUndefined(ctx context.Context, grants []string) {
 	defined, _ := actions.Load(m.settings.ActionsFile) // A file with an error defines none.
 	for _, grant := range grants {
 		if name, isAction := strings.CutPrefix(grant, "action:"); isAction && !slices.ContainsFunc(defined, func(a actions.Action) bool { return a.Name == name }) {
-			tell(ctx, "notice", "This machine defines no action %s yet. `fleet doctor` lists those of its ACTIONS_FILE.", name)
+			event.Tell(ctx, "notice", "This machine defines no action %s yet. `fleet doctor` lists those of its ACTIONS_FILE.", name)
 		}
 	}
 }

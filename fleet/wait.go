@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/until"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
@@ -82,7 +83,7 @@ type awaited func(known knowledge, contents mailbox.Contents, cycles int) (Outco
 
 func (m *Machine) awaitMail(ctx context.Context) (awaited, error) {
 	before, err := m.box.Contents()
-	tell(ctx, "wait", "waiting for new mail")
+	event.Tell(ctx, "wait", "waiting for new mail")
 	old := make(map[string]bool)
 	for _, r := range before.Waiting {
 		old[r.Key] = r.Announced
@@ -107,7 +108,7 @@ func (m *Machine) awaitAnswer(ctx context.Context, ref string) (awaited, error) 
 		return nil, fault.New(fault.BadInput, "%q is a letter that this machine received", record.Name()).
 			Fix("Name one that it sent, or none to wait for any new mail.")
 	}
-	tell(ctx, "wait", "waiting for the answer to %s", record.Sent.ID)
+	event.Tell(ctx, "wait", "waiting for the answer to %s", record.Sent.ID)
 	sent, closedAt := *record.Sent, -1
 	return func(known knowledge, contents mailbox.Contents, cycles int) (Outcome, []mailbox.Received, error) {
 		answers := func(r mailbox.Received) bool {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -17,7 +18,7 @@ import (
 func (m *machine) await(ref string) (waited func() fleet.Waited) {
 	waiting := make(chan struct{})
 	began := sync.OnceFunc(func() { close(waiting) })
-	ctx := fleet.WithProgress(m.t.Context(), func(fleet.Event) { began() })
+	ctx := event.WithProgress(m.t.Context(), func(event.Event) { began() })
 	waited = begin(m.t, func() (fleet.Waited, error) {
 		defer began()
 		return m.Wait(ctx, ref, 0)
@@ -113,7 +114,7 @@ func TestAWaitOutlastsAnOutage(t *testing.T) {
 	wantOutcome(t, timedOut, fleet.TimedOut)
 	equal(t, "why nothing came", timedOut.LastFailure.Code, fault.NoFolder)
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err = desktop.Wait(fleet.WithProgress(ctx, func(fleet.Event) { cancel() }), "", 0)
+	_, err = desktop.Wait(event.WithProgress(ctx, func(event.Event) { cancel() }), "", 0)
 	equal(t, "cancelled", errors.Is(err, context.Canceled), true)
 
 	r.Restore()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -46,11 +47,11 @@ func (m *Machine) Watch(ctx context.Context, every time.Duration) (watched Watch
 	watch := watchFolders(ctx, wake, m.worthACycle)
 	c := &cycler{Machine: m, done: func(log string, err error) {
 		for line := range strings.Lines(log) {
-			tell(ctx, "cycle", "%s", strings.TrimSpace(line))
+			event.Tell(ctx, "cycle", "%s", strings.TrimSpace(line))
 		}
 		if err != nil {
 			failure := fault.From(err)
-			tell(ctx, "failure", "%s", strings.TrimSpace(failure.Message+". "+failure.Hint))
+			event.Tell(ctx, "failure", "%s", strings.TrimSpace(failure.Message+". "+failure.Hint))
 		}
 	}}
 	defer c.work.Wait()
@@ -59,7 +60,7 @@ func (m *Machine) Watch(ctx context.Context, every time.Duration) (watched Watch
 	for ctx.Err() == nil {
 		watch(m.watchedFolders()...)
 		if watched.Cycles == 0 {
-			tell(ctx, "watch", "watching for mail, and looking every %s", every)
+			event.Tell(ctx, "watch", "watching for mail, and looking every %s", every)
 		}
 		c.cycle(ctx)
 		watched.Cycles++

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/loopback"
 )
@@ -129,8 +130,8 @@ func TestWatchingTellsOfAnOutageOnceAndOfItsEnd(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	watched := begin(t, func() (fleet.Watched, error) {
-		return laptop.Watch(fleet.WithProgress(ctx, func(event fleet.Event) {
-			if told = append(told, event.Step+": "+event.Message); event.Step == "cycle" {
+		return laptop.Watch(event.WithProgress(ctx, func(e event.Event) {
+			if told = append(told, e.Step+": "+e.Message); e.Step == "cycle" {
 				cancel()
 			}
 		}), time.Second)

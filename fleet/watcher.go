@@ -12,6 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/settings"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/watcher"
 )
@@ -83,9 +84,7 @@ func (m *Machine) serviceAlerts() (lines []string) {
 }
 
 func relayWatcher(ctx context.Context) watcher.Report {
-	return func(e watcher.Event) {
-		emit(ctx, Event{Time: e.Time, Step: e.Step, Service: e.Service, Message: e.Message})
-	}
+	return func(e event.Event) { event.Emit(ctx, e) }
 }
 
 func (m *Machine) watcherDue() bool {
@@ -101,7 +100,7 @@ func (m *Machine) watcherDue() bool {
 func (m *Machine) tendServices(ctx context.Context, runJobs func(), waiting func() []*ledger.Entry) {
 	note := func(err error) {
 		if err != nil {
-			tell(ctx, "failure", "%v", err)
+			event.Tell(ctx, "failure", "%v", err)
 		}
 	}
 	w, err := m.watcher()

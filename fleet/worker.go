@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -188,10 +189,10 @@ func (m *Machine) attendOnce(ctx context.Context, key string) error {
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil // A command is running it.
 	case err != nil:
-		tell(ctx, "failure", "job %s: %v", e.Letter.ID, err)
+		event.Tell(ctx, "failure", "job %s: %v", e.Letter.ID, err)
 		_, _ = m.ledger.Change(key, func(e *ledger.Entry) { e.Trouble = m.explain(err) }) // The ledger may be the trouble.
 	default:
-		tell(ctx, "job", "job %s from %s (%s): %s", e.Letter.ID, e.Letter.From, e.Letter.Topic, e.State)
+		event.Tell(ctx, "job", "job %s from %s (%s): %s", e.Letter.ID, e.Letter.From, e.Letter.Topic, e.State)
 	}
 	return err
 }
@@ -201,17 +202,17 @@ func (m *Machine) SyncAndWait(ctx context.Context) (SyncResult, error) {
 	offsets := make(map[role]int64)
 	relay := func(ctx context.Context) {
 		for _, r := range roles() {
-			var events []Event
+			var events []event.Event
 			events, offsets[r] = readEvents(m.workerPath(r, ".events.v1.jsonl"), offsets[r])
-			for _, event := range events {
-				emit(ctx, event)
+			for _, e := range events {
+				event.Emit(ctx, e)
 			}
 		}
 	}
 	relay(context.Background()) // What is there already is no news.
 	result, syncErr := m.Sync(ctx)
 	if result.Log != "" {
-		tell(ctx, "cycle", "%s", result.Log)
+		event.Tell(ctx, "cycle", "%s", result.Log)
 	}
 
 	exited := make(chan struct{})

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/internal/excerpt"
 	"github.com/fleetpost/fleetpost/selfdev/internal/scripts"
 )
@@ -188,7 +188,7 @@ func (t *Task) restored(ctx context.Context, files []FileChange) (tree baseTree,
 // runBaseTests gives the first run that fails, or else the last. With no tree there is none.
 func (t *Task) runBaseTests(ctx context.Context, trees []baseTree) (result *BaseTests, err error) {
 	for _, tree := range trees {
-		gateway.Tell(ctx, "test", "putting back the base commit's own tests")
+		event.Tell(ctx, "test", "putting back the base commit's own tests")
 		run, err := t.testAfresh(ctx, t.state, tree.id)
 		if err != nil {
 			return nil, err

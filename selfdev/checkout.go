@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/scratch"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
 
 // checkOutForRun makes the throwaway copy in which a command runs: tree, as work on top of the commit head.
@@ -26,7 +26,7 @@ func (r *Repository) checkOutForRun(ctx context.Context, head, tree, dir, index 
 	}
 	err = r.git.CheckOut(ctx, git.Checkout{
 		Commit: commit, Dir: dir, Origin: r.remote,
-		Fetching: func(what string) { gateway.Tell(ctx, "fetch", "fetching %s", what) },
+		Fetching: func(what string) { event.Tell(ctx, "fetch", "fetching %s", what) },
 	})
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
 	"github.com/fleetpost/fleetpost/internal/secrets"
@@ -45,7 +46,7 @@ func (t *Task) propose(ctx context.Context, s Submission, d *Delivery) error {
 		return nil
 	}
 	d.Message += "the forge failed."
-	gateway.Tell(ctx, "pull request", "proposing %s", d.Branch)
+	event.Tell(ctx, "pull request", "proposing %s", d.Branch)
 	var pull forge.PullRequest
 	var created bool
 	f, err := t.repo.forge(ctx)

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/internal/secrets"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
 )
 
@@ -130,7 +130,7 @@ func (t *Task) test(ctx context.Context, state taskState, tree string) (_ TestRu
 		return TestRun{}, err
 	}
 	command := secrets.Mask(r.config.TestCommand, r.config.secrets())
-	gateway.Tell(ctx, "test", "running %s", command)
+	event.Tell(ctx, "test", "running %s", command)
 	outcome, err := box.Run(ctx, sandbox.Job{Command: r.config.TestCommand, Folders: folders, Limits: r.config.limits()})
 	if err != nil {
 		return TestRun{}, err

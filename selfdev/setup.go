@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
 )
 
@@ -59,7 +59,7 @@ func (r *Repository) supply(ctx context.Context, box *sandbox.Sandbox, base stri
 		if err := errors.Join(statefile.Remove(record), scratch.Remove(folders.Run)); err != nil {
 			return err
 		}
-		gateway.Tell(ctx, "setup", "running %s", command)
+		event.Tell(ctx, "setup", "running %s", command)
 		made, err := r.runSetUp(ctx, box, base, folders, filepath.Join(dir, "index"))
 		if err != nil {
 			return err

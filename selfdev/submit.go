@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
@@ -243,7 +244,7 @@ func (t *Task) publish(ctx context.Context, s Submission, d *Delivery) error {
 		d.Message = fmt.Sprintf("The bundle holds %s. It was not pushed, since this task lacks %s.", d.Branch, gateway.Push)
 		return nil
 	}
-	gateway.Tell(ctx, "push", "pushing %s", d.Branch)
+	event.Tell(ctx, "push", "pushing %s", d.Branch)
 	if err := t.repo.git.Push(ctx, t.repo.remote, d.Commit, t.Branch()); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/fleetpost/fleetpost/descriptors/protected"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -157,7 +158,7 @@ func (r *Repository) claim(ctx context.Context, name string, patience time.Durat
 }
 
 func (t *Task) open(ctx context.Context) error {
-	gateway.Tell(ctx, "fetch", "fetching %s", t.repo.remote.URL)
+	event.Tell(ctx, "fetch", "fetching %s", t.repo.remote.URL)
 	found, err := t.repo.fetch(ctx, t.Branch())
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/watcher"
 	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
@@ -115,7 +116,7 @@ func (r *rig) runShop(checkName func(version string), fill ...string) {
 
 	r.killEverything()
 	var restored []string
-	ok(t, r.Restore(t.Context(), func(e watcher.Event) {
+	ok(t, r.Restore(t.Context(), func(e event.Event) {
 		if e.Step == "restore" {
 			restored = append(restored, e.Service)
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/git/gittest"
@@ -136,7 +137,7 @@ func TestABuildGetsCertificatesAndProxies(t *testing.T) {
 	r := newRig(t)
 	r.commitScript("env", nil)
 	var printed strings.Builder
-	_, err := r.Plan(t.Context(), watcher.PlanRequest{}, func(e watcher.Event) { printed.WriteString(e.Message + "\n") })
+	_, err := r.Plan(t.Context(), watcher.PlanRequest{}, func(e event.Event) { printed.WriteString(e.Message + "\n") })
 	ok(t, err)
 	for name, value := range variables {
 		contains(t, printed.String(), name+"="+strings.Replace(value, proxyPassword, "[masked]", 1))

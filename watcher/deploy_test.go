@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/watcher"
@@ -33,7 +34,7 @@ func TestPlanThenDeployThenProbation(t *testing.T) {
 
 	var steps []string
 	result, err := r.Deploy(t.Context(), watcher.DeployRequest{Fingerprint: plan.Fingerprint, Intent: watcher.Intent{Requester: "laptop"}},
-		func(e watcher.Event) { steps = append(steps, e.Step) })
+		func(e event.Event) { steps = append(steps, e.Step) })
 	ok(t, err)
 	equal(t, strings.Join(slices.Compact(steps), " "), "fetch start check switch")
 	equal(t, result.Releases[0].Number, 1)
@@ -220,7 +221,7 @@ func TestSecretsReachOnlyTheirService(t *testing.T) {
 	r := newRig(t)
 	write(t, r.config.SecretsFile, "API_KEY="+key+"\nOTHER="+other)
 	var shown []any
-	note := func(e watcher.Event) { shown = append(shown, e) }
+	note := func(e event.Event) { shown = append(shown, e) }
 	r.commit("v1", proven, "secrets: [API_KEY]")
 	ok(t, r.tryDeploy(note))
 	names := func(environment string) string {

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/watcher"
 	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
@@ -60,7 +61,7 @@ func TestACandidateThatDoesNotComeUp(t *testing.T) {
 			r.ship("v1", proven)
 			pid := r.get("/pid")
 			r.commit(c.part, c.health)
-			fails(t, r.tryDeploy(func(watcher.Event) { equal(t, r.answer(), "v1") }), fault.Failed, c.says)
+			fails(t, r.tryDeploy(func(event.Event) { equal(t, r.answer(), "v1") }), fault.Failed, c.says)
 			equal(t, r.running(), "keeper, web v1")
 			r.settled("v1", "2 failed, 1 proven live")
 			equal(t, r.get("/pid"), pid)

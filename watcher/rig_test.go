@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git/gittest"
 	"github.com/fleetpost/fleetpost/watcher"
@@ -83,7 +84,7 @@ func deployUntil(configJSON, moment string) error {
 // at acts once, on the first event whose "step service message" begins with moment.
 func at(moment string, act func()) watcher.Report {
 	var done bool
-	return func(e watcher.Event) {
+	return func(e event.Event) {
 		if !done && strings.HasPrefix(e.Step+" "+e.Service+" "+e.Message, moment) {
 			done = true
 			act()
@@ -223,7 +224,7 @@ func (r *rig) cycle() (built string, err error) {
 	r.t.Helper()
 	ok(r.t, r.Restore(r.t.Context(), nil))
 	var names []string
-	_, err = r.Follow(r.t.Context(), func(e watcher.Event) {
+	_, err = r.Follow(r.t.Context(), func(e event.Event) {
 		if e.Step == "build" {
 			names = append(names, e.Service)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/watcher"
 	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
@@ -131,7 +132,7 @@ func TestGoingBackFromAChangeOfValuesAlone(t *testing.T) {
 			r.ship("v1", "probation: 3s", needsKey)
 			r.settled("v1", "1 proven live")
 			r.setKey("present-key")
-			ok(t, r.tryDeploy(func(e watcher.Event) {
+			ok(t, r.tryDeploy(func(e event.Event) {
 				if equal(t, e.Step != "build", true); e.Step == "switch" && way == "in probation" {
 					goBack(r)
 				}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
@@ -64,7 +65,7 @@ func (o *operation) tell(step, service, format string, args ...any) {
 	if o.report != nil {
 		o.reporting.Lock()
 		defer o.reporting.Unlock()
-		o.report(Event{time.Now().UTC(), step, service, o.mask(fmt.Sprintf(format, args...))})
+		o.report(event.Event{Time: time.Now().UTC(), Step: step, Service: service, Message: o.mask(fmt.Sprintf(format, args...))})
 	}
 }
 

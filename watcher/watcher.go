@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/watcher/internal/control"
@@ -102,17 +103,9 @@ func RunKeeper(ctx context.Context, args []string) error {
 	return keeper.Run(ctx, args[0], args[1])
 }
 
-// Event is one step of an operation. Its text is masked.
-type Event struct {
-	Time time.Time `json:"time"`
-	// Step is wait, fetch, build, output (a line that a build printed), start, check, switch, drain, undo, restore or prune.
-	Step    string `json:"step"`
-	Service string `json:"service,omitempty"`
-	Message string `json:"message"`
-}
-
-// Report gets an operation's events, one at a time. It may be nil.
-type Report func(Event)
+// Report gets an operation's events, one at a time and with their text masked. It may be nil. The steps are
+// wait, fetch, build, output (a line that a build printed), start, check, switch, drain, undo, restore and prune.
+type Report func(event.Event)
 
 func (w *Watcher) path(name string) string { return filepath.Join(w.config.Dir, name) }
 

@@ -3,7 +3,7 @@
 //	result, err := agent.Run(ctx, config, agent.Request{Task: "fix-login", Topic: "Fix the login", Want: "…", Dir: dir, Bundle: file})
 //
 // A model plans, or an external program does. Either acts only through the task's gateway, within
-// the same budgets, and is believed only when the tests pass. Progress goes to [gateway.WithProgress].
+// the same budgets, and is believed only when the tests pass. Progress goes to [event.WithProgress].
 package agent
 
 import (
@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/proc"
@@ -126,7 +127,7 @@ func Run(ctx context.Context, config Config, request Request) (_ Result, err err
 	attached := attachable.Attach(limited, r.task.Gateway(), config.permissions(), mark(request.Dir))
 	defer attached.Close()
 	for _, problem := range attached.Problems {
-		gateway.Tell(ctx, "server", "%s", problem)
+		event.Tell(ctx, "server", "%s", problem)
 	}
 	brief, err := r.brief(limited)
 	if err == nil {

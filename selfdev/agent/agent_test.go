@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
@@ -135,7 +136,7 @@ func TestStoppedRunGoesOnFromItsClaim(t *testing.T) {
 	r.script(fix, finish, look)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	result, err := agent.Run(gateway.WithProgress(ctx, func(e gateway.Event) {
+	result, err := agent.Run(event.WithProgress(ctx, func(e event.Event) {
 		if e.Step == "test" {
 			stop()
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/selfdev"
@@ -76,7 +77,7 @@ func (r *run) observe(ctx context.Context, e gateway.Entry) {
 	if e.Outcome != gateway.OK {
 		message = string(e.Outcome) + ": " + message
 	}
-	gateway.Tell(ctx, e.Tool, "%s", plaintext.Line(message))
+	event.Tell(ctx, e.Tool, "%s", plaintext.Line(message))
 	if e.Protected && path != "" {
 		r.meter.change(func(p *progress) {
 			if !slices.Contains(p.Protected, path) {

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/clip"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/secrets"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/internal/planner"
 )
 
@@ -109,7 +109,7 @@ func (launch launcher) once(ctx context.Context, r *run, task string) (summary s
 	stdout, stderr := secrets.NewWriter(said, hidden), secrets.NewWriter(complained, hidden)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 
-	gateway.Tell(ctx, "agent", "starting the external agent (%s)", r.config.Planner)
+	event.Tell(ctx, "agent", "starting the external agent (%s)", r.config.Planner)
 	err = proc.Run(ctx, cmd, mark(r.request.Dir))
 	for _, masking := range []io.Closer{stdout, stderr} {
 		_ = masking.Close() // It writes to memory.

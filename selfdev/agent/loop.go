@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
@@ -34,11 +35,11 @@ func (l loop) step(ctx context.Context, r *run, brief string) (ended bool, err e
 	r.meter.use(reply.Usage)
 	action, turn := reply.Action, reply.Turn
 	if err == nil {
-		gateway.Tell(ctx, "plan", "%s: %s", action.Kind, plaintext.Line(r.safe(action.Note, 300)))
+		event.Tell(ctx, "plan", "%s: %s", action.Kind, plaintext.Line(r.safe(action.Note, 300)))
 	}
 	switch {
 	case fault.Is(err, planner.Unusable):
-		gateway.Tell(ctx, "plan", "failed: %v", err)
+		event.Tell(ctx, "plan", "failed: %v", err)
 		r.meter.outcome(err)
 		turn.Observed = explain(err)
 	case fault.Is(err, gateway.OverBudget):

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
@@ -67,7 +68,7 @@ func startMeter(ctx context.Context, config Config, dir, remote string) (m *mete
 	m.began = time.Now().Add(-time.Duration(m.state.Spent.Seconds * float64(time.Second)))
 	limited, m.stop = context.WithCancelCause(ctx)
 	if m.resumed {
-		gateway.Tell(ctx, "resume", "going on after step %d, with what is left of the budgets", m.state.Spent.Steps)
+		event.Tell(ctx, "resume", "going on after step %d, with what is left of the budgets", m.state.Spent.Steps)
 		m.step() // So that a run which always crashes comes to an end.
 	}
 	m.clock.Go(func() {

@@ -14,12 +14,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git/gittest"
 	"github.com/fleetpost/fleetpost/internal/testtool"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
 
 const (
@@ -119,7 +119,7 @@ var (
 )
 
 func (r *rig) run(ctx context.Context) (agent.Result, error) {
-	return agent.Run(gateway.WithProgress(ctx, func(e gateway.Event) {
+	return agent.Run(event.WithProgress(ctx, func(e event.Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.events = append(r.events, e.Step+" "+e.Message)

@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
 	"github.com/fleetpost/fleetpost/internal/mcpprogress"
@@ -60,7 +61,7 @@ func (g *Gateway) handler(limiter *mcplimit.Limiter) mcp.ToolHandler {
 	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		notify, stop := mcpprogress.Start(ctx, request)
 		defer stop()
-		ctx = WithProgress(ctx, func(event Event) { notify(event.Message) })
+		ctx = event.WithProgress(ctx, func(e event.Event) { notify(e.Message) })
 		return limiter.Run(ctx, request.Params.Name, func(ctx context.Context) mcplimit.Result {
 			result, err := g.Call(ctx, request.Params.Name, request.Params.Arguments)
 			if err != nil {

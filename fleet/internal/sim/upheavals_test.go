@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	faults "github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -235,7 +236,7 @@ func (w *world) removeGrant(m, other *machine) {
 		w.removed[g] = false
 	}
 	p := w.start(m, "trust remove "+other.name, func(ctx context.Context, f *fleet.Machine) error {
-		_, err := f.TrustRemove(fleet.WithProgress(ctx, func(fleet.Event) { told = false }), other.name, []string{"action:spare"})
+		_, err := f.TrustRemove(event.WithProgress(ctx, func(event.Event) { told = false }), other.name, []string{"action:spare"})
 		status, _ := f.Status(fleet.Page{}) // The removal has just read the same files.
 		told = told && !status.NeedsOwner
 		return err

@@ -15,6 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/cmd/internal/manpages"
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/settings"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/version"
 )
@@ -52,7 +53,7 @@ func Run(args []string) int {
 	a := &app{out: newScreen(os.Stdout), errOut: newScreen(os.Stderr)}
 	root := a.root()
 	root.SetArgs(args)
-	cmd, err := root.ExecuteContextC(fleet.WithProgress(ctx, a.event))
+	cmd, err := root.ExecuteContextC(event.WithProgress(ctx, a.event))
 	if err == nil {
 		return a.exit
 	}

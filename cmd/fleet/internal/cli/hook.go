@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
@@ -75,7 +76,7 @@ func (a *app) wakeAgent(cmd *cobra.Command, timeout time.Duration) {
 
 // silently drops progress, which holds names and topics that no key vouches for.
 func silently(ctx context.Context) context.Context {
-	return fleet.WithProgress(ctx, func(fleet.Event) {})
+	return event.WithProgress(ctx, func(event.Event) {})
 }
 
 // hookSession reads which of its sessions an agent's host is calling for. Callers that name none count as one.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/watcher"
 )
@@ -49,7 +50,7 @@ func (d *dispatch) get() fleet.Dispatch {
 func (a *app) showJob(job fleet.Job, err error) error { return a.showJobWith(nil, job, err) }
 
 // showJobWith also prints those of its steps.
-func (a *app) showJobWith(steps []fleet.Event, job fleet.Job, err error) error {
+func (a *app) showJobWith(steps []event.Event, job fleet.Job, err error) error {
 	if job.Unsuccessful() || a.gaveUpOn(job) {
 		a.exit = exitError
 	}
@@ -69,12 +70,12 @@ func (a *app) reportOf(job fleet.Job) screen {
 
 func (a *app) printJob(job fleet.Job) { a.printJobWith(nil, job) }
 
-func (a *app) printJobWith(steps []fleet.Event, job fleet.Job) {
+func (a *app) printJobWith(steps []event.Event, job fleet.Job) {
 	report := a.reportOf(job)
 	if job.FailedLater() { // Its steps and its result tell of a success.
 		a.printHeadline(job)
 	}
-	report.table("", rows(steps, func(e fleet.Event) []string { return []string{clock(e.Time), e.Step, e.Message} }))
+	report.table("", rows(steps, func(e event.Event) []string { return []string{clock(e.Time), e.Step, e.Message} }))
 	a.printResult(job)
 	if job.From == job.To && job.State == fleet.JobSucceeded && job.Kind != "action" && len(job.Later)+len(job.Warnings)+len(job.Files) == 0 {
 		return // The result says it all.
@@ -86,8 +87,8 @@ func (a *app) printJobWith(steps []fleet.Event, job fleet.Job) {
 	for _, warning := range job.Warnings {
 		report.styled(yellow, "%s", warning)
 	}
-	for _, event := range job.Later {
-		report.line("Later, %s: %s", clock(event.Time), event.Message)
+	for _, ev := range job.Later {
+		report.line("Later, %s: %s", clock(ev.Time), ev.Message)
 	}
 	for _, path := range job.Saved {
 		report.line("Saved %s", path)

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -15,27 +15,27 @@ const barWidth = 24
 
 // progress reports on stderr what happens before the result.
 func (a *app) progress(step, message string) {
-	a.event(fleet.Event{Time: time.Now().UTC(), Step: step, Message: message})
+	a.event(event.Event{Time: time.Now().UTC(), Step: step, Message: message})
 }
 
-func (a *app) event(event fleet.Event) {
+func (a *app) event(e event.Event) {
 	switch {
 	case a.json:
-		_ = a.errOut.document(event, "") // Progress that cannot be shown is no reason to stop.
-	case event.Total == 0:
+		_ = a.errOut.document(e, "") // Progress that cannot be shown is no reason to stop.
+	case e.Total == 0:
 		a.clearBar()
-		a.errOut.line("%s", event.Message)
-	case event.Done >= event.Total:
+		a.errOut.line("%s", e.Message)
+	case e.Done >= e.Total:
 		a.clearBar()
 	case a.errOut.terminal:
-		a.drawBar(event)
+		a.drawBar(e)
 	}
 }
 
-func (a *app) drawBar(event fleet.Event) {
-	filled := int(event.Done * barWidth / event.Total)
-	bar := fmt.Sprintf("[%-*s] %3d%% of %s  %s", barWidth, strings.Repeat("=", filled), event.Done*100/event.Total,
-		size(event.Total), plaintext.Cut(plaintext.Line(event.Message), 32))
+func (a *app) drawBar(e event.Event) {
+	filled := int(e.Done * barWidth / e.Total)
+	bar := fmt.Sprintf("[%-*s] %3d%% of %s  %s", barWidth, strings.Repeat("=", filled), e.Done*100/e.Total,
+		size(e.Total), plaintext.Cut(plaintext.Line(e.Message), 32))
 	// A line that wraps cannot be drawn over.
 	if columns, _, _ := term.GetSize(int(a.errOut.file.Fd())); columns > 0 {
 		bar = plaintext.Cut(bar, columns-1)

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 )
 
 func (a *app) watchCommand() *cobra.Command {
@@ -19,7 +20,7 @@ change, and when a local or change-reporting remote has new mail. It also polls.
 		Example: "  fleet watch\n  fleet watch --every 10s",
 		Args:    cobra.NoArgs,
 		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, _ []string) error {
-			watched, err := m.Watch(fleet.WithProgress(ctx, a.timedEvent), every.Duration)
+			watched, err := m.Watch(event.WithProgress(ctx, a.timedEvent), every.Duration)
 			return show(a, watched, err, func(w fleet.Watched) { a.out.line("Stopped. Cycles run: %d.", w.Cycles) })
 		}),
 	}
@@ -28,9 +29,9 @@ change, and when a local or change-reporting remote has new mail. It also polls.
 }
 
 // timedEvent is for a log that may be read days later.
-func (a *app) timedEvent(event fleet.Event) {
-	if !a.json && event.Total == 0 {
-		event.Message = event.Time.Local().Format(time.DateTime) + "  " + event.Message
+func (a *app) timedEvent(e event.Event) {
+	if !a.json && e.Total == 0 {
+		e.Message = e.Time.Local().Format(time.DateTime) + "  " + e.Message
 	}
-	a.event(event)
+	a.event(e)
 }
