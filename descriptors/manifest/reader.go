@@ -225,7 +225,7 @@ func (r *reader) number(n *yaml.Node, what string, most, otherwise int) int {
 func (r *reader) duration(n *yaml.Node, what string, least, otherwise time.Duration) time.Duration {
 	const longest = 30 * duration.Day
 	value, ok := r.text(n, what)
-	if d, err := duration.ParseInFile(value); err == nil && least <= d && d <= longest {
+	if d, err := duration.Parse(value); err == nil && least <= d && d <= longest {
 		return d
 	}
 	if ok {

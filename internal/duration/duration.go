@@ -10,15 +10,16 @@ import (
 	"time"
 )
 
-// Day has no regard to summer time, and Max is the longest duration.
+// Day ignores daylight saving time, and Max is the longest duration.
 const (
 	Day = 24 * time.Hour
 	Max = 36525 * Day
 )
 
 var (
-	// Three decimals are left out because 1.000 is a thousand in much of the world.
-	term            = regexp.MustCompile(`^(\d+(?:\.\d\d?)?) ?([a-z]+),? ?`)
+	term = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?(\pL+),? ?`)
+	// 1.000 is a thousand in much of the world, and +3d reads as the future even after --since.
+	misleading      = regexp.MustCompile(`\.\d{3}|\+`)
 	minutesOrMonths = regexp.MustCompile(`^\D*[\d.]+ ?M(?:$|[^A-Za-z])`)
 )
 
@@ -26,12 +27,15 @@ var (
 var (
 	ErrUnclear = errors.New("is ambiguous or not understood")
 	ErrTooLong = errors.New("is more than 100 years away")
-	ErrZero    = errors.New("is no time at all")
+	ErrZero    = errors.New("is zero")
 )
 
-// Parse reads a positive length of time, such as 90s, 1h30m or "3 days".
+// Parse reads a length of time, such as 90s, 1h30m or "3 days". That includes Go's spellings, apart from negative ones.
 func Parse(text string) (time.Duration, error) {
-	text = Tidy(text)
+	text = strings.TrimPrefix(Tidy(text), "+")
+	if text == "0" {
+		return 0, nil
+	}
 	var total float64
 	for more := true; more; more = text != "" {
 		m := term.FindStringSubmatch(text)
@@ -39,27 +43,33 @@ func Parse(text string) (time.Duration, error) {
 			return 0, ErrUnclear
 		}
 		count, err := strconv.ParseFloat(m[1], 64)
-		if total += count * float64(unit(m[2])); err != nil || total > float64(Max) {
+		total += count * float64(unit(m[2]))
+		if err != nil || total > float64(Max) {
 			return 0, ErrTooLong
 		}
 		text = text[len(m[0]):]
 	}
-	if total == 0 {
-		return 0, ErrZero
-	}
 	return time.Duration(math.Round(total)), nil
 }
 
-// ParseInFile is [Parse] for the manifest and other files, which also take Go's spellings: zero, and fractions of any length.
-func ParseInFile(text string) (time.Duration, error) {
-	if length, err := time.ParseDuration(text); err == nil {
-		return length, nil
+// ParseStrict is [Parse], but refuses zero and spellings that two people would read differently.
+func ParseStrict(text string) (time.Duration, error) {
+	length, err := Parse(text)
+	switch {
+	case misleading.MatchString(text):
+		return 0, ErrUnclear
+	case err == nil && length == 0:
+		return 0, ErrZero
 	}
-	return Parse(text)
+	return length, err
 }
 
 func unit(name string) time.Duration {
 	switch name {
+	case "ns":
+		return time.Nanosecond
+	case "us", "µs", "μs":
+		return time.Microsecond
 	case "ms":
 		return time.Millisecond
 	case "s", "sec", "secs", "second", "seconds":
@@ -76,7 +86,7 @@ func unit(name string) time.Duration {
 	return 0
 }
 
-// Tidy evens out space and case, but for the M that means minutes to some and months to others.
+// Tidy normalises space and case. It keeps a lone capital M, which could mean minutes or months, so that it is refused.
 func Tidy(text string) string {
 	text = strings.Join(strings.Fields(text), " ")
 	if minutesOrMonths.MatchString(text) {

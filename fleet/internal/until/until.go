@@ -57,9 +57,9 @@ func ParseSince(text string, now time.Time) (time.Time, error) {
 	return moment, nil
 }
 
-// ParseDuration is [duration.Parse], with the accepted forms as the hint of its error.
+// ParseDuration is [duration.ParseStrict], with the accepted forms as the hint of its error.
 func ParseDuration(text string) (time.Duration, error) {
-	length, err := duration.Parse(text)
+	length, err := duration.ParseStrict(text)
 	if err != nil {
 		return 0, refuse(text, err, durationForms)
 	}
@@ -82,7 +82,7 @@ func (d direction) read(text string, now time.Time) (time.Time, error) {
 		}
 		return moment, err
 	}
-	length, err := duration.Parse(text)
+	length, err := duration.ParseStrict(text)
 	return now.Add(time.Duration(d) * length), err
 }
 

@@ -59,7 +59,7 @@ type rule struct {
 type timeout time.Duration
 
 func (d *timeout) UnmarshalJSON(data []byte) error {
-	parsed, err := duration.ParseInFile(strings.Trim(string(data), `"`))
+	parsed, err := duration.Parse(strings.Trim(string(data), `"`))
 	if err != nil || parsed <= 0 {
 		return fmt.Errorf(`%s is not a time such as "30s"`, data)
 	}
