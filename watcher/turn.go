@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/dotenv"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
@@ -20,7 +21,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/watcher/internal/dotenv"
 	"github.com/fleetpost/fleetpost/watcher/internal/keeper"
 	"github.com/fleetpost/fleetpost/watcher/internal/runtimes"
 	"github.com/fleetpost/fleetpost/watcher/internal/source"
@@ -47,7 +47,7 @@ type operation struct {
 func (w *Watcher) begin(report Report) *operation {
 	o := &operation{Watcher: w, report: report}
 	if w.config.SecretsFile != "" {
-		o.secrets, o.secretsErr = dotenv.Read(w.config.SecretsFile)
+		o.secrets, o.secretsErr = dotenv.ReadSecrets(w.config.SecretsFile)
 	}
 	o.hidden = slices.Concat(slices.Collect(maps.Values(o.secrets)), w.config.Mask, []string{w.config.Token})
 	o.scanner = secrets.New(o.hidden)

@@ -1,12 +1,13 @@
 package settings
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/dotenv"
 )
 
 var (
@@ -15,35 +16,53 @@ var (
 	leadingPercent  = regexp.MustCompile(`^` + percentVariable.String())
 )
 
-// path reads a key that names a local file or folder. It gives an absolute path, or "".
-func (r *reader) path(key, fallback string) string {
-	v := r.line(key)
-	if v.text = cmp.Or(v.text, fallback); v.text == "" {
+// path reads the name of a local file or folder. It returns an absolute path, or "".
+func (r *reader) path(v value) string {
+	v = r.line(v)
+	if v.Text == "" {
 		return ""
 	}
 	return absolute(r.baseOf(v), r.expandPath(v))
 }
 
+// privatePath is [reader.path] for one of the [Settings.OwnFiles].
+func (r *reader) privatePath(v value) string {
+	path := r.path(v)
+	r.ownFiles = append(r.ownFiles, path)
+	return path
+}
+
+// pathList reads paths that are separated as in PATH.
+func (r *reader) pathList(v value) (paths []string) {
+	for _, path := range filepath.SplitList(r.line(v).Text) {
+		v.Text = strings.TrimSpace(path)
+		if v.Text != "" {
+			paths = append(paths, r.path(v))
+		}
+	}
+	return paths
+}
+
 // expandPath expands "~" and %NAME%. At the start they do so even in single
 // quotes, since nobody means a folder of that name.
 func (r *reader) expandPath(v value) string {
-	if runtime.GOOS != "windows" && (windowsRoot.MatchString(v.text) || !v.literal && strings.Contains(v.text, `\`)) {
+	if runtime.GOOS != "windows" && (windowsRoot.MatchString(v.Text) || !v.Literal && strings.Contains(v.Text, `\`)) {
 		r.fail(v, "is a Windows path, and this system is not Windows", "Give a path on this machine, with forward slashes.")
 	}
 	variables := percentVariable
-	if v.literal {
+	if v.Literal {
 		variables = leadingPercent
 	}
-	path := variables.ReplaceAllStringFunc(v.text, func(token string) string {
-		found, set := lookup(r.file.values, strings.Trim(token, "%"))
-		if !set || found.problem != nil {
-			r.fail(v, "uses a %NAME% variable that is not set", "Set it in the environment, or write its value out. "+literalFix)
+	path := variables.ReplaceAllStringFunc(v.Text, func(token string) string {
+		found, set := r.file.Lookup(strings.Trim(token, "%"))
+		if !set || found.Problem != nil {
+			r.fail(v, "uses a %NAME% variable that is not set", "Set it in the environment, or write its value out. "+dotenv.LiteralFix)
 		}
-		return found.text
+		return found.Text
 	})
-	if rest, ok := cutTilde(path); ok {
+	if rest, ok := dotenv.CutTilde(path); ok {
 		home, err := inHome()
-		r.err = cmp.Or(r.err, err)
+		r.record(err)
 		return home + rest
 	}
 	if strings.HasPrefix(path, "~") {
@@ -58,11 +77,6 @@ func (r *reader) baseOf(v value) string {
 		return filepath.Dir(r.file.path)
 	}
 	return r.workDir
-}
-
-func cutTilde(path string) (rest string, ok bool) {
-	rest, ok = strings.CutPrefix(path, "~")
-	return rest, ok && (rest == "" || os.IsPathSeparator(rest[0]))
 }
 
 func absolute(base, path string) string {

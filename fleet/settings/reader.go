@@ -3,123 +3,128 @@ package settings
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
-	"github.com/fleetpost/fleetpost/internal/machinename"
+	"github.com/fleetpost/fleetpost/internal/dotenv"
+	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
-// startsProgram matches the keys that a checkout's config.env may not set, RCLONE_REMOTE apart.
-var startsProgram = regexp.MustCompile(`^(ACTIONS_FILE$|REPO_REMOTE$|WATCHER_|SELF_DEV_|RCLONE_)`)
+const (
+	fromEnvironment = "environment"
+	fromFile        = "file"
+	fromDefault     = "default"
+)
 
-// reader gives typed values and keeps the first error, so that reading a key takes one line.
+// file is a parsed config.env. The zero file stands for none.
+type file struct {
+	dotenv.File
+	path     string
+	mailOnly bool
+}
+
+func readFile(path string) (file, error) {
+	text, err := dotenv.ReadText(path)
+	if err != nil {
+		return file{}, err
+	}
+	return file{File: dotenv.Parse(text), path: path}, nil
+}
+
+func (f file) keys() []string { return slices.Sorted(maps.Keys(f.Values)) }
+
+// ignores reports whether the key could start a program, and the file is not trusted to do that.
+func (f file) ignores(key string) bool {
+	return f.mailOnly && key != keyRemote && (rowOf(key).startsProgram || hasPrefix(key, "RCLONE_", "WATCHER_", "SELF_DEV_"))
+}
+
+// value is what a key is set to, and where. A value from the environment counts as literal.
+type value struct {
+	dotenv.Value
+	from string
+}
+
+// reader goes through the table once, for every role.
 type reader struct {
 	file    file
 	workDir string
-	slips   []slip
-	notices []string
-	err     error
+
+	mail     Settings
+	watcher  Watcher
+	selfDev  SelfDev
+	remote   value // RCLONE_REMOTE, until COORD_DIR has been read
+	ownFiles []string
+	notices  []string
+
+	roles role           // those of the key that is being read
+	errs  map[role]error // each role's first
 }
 
-func newReader(f file, workDir string) *reader {
-	r := &reader{file: f, workDir: workDir, slips: f.slips()}
-	r.noteSlips()
-	var ignored []string
-	for _, key := range slices.Sorted(maps.Keys(f.values)) {
-		if r.ignores(key) {
-			ignored = append(ignored, key)
+// read fails only if the whole file is unusable. Other errors are in the reader's errs.
+func read(f file, workDir string) (*reader, error) {
+	if f.StrayLine != 0 {
+		return nil, fault.New(fault.BadSettings, "%s line %d is not an assignment", f.path, f.StrayLine).
+			Fix(`Write it as KEY="value", or start it with # to make it a comment. Fleetpost runs no shell commands from this file.`)
+	}
+	r := &reader{file: f, workDir: workDir, errs: map[role]error{}}
+	r.checkTypos()
+	if ignored := slices.DeleteFunc(f.keys(), func(key string) bool { return !f.ignores(key) }); len(ignored) > 0 {
+		r.notices = append(r.notices, ignoredNotice(f, "it is used for mail only", ignored))
+	}
+	for _, row := range r.table() {
+		r.roles = row.roles
+		v := r.get(row.key)
+		if row.fallback != "" && strings.TrimSpace(v.Text) == "" {
+			v.Text = row.fallback
+		}
+		row.read(v)
+		if row.about != "" {
+			r.mail.origins = append(r.mail.origins, Origin{row.key, v.from})
 		}
 	}
-	if len(ignored) > 0 {
-		r.notify("%s was found in the working directory, so it serves for mail alone. Ignored: %s. Pass it as --config to use them.",
-			f.path, strings.Join(ignored, ", "))
-	}
-	return r
+	r.ownFiles = append(r.ownFiles, configFiles(f.path)...)
+	return r, nil
 }
 
-func (r *reader) ignores(key string) bool {
-	return r.file.mailOnly && key != keyRemote && startsProgram.MatchString(key)
+func ignoredNotice(f file, consequence string, keys []string) string {
+	return fmt.Sprintf("%s was found in the working directory, so %s. Ignored: %s. Pass it as --config to use them.", f.path, consequence, strings.Join(keys, ", "))
 }
 
 func (r *reader) get(key string) value {
 	if text, set := remote.LookupEnv(key); set {
-		return value{key: key, text: text, from: fromEnvironment, literal: true}
+		return value{dotenv.Value{Key: key, Text: text, Literal: true}, fromEnvironment}
 	}
-	if v, set := r.file.values[key]; set && !r.ignores(key) {
-		if v.problem != nil {
-			r.fail(v, v.problem.cause, v.problem.fix)
-		}
-		return v
+	inFile, set := r.file.Values[key]
+	if !set || r.file.ignores(key) {
+		return value{dotenv.Value{Key: key}, fromDefault}
 	}
-	return value{key: key, from: fromDefault}
-}
-
-// line is [reader.get] for a value in which surrounding space and control characters can only be slips.
-func (r *reader) line(key string) value {
-	v := r.get(key)
-	if strings.ContainsFunc(v.text, unicode.IsControl) {
-		r.fail(v, "holds a line break or another control character", "Type it again on one line.")
-	}
-	if !v.literal {
-		v.text = strings.TrimSpace(v.text)
+	v := value{inFile, fromFile}
+	if v.Problem != nil {
+		r.fail(v, v.Problem.Cause, v.Problem.Fix)
 	}
 	return v
 }
 
-func (r *reader) number(key string, fallback, least, most int) int {
-	v := r.line(key)
-	if v.text == "" {
-		return fallback
-	}
-	n, err := strconv.Atoi(v.text)
-	if err != nil || n < least || n > most {
-		r.fail(v, fmt.Sprintf("is not a whole number from %d to %d", least, most), fmt.Sprintf("Correct it, or leave it out for %d.", fallback))
-	}
-	return n
-}
-
-func (r *reader) machine(key string) string {
-	v := r.line(key)
-	if v.from == fromDefault {
-		r.fail(v, "is not set", fmt.Sprintf(`Add a line such as %s="laptop".`, key))
-	} else if err := machinename.Check(v.text); err != nil {
-		r.fail(v, "cannot name a machine: "+err.Error(), machinename.Rule)
-	}
-	return v.text
-}
-
-// otherMachines reads a list of names, dropping repeats and own.
-func (r *reader) otherMachines(key, own string) []string {
-	v := r.get(key)
-	var others []string
-	seen := map[string]string{strings.ToLower(own): own}
-	for i, name := range strings.Fields(strings.ReplaceAll(v.text, ",", " ")) {
-		if err := machinename.Check(name); err != nil {
-			r.fail(v, fmt.Sprintf("has a bad name in position %d: %v", i+1, err), machinename.Rule+" Separate names with spaces.")
-		}
-		switch earlier, known := seen[strings.ToLower(name)]; {
-		case !known:
-			seen[strings.ToLower(name)], others = name, append(others, name)
-		case earlier != name:
-			r.fail(v, fmt.Sprintf("has a name in position %d that differs only by case from an earlier one or from %s", i+1, keyMachine),
-				"Many remotes would give both one folder. Spell it one way, or rename one of the machines.")
-		}
-	}
-	return others
-}
-
+// fail records a problem with v. Neither cause nor fix may repeat the value, which could be a secret.
 func (r *reader) fail(v value, cause, fix string) {
-	if r.err == nil {
-		r.err = r.file.describe(v, &problem{cause, fix})
+	where := v.Key
+	switch {
+	case v.from == fromFile:
+		where = fmt.Sprintf("%s line %d: %s", r.file.path, v.Line, v.Key)
+	case v.from == fromEnvironment:
+		where += " in the environment"
+	case r.file.path != "":
+		where = r.file.path + ": " + v.Key
 	}
+	r.record(fault.New(fault.BadSettings, "%s %s", where, cause).Fix("%s", fix))
 }
 
-func (r *reader) notify(format string, args ...any) {
-	if notice := fmt.Sprintf(format, args...); !slices.Contains(r.notices, notice) {
-		r.notices = append(r.notices, notice)
+// record keeps err, which may be nil, for each current role that has no error yet.
+func (r *reader) record(err error) {
+	for _, role := range []role{mail, watcher, selfDev} {
+		if r.roles&role != 0 && r.errs[role] == nil {
+			r.errs[role] = err
+		}
 	}
 }

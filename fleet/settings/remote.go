@@ -1,10 +1,8 @@
 package settings
 
 import (
-	"maps"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/userpath"
@@ -12,42 +10,42 @@ import (
 
 const remoteFix = `Set RCLONE_REMOTE to an rclone remote with its colon ("gdrive:"), or to a folder with its last slash ("/mnt/share/").`
 
-// sharedFolder reads RCLONE_REMOTE and COORD_DIR, which mean something only once joined.
-func (r *reader) sharedFolder() (remotePart, dirPart string) {
-	remote, dir := r.line(keyRemote), r.line(keyCoordDir)
+// sharedFolder reads COORD_DIR together with RCLONE_REMOTE, since they mean something only once joined.
+func (r *reader) sharedFolder(dir value) {
+	r.mail.Remote, r.mail.CoordDir = r.locate(r.remote, r.line(dir))
+}
+
+// locate checks both halves of the shared folder's name, and makes a local one absolute.
+func (r *reader) locate(remote, dir value) (remotePart, dirPart string) {
 	switch {
 	case remote.from == fromDefault:
 		r.fail(remote, "is not set", remoteFix)
-	case remote.text == "" && dir.text == "":
+	case remote.Text == "" && dir.Text == "":
 		r.fail(remote, "is empty, and "+keyCoordDir+" gives no path", remoteFix)
 	}
 	if dir.from == fromDefault {
-		dir.text = DefaultCoordDir
+		dir.Text = DefaultCoordDir
 	}
-	joined := remote.text + dir.text
 	switch {
-	case !isLocal(joined):
+	case !isLocal(remote.Text + dir.Text):
 		r.refuseCheckoutConnection(remote, dir)
-		return remote.text, dir.text
-	case remote.text == "":
-		dirPart = absolute(r.baseOf(dir), r.expandPath(dir))
-		r.keepKeyOutOf(dirPart)
-		return "", dirPart
+		return remote.Text, dir.Text
+	case remote.Text == "":
+		return "", absolute(r.baseOf(dir), r.expandPath(dir))
 	}
 	expanded := r.expandPath(remote)
-	if dir.text != "" && !strings.ContainsAny(expanded+dir.text[:1], `/\`) {
+	if dir.Text != "" && !strings.ContainsAny(expanded+dir.Text[:1], `/\`) {
 		r.fail(remote, "has neither a colon nor a slash", remoteFix)
 	}
 	// What follows the last separator is the start of a name that COORD_DIR completes.
 	folder, start := filepath.Split(expanded)
 	const separator = string(filepath.Separator)
-	remotePart = strings.TrimSuffix(absolute(r.baseOf(remote), folder), separator) + separator + start
-	r.keepKeyOutOf(remotePart + dir.text)
-	return remotePart, dir.text
+	return strings.TrimSuffix(absolute(r.baseOf(remote), folder), separator) + separator + start, dir.Text
 }
 
-func (r *reader) keepKeyOutOf(shared string) {
-	if _, inside := userpath.Inside(shared, r.path(keyLocalRoot, "~/"+localRootName)); inside {
+func (r *reader) checkKeyIsPrivate() {
+	shared := r.mail.Remote + r.mail.CoordDir
+	if _, inside := userpath.Inside(shared, r.mail.LocalRoot); inside && isLocal(shared) {
 		r.fail(r.get(keyLocalRoot), "lies inside the shared folder, where other machines could read this one's private key",
 			"Choose a folder that only this machine can read.")
 	}
@@ -56,12 +54,12 @@ func (r *reader) keepKeyOutOf(shared string) {
 // refuseCheckoutConnection keeps a checkout's config.env from giving rclone
 // options, some of which (sftp's ssh, webdav's bearer_token_command) run programs.
 func (r *reader) refuseCheckoutConnection(remote, dir value) {
-	if !r.file.mailOnly || !isConnectionString(remote.text+dir.text) {
+	if !r.file.mailOnly || !isConnectionString(remote.Text+dir.Text) {
 		return
 	}
 	culprit := remote
-	if remote.from != fromFile || remote.text == "" {
-		if dir.from != fromFile || strings.LastIndex(remote.text, ":") > 0 {
+	if remote.from != fromFile || remote.Text == "" {
+		if dir.from != fromFile || strings.LastIndex(remote.Text, ":") > 0 {
 			return
 		}
 		culprit = dir
@@ -90,13 +88,13 @@ func isConnectionString(location string) bool {
 
 func (r *reader) rcloneEnv() map[string]string {
 	env := map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(r.file.values)) {
+	for _, key := range r.file.keys() {
 		switch {
 		case !strings.HasPrefix(key, "RCLONE_") || key == keyRemote || r.get(key).from != fromFile:
 		case key == "RCLONE_CONFIG":
-			env[key] = r.path(key, "")
+			env[key] = r.path(r.get(key))
 		default:
-			env[key] = r.get(key).text
+			env[key] = r.get(key).Text
 		}
 	}
 	return env

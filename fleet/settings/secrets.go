@@ -10,20 +10,18 @@ import (
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
-var ownVariable = regexp.MustCompile(`^(RCLONE_|WATCHER_|SELF_DEV_|OPENAI_API_KEY$|ANTHROPIC_API_KEY$)`)
-
 var connectionOption = regexp.MustCompile(`,([\w.]+)=(?:"([^"]*)"|'([^']*)'|([^,:]*))`)
 
 func secretValues(f file, sharedFolder string) []string {
 	var found []string
 	add := func(name, text string) { found = append(found, secrets.InSetting(name, text)...) }
-	for key, v := range f.values {
-		if v.problem == nil {
-			add(key, v.text)
+	for key, v := range f.Values {
+		if v.Problem == nil {
+			add(key, v.Text)
 		}
 	}
 	for _, variable := range os.Environ() {
-		if key, text, _ := strings.Cut(variable, "="); ownVariable.MatchString(key) {
+		if key, text, _ := strings.Cut(variable, "="); IsKey(key) {
 			add(key, text)
 		}
 	}

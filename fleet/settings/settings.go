@@ -8,28 +8,20 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
 // DefaultCoordDir is the shared folder's name when COORD_DIR is not set.
 const DefaultCoordDir = "agent-coordination"
 
-const (
-	keyRemote      = "RCLONE_REMOTE"
-	keyCoordDir    = "COORD_DIR"
-	keyMachine     = "MACHINE_NAME"
-	keyFleet       = "FLEET"
-	keyLocalRoot   = "LOCAL_ROOT"
-	keyMemoryDir   = "MEMORY_DIR"
-	keyTimerMinute = "TIMER_MINUTE"
-)
-
 // Settings are one machine's, checked, with every local path absolute.
 type Settings struct {
 	Path     string   // the file; "" if everything came from the environment
 	MailOnly bool     // found only as ./config.env, so nothing in it may start a program
-	Notices  []string // what the user should hear although the settings are usable
+	Notices  []string // warnings about settings that are still usable
 
 	Remote      string
 	CoordDir    string
@@ -39,7 +31,7 @@ type Settings struct {
 	MemoryDir   string // "" for no inventory
 	TimerMinute int
 	ActionsFile string
-	ServersFile string // self-dev's, known here for the secrets that it holds
+	ServersFile string // self-dev's; it is here because its secrets must be masked in mail too
 
 	// RcloneEnv holds the file's RCLONE_* keys, other than RCLONE_REMOTE, that the environment does not set.
 	RcloneEnv map[string]string
@@ -49,6 +41,17 @@ type Settings struct {
 
 	watcher    Watcher
 	watcherErr error
+}
+
+// Watcher are the settings of the deploy watcher.
+type Watcher struct {
+	// Remote is empty on a machine that is not a watcher.
+	Remote, Branch, Token       string
+	Follow                      bool
+	Notify                      []string
+	ManifestPath                string
+	SecretsFile, AllowedSigners string
+	BuildTimeout                time.Duration
 }
 
 // Origin says where a key's value came from: "environment", "file" or "default".
@@ -75,30 +78,41 @@ func Load(src Source) (*Settings, error) {
 }
 
 func resolve(f file, workDir string) (*Settings, error) {
-	if err := f.check(); err != nil {
+	r, err := read(f, workDir)
+	if err != nil {
 		return nil, err
 	}
-	r := newReader(f, workDir)
-	s := &Settings{Path: f.path, MailOnly: f.mailOnly}
-
-	s.Remote, s.CoordDir = r.sharedFolder()
-	s.Machine = r.machine(keyMachine)
-	s.Fleet = r.otherMachines(keyFleet, s.Machine)
-	s.LocalRoot = r.path(keyLocalRoot, "~/"+localRootName)
-	s.MemoryDir = r.path(keyMemoryDir, "")
-	s.TimerMinute = r.number(keyTimerMinute, 17, 0, 59)
-	s.ActionsFile = r.path(keyActionsFile, "")
+	r.roles = mail
+	r.checkKeyIsPrivate()
+	s := r.mail
 	s.RcloneEnv = r.rcloneEnv()
+	if err := r.errs[mail]; err != nil {
+		return nil, err
+	}
+	s.Path, s.MailOnly, s.Notices = f.path, f.mailOnly, r.notices
+	s.watcher, s.watcherErr = r.watcher, r.errs[watcher]
+	s.secrets, s.ownFiles, s.ServersFile = secretValues(f, s.Remote+s.CoordDir), r.ownFiles, r.selfDev.ServersFile
+	return &s, nil
+}
 
-	for _, key := range mailboxKeys() {
-		s.origins = append(s.origins, Origin{key.name, r.get(key.name).from})
+// Watcher returns the watcher's settings and any error in them. [Load] ignores that error, so that it does not stop mail.
+func (s *Settings) Watcher() (Watcher, error) { return s.watcher, s.watcherErr }
+
+// ManifestPath is FLEET_MANIFEST_PATH, which needs no other setting. It is empty for the default.
+func ManifestPath(src Source) string {
+	if s, err := Load(src); err == nil {
+		return s.watcher.ManifestPath
 	}
-	if r.err != nil {
-		return nil, r.err
-	}
-	s.watcher, s.Notices, s.watcherErr = r.watcher(s.Machine)
-	s.secrets, s.ownFiles, s.ServersFile = secretValues(f, s.Remote+s.CoordDir), r.ownFiles(), r.serversFile()
-	return s, nil
+	return os.Getenv(keyManifest)
+}
+
+// OwnFiles are the files and folders that hold this machine's key, mail, settings and secrets.
+// None is ever attached, saved over or shown to self-dev's tests. Some may not exist.
+func (s *Settings) OwnFiles() []string { return withRcloneConfig(s.ownFiles) }
+
+// withRcloneConfig is not called while loading, since the settings may change where rclone's file is.
+func withRcloneConfig(paths []string) []string {
+	return slices.DeleteFunc(append(slices.Clone(paths), remote.ConfigPath()), func(path string) bool { return path == "" })
 }
 
 // Shared is the shared folder as rclone names it: Remote and CoordDir with nothing between.

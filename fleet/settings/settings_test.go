@@ -5,10 +5,10 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/dotenv"
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
@@ -24,7 +24,7 @@ func newHome(t *testing.T) string {
 	t.Setenv("CONFIG", "")
 	for _, variable := range os.Environ() {
 		key, _, _ := strings.Cut(variable, "=")
-		if ownVariable.MatchString(key) || slices.ContainsFunc(mailboxKeys(), func(k documentedKey) bool { return k.name == key }) {
+		if IsKey(key) {
 			t.Setenv(key, "")
 			must(t, os.Unsetenv(key))
 		}
@@ -102,6 +102,28 @@ func TestExampleSetsEveryKey(t *testing.T) {
 	}
 }
 
+func TestExampleShowsEverySettingWithAValidValue(t *testing.T) {
+	home := newHome(t)
+	text := regexp.MustCompile(`(?m)^#(\w+=)`).ReplaceAllString(contents(t, "../../config.env.example"), "$1")
+	shown := dotenv.Parse(text).Values
+	for _, row := range rows {
+		if _, found := shown[row.key]; !found {
+			t.Errorf("the example lacks %s", row.key)
+		}
+	}
+	for key := range shown {
+		if !IsKey(key) {
+			t.Errorf("the example has %s, which is not a setting", key)
+		}
+	}
+	s := load(t, Source{Config: put(t, home, text)})
+	equal(t, s.Notices, nil)
+	_, err := s.Watcher()
+	must(t, err)
+	_, err = s.SelfDev()
+	must(t, err)
+}
+
 func TestLookupOrder(t *testing.T) {
 	home, work := newHome(t), t.TempDir()
 	src := Source{Dir: work}
@@ -112,7 +134,7 @@ func TestLookupOrder(t *testing.T) {
 	equal(t, load(t, src).Path, own)
 	equal(t, load(t, Source{Dir: filepath.Dir(own)}).MailOnly, false)
 
-	for _, foreign := range []string{"DATABASE=x\n", "MACHINE_NAME=x\n", "{\"not\": 'dotenv", "\x00\x01", minimal + strings.Repeat("#", maxFileBytes)} {
+	for _, foreign := range []string{"DATABASE=x\n", "MACHINE_NAME=x\n", "{\"not\": 'dotenv", "\x00\x01", minimal + strings.Repeat("#", dotenv.MaxBytes)} {
 		put(t, work, foreign)
 		equal(t, load(t, src).Path, own)
 	}
@@ -275,14 +297,14 @@ func TestTheManualAndTheCodeKnowTheSameKeys(t *testing.T) {
 		must(t, err)
 		manual = append(manual, text...)
 	}
-	for _, key := range allKeys() {
-		if !strings.Contains(string(manual), "`"+key+"`") {
-			t.Errorf("the manual lacks %s", key)
+	for _, row := range rows {
+		if !strings.Contains(string(manual), "`"+row.key+"`") {
+			t.Errorf("the manual lacks %s", row.key)
 		}
 	}
 	for _, key := range regexp.MustCompile(`\b(WATCHER|SELF_DEV)_[A-Z]+(_[A-Z]+)*\b`).FindAllString(string(manual), -1) {
-		if !slices.Contains(allKeys(), key) {
-			t.Errorf("%s would be taken for a slip", key)
+		if rowOf(key).key == "" {
+			t.Errorf("%s would be taken for a typo", key)
 		}
 	}
 }

@@ -2,9 +2,12 @@ package settings
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
+	"github.com/fleetpost/fleetpost/internal/dotenv"
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
@@ -23,18 +26,28 @@ type Source struct {
 // TokenFile lies beside the settings, and holds the bearer token of fleetpost-mcp's HTTP transport.
 const TokenFile = "mcp-token"
 
-// DefaultPath is where the settings are unless something names another file.
-func DefaultPath() (string, error) { return inHome(".fleetpost", fileName) }
+func defaultPath() (string, error) { return inHome(".fleetpost", fileName) }
+
+// configFiles lists the settings file in use, if any, and the default one, each with its token file.
+func configFiles(inUse string) (paths []string) {
+	usual, _ := defaultPath()
+	for _, config := range []string{inUse, usual} {
+		if config != "" {
+			paths = append(paths, config, filepath.Join(filepath.Dir(config), TokenFile))
+		}
+	}
+	return paths
+}
 
 // Target is the absolute path that `fleet init` writes: --config, FLEETPOST_CONFIG,
 // CONFIG or ~/.fleetpost/config.env.
 func Target(src Source) (string, error) {
 	named := src.named()
 	if named == "" {
-		return DefaultPath()
+		return defaultPath()
 	}
 	// An MCP client starts its servers with no shell to expand a "~".
-	if rest, ok := cutTilde(named); ok {
+	if rest, ok := dotenv.CutTilde(named); ok {
 		return inHome(rest)
 	}
 	dir, err := src.workDir()
@@ -75,12 +88,8 @@ func (src Source) find(workDir string) (file, error) {
 		}
 	}
 	if targetErr == nil {
-		text, found, err := readText(target)
-		if err != nil {
-			return file{}, err
-		}
-		if found {
-			return parse(target, text), nil
+		if f, err := readFile(target); !errors.Is(err, fs.ErrNotExist) {
+			return f, err
 		}
 	}
 	_, hasRemote := os.LookupEnv(keyRemote)
@@ -115,19 +124,15 @@ func checkoutFile(workDir, usersOwn string) (file, bool) {
 	return f, ok
 }
 
-// fleetpostFile reads a file that may be another program's, whose faults are not ours to report.
+// fleetpostFile reads a file that may be another program's, so it reports no errors.
 func fleetpostFile(path string) (file, bool) {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() {
 		return file{}, false
 	}
-	text, _, err := readText(path)
-	if err != nil {
-		return file{}, false
-	}
-	f := parse(path, text)
-	_, hasMachine := f.values[keyMachine]
-	_, hasRemote := f.values[keyRemote]
+	f, _ := readFile(path) // One that cannot be read has no keys.
+	_, hasMachine := f.Values[keyMachine]
+	_, hasRemote := f.Values[keyRemote]
 	return f, hasMachine && hasRemote
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/fleetpost/fleetpost/internal/dotenv"
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
@@ -141,7 +142,7 @@ func TestBadFiles(t *testing.T) {
 		"via a bad key": {minimal + "hush=$(pwd)\nLOCAL_ROOT=$hush/x\n", "line 4: LOCAL_ROOT uses the variable from line 3"},
 		"doubling":      {minimal + "LOCAL_ROOT=hush\n" + strings.Repeat("LOCAL_ROOT=$LOCAL_ROOT$LOCAL_ROOT\n", 60), "LOCAL_ROOT"},
 		"binary":        {"h\x00ush", "UTF-8"},
-		"too large":     {minimal + strings.Repeat("#hush\n", maxFileBytes/5), "1 MiB"},
+		"too large":     {minimal + strings.Repeat("#hush\n", dotenv.MaxBytes/5), "1 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := Load(Source{Config: put(t, home, c.text)})

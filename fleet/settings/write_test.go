@@ -5,9 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
@@ -19,7 +17,7 @@ func awkwardValues() []string {
 	}
 }
 
-func read(t *testing.T, path string) string {
+func contents(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	must(t, err)
@@ -34,8 +32,8 @@ func TestPreviewIsWhatWriteGives(t *testing.T) {
 	must(t, err)
 	preview, err := Preview(src, set)
 	must(t, err)
-	_, err = Preview(src, append(set, Assignment{keyFleet, "Desktop"}))
-	refused(t, err, fault.BadSettings, keyFleet)
+	_, err = Preview(src, append(set, Assignment{"FLEET", "Desktop"}))
+	refused(t, err, fault.BadSettings, "FLEET")
 	_, err = Load(src)
 	refused(t, err, fault.NoSettings)
 
@@ -50,8 +48,8 @@ func TestPreviewIsWhatWriteGives(t *testing.T) {
 
 func TestWriteKeepsOtherLines(t *testing.T) {
 	path := put(t, newHome(t), "# mine\nexport MACHINE_NAME = old # why\nFLEET=\"a\n b\"\nCOORD_DIR= # none\nLOCAL_ROOT=\"C:\\x\\\"\nFLEET=c\nOTHER=$(pwd)")
-	must(t, Write(path, []Assignment{{keyMachine, "new"}, {keyFleet, "d e"}, {keyCoordDir, "m"}, {keyLocalRoot, "/x"}, {keyRemote, "drive:"}}))
-	equal(t, read(t, path), `# mine
+	must(t, Write(path, []Assignment{{keyMachine, "new"}, {"FLEET", "d e"}, {keyCoordDir, "m"}, {keyLocalRoot, "/x"}, {keyRemote, "drive:"}}))
+	equal(t, contents(t, path), `# mine
 export MACHINE_NAME="new" # why
 FLEET="d e"
 COORD_DIR="m" # none
@@ -60,7 +58,7 @@ FLEET="d e"
 OTHER=$(pwd)
 RCLONE_REMOTE="drive:"
 `)
-	refused(t, Write(path, []Assignment{{keyFleet, "a\x00"}}), fault.BadSettings, keyFleet)
+	refused(t, Write(path, []Assignment{{"FLEET", "a\x00"}}), fault.BadSettings, "FLEET")
 }
 
 func TestWriteFollowsLink(t *testing.T) {
@@ -85,20 +83,4 @@ func TestWrittenValuesReadBackInBothLoadAndBash(t *testing.T) {
 			equal(t, string(got), want)
 		}
 	}
-}
-
-func FuzzQuote(f *testing.F) {
-	for _, text := range awkwardValues() {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if strings.ContainsAny(text, "\r"+placeholder+string(utf8.RuneError)) {
-			t.Skip()
-		}
-		// The same text also serves as a malformed value, which must not disturb the line before it.
-		got := parse("", "A="+quote(text)+"\nB="+strings.ReplaceAll(text, "A", "C")).values["A"]
-		if got.problem != nil || got.text != text {
-			t.Errorf("%q came back as %q (%v)", text, got.text, got.problem)
-		}
-	})
 }

@@ -13,9 +13,8 @@ import (
 )
 
 var (
-	settingName = regexp.MustCompile(`^(RCLONE_|WATCHER_|SELF_DEV_|(ACTIONS_FILE|REPO_REMOTE|GITHUB_REPO_FULL_NAME|FLEET_MANIFEST_PATH|OPENAI_API_KEY|ANTHROPIC_API_KEY)$)`)
-	comment     = regexp.MustCompile(`(?m)^\s*#.*`)
-	reference   = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)`)
+	comment   = regexp.MustCompile(`(?m)^\s*#.*`)
+	reference = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)`)
 )
 
 // Environment is what a timer keeps of this process's: where programs and files are, and never a secret.
@@ -66,7 +65,7 @@ func Missing(s *settings.Settings) ([]string, error) {
 		}
 	}
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); settingName.MatchString(name) && inherited(s, name) {
+		if name, _, _ := strings.Cut(variable, "="); settings.IsKey(name) && inherited(s, name) {
 			missing[name] = true
 		}
 	}

@@ -18,7 +18,7 @@ func read(t *testing.T, content string) (map[string]string, error) {
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Read(path)
+	return ReadSecrets(path)
 }
 
 func TestValuesAreMeantAsWrittenHoweverTheFileWasSaved(t *testing.T) {
@@ -66,7 +66,15 @@ func TestErrorsNameTheCauseAndNoValue(t *testing.T) {
 			t.Errorf("%.30q: got %v, want %s", content, err, says)
 		}
 	}
-	if _, err := Read(t.TempDir()); !fault.Is(err, fault.BadSettings) {
+	if _, err := ReadSecrets(t.TempDir()); !fault.Is(err, fault.BadSettings) {
 		t.Errorf("a folder: got %v", err)
+	}
+}
+
+func TestABadLineLeavesTheOtherValues(t *testing.T) {
+	got, err := read(t, "# caf\xe9\nA=1\nA='open\nB=\"x\n# kept\nINNER_KEY=y\"\nC=a;b c=d \\$\\\\n\nnot one\n")
+	want := map[string]string{"A": "1", "B": "x\n# kept\nINNER_KEY=y", "C": `a;b c=d \$\\n`}
+	if !maps.Equal(got, want) || err == nil || !strings.Contains(err.Error(), "line 3") {
+		t.Errorf("got %q, %v", got, err)
 	}
 }

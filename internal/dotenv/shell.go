@@ -1,0 +1,84 @@
+package dotenv
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const typographicQuotes = "“”„‘’‚«»"
+
+var (
+	valueEnd    = regexp.MustCompile(`^(?:` + blank + `+#|` + blank + `*(?:\n|$))`)
+	gap         = regexp.MustCompile(`^(?:` + blank + `+(?:\\\n)?)+`)
+	shellWord   = regexp.MustCompile(`^(?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|(?:[^"'\\\s\p{Zs}]|\\.?)+)`)
+	windowsWord = regexp.MustCompile(`^[^\s\p{Zs}]+`)
+	windowsText = regexp.MustCompile(`^"?(?:[A-Za-z]:|\\|%\w+%)\\[^\\]`)
+
+	// A quote that runs over a comment or another setting was left open by mistake.
+	// Asking for "_" in the key lets the padded lines of a PEM block through.
+	swallowedLine = regexp.MustCompile(`\n[ \t]*(?:#|(?:export +)?(?:FLEET|\w*_\w*) *=)`)
+	secondCommand = regexp.MustCompile(`(?:^|[^\\])(?:;(?:\s|$)|\s[A-Za-z_]\w*=)`)
+)
+
+// scanShell finds the parts of a value as a shell would.
+func (s *statement) scanShell(text string) (end int) {
+	start := len(gap.FindString(text))
+	s.windows = windowsText.MatchString(text[start:])
+	word := shellWord
+	if s.windows && text[start] != '"' {
+		word = windowsWord
+	}
+	spaced := false
+	for !valueEnd.MatchString(text[end:]) {
+		if space := gap.FindString(text[end:]); space != "" {
+			end, spaced = end+len(space), end > 0
+			continue
+		}
+		part := word.FindString(text[end:])
+		if part == "" || swallowedLine.MatchString(part) {
+			s.Problem = unclosedQuote(firstLine(text))
+			return len(firstLine(text))
+		}
+		s.parts, end = append(s.parts, part), end+len(part)
+	}
+	if len(s.parts) > 0 && !slices.ContainsFunc(s.parts, isQuoted) {
+		s.parts, spaced = []string{text[start:end]}, false
+	}
+	s.Problem = checkParts(s.parts, spaced)
+	return end
+}
+
+func checkParts(parts []string, spaced bool) *Problem {
+	for i, part := range parts {
+		switch {
+		case isQuoted(part):
+		case strings.Trim(part, typographicQuotes) != part:
+			return typographic()
+		case secondCommand.MatchString(part):
+			return &Problem{"is followed by a ';' or by another assignment", "Give each assignment its own line, with the whole value in quotes."}
+		case strings.HasSuffix(part, "$") && i+1 < len(parts):
+			return &Problem{"uses the shell's $'...' quoting", "Use plain quotes."}
+		}
+	}
+	if spaced {
+		return &Problem{"has text outside its quotes", "Put the whole value in one pair of quotes, and start a comment with #."}
+	}
+	return nil
+}
+
+func unclosedQuote(line string) *Problem {
+	switch {
+	case strings.ContainsAny(line, typographicQuotes):
+		return typographic()
+	case strings.Contains(line, `\"`):
+		return &Problem{"has a quote that is never closed, because a backslash escapes the closing one", "Remove the last backslash, or use single quotes."}
+	}
+	return &Problem{"has a quote that is never closed", "Close the quote. A value with an apostrophe in it goes in double quotes."}
+}
+
+func typographic() *Problem {
+	return &Problem{"has typographic quotes, as a word processor types them", `Replace them with straight quotes (").`}
+}
+
+func isQuoted(part string) bool { return part[0] == '"' || part[0] == '\'' }
