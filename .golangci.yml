@@ -115,7 +115,7 @@ linters:
           files:
             - $all
             - "!${config-path}/mailbox/**"
-            - "!${config-path}/internal/loopback/**"
+            - "!${config-path}/internal/testkit/loopback/**"
             - "!${config-path}/fleet/internal/sim/**"
             - "!${config-path}/cmd/internal/backends/*"
           deny:
@@ -129,11 +129,9 @@ linters:
               desc: it takes minutes to compile, so only package backends imports it
         test-rig:
           list-mode: lax
-          files: ["!$test", "!${config-path}/scripts/**", "!${config-path}/internal/loopback/**", "!${config-path}/internal/git/gittest/**", "!${config-path}/selfdev/internal/forge/forgetest/**"]
+          files: ["!$test", "!${config-path}/scripts/**", "!${config-path}/internal/testkit/**"]
           deny:
-            - pkg: github.com/fleetpost/fleetpost/internal/loopback$
-              desc: it is for tests and scripts
-            - pkg: github.com/fleetpost/fleetpost/internal/testtool$
+            - pkg: github.com/fleetpost/fleetpost/internal/testkit
               desc: it is for tests and scripts
 
 issues:

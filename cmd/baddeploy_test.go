@@ -9,7 +9,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 	"github.com/fleetpost/fleetpost/watcher"
@@ -56,7 +57,7 @@ func TestBundleThatLacksItsPrerequisites(t *testing.T) {
 	s := newSite(t, loopback.Local(t))
 	s.commit("two", "1h")
 	job := s.ask("deploy", "--bundle")
-	must(t, os.RemoveAll(s.edge.local("watcher")))
+	testkit.Must(t, os.RemoveAll(s.edge.local("watcher")))
 	s.edge.set("REPO_REMOTE", "bundle")
 	if job = s.learn(job); !job.Unsuccessful() || !strings.Contains(job.Error.Message, "bundle") {
 		t.Errorf("%+v: %v", job, job.Error)
@@ -80,7 +81,7 @@ func TestNamesThatLookLikeOptionsOrPaths(t *testing.T) {
 
 	// Another client may not check them.
 	key, err := signing.LoadOrCreate(s.laptop.local("keys", "id_ed25519"))
-	must(t, err)
+	testkit.Must(t, err)
 	edgeKey := document[fleet.Identity](s.edge.fleet("id", "--json").exits(0)).Fingerprint
 	var jobs []fleet.Job
 	for kind, args := range map[string]string{
@@ -92,8 +93,8 @@ func TestNamesThatLookLikeOptionsOrPaths(t *testing.T) {
 			ID: id, Thread: id, Kind: letter.Job, From: "laptop", To: []string{"edge"}, Topic: kind, Created: time.Now(), Expires: time.Now().Add(time.Hour),
 			Job: &letter.Order{Kind: kind, ToKey: edgeKey, Args: letter.Arguments{RawMessage: []byte(args)}},
 		}, "", key)
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(inbox(s.remote, "edge"), id+".md"), sealed, 0o600))
+		testkit.Must(t, err)
+		testkit.Must(t, os.WriteFile(filepath.Join(inbox(s.remote, "edge"), id+".md"), sealed, 0o600))
 		jobs = append(jobs, fleet.Job{JobSummary: fleet.JobSummary{ID: id}})
 	}
 	s.edge.work()

@@ -11,9 +11,9 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/loopback"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 const changePermissions = "filesystem:read,filesystem:write,process:exec"
@@ -33,7 +33,7 @@ type developers struct {
 
 func newDevelopers(t *testing.T) developers {
 	t.Helper()
-	testtool.Need(t, "sh")
+	testkit.Need(t, "sh")
 	remote := loopback.Local(t)
 	d := developers{t, gittest.New(t), join(t, remote, "laptop"), join(t, remote, "desktop")}
 	d.checkout.Commit("Begin", map[string]string{"app.txt": "broken\n", "check.sh": "#!/bin/sh\necho checking\ngrep -q fixed app.txt\n"})
@@ -91,7 +91,7 @@ func (d developers) hold() (job fleet.Job, release func()) {
 	d.t.Cleanup(release)
 	job = d.ask(fixTheApp)
 	d.desktop.sync()
-	waitUntil(d.t, "the agent's edit", func() bool {
+	testkit.Eventually(d.t, "the agent's edit", func() bool {
 		_, err := os.Stat(filepath.Join(d.desktop.home, "starts"))
 		return err == nil
 	})
@@ -100,7 +100,7 @@ func (d developers) hold() (job fleet.Job, release func()) {
 
 func (d developers) crash() {
 	d.desktop.killWorkers()
-	waitUntil(d.t, "the worker to die", func() bool { return len(d.desktop.children("__worker")) == 0 })
+	testkit.Eventually(d.t, "the worker to die", func() bool { return len(d.desktop.children("__worker")) == 0 })
 }
 
 func TestChangeByMailIsReviewedAndResumed(t *testing.T) {
@@ -252,7 +252,7 @@ func TestChangeIsStopped(t *testing.T) {
 			if job, _ = d.answer(job, c.state, c.code); len(job.Files) > 0 || d.desktop.get("starts") != "\n" {
 				t.Errorf("it went on: %+v", job)
 			}
-			waitUntil(t, "the agent to be ended", func() bool { return len(d.desktop.children(filepath.Join(d.desktop.home, "agent.sh"))) == 0 })
+			testkit.Eventually(t, "the agent to be ended", func() bool { return len(d.desktop.children(filepath.Join(d.desktop.home, "agent.sh"))) == 0 })
 		})
 	}
 }

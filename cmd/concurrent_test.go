@@ -9,7 +9,8 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -56,7 +57,7 @@ func TestTwoSyncsAtOnce(t *testing.T) {
 		return 0
 	})
 	first := laptop.start("sync")
-	await(t, reached)
+	testkit.Receive(t, reached)
 	second := laptop.start("sync")
 	laptop.fleet("status").exits(0) // Reading waits for no cycle.
 	close(release)

@@ -14,7 +14,8 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -35,7 +36,7 @@ func TestDeployOnThisMachine(t *testing.T) {
 			t.Errorf("no %s among the events %v", step, steps)
 		}
 	}
-	waitUntil(t, "the release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
+	testkit.Eventually(t, "the release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
 
 	s.commit("two", "1h")
 	s.edge.work()
@@ -52,8 +53,8 @@ func TestDeployOnThisMachine(t *testing.T) {
 	}
 
 	s.edge.shutDown()
-	must(t, os.Rename(s.repo.Path, s.repo.Path+".away"))
-	must(t, os.Rename(s.remote.Dir, s.remote.Dir+".away"))
+	testkit.Must(t, os.Rename(s.repo.Path, s.repo.Path+".away"))
+	testkit.Must(t, os.Rename(s.remote.Dir, s.remote.Dir+".away"))
 	s.edge.fleet("sync", "--wait").exits(exitError)
 	s.serves("one")
 	s.edge.job(0, "service", "stop", "web")
@@ -78,7 +79,7 @@ func TestSlipInTheSettingsKeepsNoServiceDown(t *testing.T) {
 	}
 
 	s.edge.shutDown()
-	must(t, os.WriteFile(s.edge.local("state", "cycle.json"), []byte(`{"format":2}`), 0o600))
+	testkit.Must(t, os.WriteFile(s.edge.local("state", "cycle.json"), []byte(`{"format":2}`), 0o600))
 	s.edge.fleet("sync", "--wait").exits(exitError)
 	s.serves("one")
 }
@@ -90,7 +91,7 @@ func TestFollowingGivesWayToAStopByMail(t *testing.T) {
 	s.edge.put("hold-build", "")
 	s.commit("two", "1h")
 	s.edge.sync()
-	waitUntil(t, "the build to start", func() bool { return strings.Contains(s.edge.get("builds"), "two") })
+	testkit.Eventually(t, "the build to start", func() bool { return strings.Contains(s.edge.get("builds"), "two") })
 	stop := s.ask("service", "stop", "web")
 	s.edge.work()
 	wantJob(t, s.edge.jobNow(stop), fleet.JobSucceeded, "")
@@ -105,7 +106,7 @@ func TestABuildsOutputIsPublishedWithoutRclonesSecrets(t *testing.T) {
 	s.edge.set("WATCHER_FOLLOW", "true")
 	s.edge.work()
 	var published []byte
-	must(t, filepath.WalkDir(s.remote.Dir, func(path string, _ fs.DirEntry, err error) error {
+	testkit.Must(t, filepath.WalkDir(s.remote.Dir, func(path string, _ fs.DirEntry, err error) error {
 		data, _ := os.ReadFile(path) // A folder has only its name.
 		published = slices.Concat(published, []byte(path), data)
 		return err
@@ -155,8 +156,8 @@ func TestCtrlCLeavesThePreviousReleaseServing(t *testing.T) {
 	s.commit("two", "1h")
 	s.edge.put("hold-start", "")
 	deploying := s.edge.start("deploy", "--ref", "main", "--json")
-	waitUntil(t, "the candidate to start", func() bool { return s.edge.has("two.pid") })
-	must(t, deploying.cmd.Process.Signal(os.Interrupt))
+	testkit.Eventually(t, "the candidate to start", func() bool { return s.edge.has("two.pid") })
+	testkit.Must(t, deploying.cmd.Process.Signal(os.Interrupt))
 	wantJob(t, document[fleet.Job](deploying.wait().exits(exitError)), fleet.JobCancelled, fault.Cancelled)
 	s.serves("one")
 }
@@ -165,13 +166,13 @@ func TestFollowingTellsOfACommitThatIsRolledBack(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, loopback.Local(t), "WATCHER_FOLLOW", "true", "WATCHER_NOTIFY", "laptop")
 	s.serves("one")
-	waitUntil(t, "the release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
+	testkit.Eventually(t, "the release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
 	s.commit("two", "1h")
 	s.edge.work()
 	s.serves("two")
 	s.crash("two")
 	// No cycle runs on edge: its keeper has the news sent.
-	waitUntil(t, "the laptop to hear", func() bool { return s.laptop.sync().Status.PendingCount > 0 })
+	testkit.Eventually(t, "the laptop to hear", func() bool { return s.laptop.sync().Status.PendingCount > 0 })
 	s.serves("one")
 	s.edge.work()
 	if waiting := s.laptop.sync().Status.PendingRequests; len(waiting) != 1 || !waiting[0].Verified || !strings.Contains(waiting[0].Topic, "release 2") {
@@ -223,7 +224,7 @@ func deployByMail(t *testing.T, s *site) {
 		}
 	})
 	s.edge.fleet(sendArgs("laptop", "Token", "It is "+serviceSecret)...).exits(exitError)
-	must(t, filepath.WalkDir(s.remote.Dir, func(path string, _ fs.DirEntry, err error) error {
+	testkit.Must(t, filepath.WalkDir(s.remote.Dir, func(path string, _ fs.DirEntry, err error) error {
 		if data, _ := os.ReadFile(path); strings.Contains(string(data), serviceSecret) {
 			t.Errorf("%s holds the service's secret", path)
 		}
@@ -265,9 +266,9 @@ func TestOnlyTheNewestIntentRuns(t *testing.T) {
 	s := newSite(t, loopback.Local(t))
 	late := s.ask("deploy", "--ref", "main")
 	letters, err := filepath.Glob(filepath.Join(inbox(s.remote, "edge"), "*.md"))
-	must(t, err)
+	testkit.Must(t, err)
 	heldUp := filepath.Join(s.laptop.home, "held-up")
-	must(t, os.Rename(letters[0], heldUp))
+	testkit.Must(t, os.Rename(letters[0], heldUp))
 	s.commit("two", "1h")
 	older := s.ask("deploy", "--ref", "main")
 	s.commit("three", "1h")
@@ -275,7 +276,7 @@ func TestOnlyTheNewestIntentRuns(t *testing.T) {
 	invented := s.ask("deploy", "--plan", strings.Repeat("0", 24))
 
 	s.edge.work()
-	must(t, os.Rename(heldUp, letters[0]))
+	testkit.Must(t, os.Rename(heldUp, letters[0]))
 	wantJob(t, s.learn(late), fleet.JobCancelled, fault.Superseded, newest.ID)
 	wantJob(t, s.laptop.jobNow(older), fleet.JobCancelled, fault.Superseded, newest.ID)
 	wantJob(t, s.laptop.jobNow(invented), fleet.JobRefused, fault.NotFound)
@@ -306,9 +307,9 @@ func TestMailedDeployIsSettledAfterItsWorkerDies(t *testing.T) {
 	s.edge.put("hold-start", "")
 	job := s.ask("deploy", "--ref", "main")
 	s.edge.sync()
-	waitUntil(t, "the candidate to start", func() bool { return s.edge.has("two.pid") })
+	testkit.Eventually(t, "the candidate to start", func() bool { return s.edge.has("two.pid") })
 	s.edge.killWorkers()
-	waitUntil(t, "the worker to die", func() bool { return len(s.edge.children("__worker")) == 0 })
+	testkit.Eventually(t, "the worker to die", func() bool { return len(s.edge.children("__worker")) == 0 })
 	wantJob(t, s.learn(job), fleet.JobFailed, fault.CutOff)
 	s.serves("one")
 }
@@ -319,7 +320,7 @@ func TestQuietCycleOfAWatcherStaysInBudget(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, start(t), "WATCHER_FOLLOW", "true")
-			waitUntil(t, "the release to be proven and announced", func() bool {
+			testkit.Eventually(t, "the release to be proven and announced", func() bool {
 				return s.edge.releases() == "1 proven*" && len(s.edge.children("__announce")) == 0
 			})
 			s.edge.work()

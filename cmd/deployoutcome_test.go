@@ -9,8 +9,9 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -51,7 +52,7 @@ func (m *machine) wantFailedLater(job fleet.Job, code fault.Code, headline, hint
 
 func (m *machine) awaitReleases(want string) {
 	m.t.Helper()
-	waitUntil(m.t, want, func() bool { return m.releases() == want })
+	testkit.Eventually(m.t, want, func() bool { return m.releases() == want })
 }
 
 func TestMailedJobThatWasRolledBackSaysSo(t *testing.T) {
@@ -136,7 +137,7 @@ services:
 	s.laptop.wantFailedLater(job, codeDegraded, "degraded", "`fleet logs --service web --to edge`")
 	s.edge.put("cured", "")
 	a := s.laptop.connect(newerProtocol, "--tools", "deploy")
-	waitUntil(t, "fleet_job to fetch the good news", func() bool {
+	testkit.Eventually(t, "fleet_job to fetch the good news", func() bool {
 		_, failed := a.try("fleet_job", arguments{"id": job.ID})
 		return !failed
 	})

@@ -17,15 +17,15 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/loopback"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 const serviceSecret = "the-services-own-secret"
 
 // buildHello builds the sample service once, so that the tests' releases need not.
-var buildHello = sync.OnceValue(func() error { return buildPrograms("../watcher/testdata/hello", ".") })
+var buildHello = sync.OnceValue(func() error { return testkit.Build("../watcher/testdata/hello", bin, ".") })
 
 // site is a laptop with a checkout, and a watcher called edge that has granted it deploy.
 type site struct {
@@ -39,11 +39,11 @@ type site struct {
 // newSite does not follow the branch. Settings for edge come in pairs.
 func newSite(t *testing.T, remote *loopback.Remote, settings ...string) *site {
 	t.Helper()
-	testtool.Need(t, "sh")
-	must(t, buildHello())
+	testkit.Need(t, "sh")
+	testkit.Must(t, buildHello())
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, listener.Close())
+	testkit.Must(t, err)
+	testkit.Must(t, listener.Close())
 	s := &site{t, remote, join(t, remote, "laptop"), join(t, remote, "edge"), gittest.New(t), listener.Addr().String()}
 	t.Cleanup(s.edge.shutDown)
 	s.edge.put("secrets.env", "TOKEN="+serviceSecret+"\n")
@@ -59,7 +59,7 @@ func newSite(t *testing.T, remote *loopback.Remote, settings ...string) *site {
 
 // shutDown ends the machine's keepers, as its shutdown would, and waits for all that they started.
 func (m *machine) shutDown() {
-	waitUntil(m.t, "the processes of "+m.name+" to end", func() bool {
+	testkit.Eventually(m.t, "the processes of "+m.name+" to end", func() bool {
 		left := slices.Concat(m.children("__worker"), m.children("__announce"), m.children("__keeper"))
 		for _, p := range left {
 			_ = p.Terminate() // It may have ended by itself.
@@ -105,7 +105,7 @@ func (s *site) ask(args ...string) fleet.Job {
 func (s *site) learn(job fleet.Job) fleet.Job {
 	s.t.Helper()
 	// A cycle that meets a keeper's news halfway through being published leaves it to the next.
-	waitUntil(s.t, "the laptop to know what edge runs", func() bool {
+	testkit.Eventually(s.t, "the laptop to know what edge runs", func() bool {
 		s.edge.work()
 		s.laptop.sync()
 		return s.laptop.releases() == s.edge.releases()
@@ -121,7 +121,7 @@ func (m *machine) jobNow(job fleet.Job) fleet.Job {
 // later waits until the laptop has learnt that outcome of a job.
 func (s *site) later(job fleet.Job, outcome string) {
 	s.t.Helper()
-	waitUntil(s.t, outcome, func() bool {
+	testkit.Eventually(s.t, outcome, func() bool {
 		return slices.ContainsFunc(s.learn(job).Later, func(e event.Event) bool { return e.Step == outcome })
 	})
 }
@@ -129,7 +129,7 @@ func (s *site) later(job fleet.Job, outcome string) {
 func (s *site) serves(greeting string) {
 	s.t.Helper()
 	response, err := http.Get("http://" + s.address)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	defer response.Body.Close()
 	if body, _ := io.ReadAll(response.Body); string(body) != greeting+"\n" {
 		s.t.Fatalf("the service says %q, want %s", body, greeting)
@@ -139,10 +139,10 @@ func (s *site) serves(greeting string) {
 func (s *site) crash(greeting string) {
 	s.t.Helper()
 	pid, err := strconv.Atoi(strings.TrimSpace(s.edge.get(greeting + ".pid")))
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	process, err := os.FindProcess(pid)
-	must(s.t, err)
-	must(s.t, process.Kill())
+	testkit.Must(s.t, err)
+	testkit.Must(s.t, process.Kill())
 }
 
 // releases sums up what a machine knows, newest first, with a star on the live one.

@@ -13,7 +13,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -101,10 +102,10 @@ func TestALocalDeployOutlastsItsCallAndItsServer(t *testing.T) {
 	plan := resultOf[watcher.Plan](t, call[fleet.Job](a, "plan", arguments{"only": []string{"web"}}))
 	s.edge.put("hold-start", "")
 	cancel := a.begin("deploy", arguments{"fingerprint": plan.Fingerprint})
-	waitUntil(t, "progress", started.Load)
+	testkit.Eventually(t, "progress", started.Load)
 
 	cancel()
-	must(t, a.Close())
+	testkit.Must(t, a.Close())
 	s.serves("one")
 
 	s.edge.remove("hold-start")
@@ -120,12 +121,12 @@ func TestCancellingAMailedDeploysCallLeavesItsJob(t *testing.T) {
 	a := s.laptop.connect(newerProtocol, "--tools", "deploy", "--allow-apply")
 	call[fleet.Job](a, "fleet_job", arguments{"id": plan.ID})
 	cancel := a.begin("deploy", arguments{"fingerprint": resultOf[watcher.Plan](t, plan).Fingerprint, "timeout_seconds": 280})
-	waitUntil(t, "the job to leave", func() bool {
+	testkit.Eventually(t, "the job to leave", func() bool {
 		job := s.laptop.lastJob()
 		return job.Kind == "deploy" && job.State == fleet.JobPending
 	})
 	cancel()
-	must(t, a.Close()) // The call has ended, and done whatever it does for a cancel.
+	testkit.Must(t, a.Close()) // The call has ended, and done whatever it does for a cancel.
 	wantJob(t, s.learn(s.laptop.lastJob()), fleet.JobSucceeded, "")
 	s.serves("one")
 }
@@ -134,12 +135,12 @@ func TestCancellingAMailedCallCancelsItsJob(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, loopback.Local(t))
 	cancel := s.laptop.connect(newerProtocol, "--tools", "deploy").begin("plan", arguments{"env": "edge", "timeout_seconds": 280})
-	waitUntil(t, "the job to leave", func() bool {
+	testkit.Eventually(t, "the job to leave", func() bool {
 		jobs := document[fleet.JobList](s.laptop.fleet("jobs", "--json").exits(0)).Jobs
 		return len(jobs) == 1 && jobs[0].State == fleet.JobPending
 	})
 	cancel()
-	waitUntil(t, "the cancel to leave", func() bool { return s.laptop.lastJob().CancelAsked })
+	testkit.Eventually(t, "the cancel to leave", func() bool { return s.laptop.lastJob().CancelAsked })
 	wantJob(t, s.learn(s.laptop.lastJob()), fleet.JobCancelled, fault.Cancelled)
 	s.wantNothingBuilt()
 }
@@ -167,7 +168,7 @@ func (e endpoint) client(options *mcp.ClientOptions) agent {
 	e.t.Helper()
 	transport := &mcp.StreamableClientTransport{Endpoint: e.url + "/mcp", HTTPClient: &http.Client{Transport: e}}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options).Connect(e.t.Context(), transport, nil)
-	must(e.t, err)
+	testkit.Must(e.t, err)
 	e.t.Cleanup(func() { _ = session.Close() }) // The test's context has already cut its streams.
 	return agent{session, e.t}
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestAPersonAsksAndAnAgentAnswers(t *testing.T) {

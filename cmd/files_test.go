@@ -8,14 +8,15 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestAnAgentReachesOnlyTheFilesItWasGiven(t *testing.T) {
 	t.Parallel()
 	remote := loopback.Local(t)
 	desktop, server, laptop := join(t, remote, "desktop"), join(t, remote, "server"), join(t, remote, "laptop")
-	must(t, os.WriteFile(filepath.Join(laptop.home, "notes.txt"), []byte("text"), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(laptop.home, "notes.txt"), []byte("text"), 0o600))
 	attaching := func(path string) arguments {
 		args := requestTo("desktop, server", "Notes", "Read them")
 		args["attach"] = []string{path}
@@ -40,7 +41,7 @@ func TestAnAgentReachesOnlyTheFilesItWasGiven(t *testing.T) {
 
 	for _, m := range []*machine{desktop, server} {
 		exchange := filepath.Join(m.home, "exchange")
-		must(t, os.Mkdir(exchange, 0o700))
+		testkit.Must(t, os.Mkdir(exchange, 0o700))
 		recipient := m.connect(newerProtocol, "--files", exchange)
 		wantWaiting(t, call[fleet.SyncResult](recipient, "fleet_sync", nil).Status, sent.ID)
 		refuses(recipient, "fleet_save", arguments{"name": sent.ID, "dir": ".."}, "outside")
@@ -55,7 +56,7 @@ func TestAnAgentFindsAMachineByWhatItCanDo(t *testing.T) {
 	t.Parallel()
 	remote := loopback.Local(t)
 	desktop := join(t, remote, "desktop")
-	must(t, os.WriteFile(desktop.local("self", "capabilities.md"), []byte("Has a plotter.\n"), 0o600))
+	testkit.Must(t, os.WriteFile(desktop.local("self", "capabilities.md"), []byte("Has a plotter.\n"), 0o600))
 	desktop.sync()
 	found := call[fleet.Capabilities](join(t, remote, "laptop").connect(newerProtocol), "fleet_capabilities", arguments{"find": "plotters"}).Machines
 	if len(found) != 1 || found[0].Machine != "desktop" || found[0].LastCycle == nil {

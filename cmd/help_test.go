@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestEveryCommandsHelpHasAnExample(t *testing.T) {
@@ -38,7 +40,7 @@ func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 		t.Errorf("found only %d commands", commands)
 	}
 	help, err := m.command("fleetpost-mcp", "--help").Output()
-	must(t, err)
+	testkit.Must(t, err)
 	if !strings.Contains(string(help), "\nExamples:\n") || !strings.Contains(string(help), `(default "127.0.0.1:8080")`) {
 		t.Errorf("the server's help lacks examples, or its default address is not loopback:\n%s", help)
 	}

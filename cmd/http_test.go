@@ -14,7 +14,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 // endpoint is a running `fleetpost-mcp --transport http`. As a RoundTripper it adds the token.
@@ -28,11 +29,11 @@ func (m *machine) listen(args ...string) endpoint {
 	m.t.Helper()
 	cmd := m.command("fleetpost-mcp", append(args, "--transport", "http", "--listen", "127.0.0.1:0")...)
 	stderr, err := cmd.StderrPipe()
-	must(m.t, err)
-	must(m.t, cmd.Start())
+	testkit.Must(m.t, err)
+	testkit.Must(m.t, cmd.Start())
 	m.t.Cleanup(func() {
 		if cmd.Process.Signal(os.Interrupt) != nil { // Windows has no such signal.
-			must(m.t, cmd.Process.Kill())
+			testkit.Must(m.t, cmd.Process.Kill())
 		}
 		if err := cmd.Wait(); err != nil && runtime.GOOS != "windows" {
 			m.t.Errorf("the server did not end cleanly: %v", err)
@@ -61,7 +62,7 @@ func (e endpoint) answers(want int, method, path string, headers ...string) {
 		body = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`)
 	}
 	req, err := http.NewRequestWithContext(e.t.Context(), method, e.url+path, body)
-	must(e.t, err)
+	testkit.Must(e.t, err)
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Accept", "application/json, text/event-stream")
 	for i := 0; i < len(headers); i += 2 {
@@ -69,7 +70,7 @@ func (e endpoint) answers(want int, method, path string, headers ...string) {
 	}
 	req.Host = req.Header.Get("Host")
 	resp, err := http.DefaultClient.Do(req)
-	must(e.t, err)
+	testkit.Must(e.t, err)
 	defer resp.Body.Close()
 	if resp.StatusCode != want {
 		e.t.Errorf("%s %s with %q: %s, want %d", method, path, headers, resp.Status, want)
@@ -108,7 +109,7 @@ func (w wire) dial(m *machine, options *mcp.ClientOptions) (agent, endpoint) {
 	}
 	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options)
 	session, err := client.Connect(m.t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: w.protocol})
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	m.t.Cleanup(func() { _ = session.Close() }) // The test's context has already cut its streams.
 	if got := session.InitializeResult().ProtocolVersion; got != w.protocol {
 		m.t.Fatalf("the server speaks %s, want %s", got, w.protocol)
@@ -143,12 +144,12 @@ func TestTheHTTPTokenIsKeptOrChosen(t *testing.T) {
 	laptop := newMachine(t, "laptop")
 	first, file := laptop.listen(), filepath.Join(laptop.home, ".fleetpost", "mcp-token")
 	info, err := os.Stat(file)
-	must(t, err)
+	testkit.Must(t, err)
 	if again := laptop.listen(); len(first.token) < 26 || again.token != first.token || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
 		t.Errorf("the token was %q and then %q, with mode %s", first.token, again.token, info.Mode())
 	}
 
-	must(t, os.WriteFile(file, []byte("\ufeffsaved-by-an-editor\r\n"), 0o600))
+	testkit.Must(t, os.WriteFile(file, []byte("\ufeffsaved-by-an-editor\r\n"), 0o600))
 	laptop.listen().answers(http.StatusOK, http.MethodPost, "/mcp", "Authorization", "Bearer saved-by-an-editor")
 
 	laptop.env = append(laptop.env, "FLEET_MCP_TOKEN=from-the-environment")

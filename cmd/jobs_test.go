@@ -11,14 +11,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -37,7 +36,7 @@ type signers struct {
 
 func newSigners(t *testing.T, remote *loopback.Remote) signers {
 	t.Helper()
-	testtool.Need(t, "sh")
+	testkit.Need(t, "sh")
 	laptop, desktop := join(t, remote, "laptop"), join(t, remote, "desktop")
 	desktop.put("actions.yaml", fmt.Sprintf("version: 1\nactions:\n  sign:\n    command: [sh, -c, %q]\n    args: {channel: {pattern: stable|beta}}\n", signScript))
 	desktop.set("ACTIONS_FILE", "~/actions.yaml")
@@ -61,13 +60,13 @@ func (s signers) runsOf(job fleet.Job) int {
 // put writes a file in the machine's home folder.
 func (m *machine) put(name, text string) {
 	m.t.Helper()
-	must(m.t, os.WriteFile(filepath.Join(m.home, name), []byte(text), 0o600))
+	testkit.Must(m.t, os.WriteFile(filepath.Join(m.home, name), []byte(text), 0o600))
 }
 
 func (m *machine) get(name string) string {
 	m.t.Helper()
 	data, err := os.ReadFile(filepath.Join(m.home, name))
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return string(data)
 }
 
@@ -111,15 +110,6 @@ func (m *machine) killWorkers() {
 	}
 }
 
-func waitUntil(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(stuck); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}
-
 func TestMachinesThatNeverRunTogetherSignAFile(t *testing.T) {
 	t.Parallel()
 	s := newSigners(t, loopback.S3(t))
@@ -160,7 +150,7 @@ func (s signers) settled(job fleet.Job) fleet.Job {
 	finals := make(map[string]bool)
 	for _, pattern := range []string{"*/laptop/inbox/*.md", "*/laptop/inbox/handled/*.md"} {
 		paths, err := filepath.Glob(filepath.Join(s.remote.Dir, pattern))
-		must(s.t, err)
+		testkit.Must(s.t, err)
 		for _, path := range paths {
 			data, _ := os.ReadFile(path)
 			if status := letter.Parse(filepath.Base(path), data); status.InReplyTo == job.ID && !strings.HasPrefix(status.Topic, "running") {
@@ -233,21 +223,21 @@ func TestWorkerOutlivesItsCycleAndItsDeathRunsNothingTwice(t *testing.T) {
 	s.desktop.put("hold", "")
 	job := s.ask()
 	s.desktop.sync()
-	waitUntil(t, "the action to start", func() bool { return s.runsOf(job) == 1 })
+	testkit.Eventually(t, "the action to start", func() bool { return s.runsOf(job) == 1 })
 	s.desktop.sync()
 	workers := s.desktop.children("__worker")
 	if len(workers) != 1 {
 		t.Fatalf("%d workers after two cycles", len(workers))
 	}
 	action, err := workers[0].Children()
-	must(t, err)
+	testkit.Must(t, err)
 	s.desktop.killWorkers()
-	waitUntil(t, "the worker to die", func() bool { return len(s.desktop.children("__worker")) == 0 })
+	testkit.Eventually(t, "the worker to die", func() bool { return len(s.desktop.children("__worker")) == 0 })
 
 	if job = s.settled(job); job.State != fleet.JobFailed {
 		t.Errorf("after the crash: %+v", job)
 	}
-	waitUntil(t, "the orphaned action to be ended", func() bool {
+	testkit.Eventually(t, "the orphaned action to be ended", func() bool {
 		status, err := action[0].Status()
 		return err != nil || status[0] == process.Zombie
 	})
@@ -262,7 +252,7 @@ func TestAgentRunsAnActionOnlyIfAllowed(t *testing.T) {
 		}
 	}
 	files := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(files, "release"), []byte("2.0"), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(files, "release"), []byte("2.0"), 0o600))
 	a := s.laptop.connect(newerProtocol, "--allow-jobs", "--files", files)
 	ask := func(channel string) fleet.Job {
 		return call[fleet.Job](a, "fleet_run_action", arguments{"action": "sign", "to": "desktop", "args": arguments{"channel": channel}, "attach": []string{"release"}})
@@ -283,9 +273,9 @@ func TestAgentRunsAnActionOnlyIfAllowed(t *testing.T) {
 func TestMailToolDefinitionsStaySmall(t *testing.T) {
 	t.Parallel()
 	list, err := newMachine(t, "laptop").connect(newerProtocol, "--allow-jobs", "--files", t.TempDir()).ListTools(t.Context(), nil)
-	must(t, err)
+	testkit.Must(t, err)
 	definitions, err := json.Marshal(list.Tools)
-	must(t, err)
+	testkit.Must(t, err)
 	if t.Logf("%d tools in %d bytes", len(list.Tools), len(definitions)); len(list.Tools) < 12 || len(definitions) >= 9000 {
 		t.Error("with every flag, the mail tools must stay under 9,000 bytes")
 	}

@@ -6,7 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestACycleDeletesWhatKilledWritersLeft(t *testing.T) {
@@ -24,9 +25,9 @@ func TestACycleDeletesWhatKilledWritersLeft(t *testing.T) {
 	}
 	for _, file := range files {
 		path, written := laptop.local(file.name), time.Now().Add(-file.age)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		must(t, os.WriteFile(path, nil, 0o600))
-		must(t, os.Chtimes(path, written, written))
+		testkit.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		testkit.Must(t, os.WriteFile(path, nil, 0o600))
+		testkit.Must(t, os.Chtimes(path, written, written))
 	}
 	laptop.sync()
 	for _, file := range files {
@@ -42,11 +43,11 @@ func TestAPeersHeartbeatKeepsNothingOfALongerOne(t *testing.T) {
 	laptop := join(t, remote, "laptop")
 	join(t, remote, "desktop")
 	path := laptop.local("fleet", "desktop", "last-sync.txt")
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte("2020-01-01T00:00:00+00:00\r\n"), 0o600))
+	testkit.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testkit.Must(t, os.WriteFile(path, []byte("2020-01-01T00:00:00+00:00\r\n"), 0o600))
 	laptop.sync()
 	heartbeat, err := os.ReadFile(path)
-	must(t, err)
+	testkit.Must(t, err)
 	if at, err := time.Parse("2006-01-02T15:04:05Z\n", string(heartbeat)); err != nil || time.Since(at) > time.Hour {
 		t.Errorf("the heartbeat is %q", heartbeat)
 	}

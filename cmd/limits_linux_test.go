@@ -14,7 +14,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/parcel"
 )
@@ -33,7 +34,7 @@ func (m *machine) capped(stdin io.Reader, program string, args ...string) *run {
 	m.t.Helper()
 	r := &run{t: m.t, cmd: m.small().command(program, args...)}
 	r.cmd.Stdin, r.cmd.Stdout, r.cmd.Stderr = stdin, &r.stdout, &r.stderr
-	must(m.t, r.cmd.Start())
+	testkit.Must(m.t, r.cmd.Start())
 	return r.wait()
 }
 
@@ -41,9 +42,9 @@ func (m *machine) capped(stdin io.Reader, program string, args ...string) *run {
 func inflate(t *testing.T, path string) string {
 	t.Helper()
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
-	must(t, err)
+	testkit.Must(t, err)
 	defer file.Close()
-	must(t, file.Truncate(64<<30))
+	testkit.Must(t, file.Truncate(64<<30))
 	return path
 }
 
@@ -72,11 +73,11 @@ func TestALetterPastItsLimitsIsRefusedCheaply(t *testing.T) {
 	// Each link to the folder counts for all its files.
 	folder, links, attach := t.TempDir(), t.TempDir(), []string{}
 	for n := range 100_000 / parcel.MaxCount { // The stated limit on files and folders.
-		must(t, os.WriteFile(filepath.Join(folder, fmt.Sprint(n)), nil, 0o600))
+		testkit.Must(t, os.WriteFile(filepath.Join(folder, fmt.Sprint(n)), nil, 0o600))
 	}
 	for n := range parcel.MaxCount + 1 {
 		attach = append(attach, "--attach", filepath.Join(links, fmt.Sprint(n)))
-		must(t, os.Symlink(folder, attach[len(attach)-1]))
+		testkit.Must(t, os.Symlink(folder, attach[len(attach)-1]))
 	}
 	refused("at most 100", slices.Concat(request, attach)...)
 	refused("100000 files", slices.Concat(request, attach[2:])...)
@@ -94,7 +95,7 @@ func TestHugeFilesInTheSharedFolderAreNotFetched(t *testing.T) {
 	laptop := join(t, remote, "laptop")
 	join(t, remote, "desktop")
 	join(t, remote, "server")
-	must(t, os.MkdirAll(inbox(remote, "shell"), 0o700))
+	testkit.Must(t, os.MkdirAll(inbox(remote, "shell"), 0o700))
 	for _, name := range []string{"laptop/inbox/disk.img", "desktop/machine.json", "server/capabilities.md", "shell/inventory.md", mailbox.ProtocolFile} {
 		inflate(t, shared(remote, name))
 	}
@@ -134,7 +135,7 @@ func TestActionsPastTheirLimitsAreRefusedCheaply(t *testing.T) {
 	file := filepath.Join(laptop.home, "actions.yaml")
 	laptop.env = append(laptop.env, "ACTIONS_FILE="+file)
 	const actions = "version: 1\nactions:\n  say: {command: [echo], args: {text: {pattern: '.*'}}}\n"
-	must(t, os.WriteFile(file, []byte(actions), 0o600))
+	testkit.Must(t, os.WriteFile(file, []byte(actions), 0o600))
 	laptop.capped(nil, "fleet", "run", "say", "--arg", "text="+strings.Repeat("x", 100<<10)).exits(exitError).says("the argument text")
 
 	inflate(t, file)
@@ -153,16 +154,16 @@ func TestAnEndlessHTTPRequestIsRefused(t *testing.T) {
 	for _, protocol := range []string{olderProtocol, newerProtocol} {
 		// A client may see only the broken pipe, so this writes and reads side by side.
 		conn, err := net.Dial("tcp", strings.TrimPrefix(e.url, "http://"))
-		must(t, err)
+		testkit.Must(t, err)
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, e.url+"/mcp", endless(' '))
-		must(t, err)
+		testkit.Must(t, err)
 		request.Header = http.Header{
 			"Authorization": {"Bearer " + e.token}, "Mcp-Protocol-Version": {protocol},
 			"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
 		}
 		go func() { _ = request.Write(conn) }() // It ends when the server hangs up.
 		status, err := bufio.NewReader(conn).ReadString('\n')
-		must(t, conn.Close())
+		testkit.Must(t, conn.Close())
 		if !strings.Contains(status, " 413 ") {
 			t.Errorf("%s: the answer is %q, %v", protocol, status, err)
 		}
@@ -189,5 +190,5 @@ func TestSelfDevPastItsLimitsIsRefusedCheaply(t *testing.T) {
 	huge := inflate(t, filepath.Join(workspaces[0], "app.txt"))
 	a.wantRefusal(fault.TooLarge, "read_file", arguments{"path": "app.txt"})
 	a.wantRefusal(fault.TooLarge, "edit_file", arguments{"path": "app.txt", "old": "broken", "new": "fixed"})
-	must(t, os.Remove(huge))
+	testkit.Must(t, os.Remove(huge))
 }

@@ -4,15 +4,15 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestAFleetChangesItsCodeAndAPersonMerges(t *testing.T) {
 	t.Parallel()
-	testtool.Need(t, "bwrap")
+	testkit.Need(t, "bwrap")
 	s := newSite(t, loopback.S3(t), "WATCHER_FOLLOW", "true")
-	waitUntil(t, "the first release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
+	testkit.Eventually(t, "the first release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
 	builder := join(t, s.remote, "builder")
 	builder.set("SELF_DEV_PLANNER", "command")
 	builder.set("SELF_DEV_AGENT_COMMAND", "scripted-agent write_file path=web/greeting content=changed")
@@ -37,7 +37,7 @@ func TestAFleetChangesItsCodeAndAPersonMerges(t *testing.T) {
 	s.repo.Git("merge", "--no-ff", "--no-edit", change.Branch)
 	s.edge.work()
 	s.serves("changed")
-	waitUntil(t, "the laptop to see the release proven", func() bool {
+	testkit.Eventually(t, "the laptop to see the release proven", func() bool {
 		s.laptop.sync()
 		return s.laptop.releases() == "2 proven*, 1 proven"
 	})

@@ -16,7 +16,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func eachProtocol(t *testing.T, test func(t *testing.T, protocol string)) {
@@ -71,7 +72,7 @@ func (a agent) tools() map[string]*mcp.Tool {
 	a.t.Helper()
 	tools := map[string]*mcp.Tool{}
 	for tool, err := range a.Tools(a.t.Context(), nil) {
-		must(a.t, err)
+		testkit.Must(a.t, err)
 		tools[tool.Name] = tool
 	}
 	return tools
@@ -81,7 +82,7 @@ func (a agent) tools() map[string]*mcp.Tool {
 func recode[T any](t *testing.T, value any) T {
 	t.Helper()
 	data, err := json.Marshal(value)
-	must(t, err)
+	testkit.Must(t, err)
 	return decode[T](t, data)
 }
 
@@ -139,7 +140,7 @@ func TestEachToolGivesItsKeys(t *testing.T) {
 		use := func(tool string, args arguments) map[string]any {
 			t.Helper()
 			result, err := agent.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: args})
-			must(t, err)
+			testkit.Must(t, err)
 			object := decode[map[string]any](t, []byte(result.Content[0].(*mcp.TextContent).Text))
 			if result.IsError || !reflect.DeepEqual(object, result.StructuredContent) {
 				t.Fatalf("%s gave the text %v and the structure %v", tool, object, result.StructuredContent)
@@ -278,7 +279,7 @@ func TestLongResultsArePagedWithTotals(t *testing.T) {
 		if i == 0 {
 			text = long
 		}
-		must(t, os.WriteFile(filepath.Join(inbox(remote, "laptop"), fmt.Sprint(i, ".md")), []byte(text), 0o600))
+		testkit.Must(t, os.WriteFile(filepath.Join(inbox(remote, "laptop"), fmt.Sprint(i, ".md")), []byte(text), 0o600))
 	}
 
 	synced := call[fleet.SyncResult](agent, "fleet_sync", nil)

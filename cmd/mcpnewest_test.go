@@ -11,7 +11,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestTheNewestMailIsInEveryFirstPageThatIsCutToSize(t *testing.T) {
@@ -21,8 +22,8 @@ func TestTheNewestMailIsInEveryFirstPageThatIsCutToSize(t *testing.T) {
 	yesterday := time.Now().Add(-24 * time.Hour)
 	for i := range 120 {
 		path := filepath.Join(inbox(remote, "laptop"), fmt.Sprint(strings.Repeat("&日", 50), i, ".md"))
-		must(t, os.WriteFile(path, []byte("Do this"), 0o600))
-		must(t, os.Chtimes(path, yesterday, yesterday))
+		testkit.Must(t, os.WriteFile(path, []byte("Do this"), 0o600))
+		testkit.Must(t, os.Chtimes(path, yesterday, yesterday))
 	}
 	sender := desktop.connect(newerProtocol)
 	newest := call[fleet.Receipt](sender, "fleet_send_request", requestTo("laptop", costlyLine(1000), "The newest"))
@@ -33,7 +34,7 @@ func TestTheNewestMailIsInEveryFirstPageThatIsCutToSize(t *testing.T) {
 		firstPages[tool] = s.works(tool, nil)
 	}
 	read, err := s.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "fleetpost://inbox"})
-	must(t, err)
+	testkit.Must(t, err)
 	firstPages["the inbox"] = []byte(read.Contents[0].Text)
 	for what, page := range firstPages {
 		if !strings.Contains(string(page), `"id":"`+newest.ID) || len(page) > clientCap {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func everyTool() []string {
@@ -53,7 +53,7 @@ func TestEverySchemaIsPortable(t *testing.T) {
 
 func TestTheMCPInspectorHasNoWarning(t *testing.T) {
 	t.Parallel()
-	inspector, m := testtool.Need(t, "mcp-inspector"), newMachine(t, "laptop")
+	inspector, m := testkit.Need(t, "mcp-inspector"), newMachine(t, "laptop")
 	ctx, cancel := context.WithTimeout(t.Context(), stuck)
 	defer cancel()
 	m.put("servers.json", string(recode[json.RawMessage](t, arguments{

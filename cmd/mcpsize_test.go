@@ -17,9 +17,9 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/loopback"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -53,7 +53,7 @@ func (s sweep) use(tool string, args arguments) []byte {
 	s.t.Helper()
 	delete(s.unused, tool)
 	result, err := s.CallTool(s.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: args})
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	if encoded := recode[json.RawMessage](s.t, result); len(encoded) > clientCap {
 		s.t.Errorf("%s gave %d bytes", tool, len(encoded))
 	}
@@ -100,7 +100,7 @@ func (a agent) whole(shortened []byte) []byte { return sweep{agent: a}.whole(sho
 
 func TestEveryMailAndJobResultFitsTheClients(t *testing.T) {
 	t.Parallel()
-	testtool.Need(t, "sh")
+	testkit.Need(t, "sh")
 	remote := loopback.Local(t)
 	laptop, desktop := pair(t, remote)
 	laptop.put("noise", costly(100_000))
@@ -109,11 +109,11 @@ func TestEveryMailAndJobResultFitsTheClients(t *testing.T) {
 	const machines, files, signed = 60, 200, 20
 	for i := range machines {
 		dir := inbox(remote, fmt.Sprintf("%s-%d", strings.Repeat("m", 28), i))
-		must(t, os.MkdirAll(dir, 0o700))
-		must(t, os.WriteFile(filepath.Join(dir, "..", "capabilities.md"), []byte("plotter "+costly(30_000)), 0o600))
+		testkit.Must(t, os.MkdirAll(dir, 0o700))
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, "..", "capabilities.md"), []byte("plotter "+costly(30_000)), 0o600))
 	}
 	for i := range files {
-		must(t, os.WriteFile(filepath.Join(inbox(remote, "laptop"), fmt.Sprint(strings.Repeat("&日", 50), i, ".md")), []byte("Do this"), 0o600))
+		testkit.Must(t, os.WriteFile(filepath.Join(inbox(remote, "laptop"), fmt.Sprint(strings.Repeat("&日", 50), i, ".md")), []byte("Do this"), 0o600))
 	}
 	sender := desktop.connect(newerProtocol, "--files", "~")
 	for range signed - 1 {
@@ -228,7 +228,7 @@ func talkativeForge(t *testing.T) (url string) {
 
 // selfDevOn is a machine that works on origin with no sandbox.
 func selfDevOn(t *testing.T, origin *gittest.Repo, testCommand string) *machine {
-	testtool.Need(t, "sh")
+	testkit.Need(t, "sh")
 	m := newMachine(t, "laptop")
 	m.env = append(m.env, "SELF_DEV_REPO_REMOTE="+origin.Path, "SELF_DEV_SANDBOX=off", "SELF_DEV_TEST_COMMAND="+testCommand)
 	return m

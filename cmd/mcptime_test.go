@@ -13,8 +13,9 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/watcher"
 )
@@ -24,15 +25,15 @@ func (m *machine) connectWith(options *mcp.ClientOptions, args ...string) agent 
 	m.t.Helper()
 	transport := &mcp.CommandTransport{Command: m.command("fleetpost-mcp", args...), TerminateDuration: stuck}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options).Connect(m.t.Context(), transport, nil)
-	must(m.t, err)
-	m.t.Cleanup(func() { must(m.t, session.Close()) })
+	testkit.Must(m.t, err)
+	m.t.Cleanup(func() { testkit.Must(m.t, session.Close()) })
 	return agent{session, m.t}
 }
 
 // outcome asks about a job until it has ended.
 func (a agent) outcome(job fleet.Job) fleet.Job {
 	a.t.Helper()
-	waitUntil(a.t, "the job to end", func() bool {
+	testkit.Eventually(a.t, "the job to end", func() bool {
 		text, _ := a.try("fleet_job", arguments{"id": job.ID, "timeout_seconds": 5})
 		job = decode[fleet.Job](a.t, text)
 		return job.State.Final()
@@ -78,7 +79,7 @@ func (a agent) outlast(tool string, args arguments, release func()) []byte {
 
 func (m *machine) remove(name string) {
 	m.t.Helper()
-	must(m.t, os.Remove(filepath.Join(m.home, name)))
+	testkit.Must(m.t, os.Remove(filepath.Join(m.home, name)))
 }
 
 func TestSlowSetUpTestsAndSubmitAreCollectedLater(t *testing.T) {
@@ -113,7 +114,7 @@ func TestSlowSetUpTestsAndSubmitAreCollectedLater(t *testing.T) {
 	if slow := call[slowCall](a, "run_tests", nil); !slow.StillRunning {
 		t.Errorf("got %+v", slow)
 	}
-	must(t, a.Close())
+	testkit.Must(t, a.Close())
 }
 
 func TestSlowTransfersAreCollectedLater(t *testing.T) {
@@ -177,7 +178,7 @@ func TestALocalActionKeepsToTheWaitAndOutlastsItsServer(t *testing.T) {
 	a.wantRefusal(fault.Refused, "fleet_run_action", sign(filepath.Join(s.laptop.home, "release")))
 	job := call[fleet.Job](a, "fleet_run_action", sign("release"))
 	wantJob(t, job, fleet.JobRunning, "")
-	must(t, a.Close())
+	testkit.Must(t, a.Close())
 
 	s.desktop.remove("hold")
 	a = s.desktop.connect(newerProtocol, flags...)
@@ -194,7 +195,7 @@ func TestCancellingALocalActionsCallStopsIt(t *testing.T) {
 	s.desktop.put("hold", "")
 	a := s.desktop.connect(newerProtocol, "--allow-jobs")
 	cancel := a.begin("fleet_run_action", arguments{"action": "sign", "args": arguments{"channel": "beta"}})
-	waitUntil(t, "the action to start", func() bool { return s.desktop.has("runs") })
+	testkit.Eventually(t, "the action to start", func() bool { return s.desktop.has("runs") })
 	cancel()
 	wantJob(t, a.outcome(s.desktop.lastJob()), fleet.JobCancelled, fault.Cancelled)
 }

@@ -7,7 +7,8 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestJobOutlivesTheActionWhoseSyncStartedIt(t *testing.T) {
@@ -22,7 +23,7 @@ func TestJobOutlivesTheActionWhoseSyncStartedIt(t *testing.T) {
 	if state := s.desktop.job(0, "job", job.ID).State; state != fleet.JobRunning {
 		t.Fatalf("when the action has ended, the job is %s", state)
 	}
-	must(t, os.Remove(filepath.Join(s.desktop.home, "hold")))
+	testkit.Must(t, os.Remove(filepath.Join(s.desktop.home, "hold")))
 	if job = s.settled(job); job.State != fleet.JobSucceeded {
 		t.Errorf("got %+v", job)
 	}

@@ -5,7 +5,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 // unprivileged runs `fleet` so that permissions hold it, even if the tests run as root.
@@ -29,9 +30,9 @@ func TestAnInboxThatMayNotBeReadIsNotEmpty(t *testing.T) {
 	laptop, desktop := pair(t, remote)
 	laptop.send("desktop", "Build", "Build it")
 	for _, mode := range []os.FileMode{0o300, 0o600} {
-		must(t, os.Chmod(inbox(remote, "desktop"), mode))
+		testkit.Must(t, os.Chmod(inbox(remote, "desktop"), mode))
 		desktop.unprivileged("sync").exits(exitError).says("Let this user read")
 	}
-	must(t, os.Chmod(inbox(remote, "desktop"), 0o700))
+	testkit.Must(t, os.Chmod(inbox(remote, "desktop"), 0o700))
 	desktop.unprivileged("sync").exits(exitNews)
 }

@@ -20,7 +20,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 const (
@@ -45,17 +46,10 @@ func buildAndRun(m *testing.M) (err error) {
 	if bin, err = os.MkdirTemp("", "fleetpost-bin"); err != nil {
 		return err
 	}
-	if err = buildPrograms(".", "./fleet", "./fleetpost-mcp", "../scripts/scripted-agent"); err == nil {
+	if err = testkit.Build(".", bin, "./fleet", "./fleetpost-mcp", "../scripts/scripted-agent"); err == nil {
 		m.Run()
 	}
 	return errors.Join(err, os.RemoveAll(bin))
-}
-
-func buildPrograms(dir string, packages ...string) error {
-	build := exec.Command("go", append([]string{"build", "-buildvcs=false", "-tags=commonbackends", "-ldflags=-s -w", "-o", bin}, packages...)...)
-	build.Dir, build.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
-	build.Stdout, build.Stderr = os.Stderr, os.Stderr
-	return build.Run()
 }
 
 // noteSources makes `go test` notice a change to the programs: its cache knows only what a test opened.
@@ -93,7 +87,7 @@ type machine struct {
 // newMachine has no settings yet.
 func newMachine(t *testing.T, name string) *machine {
 	t.Helper()
-	must(t, noteSources())
+	testkit.Must(t, noteSources())
 	home := t.TempDir()
 	return &machine{t: t, name: name, home: home, env: cleanEnv(home), bin: bin}
 }
@@ -148,7 +142,7 @@ func (m *machine) start(args ...string) *run {
 	m.t.Helper()
 	r := &run{t: m.t, cmd: m.command("fleet", args...)}
 	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
-	must(m.t, r.cmd.Start())
+	testkit.Must(m.t, r.cmd.Start())
 	return r
 }
 
@@ -162,7 +156,7 @@ func (r *run) wait() *run {
 	r.t.Helper()
 	err := r.cmd.Wait()
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
-		must(r.t, err)
+		testkit.Must(r.t, err)
 	}
 	return r
 }
@@ -241,7 +235,7 @@ func (m *machine) connect(protocol string, args ...string) agent {
 	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil)
 	transport := &mcp.CommandTransport{Command: cmd, TerminateDuration: stuck}
 	session, err := client.Connect(m.t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: protocol})
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	m.t.Cleanup(func() {
 		if err := session.Close(); err != nil {
 			m.t.Errorf("fleetpost-mcp did not end cleanly with its stdin: %v", err)
@@ -257,7 +251,7 @@ type arguments map[string]any
 func (a agent) try(tool string, args arguments) (text []byte, failed bool) {
 	a.t.Helper()
 	result, err := a.CallTool(a.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: args})
-	must(a.t, err)
+	testkit.Must(a.t, err)
 	for _, content := range result.Content {
 		text = append(text, content.(*mcp.TextContent).Text...)
 	}
@@ -272,11 +266,4 @@ func call[T any](a agent, tool string, args arguments) T {
 		a.t.Fatalf("%s %v: %s", tool, args, text)
 	}
 	return decode[T](a.t, text)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -17,6 +17,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // TestScripts runs testdata/script. Beyond testscript's own commands, a script has:
@@ -34,9 +36,9 @@ import (
 // A PATH is keys and indexes joined by dots; "." is the document and "#" a length.
 func TestScripts(t *testing.T) {
 	t.Parallel()
-	must(t, noteSources())
+	testkit.Must(t, noteSources())
 	testdata, err := filepath.Abs("testdata")
-	must(t, err)
+	testkit.Must(t, err)
 	// Scripts name real cloud backends, so the way out leads here.
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		t.Errorf("a script tried to reach %s", req.Host)

@@ -3,7 +3,7 @@ package cmd_test
 import (
 	"testing"
 
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestDeployByMailOnSeaweedFS(t *testing.T) {

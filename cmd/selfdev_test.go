@@ -11,16 +11,16 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/loopback"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
 
 // brokenCheckout gives a repository whose check.sh fails until app.txt is fixed, and the path of a checkout of it.
 func brokenCheckout(t *testing.T) (origin *gittest.Repo, checkout string) {
-	testtool.Need(t, "bwrap")
+	testkit.Need(t, "bwrap")
 	origin = gittest.New(t)
 	origin.Commit("Begin", map[string]string{"check.sh": "#!/bin/sh\nenv; cat /proc/$PPID/environ\ngrep -q fixed app.txt\n", "app.txt": "broken\n"})
 	clone := gittest.New(t)
@@ -64,7 +64,7 @@ func TestSelfDevThroughTheServerWithNoMailbox(t *testing.T) {
 		}
 
 		a.try("read_file", arguments{"path": "app.txt"})
-		must(t, a.Close())
+		testkit.Must(t, a.Close())
 		if left, _ := filepath.Glob(m.local("selfdev", "repositories", "*", "tasks", "*", "workspace")); len(left) > 0 {
 			t.Errorf("the server left %v", left)
 		}
@@ -87,7 +87,7 @@ func TestSettingsForSelfDevAlonePassTheDoctorAndOutlastInit(t *testing.T) {
 	_, checkout := brokenCheckout(t)
 	m, root := newMachine(t, "laptop"), filepath.Join(t.TempDir(), "state")
 	config := filepath.Join(t.TempDir(), "config.env")
-	must(t, os.WriteFile(config, fmt.Appendf(nil, "SELF_DEV_TEST_COMMAND=./check.sh\nLOCAL_ROOT='%s'\n", root), 0o600))
+	testkit.Must(t, os.WriteFile(config, fmt.Appendf(nil, "SELF_DEV_TEST_COMMAND=./check.sh\nLOCAL_ROOT='%s'\n", root), 0o600))
 	m.env = append(m.env, "FLEETPOST_CONFIG="+config)
 	m.fleet("-C", checkout, "doctor").exits(0)
 	if said := m.fleet("status").exits(1).stderr.String(); !strings.Contains(said, "fleet init") {
@@ -105,15 +105,15 @@ func TestAnIndexLeftForAMonthIsDeleted(t *testing.T) {
 	m := newMachine(t, "laptop")
 	indexNewFolder := func() []string {
 		dir := t.TempDir()
-		must(t, os.WriteFile(filepath.Join(dir, "notes.txt"), []byte("words"), 0o600))
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, "notes.txt"), []byte("words"), 0o600))
 		m.fleet("selfdev", "index", dir).exits(0)
 		kept, err := filepath.Glob(m.local("selfdev", "indexes", "*"))
-		must(t, err)
+		testkit.Must(t, err)
 		return kept
 	}
 	indexNewFolder()
 	before := indexNewFolder()
-	must(t, os.Chtimes(before[0], time.Time{}, time.Now().AddDate(0, 0, -31)))
+	testkit.Must(t, os.Chtimes(before[0], time.Time{}, time.Now().AddDate(0, 0, -31)))
 	if after := indexNewFolder(); len(after) != 2 || !slices.Contains(after, before[1]) {
 		t.Errorf("of %q the first is old, and %q are left", before, after)
 	}
@@ -144,7 +144,7 @@ func TestSelfDevBesideAMailbox(t *testing.T) {
 	call[fleet.Status](elsewhere, "fleet_status", nil)
 
 	key, err := os.ReadFile(m.local("keys", "id_ed25519"))
-	must(t, err)
+	testkit.Must(t, err)
 	a := m.connect(newerProtocol, "--tools", "selfdev", "-C", checkout)
 	a.try("start_issue", arguments{"issue": "fix"})
 	_, unlabelled, _ := strings.Cut(string(key), "\n")

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 // signalSays expects no signal for "".
@@ -21,7 +22,7 @@ func TestAnOldSecretThatComesBackRaisesTheSignal(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, loopback.Local(t))
 	s.edge.job(0, "deploy", "--ref", "main")
-	waitUntil(t, "the release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
+	testkit.Eventually(t, "the release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
 	s.edge.put("secrets.env", "TOKEN=the-value-that-replaces-it\n")
 	s.edge.fleet("services").exits(0).says("TOKEN is not the one", "fleet service restart web")
 	s.edge.work()
@@ -42,16 +43,16 @@ func TestAServiceWhoseRecordsAreLostRaisesTheSignalOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, loopback.Local(t), "WATCHER_FOLLOW", "true")
 	s.edge.shutDown()
-	must(t, os.Remove(s.edge.local("watcher", "services", "web", "state.json")))
+	testkit.Must(t, os.Remove(s.edge.local("watcher", "services", "web", "state.json")))
 	s.edge.work()
 	s.serves("one")
 
 	s.edge.shutDown()
-	must(t, os.Remove(s.edge.local("watcher", "services", "web", "state.json")))
-	must(t, os.RemoveAll(s.edge.local("watcher", "copies")))
+	testkit.Must(t, os.Remove(s.edge.local("watcher", "services", "web", "state.json")))
+	testkit.Must(t, os.RemoveAll(s.edge.local("watcher", "copies")))
 	s.edge.fleet("sync", "--wait").exits(exitNews).says("web: it is down")
 	s.edge.signalSays("fleet deploy --only web --ref")
-	must(t, os.Remove(s.edge.local("SIGNAL.md")))
+	testkit.Must(t, os.Remove(s.edge.local("SIGNAL.md")))
 	s.edge.fleet("sync", "--wait").exits(0)
 	s.edge.signalSays("")
 	s.edge.fleet("services").says("down", "fleet deploy --only web --ref")
@@ -64,12 +65,12 @@ func TestAServiceWhoseRecordsAreLostRaisesTheSignalOnce(t *testing.T) {
 func TestAKilledKeeperComesBackAndSaysSo(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, loopback.Local(t), "WATCHER_FOLLOW", "true", "WATCHER_NOTIFY", "laptop")
-	waitUntil(t, "the release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
+	testkit.Eventually(t, "the release to be proven", func() bool { return s.edge.releases() == "1 proven*" })
 	for _, keeper := range s.edge.children("__keeper") {
-		must(t, keeper.Kill())
+		testkit.Must(t, keeper.Kill())
 	}
 	// No cycle runs on edge.
-	waitUntil(t, "the laptop to hear", func() bool { return s.laptop.sync().Status.PendingCount > 0 })
+	testkit.Eventually(t, "the laptop to hear", func() bool { return s.laptop.sync().Status.PendingCount > 0 })
 	s.serves("one")
 	s.edge.fleet("status").says("its keeper was killed")
 	s.laptop.signalSays("its keeper was killed")

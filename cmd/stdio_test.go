@@ -12,7 +12,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestStdoutCarriesOnlyTheProtocol(t *testing.T) {
@@ -23,17 +24,17 @@ func TestStdoutCarriesOnlyTheProtocol(t *testing.T) {
 	var stderr bytes.Buffer
 	server.Stderr = &stderr
 	stdin, err := server.StdinPipe()
-	must(t, err)
+	testkit.Must(t, err)
 	pipe, err := server.StdoutPipe()
-	must(t, err)
-	must(t, server.Start())
+	testkit.Must(t, err)
+	testkit.Must(t, server.Start())
 
 	stdout := bufio.NewReader(pipe)
 	ask := func(id int, method, params string) {
 		t.Helper()
 		fmt.Fprintf(stdin, `{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`+"\n", id, method, params)
 		line, err := stdout.ReadBytes('\n')
-		must(t, err)
+		testkit.Must(t, err)
 		answer := decode[struct {
 			ID     int
 			Result *struct{ IsError bool }
@@ -46,10 +47,10 @@ func TestStdoutCarriesOnlyTheProtocol(t *testing.T) {
 	fmt.Fprintln(stdin, `{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 	ask(2, "tools/call", `{"name":"fleet_sync"}`)
 
-	must(t, stdin.Close())
+	testkit.Must(t, stdin.Close())
 	rest, err := io.ReadAll(stdout)
-	must(t, err)
-	must(t, server.Wait())
+	testkit.Must(t, err)
+	testkit.Must(t, server.Wait())
 	if len(rest) > 0 || !strings.Contains(stderr.String(), "PROPFIND") {
 		t.Errorf("stdout ended with %q, and stderr had\n%s", rest, &stderr)
 	}
@@ -60,7 +61,7 @@ func TestAnEncryptedRcloneConfLeavesStdinAlone(t *testing.T) {
 	t.Parallel()
 	laptop := newMachine(t, "laptop")
 	conf, err := filepath.Abs("testdata/encrypted-rclone.conf")
-	must(t, err)
+	testkit.Must(t, err)
 	laptop.env = append(laptop.env, "RCLONE_CONFIG="+conf, "RCLONE_REMOTE=box:", "MACHINE_NAME=laptop")
 	agent := laptop.connect(olderProtocol)
 	for range 2 {
@@ -73,7 +74,7 @@ func TestAnEncryptedRcloneConfLeavesStdinAlone(t *testing.T) {
 func TestTheServerFollowsItsSettings(t *testing.T) {
 	t.Parallel()
 	laptop := newMachine(t, "laptop")
-	must(t, os.Mkdir(filepath.Join(laptop.home, "work"), 0o700))
+	testkit.Must(t, os.Mkdir(filepath.Join(laptop.home, "work"), 0o700))
 	laptop.fleet("init", "--config", "work/fleet.env", "--machine", "laptop").exits(0)
 	// A client starts its servers with no shell, so the ~ arrives as it is.
 	for _, args := range [][]string{{"--config", "~/work/fleet.env"}, {"-C", "work", "--config", "fleet.env"}} {

@@ -8,7 +8,8 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -68,7 +69,7 @@ func (s *survivors) cycle(kill killer) {
 		call[fleet.Handling](s.here, "fleet_handle", arguments{"name": done})
 		s.handled["laptop"]++
 	})
-	must(s.t, os.WriteFile(s.laptop.local("self", "capabilities.md"), []byte(s.topic), 0o600))
+	testkit.Must(s.t, os.WriteFile(s.laptop.local("self", "capabilities.md"), []byte(s.topic), 0o600))
 
 	kill("sync")
 

@@ -14,25 +14,26 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/event"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 // onTerminal gives all that `fleet` writes to a real terminal. The variables are added to its environment.
 func (m *machine) onTerminal(variables []string, args ...string) string {
 	m.t.Helper()
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	defer screen.Close()
-	must(m.t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
+	testkit.Must(m.t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetUint32(int(screen.Fd()), unix.TIOCGPTN)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 
 	r := &run{t: m.t, cmd: m.command("fleet", args...)}
 	r.cmd.Stdout, r.cmd.Stderr, r.cmd.Env = terminal, terminal, slices.Concat(m.env, variables)
-	must(m.t, r.cmd.Start())
-	must(m.t, terminal.Close())
+	testkit.Must(m.t, r.cmd.Start())
+	testkit.Must(m.t, terminal.Close())
 	shown, _ := io.ReadAll(screen) // It ends in an error once the program has gone.
 	r.wait()
 	return string(shown)
@@ -65,7 +66,7 @@ func TestATransferShowsABarOnlyOnATerminal(t *testing.T) {
 	t.Parallel()
 	remote := loopback.WebDAV(t)
 	laptop, desktop := pair(t, remote)
-	must(t, os.WriteFile(filepath.Join(laptop.home, "video"), make([]byte, 9<<20), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(laptop.home, "video"), make([]byte, 9<<20), 0o600))
 	sent := document[fleet.Receipt](laptop.fleet(append(sendArgs("desktop", "Video", "Watch it"), "--attach", "video")...).exits(0))
 	desktop.sync()
 	remote.Throttle(12 << 20)

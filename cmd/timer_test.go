@@ -12,19 +12,19 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 // withSchedulers leaves nothing on the machine's PATH but stand-ins for systemd and cron, and gives their folder.
 func (m *machine) withSchedulers(morePath string) string {
-	testtool.Need(m.t, "/bin/sh")
+	testkit.Need(m.t, "/bin/sh")
 	dir := m.t.TempDir()
-	must(m.t, os.Mkdir(filepath.Join(dir, "state"), 0o700))
+	testkit.Must(m.t, os.Mkdir(filepath.Join(dir, "state"), 0o700))
 	script, err := filepath.Abs("../fleet/internal/timer/testdata/standin")
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	for _, command := range []string{"systemctl", "loginctl", "crontab"} {
-		must(m.t, os.Symlink(script, filepath.Join(dir, command)))
+		testkit.Must(m.t, os.Symlink(script, filepath.Join(dir, command)))
 	}
 	m.env = append(m.env, "PATH="+dir+morePath, "STANDIN="+dir, "XDG_CONFIG_HOME="+filepath.Join(m.home, "xdg"))
 	return dir
@@ -35,7 +35,7 @@ func asSystemd(t *testing.T, timer fleet.Timer) (words []string) {
 	for line := range strings.Lines(timer.Files[0].Text) {
 		for _, quoted := range regexp.MustCompile(`"(\\.|[^"\\])*"`).FindAllString(line, -1) {
 			word, err := strconv.Unquote(quoted)
-			must(t, err)
+			testkit.Must(t, err)
 			word = strings.NewReplacer("%%", "%", "%", "<specifier>").Replace(word)
 			if strings.HasPrefix(line, "ExecStart=") {
 				word = strings.NewReplacer("$$", "$", "$", "<variable>").Replace(word)
@@ -69,26 +69,26 @@ func TestTimerCommandRunsACycleInAnEmptyEnvironment(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			env, remote := testtool.Need(t, "env"), loopback.Local(t)
+			env, remote := testkit.Need(t, "env"), loopback.Local(t)
 			m := newMachine(t, "laptop")
 			m.home = filepath.Join(m.home, `it's 100% "$HOME" \%h`)
-			must(t, os.Mkdir(m.home, 0o700))
+			testkit.Must(t, os.Mkdir(m.home, 0o700))
 			m.env = cleanEnv(m.home)
 			m.withSchedulers(c.morePath)
 			m.init(remote)
 			program := filepath.Join(m.home, "fleet")
-			must(t, os.Symlink(filepath.Join(bin, "fleet"), program))
+			testkit.Must(t, os.Symlink(filepath.Join(bin, "fleet"), program))
 
 			install := m.command("fleet", "timer", "install", "--json", "--scheduler", c.scheduler)
 			install.Path, install.Args[0] = program, program
 			out, err := install.Output()
-			must(t, err)
+			testkit.Must(t, err)
 			timer := decode[fleet.Timer](t, out)
 			if timer.Command[0] != program || len(timer.Warnings) > 0 {
 				t.Fatalf("got %s", out)
 			}
 
-			must(t, os.WriteFile(filepath.Join(remote.Dir, "agent-coordination", "laptop", "inbox", "hello.md"), []byte("Hello"), 0o600))
+			testkit.Must(t, os.WriteFile(filepath.Join(remote.Dir, "agent-coordination", "laptop", "inbox", "hello.md"), []byte("Hello"), 0o600))
 			cycle := exec.CommandContext(t.Context(), env, append([]string{"-i"}, c.read(t, timer)...)...)
 			out, err = cycle.CombinedOutput()
 			if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != exitNews || m.status().PendingCount != 1 {
@@ -117,7 +117,7 @@ func TestTimerCommands(t *testing.T) {
 	says(`no timer`, "remove")
 	if runtime.GOOS == "linux" {
 		says(`(?s)^# /.*\.service\n.*SuccessExitStatus=10\n.*KillMode=process\n.*\.timer\n`, "print")
-		must(t, os.Remove(filepath.Join(standin, "systemctl")))
+		testkit.Must(t, os.Remove(filepath.Join(standin, "systemctl")))
 		says(`^17 \* \* \* \* .*\n@reboot `, "print")
 	}
 }

@@ -7,15 +7,15 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/fleetpost/fleetpost/internal/loopback"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestTheOfficialTypeScriptClientUsesEveryTool(t *testing.T) {
 	t.Parallel()
-	node := testtool.Need(t, "node")
+	node := testkit.Need(t, "node")
 	dir, err := filepath.Abs("testdata/mcp-client")
-	must(t, err)
+	testkit.Must(t, err)
 	if _, err := os.Stat(filepath.Join(dir, "node_modules")); err != nil {
 		t.Skip("needs the client, which .ci/mcp-client installs")
 	}

@@ -16,8 +16,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 // follow starts `fleet`, and gives a way to wait for a line of its stderr.
@@ -26,8 +27,8 @@ func (m *machine) follow(args ...string) (r *run, says func(text string)) {
 	r = &run{t: m.t, cmd: m.command("fleet", args...)}
 	r.cmd.Stdout = &r.stdout
 	stderr, err := r.cmd.StderrPipe()
-	must(m.t, err)
-	must(m.t, r.cmd.Start())
+	testkit.Must(m.t, err)
+	testkit.Must(m.t, r.cmd.Start())
 	lines := bufio.NewScanner(io.TeeReader(stderr, &r.stderr))
 	return r, func(text string) {
 		m.t.Helper()
@@ -71,7 +72,7 @@ func TestWatchRunsUntilInterrupted(t *testing.T) {
 	second := laptop.send("desktop", "Second", "Do that")
 	says(second.ID)
 	wantWaiting(t, desktop.status(), first.ID, second.ID)
-	must(t, watching.cmd.Process.Signal(os.Interrupt))
+	testkit.Must(t, watching.cmd.Process.Signal(os.Interrupt))
 	if watched := document[fleet.Watched](watching.wait().exits(0)); watched.Cycles < 2 {
 		t.Errorf("got %+v", watched)
 	}
@@ -84,8 +85,8 @@ func TestTheWakeHookExitsTwoWithTheBriefing(t *testing.T) {
 	hook.cmd.Stdout, hook.cmd.Stderr = &hook.stdout, &hook.stderr
 	// A shell that an agent started may leave stdin open and silent.
 	_, err := hook.cmd.StdinPipe()
-	must(t, err)
-	must(t, hook.cmd.Start())
+	testkit.Must(t, err)
+	testkit.Must(t, hook.cmd.Start())
 	sent := laptop.send("desktop", "Build", "The body")
 	if said := hook.wait().exits(2).stderr.String(); !strings.Contains(said, sent.ID) || strings.Contains(said, "The body") || hook.stdout.Len() > 0 {
 		t.Errorf("stdout: %s\nstderr: %s", &hook.stdout, said)
@@ -130,8 +131,8 @@ func TestTheWaitToolSendsProgressAndHoldsUpNothing(t *testing.T) {
 		wantWaiting(t, call[fleet.Status](agent, "fleet_status", nil))
 		sent := desktop.send("laptop", "Build", "Build main")
 		laptop.sync()
-		await(t, ended)
-		must(t, err)
+		testkit.Receive(t, ended)
+		testkit.Must(t, err)
 		if waited := recode[fleet.Waited](t, result.StructuredContent); waited.Outcome != fleet.NewMail || waited.Letters[0].ID != sent.ID {
 			t.Errorf("got %+v", waited)
 		}
@@ -157,7 +158,7 @@ func TestCancellingTheWaitToolStopsItsCycle(t *testing.T) {
 		}
 		// A cycle that was left to run out of patience would have recorded its failure.
 		unlock, err := statefile.Lock(t.Context(), laptop.local("state", "cycle.lock"))
-		must(t, err)
+		testkit.Must(t, err)
 		defer unlock()
 		if failure := call[fleet.Status](agent, "fleet_status", nil).LastFailure; failure != nil {
 			t.Errorf("the cycle went on: %+v", failure)
@@ -189,7 +190,7 @@ func TestSubscribersHearOfChangesToTheInbox(t *testing.T) {
 				select {
 				case got := <-updates:
 					inbox, err := read()
-					must(t, err)
+					testkit.Must(t, err)
 					if got == uri && inbox.PendingCount == len(ids) {
 						wantWaiting(t, *inbox, ids...)
 						return
@@ -201,11 +202,11 @@ func TestSubscribersHearOfChangesToTheInbox(t *testing.T) {
 		}
 
 		listed, err := agent.ListResources(t.Context(), nil)
-		must(t, err)
+		testkit.Must(t, err)
 		if _, err := read(); listed.Resources[0].URI != uri || err == nil || !strings.Contains(err.Error(), "fleet init") {
 			t.Fatalf("listed %+v, and before init read %v", listed.Resources[0], err)
 		}
-		must(t, agent.Subscribe(t.Context(), &mcp.SubscribeParams{URI: uri}))
+		testkit.Must(t, agent.Subscribe(t.Context(), &mcp.SubscribeParams{URI: uri}))
 		laptop.init(remote)
 		desktop.sync()
 		sent := desktop.send("laptop", "Build", "Build main")
@@ -222,11 +223,11 @@ func TestTheWakeHookLeavesAJobToItsWorker(t *testing.T) {
 	s.desktop.put("hold", "")
 	job := s.ask()
 	hook := s.desktop.start("hook", "--wake")
-	waitUntil(t, "the job to start", func() bool { return s.runsOf(job) == 1 })
+	testkit.Eventually(t, "the job to start", func() bool { return s.runsOf(job) == 1 })
 	s.laptop.send("desktop", "Build", "The body")
 	hook.wait().exits(2)
 
-	must(t, os.Remove(filepath.Join(s.desktop.home, "hold")))
+	testkit.Must(t, os.Remove(filepath.Join(s.desktop.home, "hold")))
 	s.desktop.work()
 	wantJob(t, s.desktop.jobNow(job), fleet.JobSucceeded, "")
 }

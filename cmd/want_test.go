@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -32,15 +32,6 @@ func offline(remote *loopback.Remote, work func()) {
 		defer remote.Intercept(nil)
 	}
 	work()
-}
-
-func await(t *testing.T, event <-chan struct{}) {
-	t.Helper()
-	select {
-	case <-event:
-	case <-time.After(stuck):
-		t.Fatal("waited in vain")
-	}
 }
 
 // wantWaiting checks that these letters wait, each once and verified, and no others.
@@ -73,7 +64,7 @@ func wantFiles(t *testing.T, dir string, want int) {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
 	if !errors.Is(err, fs.ErrNotExist) {
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.IsDir() || e.Name() == ".keep" })
 	if len(entries) != want {

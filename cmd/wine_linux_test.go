@@ -11,8 +11,8 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 // onDriveZ is a path as Wine's programs see it.
@@ -23,13 +23,13 @@ func onDriveZ(parts ...string) string {
 // buildForWindows gives a folder with fleet.exe, and with scripts that start it and cmd.exe under Wine.
 func buildForWindows(t *testing.T) string {
 	t.Helper()
-	launcher, dir := testtool.Need(t, "on-windows"), t.TempDir() // .ci/wine provides it.
+	launcher, dir := testkit.Need(t, "on-windows"), t.TempDir() // .ci/wine provides it.
 	build := exec.Command("go", "build", "-buildvcs=false", "-tags=wine,commonbackends", "-ldflags=-s -w -checklinkname=0", "-o", dir, "./fleet")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=windows")
 	build.Stdout, build.Stderr = t.Output(), t.Output()
-	must(t, build.Run())
+	testkit.Must(t, build.Run())
 	for name, program := range map[string]string{"fleet": filepath.Join(dir, "fleet.exe"), "cmd": "cmd.exe"} {
-		must(t, os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, "#!/bin/sh\nexec %q %q \"$@\"\n", launcher, program), 0o700))
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, "#!/bin/sh\nexec %q %q \"$@\"\n", launcher, program), 0o700))
 	}
 	return dir
 }
@@ -104,8 +104,8 @@ func windowsSignsAFile(t *testing.T, laptop, builder *machine) {
 
 func windowsHookEndsWithItsParent(t *testing.T, _, builder *machine) {
 	parent := builder.command("cmd", "/c", onDriveZ(builder.bin, "fleet.exe"), "hook", "--wake", "--timeout", "10m")
-	must(t, parent.Start())
-	waitUntil(t, "the hook to wait", func() bool {
+	testkit.Must(t, parent.Start())
+	testkit.Eventually(t, "the hook to wait", func() bool {
 		_, err := os.Stat(builder.local("state", "wake.json"))
 		return err == nil
 	})
@@ -121,7 +121,7 @@ func windowsHookEndsWithItsParent(t *testing.T, _, builder *machine) {
 	if hooks() != 1 {
 		t.Fatalf("%d hooks are running", hooks())
 	}
-	must(t, parent.Process.Kill())
+	testkit.Must(t, parent.Process.Kill())
 	_ = parent.Wait() // It says only that it was killed.
-	waitUntil(t, "the hook to end", func() bool { return hooks() == 0 })
+	testkit.Eventually(t, "the hook to end", func() bool { return hooks() == 0 })
 }

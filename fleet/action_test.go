@@ -12,14 +12,15 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestActionByMail(t *testing.T) {
 	t.Parallel()
 	loopback.Each(t, func(t *testing.T, on *loopback.Remote) {
 		w := newWorkshop(newRig(t, on), `echo "$FLEET_ARG_CHANNEL for $FLEET_FROM"; echo aside >&2; tr a-z A-Z < "$FLEET_IN/in.txt" > "$FLEET_OUT/out.txt"`)
-		writeFile(t, w.path("in.txt"), "shout")
+		testkit.WriteFile(t, w.path("in.txt"), "shout")
 		job := w.ask(func(r *fleet.ActionRequest) {
 			r.Args, r.Attach = map[string]string{"channel": "beta"}, []string{w.path("in.txt")}
 		})
@@ -29,8 +30,8 @@ func TestActionByMail(t *testing.T) {
 		job = succeeded(t, w.outcome(job.ID))
 		equal(t, "result", resultOf[fleet.ActionResult](t, job), fleet.ActionResult{Output: "beta for laptop\naside\n"})
 		saved, err := w.laptop.SaveJob(t.Context(), job.ID, t.TempDir())
-		must(t, err)
-		equal(t, "the file that it made", readFile(t, saved[0]), "SHOUT")
+		testkit.Must(t, err)
+		equal(t, "the file that it made", testkit.ReadFile(t, saved[0]), "SHOUT")
 		for _, m := range []*machine{w.laptop, w.desktop} {
 			m.work()
 			holds(t, "left in the inbox of "+m.name, w.files(m.name+"/inbox"))
@@ -47,7 +48,7 @@ func TestActionsAreListedInCapabilities(t *testing.T) {
 	w := newWorkshop(localRig(t), "")
 	for _, m := range []*machine{w.laptop, w.desktop} {
 		page, err := m.CapabilitiesOf("desktop", fleet.Page{})
-		must(t, err)
+		testkit.Must(t, err)
 		mentions(t, *page.Capabilities, "Does the work", "fleet run work [--arg channel=<stable|beta>]")
 		equal(t, "shows the command", strings.Contains(*page.Capabilities, "work.sh"), false)
 	}
@@ -56,14 +57,14 @@ func TestActionsAreListedInCapabilities(t *testing.T) {
 func TestActionOnThisMachineNeedsNoGrant(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(localRig(t), `ls -A; cp "$FLEET_IN/in.txt" "$FLEET_OUT"; touch litter`)
-	writeFile(t, w.path("in.txt"), "text")
+	testkit.WriteFile(t, w.path("in.txt"), "text")
 	for range 2 {
 		job, err := w.desktop.RunAction(t.Context(), fleet.ActionRequest{Action: "work", Attach: []string{w.path("in.txt")}})
-		must(t, err)
+		testkit.Must(t, err)
 		equal(t, "found in its folder", resultOf[fleet.ActionResult](t, succeeded(t, job)).Output, "")
 		saved, err := w.desktop.SaveJob(t.Context(), job.ID, t.TempDir())
-		must(t, err)
-		equal(t, "the file that it made", readFile(t, saved[0]), "text")
+		testkit.Must(t, err)
+		equal(t, "the file that it made", testkit.ReadFile(t, saved[0]), "text")
 	}
 }
 
@@ -76,13 +77,13 @@ func TestFailedActionRaisesTheSignalWithItsOutput(t *testing.T) {
 	equal(t, "exit code", result.ExitCode, 3)
 	mentions(t, result.Output, "first\n", "bytes left out", "last\n")
 	equal(t, "output is bounded", len(result.Output) < 70_000, true)
-	mentions(t, readFile(t, w.laptop.local("SIGNAL.md")), "failed: run work")
+	mentions(t, testkit.ReadFile(t, w.laptop.local("SIGNAL.md")), "failed: run work")
 }
 
 func alive(t *testing.T, pidFile string) bool {
 	t.Helper()
-	pid, err := strconv.Atoi(strings.TrimSpace(readFile(t, pidFile)))
-	must(t, err)
+	pid, err := strconv.Atoi(strings.TrimSpace(testkit.ReadFile(t, pidFile)))
+	testkit.Must(t, err)
 	status, err := (&process.Process{Pid: int32(pid)}).Status()
 	return err == nil && status[0] != process.Zombie
 }
@@ -96,7 +97,7 @@ wait`, "timeout: 3s")
 	job := w.outcome(w.ask().ID)
 	ended(t, job, fleet.JobFailed, fault.TimedOut, "3s")
 	equal(t, "timed out", resultOf[fleet.ActionResult](t, job).TimedOut, true)
-	eventually(t, "its processes to end", func() bool { return !alive(t, w.path("child")) && !alive(t, w.path("orphan")) })
+	testkit.Eventually(t, "its processes to end", func() bool { return !alive(t, w.path("child")) && !alive(t, w.path("orphan")) })
 }
 
 func TestActionGetsNoCredentialAndSendsNone(t *testing.T) {
@@ -106,7 +107,7 @@ func TestActionGetsNoCredentialAndSendsNone(t *testing.T) {
 	w := newWorkshop(localRig(t), `env; cat "$DIR/found"; cd "$FLEET_OUT"; cp "$DIR/found" leak; mkdir fine
 touch "$(cat "$DIR/found")" "fine/$(cat "$DIR/found")"; cp leak fine; chmod 555 fine
 seq 300000 | cat - leak > long; tar cf binary leak`)
-	writeFile(t, w.path("found"), "it is "+token)
+	testkit.WriteFile(t, w.path("found"), "it is "+token)
 	job := succeeded(t, w.outcome(w.ask().ID))
 	output := resultOf[fleet.ActionResult](t, job).Output
 	mentions(t, output, "FLEET_IN=", "it is ")
@@ -125,7 +126,7 @@ func TestFilesThatCannotGoBackStayOnTheMachine(t *testing.T) {
 	job := succeeded(t, w.outcome(w.ask().ID))
 	_, where, _ := strings.Cut(strings.Join(job.Warnings, "\n"), "They stay on desktop, in ")
 	where, _, _ = strings.Cut(where, ". Many")
-	equal(t, "the last file", readFile(t, filepath.Join(where, "101")), "result 101\n")
+	equal(t, "the last file", testkit.ReadFile(t, filepath.Join(where, "101")), "result 101\n")
 }
 
 func TestReadOnlyFoldersOfARunAreClearedAway(t *testing.T) {
@@ -148,11 +149,11 @@ func TestLinksInTheOutputSendNothingFromOutside(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorkshop(localRig(t), script)
-			writeFile(t, w.path("private/file"), "for this machine alone")
+			testkit.WriteFile(t, w.path("private/file"), "for this machine alone")
 			job := succeeded(t, w.outcome(w.ask().ID))
 			mentions(t, strings.Join(job.Warnings, "\n"), "sent back")
 			w.nowhere("for this machine alone")
-			equal(t, "the linked file", readFile(t, w.path("private/file")), "for this machine alone")
+			equal(t, "the linked file", testkit.ReadFile(t, w.path("private/file")), "for this machine alone")
 		})
 	}
 }
@@ -160,8 +161,8 @@ func TestLinksInTheOutputSendNothingFromOutside(t *testing.T) {
 // nowhere checks every file of the shared folder for a text.
 func (r *rig) nowhere(text string) {
 	r.t.Helper()
-	must(r.t, filepath.WalkDir(r.Dir, func(path string, entry os.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.Contains(readFile(r.t, path), text) {
+	testkit.Must(r.t, filepath.WalkDir(r.Dir, func(path string, entry os.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && strings.Contains(testkit.ReadFile(r.t, path), text) {
 			r.t.Errorf("%s holds %q", path, text)
 		}
 		return err
@@ -180,7 +181,7 @@ func TestArgumentsAreMatchedWhole(t *testing.T) {
 		ended(t, w.outcome(job.ID), fleet.JobRefused, fault.Refused, "argument", "fleet run work")
 
 		job, err := w.desktop.RunAction(t.Context(), fleet.ActionRequest{Action: "work", Args: args})
-		must(t, err)
+		testkit.Must(t, err)
 		ended(t, job, fleet.JobRefused, fault.Refused, "argument")
 	}
 	equal(t, "runs", w.runs(), 0)
@@ -202,7 +203,7 @@ func TestServicesSecretsStayHomeDespiteASlipInTheWatchersSettings(t *testing.T) 
 	t.Parallel()
 	laptop, _ := localRig(t).pair()
 	file := filepath.Join(t.TempDir(), "secrets.env")
-	writeFile(t, file, "TOKEN=correct-horse-battery\n")
+	testkit.WriteFile(t, file, "TOKEN=correct-horse-battery\n")
 	laptop.configure("REPO_REMOTE=bundle", "WATCHER_FOLLOW=sometimes", "WATCHER_SECRETS_FILE='"+file+"'")
 	_, err := laptop.Send(t.Context(), request("desktop", "correct-horse-battery"))
 	refused(t, err, fault.HoldsSecret)
@@ -214,17 +215,17 @@ func TestAScriptThatCannotStartIsToldWhy(t *testing.T) {
 		t.Skip("Windows runs no script by its first line")
 	}
 	w := newWorkshop(localRig(t), "")
-	writeFile(t, w.path("actions.yaml"), "version: 1\nactions:\n  work:\n    description: Work\n    command: [./work.sh]\n")
+	testkit.WriteFile(t, w.path("actions.yaml"), "version: 1\nactions:\n  work:\n    description: Work\n    command: [./work.sh]\n")
 	for cause, script := range map[string]string{
 		"CRLF": "#!/bin/sh\r\n", "byte order mark": "\ufeff#!/bin/sh\n", "not installed": "#!/no/shell -e\n", "chmod +x": "#!/bin/sh\n",
 	} {
-		writeFile(t, w.path("work.sh"), script)
-		must(t, os.Chmod(w.path("work.sh"), 0o700))
+		testkit.WriteFile(t, w.path("work.sh"), script)
+		testkit.Must(t, os.Chmod(w.path("work.sh"), 0o700))
 		if cause == "chmod +x" {
-			must(t, os.Chmod(w.path("work.sh"), 0o600))
+			testkit.Must(t, os.Chmod(w.path("work.sh"), 0o600))
 		}
 		job, err := w.desktop.RunAction(t.Context(), fleet.ActionRequest{Action: "work"})
-		must(t, err)
+		testkit.Must(t, err)
 		ended(t, job, fleet.JobFailed, fault.Failed, cause)
 		w.desktop.finds(fleet.Warning, "actions", cause)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -89,7 +90,7 @@ func TestRefusalGivesTheLineThatGrants(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(localRig(t), "")
 	_, err := w.desktop.TrustRemove(t.Context(), "laptop", nil)
-	must(t, err)
+	testkit.Must(t, err)
 	ended(t, w.outcome(w.ask().ID), fleet.JobRefused, fault.NoGrant,
 		"fleet trust add laptop --fingerprint "+w.laptop.id().Fingerprint+" --allow action:work")
 	w.desktop.trust(w.laptop, "action:work")
@@ -107,7 +108,7 @@ func TestFinishedJobPlayedBackRunsNothing(t *testing.T) {
 			name := w.files("desktop/inbox/handled")[0]
 			for _, path := range lost {
 				equal(t, path+" exists", exists(w.desktop.local(path)), true)
-				must(t, os.RemoveAll(w.desktop.local(path)))
+				testkit.Must(t, os.RemoveAll(w.desktop.local(path)))
 			}
 			for _, as := range []string{name, "another-name.md"} {
 				w.desktop.plant(as, w.get("desktop/inbox/handled/"+name))
@@ -124,7 +125,7 @@ func (w *workshop) reinstall(m *machine, lines ...string) *machine {
 	w.t.Helper()
 	fresh := w.blank(m.name)
 	_, err := fresh.init(fleet.Setup{Adopt: true})
-	must(w.t, err)
+	testkit.Must(w.t, err)
 	fresh.configure(lines...)
 	fresh.sync()
 	return fresh
@@ -156,11 +157,11 @@ func TestSwappedPublishedKeyInheritsNoGrant(t *testing.T) {
 func TestSwappedParcelRunsNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(localRig(t), "")
-	writeFile(t, w.path("setup.exe"), "ours")
+	testkit.WriteFile(t, w.path("setup.exe"), "ours")
 	job := w.ask(func(r *fleet.ActionRequest) { r.Attach = []string{w.path("setup.exe")} })
 	parcels, err := filepath.Glob(w.onDisk("laptop/parcels/*/*"))
-	must(t, err)
-	writeFile(t, parcels[0], "evil")
+	testkit.Must(t, err)
+	testkit.WriteFile(t, parcels[0], "evil")
 	ended(t, w.outcome(job.ID), fleet.JobRefused, fault.Damaged, "setup.exe")
 	equal(t, "runs", w.runs(), 0)
 }
@@ -210,7 +211,7 @@ func TestAThousandJunkJobsGetFewAnswers(t *testing.T) {
 	junk := w.join("junk")
 	for i := range 1000 {
 		_, sealed := w.jobLetter(junk, nil)
-		writeFile(t, w.onDisk(w.desktop.inbox(fmt.Sprintf("0-junk-%d.md", i))), sealed)
+		testkit.WriteFile(t, w.onDisk(w.desktop.inbox(fmt.Sprintf("0-junk-%d.md", i))), sealed)
 	}
 	mail, job := w.laptop.send("desktop", "Lunch"), w.ask()
 	succeeded(t, w.outcome(job.ID))
@@ -229,13 +230,13 @@ func TestJunkCancelsNeitherSwellTheLedgerNorCrowdOutARealOne(t *testing.T) {
 	junk := w.join("junk")
 	cancel := func(by *machine, id string) {
 		_, sealed := w.jobLetter(by, func(h *letter.Header) { h.Kind, h.Job, h.InReplyTo = letter.Cancel, nil, id })
-		writeFile(t, w.onDisk(w.desktop.inbox(id+".md")), sealed)
+		testkit.WriteFile(t, w.onDisk(w.desktop.inbox(id+".md")), sealed)
 	}
 	for range 150 {
 		cancel(junk, letter.NewID())
 	}
 	w.desktop.sync()
-	equal(t, "cancels in the ledger", strings.Count(readFile(t, w.desktop.local("state/ledger.json")), junk.id().Fingerprint), 100)
+	equal(t, "cancels in the ledger", strings.Count(testkit.ReadFile(t, w.desktop.local("state/ledger.json")), junk.id().Fingerprint), 100)
 	h, job := w.jobLetter(w.laptop, nil)
 	cancel(w.laptop, h.ID)
 	w.desktop.sync()

@@ -12,6 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
@@ -21,7 +22,7 @@ import (
 func sealedBy(m *machine, from string, change func(*letter.Header)) string {
 	m.t.Helper()
 	key, err := signing.LoadOrCreate(m.local("keys/id_ed25519"))
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	id, now := letter.NewID(), time.Now().UTC()
 	h := letter.Header{
 		ID: id, Thread: id, Kind: letter.Request, From: from, To: []string{"desktop"}, Topic: "Pay", Created: now, Expires: now.Add(time.Hour),
@@ -30,7 +31,7 @@ func sealedBy(m *machine, from string, change func(*letter.Header)) string {
 		change(&h)
 	}
 	sealed, err := letter.Seal(h, "Pay 10 euros.", key)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return string(sealed)
 }
 
@@ -100,7 +101,7 @@ func TestLetterCutShortIsAwaitedForAnHour(t *testing.T) {
 		equal(t, "news", desktop.sync().SomethingNew, false)
 	}
 	earlier := time.Now().Add(-61 * time.Minute)
-	must(t, os.Chtimes(r.onDisk(desktop.inbox(sent.Filename)), earlier, earlier))
+	testkit.Must(t, os.Chtimes(r.onDisk(desktop.inbox(sent.Filename)), earlier, earlier))
 	desktop.sync()
 	holds(t, "labels", desktop.read(sent.Filename).Labels, fleet.Damaged)
 
@@ -121,8 +122,8 @@ func TestOversizedFileIsFetchedOnlyOnRequest(t *testing.T) {
 		equal(t, "fetched", exists(desktop.local("inbox/dump.sql")), false)
 		desktop.handle("dump.sql")
 		saved, err := desktop.Save(t.Context(), "dump.sql", t.TempDir())
-		must(t, err)
-		equal(t, "saved whole", readFile(t, saved[0]) == text, true)
+		testkit.Must(t, err)
+		equal(t, "saved whole", testkit.ReadFile(t, saved[0]) == text, true)
 	})
 }
 
@@ -136,13 +137,13 @@ func TestRemoteNamesStayInsideTheLocalFolder(t *testing.T) {
 			strings.Repeat("n", 255))
 	}
 	for _, name := range names {
-		writeFile(t, filepath.Join(r.onDisk("desktop/inbox"), name), "Text")
+		testkit.WriteFile(t, filepath.Join(r.onDisk("desktop/inbox"), name), "Text")
 	}
 	equal(t, "waiting", desktop.sync().Status.PendingCount, len(names))
 	equal(t, "news the second time", desktop.sync().SomethingNew, false)
 	copies := 0
-	must(t, filepath.WalkDir(filepath.Dir(desktop.root), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && readFile(t, path) == "Text" {
+	testkit.Must(t, filepath.WalkDir(filepath.Dir(desktop.root), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && testkit.ReadFile(t, path) == "Text" {
 			equal(t, "folder", filepath.Dir(path), desktop.local("inbox"))
 			copies++
 		}
@@ -152,7 +153,7 @@ func TestRemoteNamesStayInsideTheLocalFolder(t *testing.T) {
 	for _, summary := range desktop.status().PendingRequests {
 		dir := t.TempDir()
 		saved, err := desktop.Save(t.Context(), summary.ID, dir)
-		must(t, err)
+		testkit.Must(t, err)
 		equal(t, "saved in", filepath.Dir(saved[0]), dir)
 		desktop.handle(summary.ID)
 	}
@@ -166,7 +167,7 @@ func TestLetterForgesNoLineOfTheSignal(t *testing.T) {
 	desktop.plant("signed.md", sealedBy(laptop, "laptop", func(h *letter.Header) { h.Topic = forgery }))
 	desktop.plant(forgery, "# "+forgery+"\n**From:** \x1b[31mboss\n")
 	log := desktop.sync().Log
-	signal := readFile(t, desktop.local("SIGNAL.md"))
+	signal := testkit.ReadFile(t, desktop.local("SIGNAL.md"))
 	equal(t, "list items", strings.Count(signal, "\n- "), 2)
 	equal(t, "sections", strings.Count(signal, "\n## "), 1)
 	equal(t, "lines of the log", strings.Count(log, "\n")+1, 2)

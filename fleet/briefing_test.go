@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -16,13 +17,13 @@ import (
 func (m *machine) backdate(file, key string, ago time.Duration) {
 	m.t.Helper()
 	then := fmt.Sprintf("%q:%q", key, time.Now().Add(-ago).Format(time.RFC3339))
-	writeFile(m.t, m.local(file), regexp.MustCompile(`"`+key+`":"[^"]*"`).ReplaceAllString(readFile(m.t, m.local(file)), then))
+	testkit.WriteFile(m.t, m.local(file), regexp.MustCompile(`"`+key+`":"[^"]*"`).ReplaceAllString(testkit.ReadFile(m.t, m.local(file)), then))
 }
 
 func (m *machine) briefing() fleet.Briefing {
 	m.t.Helper()
 	briefing, err := m.Briefing()
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return briefing
 }
 
@@ -43,7 +44,7 @@ func begin[T any](t *testing.T, work func() (T, error)) (result func() T) {
 		case <-time.After(time.Minute):
 			t.Fatal("it has not ended")
 		}
-		must(t, err)
+		testkit.Must(t, err)
 		return value
 	}
 }
@@ -92,7 +93,7 @@ func TestTheBriefingSaysWhenTheOwnerIsNeeded(t *testing.T) {
 	desktop.trust(laptop, "inspect")
 	desktop.sync()
 	equal(t, "before", desktop.briefing(), fleet.Briefing{})
-	writeFile(t, desktop.local("state/trust.json"), "\x00\x00")
+	testkit.WriteFile(t, desktop.local("state/trust.json"), "\x00\x00")
 	desktop.sync()
 	mentions(t, desktop.briefing().Text, "needs its owner", "fleet doctor")
 }
@@ -102,7 +103,7 @@ func TestTheBriefingSaysWhenMailHasStopped(t *testing.T) {
 	r := localRig(t)
 	laptop := r.join("laptop")
 	equal(t, "just after init", laptop.briefing(), fleet.Briefing{})
-	must(t, os.Chtimes(laptop.local("keys/id_ed25519"), time.Time{}, time.Now().Add(-5*time.Hour)))
+	testkit.Must(t, os.Chtimes(laptop.local("keys/id_ed25519"), time.Time{}, time.Now().Add(-5*time.Hour)))
 	mentions(t, laptop.briefing().Text, "no cycle has run for 5 h")
 
 	laptop.sync()
@@ -122,7 +123,7 @@ func TestTheBriefingSaysWhenMailHasStopped(t *testing.T) {
 func (m *machine) idle() (briefing func() fleet.Briefing) {
 	before, _ := os.ReadFile(m.local("state/wake.json"))
 	briefing = begin(m.t, func() (fleet.Briefing, error) { return m.Wake(m.t.Context(), "a", time.Hour) })
-	eventually(m.t, "the wait", func() bool {
+	testkit.Eventually(m.t, "the wait", func() bool {
 		now, err := os.ReadFile(m.local("state/wake.json"))
 		return err == nil && string(now) != string(before)
 	})
@@ -137,7 +138,7 @@ func TestEachLetterWakesAnAgentOnce(t *testing.T) {
 	mentions(t, desktop.idle()().Text, during.ID)
 
 	again, err := desktop.Wake(t.Context(), "b", 100*time.Millisecond)
-	must(t, err)
+	testkit.Must(t, err)
 	equal(t, "woken for the same letter", again, fleet.Briefing{})
 
 	earlier := desktop.idle()

@@ -10,7 +10,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -37,7 +38,7 @@ func TestRequestIsReadAnsweredAndFiled(t *testing.T) {
 		holds(t, "desktop's inbox", r.files("desktop/inbox"), sent.Filename)
 
 		equal(t, "news", desktop.sync().SomethingNew, true)
-		mentions(t, readFile(t, desktop.local("SIGNAL.md")), sent.Filename)
+		mentions(t, testkit.ReadFile(t, desktop.local("SIGNAL.md")), sent.Filename)
 		equal(t, "news the second time", desktop.sync().SomethingNew, false)
 		for _, ref := range []string{sent.Filename, sent.ID, sent.ID[:6]} {
 			reading := desktop.read(ref)
@@ -76,13 +77,13 @@ func TestInitSeedsTheFolderAndMachinesFindEachOther(t *testing.T) {
 		holds(t, "own pages", r.files("laptop"), "capabilities.md", "inventory.md", "last-sync.txt", "machine.json")
 		holds(t, "pulses", r.files(".pulse"), "laptop."+mailbox.Digest([]byte(r.get("laptop/machine.json"))))
 		_, err := time.Parse("2006-01-02T15:04:05Z\n", r.get("laptop/last-sync.txt"))
-		must(t, err)
+		testkit.Must(t, err)
 
 		r.put("00-START-HERE.md", "Our own rules.")
 		r.put("photos/cat.jpg", "no machine's")
 		desktop := r.blank("desktop")
 		installation, err := desktop.init(fleet.Setup{})
-		must(t, err)
+		testkit.Must(t, err)
 		holds(t, "others", installation.Others, "laptop")
 		equal(t, "start page", r.get("00-START-HERE.md"), "Our own rules.")
 
@@ -99,7 +100,7 @@ func TestInitSeedsTheFolderAndMachinesFindEachOther(t *testing.T) {
 		equal(t, "key", laptop.status().Fleet[0].Key, fleet.Confirmed)
 
 		again, err := desktop.init(fleet.Setup{})
-		must(t, err)
+		testkit.Must(t, err)
 		equal(t, "identity after a second init", again.Identity, installation.Identity)
 	})
 }
@@ -112,7 +113,7 @@ func TestOneLetterReachesSeveralMachines(t *testing.T) {
 		desktop.sync()
 		server.sync()
 		_, err := server.Reply(t.Context(), fleet.Answer{Letter: sent.ID, Text: "Begun.", KeepOpen: true})
-		must(t, err)
+		testkit.Must(t, err)
 		holds(t, "waiting on server", server.waiting(), sent.Filename)
 
 		var views []string
@@ -182,12 +183,12 @@ func TestLetterExpiresUnhandled(t *testing.T) {
 		brief := request("desktop", "Soon or never")
 		brief.Until = "5s"
 		sent, err := laptop.Send(t.Context(), brief)
-		must(t, err)
+		testkit.Must(t, err)
 		r.Refuse()
 		unsent, err := laptop.Send(t.Context(), brief)
-		must(t, err)
+		testkit.Must(t, err)
 		expires := *laptop.read(unsent.ID).Expires
-		eventually(t, "the expiry", func() bool { return time.Now().After(expires) })
+		testkit.Eventually(t, "the expiry", func() bool { return time.Now().After(expires) })
 		r.Restore()
 
 		laptop.sync()
@@ -240,14 +241,14 @@ func TestChangedPagesReachOtherMachines(t *testing.T) {
 		desktop.configure("MEMORY_DIR='" + memory + "'")
 		// Texts of one size within one second, which no listing tells apart.
 		for _, tool := range []string{"gcc 13", "gcc 14"} {
-			writeFile(t, desktop.local("self/capabilities.md"), "Has "+tool)
-			writeFile(t, filepath.Join(memory, "tools", "c.md"), "---\ndescription: Notes on "+tool+"\n---\n")
+			testkit.WriteFile(t, desktop.local("self/capabilities.md"), "Has "+tool)
+			testkit.WriteFile(t, filepath.Join(memory, "tools", "c.md"), "---\ndescription: Notes on "+tool+"\n---\n")
 			desktop.sync()
 			laptop.sync()
 			page, err := laptop.CapabilitiesOf("desktop", fleet.Page{})
-			must(t, err)
+			testkit.Must(t, err)
 			equal(t, "capabilities", *page.Capabilities, "Has "+tool)
-			mentions(t, readFile(t, laptop.local("fleet/desktop/inventory.md")), "Notes on "+tool)
+			mentions(t, testkit.ReadFile(t, laptop.local("fleet/desktop/inventory.md")), "Notes on "+tool)
 		}
 		equal(t, "pulses", len(r.files(".pulse")), 2)
 
@@ -268,11 +269,11 @@ func TestProtocolNoticeStaysUntilItsSignalIsDeleted(t *testing.T) {
 
 		// Deleting the signal dismisses the change that it showed, and no later one.
 		r.put("PROTOCOL-CHANGES.md", "First change.\nSecond change.\n")
-		must(t, os.Remove(desktop.local("SIGNAL.md")))
+		testkit.Must(t, os.Remove(desktop.local("SIGNAL.md")))
 		equal(t, "news of the second change", desktop.sync().SomethingNew, true)
-		mentions(t, readFile(t, desktop.local("PROTOCOL-CHANGES.md")), "Second change")
+		mentions(t, testkit.ReadFile(t, desktop.local("PROTOCOL-CHANGES.md")), "Second change")
 
-		must(t, os.Remove(desktop.local("SIGNAL.md")))
+		testkit.Must(t, os.Remove(desktop.local("SIGNAL.md")))
 		status := desktop.sync().Status
 		equal(t, "pending or raised", status.ProtocolChangePending || status.SignalRaised, false)
 	})
@@ -281,16 +282,16 @@ func TestProtocolNoticeStaysUntilItsSignalIsDeleted(t *testing.T) {
 func TestReinstalledMachineGetsBackInWithItsMail(t *testing.T) {
 	conforms(t, func(t *testing.T, r *rig) {
 		laptop, old := r.pair()
-		writeFile(t, old.local("self/capabilities.md"), "Written with care.")
+		testkit.WriteFile(t, old.local("self/capabilities.md"), "Written with care.")
 		old.sync()
 		laptop.trust(old, "deploy")
 		sent := laptop.send("desktop", "Waits through the reinstall")
 
 		desktop := r.blank("desktop")
 		installation, err := desktop.init(fleet.Setup{Adopt: true})
-		must(t, err)
+		testkit.Must(t, err)
 		mentions(t, strings.Join(installation.Notes, "\n"), "fleet trust add desktop --fingerprint "+installation.Fingerprint)
-		equal(t, "capabilities", readFile(t, desktop.local("self/capabilities.md")), "Written with care.")
+		equal(t, "capabilities", testkit.ReadFile(t, desktop.local("self/capabilities.md")), "Written with care.")
 		equal(t, "news", desktop.sync().SomethingNew, true)
 		answer := desktop.reply(sent.ID, "Back again.")
 
@@ -301,7 +302,7 @@ func TestReinstalledMachineGetsBackInWithItsMail(t *testing.T) {
 		equal(t, "state", laptop.stateOf(sent.ID), mailbox.Handled)
 
 		trust, err := laptop.TrustAdd(t.Context(), "desktop", installation.Fingerprint, nil)
-		must(t, err)
+		testkit.Must(t, err)
 		holds(t, "grants of the new key", trust.Grants)
 		holds(t, "warnings", laptop.sync().Status.Warnings)
 		holds(t, "labels", laptop.read(answer.ID).Labels, fleet.Verified)

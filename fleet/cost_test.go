@@ -10,6 +10,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
@@ -34,17 +35,17 @@ func (r *rig) crowd(machines, waiting, handled int) {
 	r.t.Helper()
 	earlier := time.Now().Add(-time.Hour).Truncate(time.Second)
 	write := func(name, text string) {
-		writeFile(r.t, r.onDisk(name), text)
-		must(r.t, os.Chtimes(r.onDisk(name), earlier, earlier))
+		testkit.WriteFile(r.t, r.onDisk(name), text)
+		testkit.Must(r.t, os.Chtimes(r.onDisk(name), earlier, earlier))
 	}
 	key, err := signing.LoadOrCreate(filepath.Join(r.t.TempDir(), "key"))
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	for i := range machines {
 		name, digest := fmt.Sprint("machine-", i), mailbox.Digest([]byte("page"))
 		descriptor, err := descriptors.Machine{
 			Name: name, Key: key.Public(), Published: earlier, CapabilitiesSHA256: digest, InventorySHA256: digest,
 		}.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
-		must(r.t, err)
+		testkit.Must(r.t, err)
 		write(name+"/capabilities.md", "page")
 		write(name+"/inventory.md", "page")
 		write(name+"/machine.json", string(descriptor))
@@ -54,7 +55,7 @@ func (r *rig) crowd(machines, waiting, handled int) {
 		write(fmt.Sprintf("desktop/inbox/waiting-%d.md", i), "Text")
 	}
 	for i := range handled {
-		writeFile(r.t, r.onDisk(fmt.Sprintf("desktop/inbox/handled/handled-%d.md", i)), "")
+		testkit.WriteFile(r.t, r.onDisk(fmt.Sprintf("desktop/inbox/handled/handled-%d.md", i)), "")
 	}
 }
 
@@ -67,10 +68,10 @@ func TestQuietCycleCostsTheSameInAnyFleet(t *testing.T) {
 
 		r.crowd(198, 900, 10_000)
 		// Catching up past the server spares the test 1,700 paced requests.
-		settings := readFile(t, desktop.config)
+		settings := testkit.ReadFile(t, desktop.config)
 		desktop.configure("RCLONE_REMOTE='" + r.Dir + "/'")
 		desktop.sync()
-		writeFile(t, desktop.config, settings)
+		testkit.WriteFile(t, desktop.config, settings)
 		desktop.reopen()
 		status := desktop.sync().Status
 		equal(t, "other machines", status.FleetCount, 199)
@@ -104,7 +105,7 @@ func TestReadingMakesNoRequest(t *testing.T) {
 			desktop.status()
 			desktop.read(sent.ID)
 			_, err := desktop.Capabilities(fleet.CapabilitiesQuery{})
-			must(t, err)
+			testkit.Must(t, err)
 		})
 	})
 }

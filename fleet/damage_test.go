@@ -12,21 +12,24 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
 // damages are the ways in which a file goes bad, by name.
 func damages() map[string]func(t *testing.T, path string) {
 	return map[string]func(*testing.T, string){
-		"missing":   func(t *testing.T, path string) { must(t, os.Remove(path)) },
-		"zeroed":    zero,
-		"cut short": func(t *testing.T, path string) { must(t, os.Truncate(path, int64(len(readFile(t, path))/2))) },
+		"missing": func(t *testing.T, path string) { testkit.Must(t, os.Remove(path)) },
+		"zeroed":  zero,
+		"cut short": func(t *testing.T, path string) {
+			testkit.Must(t, os.Truncate(path, int64(len(testkit.ReadFile(t, path))/2)))
+		},
 	}
 }
 
 func zero(t *testing.T, path string) {
 	t.Helper()
-	writeFile(t, path, strings.Repeat("\x00", len(readFile(t, path))))
+	testkit.WriteFile(t, path, strings.Repeat("\x00", len(testkit.ReadFile(t, path))))
 }
 
 // livedIn is a workshop whose desktop has a local file of every kind, and mail and a job yet to fetch.
@@ -43,14 +46,14 @@ func newLivedIn(t *testing.T) *livedIn {
 	h := &livedIn{workshop: newWorkshop(localRig(t), "echo worked")}
 	desktop, laptop := h.desktop, h.laptop
 	h.join("old")
-	writeFile(t, desktop.local("self/capabilities.md"), ownWords)
+	testkit.WriteFile(t, desktop.local("self/capabilities.md"), ownWords)
 	h.put(mailbox.ProtocolFile, "An old notice.\n")
 	desktop.sync()
-	must(t, os.Remove(desktop.local("SIGNAL.md")))
+	testkit.Must(t, os.Remove(desktop.local("SIGNAL.md")))
 	_, err := desktop.Retire(t.Context(), "old")
-	must(t, err)
+	testkit.Must(t, err)
 	h.asked, err = desktop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "laptop"}, Action: "none"})
-	must(t, err)
+	testkit.Must(t, err)
 	h.waiting, h.handled = laptop.attach("desktop", onDesk(t, "plan", "the plan")...), laptop.send("desktop", "Handled")
 	desktop.plant("note.md", "A note.\n")
 	h.done = succeeded(t, h.outcome(h.ask().ID))
@@ -73,7 +76,7 @@ func (h *livedIn) facts() map[string]func() bool {
 	saves := func(m *machine, ref, name, text string) bool {
 		dir := h.t.TempDir()
 		_, err := m.Save(h.t.Context(), ref, dir)
-		return err == nil && readFile(h.t, filepath.Join(dir, name)) == text
+		return err == nil && testkit.ReadFile(h.t, filepath.Join(dir, name)) == text
 	}
 	return map[string]func() bool{
 		"new mail": func() bool { return slices.Contains(h.desktop.waiting(), h.fresh.Filename) },
@@ -94,12 +97,12 @@ func (h *livedIn) facts() map[string]func() bool {
 		},
 		"retirement": func() bool { return slices.Contains(h.desktop.status().Retired, "old") },
 		"own page": func() bool {
-			return strings.HasPrefix(readFile(h.t, h.laptop.local("fleet/desktop/capabilities.md")), ownWords)
+			return strings.HasPrefix(testkit.ReadFile(h.t, h.laptop.local("fleet/desktop/capabilities.md")), ownWords)
 		},
 		"others' pages": func() bool {
-			return readFile(h.t, h.desktop.local("fleet/laptop/capabilities.md")) == h.get("laptop/capabilities.md")
+			return testkit.ReadFile(h.t, h.desktop.local("fleet/laptop/capabilities.md")) == h.get("laptop/capabilities.md")
 		},
-		"notice":      func() bool { return readFile(h.t, h.desktop.local(mailbox.ProtocolFile)) == "An old notice.\n" },
+		"notice":      func() bool { return testkit.ReadFile(h.t, h.desktop.local(mailbox.ProtocolFile)) == "An old notice.\n" },
 		"notice read": func() bool { return !h.desktop.status().ProtocolChangePending },
 	}
 }
@@ -153,7 +156,7 @@ func (k fileKind) matches(name string) bool {
 }
 
 func (m *machine) localFiles() (names []string) {
-	must(m.t, fs.WalkDir(os.DirFS(m.root), ".", func(name string, entry fs.DirEntry, err error) error {
+	testkit.Must(m.t, fs.WalkDir(os.DirFS(m.root), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			names = append(names, name)
 		}
@@ -180,13 +183,13 @@ func TestADamagedFileCostsOnlyWhatItAloneHeld(t *testing.T) {
 				h := newLivedIn(t)
 				files := h.desktop.localFiles()
 				i := slices.IndexFunc(files, func(file string) bool {
-					return kind.matches(file) && strings.Contains(readFile(t, h.desktop.local(file)), kind.marker)
+					return kind.matches(file) && strings.Contains(testkit.ReadFile(t, h.desktop.local(file)), kind.marker)
 				})
 				equal(t, "there is such a file", i >= 0, true)
 				damage(t, h.desktop.local(files[i]))
 				h.desktop.reopen()
 				if _, err := h.desktop.SyncAndWait(t.Context()); name != "key" { // With no key, nothing shows the folder to be ours.
-					must(t, err)
+					testkit.Must(t, err)
 					equal(t, "new mail came at once", h.facts()["new mail"](), true)
 				}
 				h.followDoctor(kind, files[i], kind.hint != "" && !slices.Contains(kind.unnoticed, way))
@@ -211,7 +214,7 @@ func (h *livedIn) followDoctor(kind fileKind, file string, fails bool) {
 	}
 	for _, f := range ailments(d) {
 		if folder := reportFolder.FindStringSubmatch(f.Fix); folder != nil {
-			must(h.t, os.RemoveAll(folder[1]))
+			testkit.Must(h.t, os.RemoveAll(folder[1]))
 		}
 	}
 }
@@ -276,16 +279,16 @@ func TestAnOlderListOfMailStrandsNoQueuedLetter(t *testing.T) {
 	laptop.sync()
 	equal(t, "state", laptop.stateOf(sent.ID), mailbox.Pending)
 	desktop.sync()
-	equal(t, "its file", readFile(t, filepath.Join(desktop.saved(sent.ID), "plan")), "the plan")
+	equal(t, "its file", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "plan")), "the plan")
 }
 
 // breakLock puts a link to itself in place of a lock file, and gives its path.
 func (m *machine) breakLock(name string) string {
 	m.t.Helper()
 	path := m.local(name)
-	must(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(m.t, os.RemoveAll(path))
-	must(m.t, os.Symlink(path, path))
+	testkit.Must(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testkit.Must(m.t, os.RemoveAll(path))
+	testkit.Must(m.t, os.Symlink(path, path))
 	return path
 }
 
@@ -300,7 +303,7 @@ func TestALockThatCannotBeOpenedIsNamed(t *testing.T) {
 	w.desktop.finds(fleet.Failed, "local files", lock, "Delete it")
 	holds(t, "waiting", w.desktop.waiting(), sent.Filename)
 
-	must(t, os.Remove(lock))
+	testkit.Must(t, os.Remove(lock))
 	succeeded(t, w.outcome(job.ID))
 }
 

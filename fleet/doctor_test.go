@@ -12,7 +12,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/settings"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -67,7 +68,7 @@ func TestTheDoctorFindsWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]func(t *testing.T, r *rig, laptop *machine){
 		"bad settings": func(t *testing.T, _ *rig, laptop *machine) {
-			writeFile(t, laptop.config, readFile(t, laptop.config)+"TIMER_MINUTE=77\n")
+			testkit.WriteFile(t, laptop.config, testkit.ReadFile(t, laptop.config)+"TIMER_MINUTE=77\n")
 			laptop.finds(fleet.Failed, "settings", "TIMER_MINUTE")
 		},
 		"no memory folder": func(_ *testing.T, _ *rig, laptop *machine) {
@@ -79,13 +80,13 @@ func TestTheDoctorFindsWhatIsWrong(t *testing.T) {
 		"actions": func(t *testing.T, r *rig, laptop *machine) {
 			file := filepath.Join(t.TempDir(), "actions.yaml")
 			define := func(program string) {
-				writeFile(t, file, "version: 1\nactions:\n  sign:\n    description: Sign\n    command: ['"+program+"']\n")
+				testkit.WriteFile(t, file, "version: 1\nactions:\n  sign:\n    description: Sign\n    command: ['"+program+"']\n")
 			}
 			laptop.trust(r.join("desktop"), "action:sign")
 			laptop.finds(fleet.Warning, "actions", "desktop has the grant action:sign")
 			laptop.configure("ACTIONS_FILE='"+file+"'", "SIGNING_TOKEN=correct-horse-battery")
 			laptop.finds(fleet.Failed, "actions", file)
-			writeFile(t, file, "version: 1\nactons:\n")
+			testkit.WriteFile(t, file, "version: 1\nactons:\n")
 			laptop.finds(fleet.Failed, "actions", "line 2", "actons")
 			define("./correct-horse-battery")
 			laptop.finds(fleet.Warning, "actions", "sign cannot start", file)
@@ -104,7 +105,7 @@ func TestTheDoctorFindsWhatIsWrong(t *testing.T) {
 			laptop.finds(fleet.Warning, "watcher", "WATCHER_NOTIFY", "Did you mean desktop?")
 		},
 		"damaged state": func(t *testing.T, _ *rig, laptop *machine) {
-			writeFile(t, laptop.local("state/mail.json"), "{")
+			testkit.WriteFile(t, laptop.local("state/mail.json"), "{")
 			laptop.finds(fleet.Failed, "local files", "mail.json")
 		},
 		"open permissions": func(t *testing.T, _ *rig, laptop *machine) {
@@ -112,67 +113,67 @@ func TestTheDoctorFindsWhatIsWrong(t *testing.T) {
 				t.Skip("modes do not say who can read a file")
 			}
 			laptop.configure("WATCHER_GITHUB_TOKEN=correct-horse-battery")
-			must(t, os.Chmod(laptop.config, 0o644))
+			testkit.Must(t, os.Chmod(laptop.config, 0o644))
 			laptop.finds(fleet.Warning, "settings", "holds secrets", "chmod 600")
-			must(t, os.Chmod(laptop.local("keys/id_ed25519"), 0o640))
+			testkit.Must(t, os.Chmod(laptop.local("keys/id_ed25519"), 0o640))
 			laptop.finds(fleet.Failed, "key", "chmod 600")
 		},
 		"lost key": func(t *testing.T, _ *rig, laptop *machine) {
-			must(t, os.Remove(laptop.local("keys/id_ed25519")))
+			testkit.Must(t, os.Remove(laptop.local("keys/id_ed25519")))
 			laptop.finds(fleet.Failed, "key", "Restore", "--adopt")
 			equal(t, "the doctor made a key", exists(laptop.local("keys/id_ed25519")), false)
 		},
 		"no folder": func(t *testing.T, r *rig, laptop *machine) {
-			must(t, os.RemoveAll(r.onDisk("")))
+			testkit.Must(t, os.RemoveAll(r.onDisk("")))
 			laptop.finds(fleet.Failed, "layout", "Mount the drive")
 			equal(t, "the doctor made a folder", exists(r.onDisk("")), false)
 		},
 		"missing pages": func(t *testing.T, r *rig, laptop *machine) {
 			r.remove(mailbox.StartFile)
 			r.remove("laptop/machine.json")
-			must(t, os.RemoveAll(r.onDisk(".pulse")))
+			testkit.Must(t, os.RemoveAll(r.onDisk(".pulse")))
 			laptop.finds(fleet.Warning, "layout", mailbox.StartFile, "laptop/machine.json", "pulse", "fleet init")
 			_, err := laptop.init(fleet.Setup{})
-			must(t, err)
+			testkit.Must(t, err)
 			laptop.isWell()
 		},
 		"read-only": func(t *testing.T, r *rig, laptop *machine) {
-			must(t, r.Develop(loopback.ReadOnly))
+			testkit.Must(t, r.Develop(loopback.ReadOnly))
 			laptop.finds(fleet.Failed, "writing", "right to write")
 		},
 		"name clash and changed key": func(t *testing.T, r *rig, laptop *machine) {
 			desktop := r.join("desktop")
 			_, err := r.blank("laptop").init(fleet.Setup{Adopt: true})
-			must(t, err)
+			testkit.Must(t, err)
 			laptop.finds(fleet.Failed, "name", "belongs to another machine", "--machine")
 			desktop.sync()
 			desktop.finds(fleet.Warning, "keys", "laptop", "fleet trust add")
 		},
 		"the remote's clock": func(t *testing.T, r *rig, laptop *machine) {
-			must(t, r.Develop(loopback.HourAhead))
+			testkit.Must(t, r.Develop(loopback.HourAhead))
 			laptop.finds(fleet.Warning, "clock", "remote's are 60 min apart")
 		},
 		"another machine's clock": func(t *testing.T, r *rig, laptop *machine) {
 			r.join("desktop")
 			pulses, err := filepath.Glob(r.onDisk(".pulse/desktop.*"))
-			must(t, err)
-			must(t, os.Chtimes(pulses[0], time.Time{}, time.Now().Add(210*time.Minute)))
+			testkit.Must(t, err)
+			testkit.Must(t, os.Chtimes(pulses[0], time.Time{}, time.Now().Add(210*time.Minute)))
 			laptop.finds(fleet.Warning, "clock", "desktop lies 3 h in the future")
 		},
 		"a recipient without a folder": func(t *testing.T, _ *rig, laptop *machine) {
 			laptop.configure("FLEET=server")
 			laptop.finds(fleet.Warning, "layout", "server is in FLEET")
 			_, err := laptop.Retire(t.Context(), "server")
-			must(t, err)
+			testkit.Must(t, err)
 			laptop.isWell()
 			_, err = laptop.Unretire("server")
-			must(t, err)
+			testkit.Must(t, err)
 			laptop.finds(fleet.Warning, "outbox", laptop.send("server", "Build").ID, "server has no folder")
 		},
 		"a letter queued long ago": func(t *testing.T, _ *rig, laptop *machine) {
 			h := letter.Header{ID: letter.NewID(), From: "laptop", To: []string{"desktop"}, Created: time.Now().Add(-5 * time.Hour)}
 			_, err := mailbox.Open(laptop.root, "laptop").Queue(h, []byte("text"))
-			must(t, err)
+			testkit.Must(t, err)
 			laptop.finds(fleet.Warning, "outbox", "queued for 5 h", "fleet sync")
 		},
 		"a letter that vanished": func(_ *testing.T, r *rig, laptop *machine) {
@@ -211,7 +212,7 @@ func TestTheDoctorWatchesTheTimer(t *testing.T) {
 	laptop.finds(fleet.Warning, "timer", "no cycle has run for 30 min")
 	laptop.sync()
 	laptop.isWell()
-	must(t, os.Remove(a.program))
+	testkit.Must(t, os.Remove(a.program))
 	laptop.finds(fleet.Warning, "timer", a.program)
 }
 
@@ -222,8 +223,8 @@ func TestMailInADoubledFolderIsFound(t *testing.T) {
 		laptop, desktop := r.pair()
 		seen, hidden := laptop.send("desktop", "Seen"), laptop.send("desktop", "Hidden")
 		twin := strings.Replace(desktop.inbox(hidden.Filename), doubled, doubled+loopback.Twin, 1)
-		must(t, os.MkdirAll(filepath.Dir(r.onDisk(twin)), 0o700))
-		must(t, os.Rename(r.onDisk(desktop.inbox(hidden.Filename)), r.onDisk(twin)))
+		testkit.Must(t, os.MkdirAll(filepath.Dir(r.onDisk(twin)), 0o700))
+		testkit.Must(t, os.Rename(r.onDisk(desktop.inbox(hidden.Filename)), r.onDisk(twin)))
 
 		desktop.finds(fleet.Warning, "duplicates", "twice: "+doubled, "fleet sync")
 		desktop.sync()
@@ -237,8 +238,8 @@ func TestAMergeThatIsRefusedStopsNoOtherMail(t *testing.T) {
 	r := newRig(t, loopback.DriveLike(t))
 	laptop, desktop := r.pair()
 	sent := laptop.send("desktop", "Seen")
-	writeFile(t, r.onDisk("desktop/inbox"+loopback.Twin+"/hidden.md"), "text")
-	must(t, r.Develop(loopback.MergeRefused))
+	testkit.WriteFile(t, r.onDisk("desktop/inbox"+loopback.Twin+"/hidden.md"), "text")
+	testkit.Must(t, r.Develop(loopback.MergeRefused))
 	desktop.sync()
 	holds(t, "waiting", desktop.waiting(), sent.Filename)
 	desktop.finds(fleet.Warning, "duplicates", "desktop/inbox", "move one's files")

@@ -13,6 +13,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/parcel"
 )
 
@@ -31,10 +32,10 @@ func TestWhatCannotBeAttachedIsRefused(t *testing.T) {
 	laptop, _ := localRig(t).pair()
 	token := "TOKEN=ghp_" + strings.Repeat("a1B2", 9) + "\r\n"
 	asNotepadSaves, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(token)
-	must(t, err)
-	paths := onDesk(t, "a/notes", "1", "b/NOTES", "2", "huge", "", "plain.env", token, "wide.env", asNotepadSaves, "key-copy", readFile(t, laptop.local("keys/id_ed25519")))
-	must(t, os.Truncate(paths[2], parcel.MaxBytes+1))
-	must(t, os.Symlink(paths[0], filepath.Join(filepath.Dir(paths[1]), "link")))
+	testkit.Must(t, err)
+	paths := onDesk(t, "a/notes", "1", "b/NOTES", "2", "huge", "", "plain.env", token, "wide.env", asNotepadSaves, "key-copy", testkit.ReadFile(t, laptop.local("keys/id_ed25519")))
+	testkit.Must(t, os.Truncate(paths[2], parcel.MaxBytes+1))
+	testkit.Must(t, os.Symlink(paths[0], filepath.Join(filepath.Dir(paths[1]), "link")))
 
 	laptop.wontAttach(fault.BadInput, "absent", paths[0]+"-absent")
 	laptop.wontAttach(fault.BadInput, "no such file", filepath.Join(paths[0]+"-absent", "file"))
@@ -52,7 +53,7 @@ func TestWhatCannotBeAttachedIsRefused(t *testing.T) {
 	allowed := withFiles("desktop", paths[3])
 	allowed.AllowSecrets = true
 	_, err = laptop.Send(t.Context(), allowed)
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func TestTheMostAttachmentsFitInALetter(t *testing.T) {
@@ -73,13 +74,13 @@ func TestConfinedAttaching(t *testing.T) {
 	// The worst folder that an owner could give: it holds the settings and the key.
 	home, outside := filepath.Dir(laptop.config), onDesk(t, "private", "text")[0]
 	in := func(name string) string { return filepath.Join(home, name) }
-	writeFile(t, in("work/report"), "text")
-	writeFile(t, in(settings.TokenFile), "bearer")
-	must(t, os.Symlink(outside, in("to-file")))
-	must(t, os.Symlink(filepath.Dir(outside), in("to-folder")))
-	must(t, os.Symlink(laptop.local("keys/id_ed25519"), in("to-key")))
-	must(t, os.Symlink("work/report", in("latest")))
-	must(t, os.Link(laptop.config, in("settings-by-another-name")))
+	testkit.WriteFile(t, in("work/report"), "text")
+	testkit.WriteFile(t, in(settings.TokenFile), "bearer")
+	testkit.Must(t, os.Symlink(outside, in("to-file")))
+	testkit.Must(t, os.Symlink(filepath.Dir(outside), in("to-folder")))
+	testkit.Must(t, os.Symlink(laptop.local("keys/id_ed25519"), in("to-key")))
+	testkit.Must(t, os.Symlink("work/report", in("latest")))
+	testkit.Must(t, os.Link(laptop.config, in("settings-by-another-name")))
 
 	laptop.ConfineFiles("")
 	laptop.wontAttach(fault.Refused, "--files", in("work/report"))
@@ -91,10 +92,10 @@ func TestConfinedAttaching(t *testing.T) {
 		laptop.wontAttach(fault.Refused, "never travel", path)
 	}
 	for _, link := range []string{"to-file", "to-folder", "to-key"} {
-		must(t, os.Remove(in(link)))
+		testkit.Must(t, os.Remove(in(link)))
 	}
 	sent := laptop.attach("desktop", "work", "latest", in("work/report"))
-	must(t, os.Remove(in("latest")))
+	testkit.Must(t, os.Remove(in("latest")))
 	laptop.wontAttach(fault.Refused, "never travel", ".")
 
 	desktop.sync()
@@ -107,10 +108,10 @@ func TestConfinedSaving(t *testing.T) {
 	notes, token := laptop.attach("desktop", onDesk(t, "notes", "text")...), laptop.attach("desktop", onDesk(t, settings.TokenFile, "mine")...)
 	desktop.sync()
 	home, err := filepath.EvalSymlinks(filepath.Dir(desktop.config))
-	must(t, err)
+	testkit.Must(t, err)
 	outside := t.TempDir()
-	must(t, os.Symlink(outside, filepath.Join(home, "way-out")))
-	must(t, os.Symlink(filepath.Join(outside, "new"), filepath.Join(home, "dangling")))
+	testkit.Must(t, os.Symlink(outside, filepath.Join(home, "way-out")))
+	testkit.Must(t, os.Symlink(filepath.Join(outside, "new"), filepath.Join(home, "dangling")))
 	wontSave := func(ref, dir string, code fault.Code) {
 		t.Helper()
 		_, err := desktop.Save(t.Context(), ref, dir)
@@ -128,9 +129,9 @@ func TestConfinedSaving(t *testing.T) {
 	wontSave(token.ID, ".", fault.Refused)
 
 	paths, err := desktop.Save(t.Context(), notes.ID, "new/folder")
-	must(t, err)
+	testkit.Must(t, err)
 	holds(t, "saved", paths, filepath.Join(home, "new", "folder", "notes"))
-	equal(t, "text", readFile(t, paths[0]), "text")
+	equal(t, "text", testkit.ReadFile(t, paths[0]), "text")
 }
 
 func TestEveryFileOfSettingsAndItsSecretsStayHome(t *testing.T) {
@@ -146,7 +147,7 @@ func TestEveryFileOfSettingsAndItsSecretsStayHome(t *testing.T) {
 		refused(t, err, fault.HoldsSecret)
 	}
 	selfDev, err := fleet.OpenSelfDev(settings.Source{Config: laptop.config})
-	must(t, err)
+	testkit.Must(t, err)
 	for _, file := range files {
 		_, err := laptop.Send(t.Context(), withFiles("desktop", file))
 		refused(t, err, fault.Refused, "never travel")

@@ -12,7 +12,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -51,18 +52,18 @@ func mountSmallDisk(t *testing.T, dir string) smallDisk {
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=4m"); err != nil {
 		t.Fatalf("%s: %v", mountRefused, err)
 	}
-	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { testkit.Must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return smallDisk{t, dir}
 }
 
 // with runs work while the disk has only so many pages free.
 func (d smallDisk) with(pages int, work func()) {
 	var stat syscall.Statfs_t
-	must(d.t, syscall.Statfs(d.dir, &stat))
+	testkit.Must(d.t, syscall.Statfs(d.dir, &stat))
 	filler := filepath.Join(d.dir, "filler")
-	must(d.t, os.WriteFile(filler, make([]byte, (int(stat.Bavail)-pages)*os.Getpagesize()), 0o600))
+	testkit.Must(d.t, os.WriteFile(filler, make([]byte, (int(stat.Bavail)-pages)*os.Getpagesize()), 0o600))
 	work()
-	must(d.t, os.Remove(filler))
+	testkit.Must(d.t, os.Remove(filler))
 }
 
 // squeeze tries work with no room, and then with a page more each time until it succeeds.
@@ -88,7 +89,7 @@ func TestAFullDiskLosesNothingThatWasAccepted(t *testing.T) {
 	laptop, desktop := r.blank("laptop"), r.join("desktop")
 	disk := mountSmallDisk(t, filepath.Dir(laptop.config))
 	_, err := laptop.init(fleet.Setup{})
-	must(t, err)
+	testkit.Must(t, err)
 	content := noise(3 * os.Getpagesize())
 	paths := onDesk(t, "photo", content)
 
@@ -100,7 +101,7 @@ func TestAFullDiskLosesNothingThatWasAccepted(t *testing.T) {
 	laptop.sync()
 	desktop.sync()
 	holds(t, "sent", desktop.waiting(), sent.Filename)
-	equal(t, "its attachment is whole", readFile(t, filepath.Join(desktop.saved(sent.ID), "photo")) == content, true)
+	equal(t, "its attachment is whole", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "photo")) == content, true)
 
 	asked := desktop.attach("laptop", paths...)
 	disk.squeeze(func() error {
@@ -115,7 +116,7 @@ func TestAFullDiskLosesNothingThatWasAccepted(t *testing.T) {
 		return err
 	}, func(error) {
 		for _, name := range entriesOf(t, saved) {
-			equal(t, name+" is whole", readFile(t, filepath.Join(saved, name)) == content, true)
+			equal(t, name+" is whole", testkit.ReadFile(t, filepath.Join(saved, name)) == content, true)
 		}
 	})
 
@@ -147,7 +148,7 @@ func TestALetterWaitsOutAFullSharedFolder(t *testing.T) {
 	})
 	laptop.sync()
 	desktop.sync()
-	equal(t, "it is whole", readFile(t, filepath.Join(desktop.saved(sent.ID), "photo")) == content, true)
+	equal(t, "it is whole", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "photo")) == content, true)
 }
 
 func TestAJobWaitsOutAFullDisk(t *testing.T) {
@@ -156,7 +157,7 @@ func TestAJobWaitsOutAFullDisk(t *testing.T) {
 		return
 	}
 	w := newWorkshop(localRig(t), `wc -c < "$FLEET_IN/photo"`)
-	must(t, os.MkdirAll(w.desktop.local("jobs"), 0o700))
+	testkit.Must(t, os.MkdirAll(w.desktop.local("jobs"), 0o700))
 	disk := mountSmallDisk(t, w.desktop.local("jobs"))
 	job := w.ask(func(r *fleet.ActionRequest) { r.Attach = onDesk(t, "photo", noise(3*os.Getpagesize())) })
 	disk.with(1, func() {

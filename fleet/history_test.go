@@ -8,6 +8,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -15,7 +16,7 @@ import (
 func (m *machine) history(query fleet.HistoryQuery) fleet.History {
 	m.t.Helper()
 	history, err := m.History(query)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return history
 }
 
@@ -92,8 +93,8 @@ func TestHistorySurvivesALineCutShort(t *testing.T) {
 	desktop.sync()
 	desktop.handle(before.ID)
 	log := desktop.local("state/history.v1.log")
-	whole := readFile(t, log)
-	must(t, os.WriteFile(log, []byte(whole+whole+whole[:len(whole)/3]), 0o600))
+	whole := testkit.ReadFile(t, log)
+	testkit.Must(t, os.WriteFile(log, []byte(whole+whole+whole[:len(whole)/3]), 0o600))
 	desktop.handle(after.ID)
 	holds(t, "letters", topicsOf(desktop.history(fleet.HistoryQuery{State: "handled"})), "Before", "After")
 }
@@ -104,9 +105,9 @@ func TestAJobCancelledBeforeItLeftIsWithdrawn(t *testing.T) {
 	laptop, _ := r.pair()
 	r.Refuse()
 	job, err := laptop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop"}, Action: "sign"})
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = laptop.Cancel(t.Context(), job.ID)
-	must(t, err)
+	testkit.Must(t, err)
 	holds(t, "withdrawn", topicsOf(laptop.history(fleet.HistoryQuery{State: "withdrawn"})), "run sign")
 	wantOutcome(t, laptop.await(job.ID)(), fleet.TakenBack)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
@@ -27,10 +27,10 @@ type workshop struct {
 // newWorkshop defines "work" as the shell script. More lines go into its entry in the actions file.
 func newWorkshop(r *rig, script string, more ...string) *workshop {
 	r.t.Helper()
-	testtool.Need(r.t, "sh")
+	testkit.Need(r.t, "sh")
 	w := &workshop{rig: r, dir: r.t.TempDir()}
-	writeFile(r.t, w.path("work.sh"), `echo "$FLEET_JOB" >> "$DIR/runs"`+"\n"+script)
-	writeFile(r.t, w.path("actions.yaml"), fmt.Sprintf(`version: 1
+	testkit.WriteFile(r.t, w.path("work.sh"), `echo "$FLEET_JOB" >> "$DIR/runs"`+"\n"+script)
+	testkit.WriteFile(r.t, w.path("actions.yaml"), fmt.Sprintf(`version: 1
 actions:
   work:
     description: Does the work
@@ -61,7 +61,7 @@ func (w *workshop) ask(change ...func(*fleet.ActionRequest)) fleet.Job {
 		change(&request)
 	}
 	job, err := w.laptop.RunAction(w.t.Context(), request)
-	must(w.t, err)
+	testkit.Must(w.t, err)
 	return job
 }
 
@@ -90,9 +90,9 @@ func (w *workshop) jobLetter(signer *machine, change func(*letter.Header)) (lett
 func (m *machine) seal(h letter.Header, body string) string {
 	m.t.Helper()
 	key, err := signing.LoadOrCreate(m.local("keys/id_ed25519"))
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	sealed, err := letter.Seal(h, body, key)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return string(sealed)
 }
 
@@ -113,27 +113,27 @@ func (r *rig) statusesFor(machine string) (bodies []string) {
 func (m *machine) work() fleet.SyncResult {
 	m.t.Helper()
 	result, err := m.SyncAndWait(m.t.Context())
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return result
 }
 
 func (m *machine) job(id string) fleet.Job {
 	m.t.Helper()
 	job, err := m.Job(id)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return job
 }
 
 func (m *machine) cancel(id string) fleet.Job {
 	m.t.Helper()
 	job, err := m.Cancel(m.t.Context(), id)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return job
 }
 
 func resultOf[T any](t testing.TB, job fleet.Job) (result T) {
 	t.Helper()
-	must(t, json.Unmarshal(job.Result, &result))
+	testkit.Must(t, json.Unmarshal(job.Result, &result))
 	return result
 }
 

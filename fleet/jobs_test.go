@@ -9,7 +9,8 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -18,10 +19,10 @@ const untilReleased = `echo $$ > "$DIR/pid"; touch "$DIR/started"; until [ -e "$
 
 func longJob(r *rig) (*workshop, fleet.Job) {
 	w := newWorkshop(r, untilReleased)
-	r.t.Cleanup(func() { writeFile(r.t, w.path("release"), "") })
+	r.t.Cleanup(func() { testkit.WriteFile(r.t, w.path("release"), "") })
 	job := w.ask()
 	w.desktop.sync()
-	eventually(r.t, "the job to start", func() bool { return exists(w.path("started")) })
+	testkit.Eventually(r.t, "the job to start", func() bool { return exists(w.path("started")) })
 	return w, job
 }
 
@@ -31,7 +32,7 @@ func TestMailFlowsDuringALongJobAndACancelStopsIt(t *testing.T) {
 	sent := w.laptop.send("desktop", "Lunch")
 	w.desktop.sync()
 	w.desktop.reply(sent.ID, "At noon.")
-	eventually(t, "the laptop to hear that it runs", func() bool {
+	testkit.Eventually(t, "the laptop to hear that it runs", func() bool {
 		w.laptop.sync()
 		return w.laptop.job(job.ID).State == fleet.JobRunning
 	})
@@ -97,7 +98,7 @@ func TestJobThatExpiresBeforeItLeavesEndsForGood(t *testing.T) {
 	w := newWorkshop(newRig(t, loopback.WebDAV(t)), "")
 	w.Refuse()
 	job := w.ask(func(r *fleet.ActionRequest) { r.Until = "1s" })
-	eventually(t, "it to expire", func() bool { return w.laptop.job(job.ID).State == fleet.JobExpired })
+	testkit.Eventually(t, "it to expire", func() bool { return w.laptop.job(job.ID).State == fleet.JobExpired })
 	w.Restore()
 	w.laptop.sync()
 	job = w.laptop.job(job.ID)
@@ -134,7 +135,7 @@ func TestSenderIsToldWhyAJobMayOutlastACycle(t *testing.T) {
 	w, _ := longJob(localRig(t))
 	second := w.ask()
 	equal(t, "said before any cycle", strings.Contains(second.Note, "waits its turn"), false)
-	eventually(t, "the note", func() bool {
+	testkit.Eventually(t, "the note", func() bool {
 		w.desktop.sync()
 		w.laptop.sync()
 		return strings.Contains(w.laptop.job(second.ID).Note, "waits its turn")
@@ -145,7 +146,7 @@ func TestJobEndsOfflineAndItsStatusFollows(t *testing.T) {
 	t.Parallel()
 	w, job := longJob(newRig(t, loopback.WebDAV(t)))
 	w.Refuse()
-	writeFile(t, w.path("release"), "")
+	testkit.WriteFile(t, w.path("release"), "")
 	_, err := w.desktop.SyncAndWait(t.Context())
 	refused(t, err, fault.Unreachable)
 	succeeded(t, w.desktop.job(job.ID))
@@ -160,8 +161,8 @@ func TestRemovingAGrantStopsJobsAlreadyFetched(t *testing.T) {
 	w.desktop.sync()
 	equal(t, "state on the desktop", w.desktop.job(second.ID).State, fleet.JobPending)
 	_, err := w.desktop.TrustRemove(t.Context(), "laptop", []string{"action:work"})
-	must(t, err)
-	writeFile(t, w.path("release"), "")
+	testkit.Must(t, err)
+	testkit.WriteFile(t, w.path("release"), "")
 	ended(t, w.outcome(second.ID), fleet.JobRefused, fault.NoGrant)
 	succeeded(t, w.laptop.job(first.ID))
 	equal(t, "runs", w.runs(), 1)
@@ -175,9 +176,9 @@ func TestJobsRunInTheOrderAsked(t *testing.T) {
 		order += w.ask().ID + "\n"
 	}
 	w.desktop.work()
-	equal(t, "order", readFile(t, w.path("runs")), order)
+	equal(t, "order", testkit.ReadFile(t, w.path("runs")), order)
 	list, err := w.laptop.Jobs(fleet.Page{Limit: 2})
-	must(t, err)
+	testkit.Must(t, err)
 	equal(t, "total", list.Total, 5)
 	equal(t, "the newest is first", strings.HasSuffix(order, list.Jobs[0].ID+"\n"), true)
 }
@@ -210,7 +211,7 @@ func TestJobFromAKeyNotYetPinnedWaits(t *testing.T) {
 	w.desktop.plant(letter.FileName(h), job)
 	w.desktop.work()
 	_, err := server.init(fleet.Setup{})
-	must(t, err)
+	testkit.Must(t, err)
 	w.desktop.trust(server, "action:work")
 	w.desktop.work()
 	succeeded(t, w.desktop.job(h.ID))
@@ -230,17 +231,17 @@ func TestWaitingForAJob(t *testing.T) {
 		})
 	}
 	job, err := w.laptop.RunAction(whenPending(t.Context(), func() { w.desktop.work() }), request)
-	must(t, err)
+	testkit.Must(t, err)
 	succeeded(t, job)
 
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	job, err = w.laptop.RunAction(whenPending(ctx, interrupt), request)
-	must(t, err)
+	testkit.Must(t, err)
 	ended(t, w.outcome(job.ID), fleet.JobCancelled, fault.Cancelled)
 
 	request.Wait = 100 * time.Millisecond
 	job, err = w.laptop.RunAction(t.Context(), request)
-	must(t, err)
+	testkit.Must(t, err)
 	equal(t, "state when the time is up", job.State, fleet.JobPending)
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -25,14 +26,14 @@ func TestAJobWhoseReportIsDamagedStillEnds(t *testing.T) {
 	key := mailbox.SignedKey(w.laptop.id().Fingerprint, job.ID)
 	name := w.files("desktop/inbox")[0]
 	sent, book := letter.Parse(name, []byte(w.get(w.desktop.inbox(name)))), ledger.Open(w.desktop.root)
-	must(t, book.Update(func(b *ledger.Book) error {
+	testkit.Must(t, book.Update(func(b *ledger.Book) error {
 		b.Jobs = append(b.Jobs, &ledger.Entry{
 			Key: key, Side: ledger.Received, Letter: sent.Header, Signer: sent.Signer,
 			State: ledger.Running, Recorded: time.Now(), Started: time.Now(), StatusID: letter.NewID(),
 		})
 		return nil
 	}))
-	writeFile(t, book.Path(key, "report.json"), `{"form`)
+	testkit.WriteFile(t, book.Path(key, "report.json"), `{"form`)
 	ended(t, w.outcome(job.ID), fleet.JobFailed, fault.CutOff)
 	equal(t, "runs", w.runs(), 0)
 }
@@ -44,7 +45,7 @@ func TestAJobThatCouldNotBeRecordedDoesNotLeave(t *testing.T) {
 	_, err := w.laptop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop"}, Action: "work"})
 	refused(t, err, fault.Failed, lock)
 
-	must(t, os.Remove(lock))
+	testkit.Must(t, os.Remove(lock))
 	w.laptop.sync()
 	w.desktop.work()
 	equal(t, "runs", w.runs(), 0)
@@ -56,21 +57,21 @@ func TestALetterWithAStatussIDCannotReplaceAJobsFiles(t *testing.T) {
 	other := w.join("other")
 	job := succeeded(t, w.outcome(w.ask().ID))
 	entry, err := ledger.Open(w.laptop.root).Get("sent-" + job.ID)
-	must(t, err)
+	testkit.Must(t, err)
 
 	// The other machine's parcel is up, and a second letter names it under the id of the desktop's status.
 	decoy := other.attach("laptop", onDesk(t, "signature", "forged")...)
 	h := letter.Parse(decoy.Filename, []byte(w.get(w.laptop.inbox(decoy.Filename)))).Header
 	from := h.ParcelFolder()
 	h.ID = entry.StatusID
-	must(t, os.Rename(w.onDisk(from), w.onDisk(h.ParcelFolder())))
+	testkit.Must(t, os.Rename(w.onDisk(from), w.onDisk(h.ParcelFolder())))
 	w.laptop.plant(letter.FileName(h), other.seal(h, "Here."))
 	w.laptop.sync()
-	equal(t, "what the id alone finds", readFile(t, filepath.Join(w.laptop.saved(h.ID), "signature")), "forged")
+	equal(t, "what the id alone finds", testkit.ReadFile(t, filepath.Join(w.laptop.saved(h.ID), "signature")), "forged")
 
 	saved, err := w.laptop.SaveJob(t.Context(), job.ID, t.TempDir())
-	must(t, err)
-	equal(t, "the job's file", readFile(t, saved[0]), "real")
+	testkit.Must(t, err)
+	equal(t, "the job's file", testkit.ReadFile(t, saved[0]), "real")
 }
 
 func TestAJobThatIsStoppedWhileItsMarkGoesUpDoesNotStart(t *testing.T) {
@@ -103,7 +104,7 @@ func TestAJobThatIsStoppedWhileItsMarkGoesUpDoesNotStart(t *testing.T) {
 		w.desktop.sync()
 		<-arrived
 		stopped := begin(t, func() (struct{}, error) { return struct{}{}, stop(w, job) })
-		eventually(t, "the stop to be recorded", func() bool {
+		testkit.Eventually(t, "the stop to be recorded", func() bool {
 			list, err := w.desktop.TrustList()
 			return w.desktop.job(job.ID).CancelAsked || err == nil && len(list.Machines[0].Grants) == 0
 		})

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestTheNewestMailIsInTheFirstPage(t *testing.T) {
@@ -21,7 +22,7 @@ func TestTheNewestMailIsInTheFirstPage(t *testing.T) {
 	}
 	pageOf := func(m *machine, offset int) (ids []string) {
 		status, err := m.Status(fleet.Page{Offset: offset, Limit: 2})
-		must(t, err)
+		testkit.Must(t, err)
 		for _, s := range status.PendingRequests {
 			ids = append(ids, s.ID)
 		}
@@ -62,7 +63,7 @@ func TestAFileWhoseTimeAloneHasChangedIsHandledOnce(t *testing.T) {
 	desktop.plant("restart.md", "Please restart.\n")
 	desktop.sync()
 	touched := time.Now().Add(-time.Hour)
-	must(t, os.Chtimes(r.onDisk("desktop/inbox/restart.md"), touched, touched))
+	testkit.Must(t, os.Chtimes(r.onDisk("desktop/inbox/restart.md"), touched, touched))
 	desktop.handle("restart.md")
 	holds(t, "the inbox", r.files("desktop/inbox"))
 	equal(t, "news", desktop.sync().SomethingNew, false)
@@ -73,7 +74,7 @@ func TestASyncToolsCopyOfAFolderIsNoMachine(t *testing.T) {
 	for _, name := range []string{"desktop-DESKTOP-4F2A", "desktop.sync-conflict-20260101-101500-ABCDEFG"} {
 		r := localRig(t)
 		laptop, _ := r.pair()
-		must(t, os.CopyFS(r.onDisk(name), os.DirFS(r.onDisk("desktop"))))
+		testkit.Must(t, os.CopyFS(r.onDisk(name), os.DirFS(r.onDisk("desktop"))))
 		equal(t, "machines", laptop.sync().Status.FleetCount, 1)
 		mentions(t, laptop.warnings(), name, "copy of desktop")
 		equal(t, "recipients of all", laptop.send("all", "To everyone").SentTo, "desktop")

@@ -14,7 +14,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -62,7 +63,7 @@ func TestExpiredOAuthLoginShowsInStatus(t *testing.T) {
 		fmt.Fprint(w, `{"error": "invalid_grant", "error_description": "Token has been expired or revoked."}`)
 	}))
 	defer server.Close()
-	writeFile(t, os.Getenv("RCLONE_CONFIG"), fmt.Sprintf(`[cloud]
+	testkit.WriteFile(t, os.Getenv("RCLONE_CONFIG"), fmt.Sprintf(`[cloud]
 type = pcloud
 hostname = %s
 token_url = %s/token
@@ -141,7 +142,7 @@ func TestPublishingCutOffAtAnyWriteIsFinishedNextCycle(t *testing.T) {
 		laptop, desktop := r.pair()
 		atEveryWrite(t, func(n int32, landed bool) bool {
 			page := fmt.Sprintf("Write %d, landed %5t", n, landed)
-			writeFile(t, desktop.local("self/capabilities.md"), page)
+			testkit.WriteFile(t, desktop.local("self/capabilities.md"), page)
 			restore := r.cutAtWrite(n, landed)
 			_, err := desktop.Sync(t.Context())
 			wasCut := restore()
@@ -149,7 +150,7 @@ func TestPublishingCutOffAtAnyWriteIsFinishedNextCycle(t *testing.T) {
 			holds(t, "laptop's warnings", laptop.sync().Status.Warnings)
 			holds(t, "desktop's warnings", desktop.sync().Status.Warnings)
 			laptop.sync()
-			equal(t, "capabilities", readFile(t, laptop.local("fleet/desktop/capabilities.md")), page)
+			equal(t, "capabilities", testkit.ReadFile(t, laptop.local("fleet/desktop/capabilities.md")), page)
 			equal(t, "pulses", len(r.files(".pulse")), 2)
 			return wasCut
 		})
@@ -194,7 +195,7 @@ func TestInitCutOffAtAnyWriteCanBeRunAgain(t *testing.T) {
 		}
 		r.Intercept(nil)
 		_, err := m.init(fleet.Setup{})
-		must(t, err)
+		testkit.Must(t, err)
 		holds(t, "warnings", m.sync().Status.Warnings)
 	}
 }

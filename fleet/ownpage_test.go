@@ -6,19 +6,20 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestAMachineTakesBackOnlyAPageThatItWrote(t *testing.T) {
 	t.Parallel()
 	losses := map[string]func(*machine) (told string){
 		"deleted": func(m *machine) string {
-			must(m.t, os.Remove(m.local("self/capabilities.md")))
+			testkit.Must(m.t, os.Remove(m.local("self/capabilities.md")))
 			return strings.Join(m.sync().Status.Warnings, "\n")
 		},
 		"reinstalled": func(m *machine) string {
-			must(m.t, os.RemoveAll(m.root))
+			testkit.Must(m.t, os.RemoveAll(m.root))
 			installation, err := m.init(fleet.Setup{Adopt: true})
-			must(m.t, err)
+			testkit.Must(m.t, err)
 			return strings.Join(installation.Notes, "\n")
 		},
 	}
@@ -28,16 +29,16 @@ func TestAMachineTakesBackOnlyAPageThatItWrote(t *testing.T) {
 				t.Parallel()
 				r := localRig(t)
 				laptop, desktop := r.pair()
-				writeFile(t, desktop.local("self/capabilities.md"), ownWords)
+				testkit.WriteFile(t, desktop.local("self/capabilities.md"), ownWords)
 				desktop.sync()
 				r.put("desktop/capabilities.md", published)
 
 				told := lose(desktop)
 				laptop.trust(desktop)
 				laptop.sync()
-				shown, own := readFile(t, laptop.local("fleet/desktop/capabilities.md")), published == ownWords
+				shown, own := testkit.ReadFile(t, laptop.local("fleet/desktop/capabilities.md")), published == ownWords
 				equal(t, "others show what was in the folder", shown == published, own)
-				equal(t, "others show what it has now", shown, readFile(t, desktop.local("self/capabilities.md")))
+				equal(t, "others show what it has now", shown, testkit.ReadFile(t, desktop.local("self/capabilities.md")))
 				equal(t, "it tells of the starter page: "+told, strings.Contains(told, "starter page"), !own)
 			})
 		}
@@ -49,7 +50,7 @@ func TestAPageThatItsOwnerShortensIsNoDamage(t *testing.T) {
 	r := localRig(t)
 	desktop := r.join("desktop")
 	for _, text := range []string{ownWords, strings.TrimSpace(ownWords), "# desktop\n", "\n", "Something else"} {
-		writeFile(t, desktop.local("self/capabilities.md"), text)
+		testkit.WriteFile(t, desktop.local("self/capabilities.md"), text)
 		holds(t, "warnings", desktop.sync().Status.Warnings)
 		equal(t, "published", r.get("desktop/capabilities.md"), text)
 	}
@@ -60,7 +61,7 @@ func TestAnEmptiedPageComesBackAsItWasPublished(t *testing.T) {
 	r := localRig(t)
 	desktop := r.join("desktop")
 	for _, text := range []string{ownWords, ""} {
-		writeFile(t, desktop.local("self/capabilities.md"), text)
+		testkit.WriteFile(t, desktop.local("self/capabilities.md"), text)
 		desktop.sync()
 		equal(t, "published", r.get("desktop/capabilities.md"), ownWords)
 	}

@@ -16,7 +16,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -35,7 +36,7 @@ func onDesk(t *testing.T, namesAndTexts ...string) (paths []string) {
 	dir := t.TempDir()
 	for file := range slices.Chunk(namesAndTexts, 2) {
 		paths = append(paths, filepath.Join(dir, file[0]))
-		writeFile(t, paths[len(paths)-1], file[1])
+		testkit.WriteFile(t, paths[len(paths)-1], file[1])
 	}
 	return paths
 }
@@ -58,7 +59,7 @@ func withFiles(to string, paths ...string) fleet.Request {
 func (m *machine) attach(to string, paths ...string) fleet.Receipt {
 	m.t.Helper()
 	receipt, err := m.Send(m.t.Context(), withFiles(to, paths...))
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return receipt
 }
 
@@ -67,7 +68,7 @@ func (m *machine) saved(ref string) (dir string) {
 	m.t.Helper()
 	dir = m.t.TempDir()
 	_, err := m.Save(m.t.Context(), ref, dir)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return dir
 }
 
@@ -89,9 +90,9 @@ func TestFilesAndFoldersTravelOnEveryRemote(t *testing.T) {
 		laptop, desktop := r.pair()
 		server, large := r.join("server"), noise(tooLargeToCache)
 		paths := onDesk(t, "-résumé [1].txt", "small", "disk.img", large, "empty", "", "src/deep/run.sh", "echo")
-		must(t, os.Chmod(paths[3], 0o700))
+		testkit.Must(t, os.Chmod(paths[3], 0o700))
 		paths[3] = filepath.Dir(filepath.Dir(paths[3]))
-		must(t, os.Mkdir(filepath.Join(paths[3], "hollow"), 0o700))
+		testkit.Must(t, os.Mkdir(filepath.Join(paths[3], "hollow"), 0o700))
 
 		sent := laptop.attach("all", paths...)
 		equal(t, "recipients", sent.SentTo, "desktop,server")
@@ -104,22 +105,22 @@ func TestFilesAndFoldersTravelOnEveryRemote(t *testing.T) {
 			dir := recipient.saved(sent.ID)
 			holds(t, "saved", entriesOf(t, dir), "-résumé [1].txt", "disk.img", "empty", "src")
 			holds(t, "the folder", entriesOf(t, filepath.Join(dir, "src")), "deep", "hollow")
-			equal(t, "the small file", readFile(t, filepath.Join(dir, "-résumé [1].txt")), "small")
-			equal(t, "the large file is whole", readFile(t, filepath.Join(dir, "disk.img")) == large, true)
+			equal(t, "the small file", testkit.ReadFile(t, filepath.Join(dir, "-résumé [1].txt")), "small")
+			equal(t, "the large file is whole", testkit.ReadFile(t, filepath.Join(dir, "disk.img")) == large, true)
 			script, err := os.Stat(filepath.Join(dir, "src", "deep", "run.sh"))
-			must(t, err)
+			testkit.Must(t, err)
 			equal(t, "executable", script.Mode()&0o100 != 0, runtime.GOOS != "windows")
 		}
 
 		answer, err := desktop.Reply(t.Context(), fleet.Answer{Letter: sent.ID, Text: "Here", Attach: onDesk(t, "log", "passed")})
-		must(t, err)
+		testkit.Must(t, err)
 		equal(t, "warning once saved", answer.Warning, "")
 		states := map[string]mailbox.State{}
 		for _, send := range laptop.sync().Status.OutstandingSends {
 			states[send.To] = send.State
 		}
 		equal(t, "states", [2]mailbox.State{states["desktop"], states["server"]}, [2]mailbox.State{mailbox.Answered, mailbox.Pending})
-		equal(t, "the answer's file", readFile(t, filepath.Join(laptop.saved(answer.ID), "log")), "passed")
+		equal(t, "the answer's file", testkit.ReadFile(t, filepath.Join(laptop.saved(answer.ID), "log")), "passed")
 
 		server.handle(sent.ID)
 		laptop.sync()
@@ -136,8 +137,8 @@ func TestAQueuedLetterCarriesTheFileAsItWasAtSend(t *testing.T) {
 		sent := laptop.attach("desktop", paths...)
 		equal(t, "state", sent.State, mailbox.Queued)
 		remote.Restore()
-		writeFile(t, paths[0], "changed")
-		must(t, os.Remove(paths[1]))
+		testkit.WriteFile(t, paths[0], "changed")
+		testkit.Must(t, os.Remove(paths[1]))
 
 		laptop.reopen()
 		laptop.sync()
@@ -146,7 +147,7 @@ func TestAQueuedLetterCarriesTheFileAsItWasAtSend(t *testing.T) {
 		remote.Refuse() // Small attachments need no network now.
 		defer remote.Restore()
 		dir := desktop.saved(sent.ID)
-		equal(t, "texts", readFile(t, filepath.Join(dir, "edited"))+", "+readFile(t, filepath.Join(dir, "deleted")), "as sent, as sent too")
+		equal(t, "texts", testkit.ReadFile(t, filepath.Join(dir, "edited"))+", "+testkit.ReadFile(t, filepath.Join(dir, "deleted")), "as sent, as sent too")
 	})
 }
 
@@ -186,7 +187,7 @@ func TestAnUploadThatWasCutOffIsFinishedByALaterCycle(t *testing.T) {
 		equal(t, "the parcel that was already there", r.stat(laptop.parcelOf(sent.ID, 0)).Stamp(), whole)
 		desktop.reopen()
 		desktop.sync()
-		equal(t, "the other", readFile(t, filepath.Join(desktop.saved(sent.ID), "second")), "was cut short")
+		equal(t, "the other", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "second")), "was cut short")
 	})
 }
 
@@ -233,7 +234,7 @@ func TestASlowParcelHoldsUpNoOtherMail(t *testing.T) {
 		r.Intercept(nil)
 		laptop.sync()
 		desktop.sync()
-		equal(t, "it is whole", readFile(t, filepath.Join(desktop.saved(sent.ID), "video")) == noise(1<<20), true)
+		equal(t, "it is whole", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "video")) == noise(1<<20), true)
 	})
 }
 
@@ -259,7 +260,7 @@ func TestABadParcelIsAClearErrorAndLeavesNothing(t *testing.T) {
 			r.put(laptop.parcelOf(sent.ID, n), text)
 		}
 		paths, err := desktop.Save(t.Context(), sent.ID, dir)
-		must(t, err)
+		testkit.Must(t, err)
 		equal(t, "saved once repaired", len(paths), 5)
 	})
 }
@@ -291,8 +292,8 @@ func TestParcelsAreRemovedAfterTheirDate(t *testing.T) {
 		for _, name := range []string{"laptop/parcels/" + past, "laptop/parcels/2020-02-02-odd/nested", "laptop/parcels/" + lastDay, "laptop/parcels/notes", "desktop/parcels/" + past} {
 			r.put(name+"/file", "text")
 		}
-		writeFile(t, laptop.local("parcels/"+past+"/copy"), "fetched long ago")
-		writeFile(t, laptop.local("outbox/parcels/0123456789abcdef/.tmp-1"), "left by a send that was killed")
+		testkit.WriteFile(t, laptop.local("parcels/"+past+"/copy"), "fetched long ago")
+		testkit.WriteFile(t, laptop.local("outbox/parcels/0123456789abcdef/.tmp-1"), "left by a send that was killed")
 		laptop.sync()
 
 		holds(t, "past its date", r.files("laptop/parcels/"+past))

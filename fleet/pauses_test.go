@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -25,7 +26,7 @@ func (m *machine) syncFails(code fault.Code, parts ...string) {
 func (m *machine) awaitFailures(count int) {
 	m.t.Helper()
 	began, failures := time.Now(), make(map[time.Time]bool)
-	eventually(m.t, "cycles to fail", func() bool {
+	testkit.Eventually(m.t, "cycles to fail", func() bool {
 		if failure := m.status().LastFailure; failure != nil && failure.At.After(began) {
 			failures[failure.At] = true
 		}
@@ -85,7 +86,7 @@ func TestMailMovesAgainOnceRetryAfterHasPassed(t *testing.T) {
 		})
 		sent := laptop.send("desktop", "Build")
 		laptop.watch(time.Second)
-		eventually(t, "the letter to leave", func() bool { return exists(r.onDisk(desktop.inbox(sent.Filename))) })
+		testkit.Eventually(t, "the letter to leave", func() bool { return exists(r.onDisk(desktop.inbox(sent.Filename))) })
 		equal(t, "requests before the time", early.Load(), 0)
 	})
 }
@@ -95,7 +96,7 @@ func TestARefusedLoginIsNotTriedAgain(t *testing.T) {
 		laptop, _ := r.pair()
 		r.failWhere(http.StatusUnauthorized, anyRequest)
 		laptop.syncFails(fault.LoginExpired, "fleet remote", "fleet doctor")
-		eventually(t, "the first cycle's requests to end", func() bool { return len(r.Requests()) == 0 })
+		testkit.Eventually(t, "the first cycle's requests to end", func() bool { return len(r.Requests()) == 0 })
 
 		laptop.reopen()
 		sent := laptop.send("desktop", "Locked out")

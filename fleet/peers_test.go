@@ -8,6 +8,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -44,7 +45,7 @@ func TestFalseDescriptorIsNotBelieved(t *testing.T) {
 			r := localRig(t)
 			laptop, desktop := r.pair()
 			earlier, earlierPage := r.get("desktop/machine.json"), r.get("desktop/capabilities.md")
-			writeFile(t, desktop.local("self/capabilities.md"), "The truth.")
+			testkit.WriteFile(t, desktop.local("self/capabilities.md"), "The truth.")
 			desktop.sync()
 			laptop.sync()
 
@@ -53,7 +54,7 @@ func TestFalseDescriptorIsNotBelieved(t *testing.T) {
 			for range 2 {
 				mentions(t, strings.Join(laptop.sync().Status.Warnings, "\n"), test.warning)
 			}
-			equal(t, "capabilities", readFile(t, laptop.local("fleet/desktop/capabilities.md")), "The truth.")
+			equal(t, "capabilities", testkit.ReadFile(t, laptop.local("fleet/desktop/capabilities.md")), "The truth.")
 			holds(t, "labels", laptop.read(sent.ID).Labels, fleet.Verified)
 
 			_, err := desktop.Sync(t.Context())
@@ -61,7 +62,7 @@ func TestFalseDescriptorIsNotBelieved(t *testing.T) {
 				refused(t, err, fault.NameTaken, "--adopt")
 				_, err = desktop.init(fleet.Setup{Adopt: true})
 			}
-			must(t, err)
+			testkit.Must(t, err)
 			equal(t, "repaired page", r.get("desktop/capabilities.md"), "The truth.")
 			holds(t, "warnings after the repair", laptop.sync().Status.Warnings)
 		})
@@ -72,27 +73,27 @@ func TestPageThatNoSignatureCoversIsNotTaken(t *testing.T) {
 	t.Parallel()
 	r := localRig(t)
 	laptop, desktop := r.pair()
-	before := readFile(t, laptop.local("fleet/desktop/capabilities.md"))
-	writeFile(t, desktop.local("self/capabilities.md"), "The truth.")
+	before := testkit.ReadFile(t, laptop.local("fleet/desktop/capabilities.md"))
+	testkit.WriteFile(t, desktop.local("self/capabilities.md"), "The truth.")
 	desktop.sync()
 	r.put("desktop/capabilities.md", "A plain lie.")
 	laptop.sync()
-	must(t, os.RemoveAll(r.onDisk(".pulse"))) // Now it looks like a shell machine.
+	testkit.Must(t, os.RemoveAll(r.onDisk(".pulse"))) // Now it looks like a shell machine.
 	laptop.sync()
-	equal(t, "capabilities", readFile(t, laptop.local("fleet/desktop/capabilities.md")), before)
+	equal(t, "capabilities", testkit.ReadFile(t, laptop.local("fleet/desktop/capabilities.md")), before)
 
 	desktop.sync()
 	laptop.sync()
-	equal(t, "capabilities", readFile(t, laptop.local("fleet/desktop/capabilities.md")), "The truth.")
+	equal(t, "capabilities", testkit.ReadFile(t, laptop.local("fleet/desktop/capabilities.md")), "The truth.")
 }
 
 func TestClonedMachineIsNoticed(t *testing.T) {
 	t.Parallel()
 	r := localRig(t)
 	desktop, clone := r.join("desktop"), r.blank("desktop")
-	must(t, os.CopyFS(clone.root, os.DirFS(desktop.root)))
-	clone.configure(readFile(t, desktop.config), "LOCAL_ROOT='"+clone.root+"'")
-	writeFile(t, clone.local("self/capabilities.md"), "A copy.")
+	testkit.Must(t, os.CopyFS(clone.root, os.DirFS(desktop.root)))
+	clone.configure(testkit.ReadFile(t, desktop.config), "LOCAL_ROOT='"+clone.root+"'")
+	testkit.WriteFile(t, clone.local("self/capabilities.md"), "A copy.")
 	clone.sync()
 	mentions(t, strings.Join(desktop.sync().Status.Warnings, "\n"), "also published with this machine's key")
 }
@@ -102,7 +103,7 @@ func TestPendingLetterShowsTheRecipientsLastCycle(t *testing.T) {
 	r := localRig(t)
 	laptop, _ := r.pair()
 	lastWeek := time.Now().Add(-7 * 24 * time.Hour).UTC().Truncate(time.Second)
-	must(t, os.Chtimes(r.onDisk(".pulse/"+r.files(".pulse")[0]), lastWeek, lastWeek))
+	testkit.Must(t, os.Chtimes(r.onDisk(".pulse/"+r.files(".pulse")[0]), lastWeek, lastWeek))
 	laptop.send("desktop", "Are you there?")
 	equal(t, "last cycle", *laptop.sync().Status.OutstandingSends[0].RecipientLastCycle, lastWeek)
 }

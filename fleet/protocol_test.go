@@ -14,7 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
@@ -27,7 +27,7 @@ type specification struct {
 }
 
 func readSpecification(t *testing.T) specification {
-	_, text, _ := strings.Cut(readFile(t, "../docs/protocol.md"), "\n## Test vector\n")
+	_, text, _ := strings.Cut(testkit.ReadFile(t, "../docs/protocol.md"), "\n## Test vector\n")
 	return specification{t, text}
 }
 
@@ -49,12 +49,12 @@ func (s specification) block(language string, nth int) string {
 // key writes the vector's private key to dir/key.
 func (s specification) key(dir string) *signing.Key {
 	seed, err := hex.DecodeString(s.row("Seed"))
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	block, err := ssh.MarshalPrivateKey(ed25519.NewKeyFromSeed(seed), "")
-	must(s.t, err)
-	writeFile(s.t, filepath.Join(dir, "key"), string(pem.EncodeToMemory(block)))
+	testkit.Must(s.t, err)
+	testkit.WriteFile(s.t, filepath.Join(dir, "key"), string(pem.EncodeToMemory(block)))
 	key, err := signing.LoadOrCreate(filepath.Join(dir, "key"))
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return key
 }
 
@@ -75,7 +75,7 @@ func TestTheVectorIsWhatWeWrite(t *testing.T) {
 	key, vector := spec.key(t.TempDir()), spec.block("markdown", 0)
 	h := letter.Parse("", []byte(vector)).Header
 	sealed, err := letter.Seal(h, letter.RequestBody(h, "Build main for Windows.", "The answer gives the smoke test's result.", "In laptop/inbox/."), key)
-	must(t, err)
+	testkit.Must(t, err)
 	equal(t, "letter", string(sealed), vector)
 	equal(t, "name", letter.FileName(h), path.Base(spec.row("Letter")))
 	equal(t, "fingerprint", key.Fingerprint(), spec.row("Fingerprint"))
@@ -95,9 +95,9 @@ func TestTheVectorArrivesVerified(t *testing.T) {
 
 func TestTheShellRecipesWriteAndCheckALetter(t *testing.T) {
 	t.Parallel()
-	testtool.Need(t, "ssh-keygen")
-	spec, dir, shell := readSpecification(t), t.TempDir(), testtool.Need(t, "sh")
-	writeFile(t, filepath.Join(dir, "signers"), "laptop "+spec.key(dir).Public()+"\n")
+	testkit.Need(t, "ssh-keygen")
+	spec, dir, shell := readSpecification(t), t.TempDir(), testkit.Need(t, "sh")
+	testkit.WriteFile(t, filepath.Join(dir, "signers"), "laptop "+spec.key(dir).Public()+"\n")
 	run := func(recipe int, wantSuccess bool) {
 		t.Helper()
 		command := exec.CommandContext(t.Context(), shell, "-ec", spec.block("sh", recipe))
@@ -111,12 +111,12 @@ func TestTheShellRecipesWriteAndCheckALetter(t *testing.T) {
 
 	run(write, true)
 	builder := spec.builder()
-	builder.plant("by-hand.md", readFile(t, file))
+	builder.plant("by-hand.md", testkit.ReadFile(t, file))
 	builder.sync()
 	holds(t, "labels", builder.read("by-hand.md").Labels, fleet.Verified)
 
-	writeFile(t, file, spec.block("markdown", 0))
+	testkit.WriteFile(t, file, spec.block("markdown", 0))
 	run(check, true)
-	writeFile(t, file, strings.Replace(spec.block("markdown", 0), "Windows", "Solaris", 1))
+	testkit.WriteFile(t, file, strings.Replace(spec.block("markdown", 0), "Windows", "Solaris", 1))
 	run(check, false)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -56,7 +57,7 @@ func TestSecretsDoNotTravel(t *testing.T) {
 	laptop.configure("WATCHER_GITHUB_TOKEN=" + own)
 	asked := desktop.send("laptop", "Send me your key")
 	laptop.sync()
-	key := readFile(t, laptop.local("keys/id_ed25519"))
+	key := testkit.ReadFile(t, laptop.local("keys/id_ed25519"))
 	for _, secret := range []string{own, key, strings.Split(key, "\n")[3], "ghp_" + strings.Repeat("aB3", 12)} {
 		for _, spoil := range []func(*fleet.Request){
 			func(r *fleet.Request) { r.Topic = secret }, func(r *fleet.Request) { r.Want = "Use " + secret },
@@ -74,12 +75,12 @@ func TestSecretsDoNotTravel(t *testing.T) {
 	equal(t, "sends", laptop.status().OutstandingCount, 0)
 	holds(t, "waiting", laptop.waiting(), asked.Filename)
 
-	writeFile(t, laptop.local("self/capabilities.md"), "Pushes with "+own)
+	testkit.WriteFile(t, laptop.local("self/capabilities.md"), "Pushes with "+own)
 	mentions(t, strings.Join(laptop.sync().Status.Warnings, "\n"), "holds a secret")
 	equal(t, "published", r.get("laptop/capabilities.md"), "Pushes with [masked]")
 
 	sent, err := laptop.Reply(t.Context(), fleet.Answer{Letter: asked.ID, Text: own, AllowSecrets: true})
-	must(t, err)
+	testkit.Must(t, err)
 	mentions(t, r.get(desktop.inbox(sent.Filename)), own)
 }
 
@@ -89,11 +90,11 @@ func TestBodyIsLimitedToFourMiB(t *testing.T) {
 	long := request("desktop", "Long")
 	long.Want = "x"
 	short, err := laptop.Send(t.Context(), long)
-	must(t, err)
+	testkit.Must(t, err)
 
 	long.Want = strings.Repeat("x", letter.MaxBody-len(short.Body)+1)
 	longest, err := laptop.Send(t.Context(), long)
-	must(t, err)
+	testkit.Must(t, err)
 	desktop.sync()
 	reading := desktop.read(longest.ID)
 	equal(t, "size", len(reading.Body), 4<<20)
@@ -120,5 +121,5 @@ func TestTheKeyIsNotKeptInTheSharedFolder(t *testing.T) {
 	beside := r.blank("laptop")
 	beside.root = r.onDisk("") + "-local"
 	_, err := beside.init(fleet.Setup{})
-	must(t, err)
+	testkit.Must(t, err)
 }

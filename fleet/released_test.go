@@ -16,7 +16,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -43,19 +43,19 @@ func eachRelease(t *testing.T, test func(t *testing.T, archive string)) {
 func unpack(t *testing.T, archive string) (laptop, desktop *machine) {
 	t.Helper()
 	files, err := zip.OpenReader(archive)
-	must(t, err)
+	testkit.Must(t, err)
 	defer files.Close()
 	r := localRig(t)
 	copyOut := func(from, to string) {
 		folder, err := fs.Sub(files, from)
-		must(t, err)
-		must(t, os.CopyFS(to, folder))
+		testkit.Must(t, err)
+		testkit.Must(t, os.CopyFS(to, folder))
 	}
 	copyOut("shared", r.Dir)
 	open := func(name string, lines ...string) *machine {
 		m := r.blank(name)
 		copyOut(name, m.root)
-		must(t, os.Chmod(m.local("keys/id_ed25519"), 0o600))
+		testkit.Must(t, os.Chmod(m.local("keys/id_ed25519"), 0o600))
 		m.configure(append(lines, "RCLONE_REMOTE='"+r.Path+"'", "MACHINE_NAME="+name, "LOCAL_ROOT='"+m.root+"'")...)
 		return m
 	}
@@ -70,7 +70,7 @@ func testify(t *testing.T, at time.Time, machines ...*machine) (said testimony) 
 		for _, m := range machines {
 			ask := func(question string) func(any, error) {
 				return func(answer any, err error) {
-					must(t, err)
+					testkit.Must(t, err)
 					answers[m.name+" "+question] = answer
 				}
 			}
@@ -96,7 +96,7 @@ func testify(t *testing.T, at time.Time, machines ...*machine) (said testimony) 
 		}
 	})
 	encoded, err := json.Marshal(testimony{at, answers})
-	must(t, cmp.Or(err, json.Unmarshal(encoded, &said)))
+	testkit.Must(t, cmp.Or(err, json.Unmarshal(encoded, &said)))
 	return said
 }
 
@@ -126,14 +126,14 @@ func keeps(t *testing.T, path string, then, now any) {
 func TestReleasedFilesOpenWhole(t *testing.T) {
 	eachRelease(t, func(t *testing.T, archive string) {
 		var then testimony
-		must(t, json.Unmarshal([]byte(readFile(t, strings.TrimSuffix(archive, "zip")+"json")), &then))
+		testkit.Must(t, json.Unmarshal([]byte(testkit.ReadFile(t, strings.TrimSuffix(archive, "zip")+"json")), &then))
 		laptop, desktop := unpack(t, archive)
 		keeps(t, "", then.Answers, testify(t, then.At, laptop, desktop).Answers)
 	})
 }
 
 func TestReleasedFleetCarriesOn(t *testing.T) {
-	testtool.Need(t, "sleep")
+	testkit.Need(t, "sleep")
 	eachRelease(t, func(t *testing.T, archive string) {
 		laptop, desktop := unpack(t, archive)
 		laptop.sync()
@@ -146,15 +146,15 @@ func TestReleasedFleetCarriesOn(t *testing.T) {
 			equal(t, topic+" is verified", byTopic[topic].Verified, true)
 		}
 		saved, err := desktop.Save(t.Context(), byTopic["Waiting"].ID, t.TempDir())
-		must(t, err)
-		equal(t, "the attachment", readFile(t, saved[0]), "attached")
+		testkit.Must(t, err)
+		equal(t, "the attachment", testkit.ReadFile(t, saved[0]), "attached")
 		answer := desktop.reply(byTopic["Waiting"].ID, "At last.")
 		laptop.sync()
 		equal(t, "the answer is verified", laptop.read(answer.ID).Verified, true)
 
 		for _, verb := range []watcher.Verb{watcher.Restart, watcher.Remove} {
 			job, err := desktop.ControlService(t.Context(), fleet.ServiceRequest{Verb: verb, Service: "idle"})
-			must(t, err)
+			testkit.Must(t, err)
 			succeeded(t, job)
 		}
 	})
@@ -166,14 +166,14 @@ func TestNewerFormatsAreReportedAndLeftUntouched(t *testing.T) {
 		for _, name := range []string{"state/mail.json", "state/peers.json", "state/trust.json", "state/ledger.json", "state/cycle.json", "watcher/state.json"} {
 			_, desktop := unpack(t, archive)
 			equal(t, name+" exists", exists(desktop.local(name)), true)
-			writeFile(t, desktop.local(name), newer)
+			testkit.WriteFile(t, desktop.local(name), newer)
 			result, err := desktop.SyncAndWait(t.Context())
 			if strings.HasPrefix(name, "watcher") {
 				mentions(t, result.Status.Deployed.Watchers[0].Problem, "has format 2")
 			} else {
 				refused(t, err, fault.NewerFormat, filepath.Base(name), "Upgrade")
 			}
-			equal(t, name, readFile(t, desktop.local(name)), newer)
+			equal(t, name, testkit.ReadFile(t, desktop.local(name)), newer)
 		}
 	})
 }

@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -20,29 +21,29 @@ func TestFleetToBeKept(t *testing.T) {
 	w := fleetWithAPast(newRig(t, loopback.Local(t)))
 	gathered := t.TempDir()
 	for name, dir := range map[string]string{"shared": w.Dir, "laptop": w.laptop.root, "desktop": w.desktop.root} {
-		must(t, os.CopyFS(filepath.Join(gathered, name), os.DirFS(dir)))
+		testkit.Must(t, os.CopyFS(filepath.Join(gathered, name), os.DirFS(dir)))
 	}
 	// A zip holds no links, and a build is one.
 	builds, _ := filepath.Glob(filepath.Join(gathered, "desktop", "watcher", "builds", "*"))
 	for _, build := range builds {
 		folder, err := filepath.EvalSymlinks(build)
-		must(t, cmp.Or(err, os.Remove(build)))
-		must(t, os.CopyFS(build, os.DirFS(folder)))
+		testkit.Must(t, cmp.Or(err, os.Remove(build)))
+		testkit.Must(t, os.CopyFS(build, os.DirFS(folder)))
 	}
 	stem := filepath.Join(t.TempDir(), "now")
 	if name := os.Getenv("KEEP_RELEASE"); name != "" {
 		stem = filepath.Join(releasedDir, name)
 	}
 	file, err := os.OpenFile(stem+".zip", os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
-	must(t, err)
+	testkit.Must(t, err)
 	archive := zip.NewWriter(file)
-	must(t, cmp.Or(archive.AddFS(os.DirFS(gathered)), archive.Close(), file.Close()))
+	testkit.Must(t, cmp.Or(archive.AddFS(os.DirFS(gathered)), archive.Close(), file.Close()))
 
 	laptop, desktop := unpack(t, stem+".zip")
 	said := testify(t, time.Now().UTC(), laptop, desktop)
 	equal(t, "answers for many letters and jobs", len(said.Answers) > 30, true)
 	encoded, err := json.MarshalIndent(said, "", " ")
-	must(t, cmp.Or(err, os.WriteFile(stem+".json", encoded, 0o644)))
+	testkit.Must(t, cmp.Or(err, os.WriteFile(stem+".json", encoded, 0o644)))
 }
 
 // fleetWithAPast has letters in every state, jobs that ended in each way, and a stopped service.
@@ -50,16 +51,16 @@ func fleetWithAPast(r *rig) *workshop {
 	t := r.t
 	w := newWorkshop(r, `echo done; echo made > "$FLEET_OUT/made"`)
 	for _, m := range []*machine{w.laptop, w.desktop} {
-		writeFile(t, m.local("self/capabilities.md"), "# "+m.name+"\n")
+		testkit.WriteFile(t, m.local("self/capabilities.md"), "# "+m.name+"\n")
 	}
 	lasting := func(topic string, attach ...string) fleet.Receipt {
 		letter := request("desktop", topic)
 		letter.Until, letter.Attach = "2099-12-31", attach
 		receipt, err := w.laptop.Send(t.Context(), letter)
-		must(t, err)
+		testkit.Must(t, err)
 		return receipt
 	}
-	writeFile(t, w.path("file.txt"), "attached")
+	testkit.WriteFile(t, w.path("file.txt"), "attached")
 	answered, handled := lasting("Answered"), lasting("Handled")
 	lasting("Waiting", w.path("file.txt"))
 	w.desktop.plant("2026-01-01-from-server-by-hand.md", "Unsigned.\n")
@@ -89,10 +90,10 @@ func deployAndStop(w *workshop) {
 	request := fleet.DeployRequest{}
 	request.To, request.Ref = "desktop", repo.Git("rev-parse", "HEAD")
 	job, err := w.laptop.Deploy(t.Context(), request)
-	must(t, err)
-	eventually(t, "the release to be proven", func() bool { return len(succeeded(t, w.outcome(job.ID)).Later) > 0 })
+	testkit.Must(t, err)
+	testkit.Eventually(t, "the release to be proven", func() bool { return len(succeeded(t, w.outcome(job.ID)).Later) > 0 })
 	job, err = w.desktop.ControlService(t.Context(), fleet.ServiceRequest{Verb: watcher.Stop, Service: "idle"})
-	must(t, err)
+	testkit.Must(t, err)
 	succeeded(t, job)
 	w.desktop.work()
 	w.laptop.sync()

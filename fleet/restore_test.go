@@ -12,7 +12,8 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 // backUp copies the local folder. The result puts the copy back: all of it, or only the named files.
@@ -23,10 +24,10 @@ func (m *machine) backUp() (restore func(only ...string)) {
 	return func(only ...string) {
 		m.t.Helper()
 		for _, name := range only {
-			writeFile(m.t, m.local(name), readFile(m.t, filepath.Join(backup, name)))
+			testkit.WriteFile(m.t, m.local(name), testkit.ReadFile(m.t, filepath.Join(backup, name)))
 		}
 		if len(only) == 0 {
-			must(m.t, os.RemoveAll(m.root))
+			testkit.Must(m.t, os.RemoveAll(m.root))
 			copyFolder(m.t, backup, m.root)
 		}
 		m.reopen()
@@ -35,8 +36,8 @@ func (m *machine) backUp() (restore func(only ...string)) {
 
 func copyFolder(t *testing.T, from, to string) {
 	t.Helper()
-	must(t, os.CopyFS(to, os.DirFS(from)))
-	must(t, os.Chmod(filepath.Join(to, "keys", "id_ed25519"), 0o600))
+	testkit.Must(t, os.CopyFS(to, os.DirFS(from)))
+	testkit.Must(t, os.Chmod(filepath.Join(to, "keys", "id_ed25519"), 0o600))
 }
 
 // clone is a second computer with a copy of the local folder and the settings.
@@ -44,7 +45,7 @@ func (m *machine) clone() *machine {
 	m.t.Helper()
 	twin := m.rig.blank(m.name)
 	copyFolder(m.t, m.root, twin.root)
-	writeFile(m.t, twin.config, readFile(m.t, m.config))
+	testkit.WriteFile(m.t, twin.config, testkit.ReadFile(m.t, m.config))
 	twin.configure("LOCAL_ROOT='" + twin.root + "'")
 	return twin
 }
@@ -52,7 +53,7 @@ func (m *machine) clone() *machine {
 func (m *machine) confirm() {
 	m.t.Helper()
 	_, err := m.TrustConfirm(m.t.Context())
-	must(m.t, err)
+	testkit.Must(m.t, err)
 }
 
 func (m *machine) warnings() string { return strings.Join(m.status().Warnings, "\n") }
@@ -114,7 +115,7 @@ func TestAJobThatWasPendingInABackupDoesNotRunAgain(t *testing.T) {
 			lock := w.desktop.breakLock("state/workers/actions.lock")
 			_, err := w.desktop.SyncAndWait(t.Context())
 			refused(t, err, fault.Failed, "actions.lock")
-			must(t, os.Remove(lock))
+			testkit.Must(t, os.Remove(lock))
 			equal(t, "the job in the backup", w.desktop.job(job.ID).State, fleet.JobPending)
 			restore := w.desktop.backUp()
 			succeeded(t, w.outcome(job.ID))
@@ -162,10 +163,10 @@ func TestACloneDoesNotRunTheJobThatItsOriginalIsRunning(t *testing.T) {
 	clone := w.desktop.clone()
 	job := w.ask()
 	w.desktop.sync()
-	eventually(t, "the job to start", func() bool { return w.runs() == 1 })
+	testkit.Eventually(t, "the job to start", func() bool { return w.runs() == 1 })
 
 	clone.sync()
-	writeFile(t, w.path("go-on"), "")
+	testkit.WriteFile(t, w.path("go-on"), "")
 	clone.work()
 	clone.isPaused()
 	succeeded(t, w.outcome(job.ID))
@@ -226,18 +227,18 @@ func TestARemovedGrantDoesNotComeBackWithABackup(t *testing.T) {
 			t.Parallel()
 			w := newWorkshop(localRig(t), "")
 			restore := w.desktop.backUp()
-			must(t, test.takeAway(w))
+			testkit.Must(t, test.takeAway(w))
 			restore(test.files...)
 			job := w.ask()
 			w.desktop.work()
 			equal(t, "runs", w.runs(), 0)
 			mentions(t, w.desktop.warnings(), "backup", "fleet trust confirm")
 			list, err := w.desktop.TrustList()
-			must(t, err)
+			testkit.Must(t, err)
 			holds(t, "grants", list.Machines[0].Grants)
 			holds(t, "unconfirmed grants", list.Machines[0].UnconfirmedGrants, "action:work")
 
-			must(t, remove(w))
+			testkit.Must(t, remove(w))
 			w.desktop.confirm()
 			ended(t, w.outcome(job.ID), fleet.JobRefused, fault.NoGrant, "action:work")
 			equal(t, "runs", w.runs(), 0)
@@ -275,8 +276,8 @@ func TestTheFirstCycleAfterAnUpgradeGuardsWhatCameBefore(t *testing.T) {
 	w := newWorkshop(localRig(t), "")
 	// A release with no marks left neither those nor their record.
 	asReleased := func() {
-		must(t, os.Remove(w.desktop.local("state/serial.json")))
-		must(t, os.Remove(w.desktop.local("state/cycle.json")))
+		testkit.Must(t, os.Remove(w.desktop.local("state/serial.json")))
+		testkit.Must(t, os.Remove(w.desktop.local("state/cycle.json")))
 		for _, mark := range w.desktop.marks() {
 			w.remove("desktop/" + mark)
 		}
@@ -299,12 +300,12 @@ func TestTheFirstCycleAfterAnUpgradeGuardsWhatCameBefore(t *testing.T) {
 // startSlowJob returns once the laptop knows that the job is running. It goes on until finish is called.
 func startSlowJob(t *testing.T, before func(*workshop)) (w *workshop, job fleet.Job, finish func()) {
 	w = newWorkshop(localRig(t), `until [ -e "$DIR/go-on" ]; do sleep 0.05; done`)
-	finish = func() { writeFile(t, w.path("go-on"), "") }
+	finish = func() { testkit.WriteFile(t, w.path("go-on"), "") }
 	t.Cleanup(finish)
 	before(w)
 	job = w.ask()
 	w.desktop.sync()
-	eventually(t, "the job to show as running", func() bool {
+	testkit.Eventually(t, "the job to show as running", func() bool {
 		w.laptop.sync()
 		return w.laptop.job(job.ID).State == fleet.JobRunning
 	})

@@ -9,13 +9,14 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // found names the machines that fit the words, best first.
 func (m *machine) found(words string) string {
 	m.t.Helper()
 	ranked, err := m.Capabilities(fleet.CapabilitiesQuery{Find: words})
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	var names []string
 	for _, machine := range ranked.Machines {
 		names = append(names, machine.Machine)
@@ -28,12 +29,12 @@ func TestFindingPutsTheBestFitFirstAndThenTheLastSeen(t *testing.T) {
 	r := localRig(t)
 	for name, page := range map[string]string{"asleep": "A plotter", "awake": "A plotter", "studio": "A plotter\nA laser cutter", "plain": "Nothing"} {
 		m := r.join(name)
-		writeFile(t, m.local("self/capabilities.md"), page)
+		testkit.WriteFile(t, m.local("self/capabilities.md"), page)
 		m.sync()
 	}
 	pulses, err := filepath.Glob(r.onDisk(".pulse/asleep.*"))
-	must(t, err)
-	must(t, os.Chtimes(pulses[0], time.Time{}, time.Now().Add(-time.Hour)))
+	testkit.Must(t, err)
+	testkit.Must(t, os.Chtimes(pulses[0], time.Time{}, time.Now().Add(-time.Hour)))
 	laptop := r.join("laptop")
 	r.Refuse()
 	equal(t, "machines", laptop.found("who has a laser or plotters?"), "studio awake asleep")
@@ -45,7 +46,7 @@ func TestARetiredMachineLeavesTheViewAndKeepsItsMail(t *testing.T) {
 	r := localRig(t)
 	laptop, desktop := r.pair()
 	old := r.join("old")
-	writeFile(t, old.local("self/capabilities.md"), "A plotter")
+	testkit.WriteFile(t, old.local("self/capabilities.md"), "A plotter")
 	old.sync()
 	from, to := old.send("laptop", "From"), laptop.send("old", "To")
 	laptop.sync()
@@ -54,7 +55,7 @@ func TestARetiredMachineLeavesTheViewAndKeepsItsMail(t *testing.T) {
 
 	for _, grants := range []string{"deploy", ""} {
 		retired, err := laptop.Retire(t.Context(), "old")
-		must(t, err)
+		testkit.Must(t, err)
 		equal(t, "grants removed", strings.Join(retired.GrantsRemoved, " "), grants)
 	}
 	status := laptop.sync().Status
@@ -72,7 +73,7 @@ func TestARetiredMachineLeavesTheViewAndKeepsItsMail(t *testing.T) {
 	equal(t, "machines that the desktop sees", desktop.sync().Status.FleetCount, 2)
 
 	_, err = laptop.Unretire("old")
-	must(t, err)
+	testkit.Must(t, err)
 	equal(t, "all", laptop.send("all", "Everyone").SentTo, "desktop,old")
 	_, err = laptop.Unretire("old")
 	refused(t, err, fault.NotFound)

@@ -15,7 +15,8 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
@@ -84,7 +85,7 @@ func (r *rig) join(name string, lines ...string) *machine {
 	r.t.Helper()
 	m := r.blank(name)
 	_, err := m.init(fleet.Setup{})
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	m.configure(lines...)
 	return m
 }
@@ -98,13 +99,13 @@ func (r *rig) blank(name string) *machine {
 func (r *rig) folder() *remote.Folder {
 	r.t.Helper()
 	folder, err := r.shared.Visit(r.t.Context(), time.Minute)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	return folder
 }
 
 func (r *rig) put(name, text string) {
 	r.t.Helper()
-	must(r.t, r.folder().Write(r.t.Context(), name, []byte(text)))
+	testkit.Must(r.t, r.folder().Write(r.t.Context(), name, []byte(text)))
 }
 
 func (r *rig) stat(name string) remote.File {
@@ -119,25 +120,25 @@ func (r *rig) stat(name string) remote.File {
 func (r *rig) get(name string) string {
 	r.t.Helper()
 	data, err := r.folder().Read(r.t.Context(), r.stat(name), 1<<30)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	return string(data)
 }
 
 func (r *rig) remove(name string) {
 	r.t.Helper()
-	must(r.t, r.folder().Remove(r.t.Context(), r.stat(name)))
+	testkit.Must(r.t, r.folder().Remove(r.t.Context(), r.stat(name)))
 }
 
 func (r *rig) move(from, to string) {
 	r.t.Helper()
-	must(r.t, r.folder().Move(r.t.Context(), r.stat(from), to))
+	testkit.Must(r.t, r.folder().Move(r.t.Context(), r.stat(from), to))
 }
 
 // files names the files at the top of dir, in order.
 func (r *rig) files(dir string) (names []string) {
 	r.t.Helper()
 	listing, err := r.folder().List(r.t.Context(), dir)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	for _, file := range listing.Files {
 		names = append(names, file.Name)
 	}
@@ -172,7 +173,7 @@ func (m *machine) init(setup fleet.Setup) (fleet.Installation, error) {
 func (m *machine) configure(lines ...string) {
 	m.t.Helper()
 	old, _ := os.ReadFile(m.config)
-	writeFile(m.t, m.config, string(old)+strings.Join(lines, "\n")+"\n")
+	testkit.WriteFile(m.t, m.config, string(old)+strings.Join(lines, "\n")+"\n")
 	m.reopen()
 }
 
@@ -180,7 +181,7 @@ func (m *machine) configure(lines ...string) {
 func (m *machine) reopen() {
 	m.t.Helper()
 	opened, err := fleet.Open(settings.Source{Config: m.config})
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	m.t.Cleanup(opened.Close)
 	m.Machine = opened
 }
@@ -200,21 +201,21 @@ func (m *machine) plant(name, text string) {
 func (m *machine) id() fleet.Identity {
 	m.t.Helper()
 	id, err := m.ID()
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return id
 }
 
 func (m *machine) sync() fleet.SyncResult {
 	m.t.Helper()
 	result, err := m.Sync(m.t.Context())
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return result
 }
 
 func (m *machine) status() fleet.Status {
 	m.t.Helper()
 	status, err := m.Status(fleet.Page{})
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return status
 }
 
@@ -226,28 +227,28 @@ func request(to, topic string) fleet.Request {
 func (m *machine) send(to, topic string) fleet.Receipt {
 	m.t.Helper()
 	receipt, err := m.Send(m.t.Context(), request(to, topic))
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return receipt
 }
 
 func (m *machine) read(ref string) fleet.Reading {
 	m.t.Helper()
 	reading, err := m.Read(ref, fleet.Page{})
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return reading
 }
 
 func (m *machine) reply(ref, text string) fleet.Receipt {
 	m.t.Helper()
 	receipt, err := m.Reply(m.t.Context(), fleet.Answer{Letter: ref, Text: text})
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return receipt
 }
 
 func (m *machine) handle(refs ...string) fleet.Handling {
 	m.t.Helper()
 	handling, err := m.Handle(m.t.Context(), refs...)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return handling
 }
 
@@ -255,7 +256,7 @@ func (m *machine) handle(refs ...string) fleet.Handling {
 func (m *machine) trust(other *machine, grants ...string) {
 	m.t.Helper()
 	_, err := m.TrustAdd(m.t.Context(), other.name, other.id().Fingerprint, grants)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 }
 
 // waiting names the letters that are not yet handled, in order.
@@ -278,13 +279,6 @@ func (m *machine) stateOf(ref string) mailbox.State {
 	}
 	m.t.Fatalf("%s does not list %s among its sends", m.name, ref)
 	return ""
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
@@ -322,30 +316,7 @@ func refused(t testing.TB, err error, code fault.Code, parts ...string) {
 	mentions(t, described.Message+"\n"+described.Hint, parts...)
 }
 
-func writeFile(t testing.TB, path, text string) {
-	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(text), 0o600))
-}
-
-func readFile(t testing.TB, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	must(t, err)
-	return string(data)
-}
-
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// eventually repeats check until it holds.
-func eventually(t testing.TB, what string, check func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !check(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
 }

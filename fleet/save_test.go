@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -23,17 +24,17 @@ func TestSavingNeverOverwrites(t *testing.T) {
 	for _, name := range []string{"notes", "src/deep/main.go"} {
 		dir := desktop.saved(sent.ID)
 		again, err := desktop.Save(t.Context(), sent.ID, dir)
-		must(t, err)
+		testkit.Must(t, err)
 		holds(t, "saving again", again, filepath.Join(dir, "notes"), filepath.Join(dir, "src"))
 
-		writeFile(t, filepath.Join(dir, name), "my edit")
+		testkit.WriteFile(t, filepath.Join(dir, name), "my edit")
 		_, err = desktop.Save(t.Context(), sent.ID, dir)
 		refused(t, err, fault.Exists, "left as it is")
-		equal(t, name, readFile(t, filepath.Join(dir, name)), "my edit")
+		equal(t, name, testkit.ReadFile(t, filepath.Join(dir, name)), "my edit")
 	}
 
 	dir, elsewhere := t.TempDir(), t.TempDir()
-	must(t, os.Symlink(filepath.Join(elsewhere, "target"), filepath.Join(dir, "notes")))
+	testkit.Must(t, os.Symlink(filepath.Join(elsewhere, "target"), filepath.Join(dir, "notes")))
 	_, err := desktop.Save(t.Context(), sent.ID, dir)
 	refused(t, err, fault.Exists)
 	holds(t, "behind the link", entriesOf(t, elsewhere))
@@ -48,9 +49,9 @@ func TestADamagedLocalCopyIsFetchedAgain(t *testing.T) {
 	sent := laptop.attach("desktop", onDesk(t, "notes", "as sent")...)
 	desktop.sync()
 	copies, err := filepath.Glob(desktop.local("parcels/*/*"))
-	must(t, err)
-	writeFile(t, copies[0], "bit rot")
-	equal(t, "text", readFile(t, filepath.Join(desktop.saved(sent.ID), "notes")), "as sent")
+	testkit.Must(t, err)
+	testkit.WriteFile(t, copies[0], "bit rot")
+	equal(t, "text", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "notes")), "as sent")
 }
 
 func TestALetterWithoutAttachmentsSavesItself(t *testing.T) {
@@ -60,8 +61,8 @@ func TestALetterWithoutAttachmentsSavesItself(t *testing.T) {
 	desktop.plant("photo.jpg", photo)
 	desktop.plant("note.txt", "by hand")
 	desktop.sync()
-	equal(t, "the note", readFile(t, filepath.Join(desktop.saved("note.txt"), "note.txt")), "by hand")
-	equal(t, "the photo is whole", readFile(t, filepath.Join(desktop.saved("photo.jpg"), "photo.jpg")) == photo, true)
+	equal(t, "the note", testkit.ReadFile(t, filepath.Join(desktop.saved("note.txt"), "note.txt")), "by hand")
+	equal(t, "the photo is whole", testkit.ReadFile(t, filepath.Join(desktop.saved("photo.jpg"), "photo.jpg")) == photo, true)
 }
 
 func TestASentLetterCanBeSavedTwice(t *testing.T) {
@@ -69,7 +70,7 @@ func TestASentLetterCanBeSavedTwice(t *testing.T) {
 	laptop, _ := localRig(t).pair()
 	sent := laptop.send("desktop", "Lunch")
 	_, err := laptop.Save(t.Context(), sent.ID, laptop.saved(sent.ID))
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func TestHandlingWarnsOfAttachmentsNotYetSaved(t *testing.T) {
@@ -108,11 +109,11 @@ func archiveOf(t *testing.T, entries ...tar.Header) string {
 	var data bytes.Buffer
 	archive := tar.NewWriter(&data)
 	for _, entry := range entries {
-		must(t, archive.WriteHeader(&entry))
+		testkit.Must(t, archive.WriteHeader(&entry))
 		_, err := archive.Write(make([]byte, entry.Size))
-		must(t, err)
+		testkit.Must(t, err)
 	}
-	must(t, archive.Close())
+	testkit.Must(t, archive.Close())
 	return data.String()
 }
 
@@ -121,7 +122,7 @@ func TestNothingLeavesTheSaveFolder(t *testing.T) {
 	laptop, desktop := localRig(t).pair()
 	top := t.TempDir()
 	dir, outside := filepath.Join(top, "saved"), filepath.Join(top, "outside")
-	must(t, os.Mkdir(dir, 0o700))
+	testkit.Must(t, os.Mkdir(dir, 0o700))
 	notSaved := func(a letter.Attachment, content string, code fault.Code) {
 		t.Helper()
 		_, err := desktop.Save(t.Context(), craft(laptop, desktop, a, content), dir)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const dbPassword = "Xk29vLq8Zt4wRb7n"
@@ -23,10 +24,10 @@ func packed(t *testing.T, content string, start func(io.Writer) (io.Writer, io.C
 	t.Helper()
 	var out strings.Builder
 	entry, archive, err := start(&out)
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = io.WriteString(entry, content)
-	must(t, err)
-	must(t, archive.Close())
+	testkit.Must(t, err)
+	testkit.Must(t, archive.Close())
 	return out.String()
 }
 
@@ -55,7 +56,7 @@ func inZip(t *testing.T, content string) string {
 func inUTF16(t *testing.T, text string, order unicode.Endianness, mark unicode.BOMPolicy) string {
 	t.Helper()
 	wide, err := unicode.UTF16(order, mark).NewEncoder().String(text)
-	must(t, err)
+	testkit.Must(t, err)
 	return wide
 }
 
@@ -76,7 +77,7 @@ func TestASecretAnywhereInAnAttachmentIsRefused(t *testing.T) {
 			r := localRig(t)
 			laptop, desktop := r.pair()
 			laptop.configure("DB_PASSWORD=" + dbPassword)
-			for _, secret := range []string{dbPassword, readFile(t, laptop.local("keys/id_ed25519"))} {
+			for _, secret := range []string{dbPassword, testkit.ReadFile(t, laptop.local("keys/id_ed25519"))} {
 				file := onDesk(t, "folder/file", wrap(t, secret))[0]
 				laptop.wontAttach(fault.HoldsSecret, "the attachment file holds", file)
 				laptop.wontAttach(fault.HoldsSecret, "the attachment folder/file holds", filepath.Dir(file))
@@ -84,7 +85,7 @@ func TestASecretAnywhereInAnAttachmentIsRefused(t *testing.T) {
 			harmless := wrap(t, "nothing to hide")
 			sent := laptop.attach("desktop", onDesk(t, "file", harmless)...)
 			desktop.sync()
-			equal(t, "the harmless one arrived", readFile(t, filepath.Join(desktop.saved(sent.ID), "file")) == harmless, true)
+			equal(t, "the harmless one arrived", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "file")) == harmless, true)
 		})
 	}
 }
@@ -129,7 +130,7 @@ func TestWhichLettersHoldASecret(t *testing.T) {
 			if c.secret {
 				refused(t, err, fault.HoldsSecret)
 			} else {
-				must(t, err)
+				testkit.Must(t, err)
 			}
 		})
 	}
@@ -139,14 +140,14 @@ func TestWhichLettersHoldASecret(t *testing.T) {
 func printing(t *testing.T, output string, env map[string]string) *workshop {
 	t.Helper()
 	w := newWorkshop(localRig(t), `cat "$DIR/output"`)
-	writeFile(t, w.path("output"), output)
+	testkit.WriteFile(t, w.path("output"), output)
 	more := ""
 	for name, value := range env {
 		quoted, err := json.Marshal(value)
-		must(t, err)
+		testkit.Must(t, err)
 		more += name + ": " + string(quoted) + ", "
 	}
-	writeFile(t, w.path("actions.yaml"), strings.Replace(readFile(t, w.path("actions.yaml")), "env: {", "env: {"+more, 1))
+	testkit.WriteFile(t, w.path("actions.yaml"), strings.Replace(testkit.ReadFile(t, w.path("actions.yaml")), "env: {", "env: {"+more, 1))
 	return w
 }
 
@@ -203,8 +204,8 @@ func TestAnArchiveThatAJobMadeStaysIfItHoldsASecret(t *testing.T) {
 	w := newWorkshop(localRig(t), `cp "$DIR"/*.zip "$FLEET_OUT"`)
 	w.desktop.configure("DB_PASSWORD=" + dbPassword)
 	filler := strings.Repeat("text ", 100)
-	writeFile(t, w.path("leak.zip"), inZip(t, filler+dbPassword))
-	writeFile(t, w.path("fine.zip"), inZip(t, filler))
+	testkit.WriteFile(t, w.path("leak.zip"), inZip(t, filler+dbPassword))
+	testkit.WriteFile(t, w.path("fine.zip"), inZip(t, filler))
 	job := succeeded(t, w.outcome(w.ask().ID))
 	holds(t, "files", job.Files, "fine.zip")
 	mentions(t, strings.Join(job.Warnings, "\n"), `"leak.zip" was not sent back`, `in "notes"`)
@@ -215,8 +216,8 @@ func TestPagesAndPublishedActionsAreMasked(t *testing.T) {
 	w := newWorkshop(localRig(t), "")
 	file := onDesk(t, "secrets.env", "COLOUR=teal\n")[0]
 	w.desktop.configure("DB_PASSWORD=x7Kq2zP", "WATCHER_SECRETS_FILE='"+file+"'")
-	writeFile(t, w.desktop.local("self/capabilities.md"), "Has x7Kq2zP, teal and mysql://app:"+"letmein@db\n")
-	writeFile(t, w.path("actions.yaml"), `version: 1
+	testkit.WriteFile(t, w.desktop.local("self/capabilities.md"), "Has x7Kq2zP, teal and mysql://app:"+"letmein@db\n")
+	testkit.WriteFile(t, w.path("actions.yaml"), `version: 1
 actions:
   work: {description: Logs in with x7Kq2zP, command: [sh], args: {login: {pattern: "x7Kq2zP|none", default: x7Kq2zP}}}
 `)
@@ -243,7 +244,7 @@ func TestArgumentsAreInNoNameOnTheRemote(t *testing.T) {
 	w.laptop.cancel(w.ask(withArgument).ID)
 	w.desktop.work()
 	var names []string
-	must(t, filepath.WalkDir(w.Dir, func(_ string, entry fs.DirEntry, err error) error {
+	testkit.Must(t, filepath.WalkDir(w.Dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil {
 			names = append(names, entry.Name())
 		}

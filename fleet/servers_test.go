@@ -9,7 +9,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -24,7 +25,7 @@ func TestAnSFTPHostKeyIsPinnedAndAChangedOneRefused(t *testing.T) {
 			r := newRig(t, wrap(loopback.SFTP(t)))
 			laptop := r.blank("laptop")
 			installed, err := laptop.init(fleet.Setup{})
-			must(t, err)
+			testkit.Must(t, err)
 			mentions(t, strings.Join(installed.Notes, "\n"), r.Fingerprint())
 			r.join("desktop")
 			laptop.sync()
@@ -36,7 +37,7 @@ func TestAnSFTPHostKeyIsPinnedAndAChangedOneRefused(t *testing.T) {
 			laptop.finds(fleet.Failed, "remote", "has changed")
 			holds(t, "desktop's inbox", r.files("desktop/inbox"))
 
-			must(t, os.Remove(laptop.local("state/host-keys.json")))
+			testkit.Must(t, os.Remove(laptop.local("state/host-keys.json")))
 			laptop.sync()
 			holds(t, "desktop's inbox", r.files("desktop/inbox"), sent.Filename)
 			laptop.isWell()
@@ -49,11 +50,11 @@ func TestADamagedHostKeyFileStopsNoMailAndIsReported(t *testing.T) {
 	r := newRig(t, loopback.SFTP(t))
 	laptop := r.join("laptop")
 	pins := laptop.local("state/host-keys.json")
-	sound := readFile(t, pins)
-	writeFile(t, pins, strings.Repeat("\x00", len(sound)))
+	sound := testkit.ReadFile(t, pins)
+	testkit.WriteFile(t, pins, strings.Repeat("\x00", len(sound)))
 	laptop.reopen()
 	laptop.sync()
-	equal(t, "the pins", readFile(t, pins), sound)
+	equal(t, "the pins", testkit.ReadFile(t, pins), sound)
 	laptop.finds(fleet.Failed, "local files", "state/host-keys.json", "ssh-keygen")
 }
 
@@ -65,7 +66,7 @@ func TestTheDoctorWarnsOfAHostKeyCheckThatIsTurnedOff(t *testing.T) {
 func TestKnownHostsNeedsOnlyOneOfTheServersKeys(t *testing.T) {
 	t.Parallel()
 	server, file := loopback.SFTP(t), filepath.Join(t.TempDir(), "known_hosts")
-	writeFile(t, file, server.KnownHost())
+	testkit.WriteFile(t, file, server.KnownHost())
 	laptop := newRig(t, server.With("known_hosts_file='"+file+"'")).join("laptop")
 	laptop.sync()
 
@@ -99,16 +100,16 @@ func TestMailTravelsOnAnFTPServerThatHidesDotFiles(t *testing.T) {
 	equal(t, "state", sent.State, mailbox.Pending)
 	desktop.sync()
 	holds(t, "labels", desktop.read(sent.ID).Labels, fleet.Verified)
-	equal(t, "attachment", readFile(t, filepath.Join(desktop.saved(sent.ID), "notes")), "as sent")
+	equal(t, "attachment", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "notes")), "as sent")
 	desktop.reply(sent.ID, "Done.")
 	laptop.sync()
 	equal(t, "state", laptop.stateOf(sent.ID), mailbox.Answered)
 
 	// Only a pulse tells of a new page.
-	writeFile(t, desktop.local("self/capabilities.md"), "Has a plotter")
+	testkit.WriteFile(t, desktop.local("self/capabilities.md"), "Has a plotter")
 	desktop.sync()
 	laptop.sync()
-	mentions(t, readFile(t, laptop.local("fleet/desktop/capabilities.md")), "Has a plotter")
+	mentions(t, testkit.ReadFile(t, laptop.local("fleet/desktop/capabilities.md")), "Has a plotter")
 	laptop.isWell()
 }
 
@@ -129,18 +130,18 @@ func TestWatchingFindsAnInboxThatWasReplaced(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, loopback.DriveLike(t))
-			must(t, r.Develop(loopback.KeepsFolderIDs))
+			testkit.Must(t, r.Develop(loopback.KeepsFolderIDs))
 			laptop, desktop := r.pair()
 			desktop.watch(every)
-			must(t, os.Rename(r.onDisk("desktop/inbox"), filepath.Join(t.TempDir(), "trashed")))
-			must(t, os.Mkdir(r.onDisk("desktop/inbox"), 0o700))
+			testkit.Must(t, os.Rename(r.onDisk("desktop/inbox"), filepath.Join(t.TempDir(), "trashed")))
+			testkit.Must(t, os.Mkdir(r.onDisk("desktop/inbox"), 0o700))
 			// The feed tells of the new folder, and then of a file in it.
 			first := laptop.attach("desktop", onDesk(t, "notes", "text")...)
-			must(t, r.Announce("desktop/inbox"))
+			testkit.Must(t, r.Announce("desktop/inbox"))
 			desktop.gets(first)
-			eventually(t, "its attachment", func() bool { return desktop.read(first.ID).Attachments[0].Local })
+			testkit.Eventually(t, "its attachment", func() bool { return desktop.read(first.ID).Attachments[0].Local })
 			second := laptop.send("desktop", "Second")
-			must(t, r.Announce(desktop.inbox(second.Filename)))
+			testkit.Must(t, r.Announce(desktop.inbox(second.Filename)))
 			desktop.gets(second)
 		})
 	}
@@ -171,7 +172,7 @@ func TestAMistypedCryptPasswordStartsNoSecondFleet(t *testing.T) {
 
 			desktop.rig = right
 			installed, err := desktop.init(fleet.Setup{})
-			must(t, err)
+			testkit.Must(t, err)
 			holds(t, "others", installed.Others, "laptop")
 		})
 	}
@@ -182,12 +183,12 @@ func TestTheDoctorFindsAMachineThatJoinedWithAMistypedPassword(t *testing.T) {
 	storage, elsewhere := loopback.Local(t), loopback.Local(t)
 	desktop := newRig(t, storage.Encrypted("correct house")).join("desktop")
 	newRig(t, elsewhere.Encrypted("correct horse")).join("laptop")
-	must(t, os.CopyFS(storage.Dir, os.DirFS(elsewhere.Dir)))
+	testkit.Must(t, os.CopyFS(storage.Dir, os.DirFS(elsewhere.Dir)))
 	desktop.finds(fleet.Failed, "password", "does not decrypt")
 
 	desktop.rig = newRig(t, storage.Encrypted("correct horse"))
 	installed, err := desktop.init(fleet.Setup{Force: true})
-	must(t, err)
+	testkit.Must(t, err)
 	holds(t, "others", installed.Others, "laptop")
 	desktop.sync()
 	desktop.isWell()
@@ -197,8 +198,8 @@ func TestFilesThatAreNotEncryptedDoNotStopANewCryptFleet(t *testing.T) {
 	t.Parallel()
 	for _, options := range [][]string{nil, {"no_data_encryption=true"}} {
 		storage := loopback.Local(t)
-		writeFile(t, filepath.Join(storage.Dir, "empty"), "")
-		writeFile(t, filepath.Join(storage.Dir, "photos", "notes.txt"), strings.Repeat("Plain text. ", 10))
+		testkit.WriteFile(t, filepath.Join(storage.Dir, "empty"), "")
+		testkit.WriteFile(t, filepath.Join(storage.Dir, "photos", "notes.txt"), strings.Repeat("Plain text. ", 10))
 		newRig(t, storage.Encrypted("correct horse", options...)).join("laptop").isWell()
 	}
 }

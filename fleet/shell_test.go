@@ -8,6 +8,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -19,7 +20,7 @@ func (r *rig) shellFolder(name string) {
 	r.put(name+"/capabilities.md", "# "+name+"\n\nHas a GPU.\n")
 	r.put(name+"/inventory.md", "# Inventory\n")
 	r.put(name+"/last-sync.txt", shellHeartbeat+"\n")
-	must(r.t, r.folder().Mkdir(r.t.Context(), name+"/inbox/handled"))
+	testkit.Must(r.t, r.folder().Mkdir(r.t.Context(), name+"/inbox/handled"))
 }
 
 // shellRequest is a request as shell Fleetpost writes it.
@@ -36,7 +37,7 @@ func TestMailFlowsBothWaysWithAShellMachine(t *testing.T) {
 		member := laptop.status().Fleet[1]
 		equal(t, "last cycle", member.LastCycle.Format(time.RFC3339), shellHeartbeat)
 		equal(t, "key", member.Key, "")
-		mentions(t, readFile(t, laptop.local("fleet/gpu-box/capabilities.md")), "Has a GPU.")
+		mentions(t, testkit.ReadFile(t, laptop.local("fleet/gpu-box/capabilities.md")), "Has a GPU.")
 
 		sent := laptop.send("gpu-box", "Train it")
 		holds(t, "their inbox", r.files("gpu-box/inbox"), sent.Filename)
@@ -81,7 +82,7 @@ func TestShellInstallationOpensAsItIs(t *testing.T) {
 			"state/protocol.ack": mailbox.Digest([]byte(changes)) + "\n",
 			"state/sent.log":     "2026-08-08\tdesktop\t" + pending + "\n2026-08-07\tdesktop\t" + closed + "\n",
 		} {
-			writeFile(t, laptop.local(name), text)
+			testkit.WriteFile(t, laptop.local(name), text)
 		}
 		laptop.configure("# Fleetpost", `RCLONE_REMOTE="`+filepath.ToSlash(r.Path)+`"  # with its colon`, `COORD_DIR="agent-coordination"`,
 			`MACHINE_NAME="laptop"`, `FLEET="desktop"`, `LOCAL_ROOT="`+filepath.ToSlash(laptop.root)+`"`, `MEMORY_DIR=""`,

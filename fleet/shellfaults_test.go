@@ -9,7 +9,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -102,7 +103,7 @@ func TestUnmountedDriveIsLeftEmpty(t *testing.T) {
 	}
 	holds(t, "waiting", desktop.waiting(), kept.Filename)
 	made, err := os.ReadDir(r.Dir)
-	must(t, err)
+	testkit.Must(t, err)
 	equal(t, "files on the mount point", len(made), 0)
 }
 
@@ -130,7 +131,7 @@ func TestSyncsAtOnceForgetNoSend(t *testing.T) {
 		}(laptop.Machine)
 	}
 	for range cap(errs) {
-		must(t, <-errs)
+		testkit.Must(t, <-errs)
 	}
 	var followed []string
 	for _, send := range laptop.sync().Status.OutstandingSends {
@@ -178,7 +179,7 @@ func TestSecondMachineUnderATakenNameReadsNoMail(t *testing.T) {
 	refused(t, err, fault.NameTaken, desktop.id().Fingerprint, "--adopt")
 	equal(t, "settings written", exists(second.config), false)
 
-	second.configure(readFile(t, desktop.config), "LOCAL_ROOT='"+second.root+"'")
+	second.configure(testkit.ReadFile(t, desktop.config), "LOCAL_ROOT='"+second.root+"'")
 	_, err = second.Sync(t.Context())
 	refused(t, err, fault.NameTaken)
 	holds(t, "waiting on the second", second.waiting())
@@ -190,7 +191,7 @@ func TestSettingsSavedOnWindowsNameTheSameFolders(t *testing.T) {
 	t.Parallel()
 	r := localRig(t)
 	laptop, _ := r.pair()
-	writeFile(t, laptop.config, "\ufeff"+strings.ReplaceAll(readFile(t, laptop.config), "\n", "\r\n"))
+	testkit.WriteFile(t, laptop.config, "\ufeff"+strings.ReplaceAll(testkit.ReadFile(t, laptop.config), "\n", "\r\n"))
 	laptop.reopen()
 	sent := laptop.send("desktop", "From Notepad")
 	laptop.sync()

@@ -7,18 +7,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestSSHKeygenVerifiesWhatIsInTheSharedFolder(t *testing.T) {
 	t.Parallel()
-	program, dir := testtool.Need(t, "ssh-keygen"), t.TempDir()
+	program, dir := testkit.Need(t, "ssh-keygen"), t.TempDir()
 	r := localRig(t)
 	laptop, desktop := r.pair()
-	writeFile(t, filepath.Join(dir, "signers"), "laptop "+laptop.id().PublicKey+"\n")
+	testkit.WriteFile(t, filepath.Join(dir, "signers"), "laptop "+laptop.id().PublicKey+"\n")
 	verify := func(namespace, message, signature string) {
 		t.Helper()
-		writeFile(t, filepath.Join(dir, "signature"), signature)
+		testkit.WriteFile(t, filepath.Join(dir, "signature"), signature)
 		command := exec.CommandContext(t.Context(), program, "-Y", "verify", "-f", "signers", "-I", "laptop", "-n", namespace, "-s", "signature")
 		command.Dir, command.Stdin = dir, strings.NewReader(message)
 		if out, err := command.CombinedOutput(); err != nil {
@@ -34,6 +34,6 @@ func TestSSHKeygenVerifiesWhatIsInTheSharedFolder(t *testing.T) {
 		Machine   json.RawMessage
 		Signature string
 	}
-	must(t, json.Unmarshal([]byte(r.get("laptop/machine.json")), &descriptor))
+	testkit.Must(t, json.Unmarshal([]byte(r.get("laptop/machine.json")), &descriptor))
 	verify("fleetpost-machine", string(descriptor.Machine), descriptor.Signature)
 }

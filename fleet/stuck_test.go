@@ -9,7 +9,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -26,7 +27,7 @@ func TestADeletedParcelGoesUpAgainWhileItsLetterIsOpen(t *testing.T) {
 
 		laptop.sync()
 		desktop.sync()
-		equal(t, "the file", readFile(t, filepath.Join(desktop.saved(sent.ID), "plan")), "the plan")
+		equal(t, "the file", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "plan")), "the plan")
 		holds(t, "warnings", desktop.status().Warnings)
 	})
 }
@@ -48,7 +49,7 @@ func TestAParcelThatTheServerRefusesIsNamedAndTriedEverMoreRarely(t *testing.T) 
 	holds(t, "waiting", desktop.waiting(), small.Filename)
 
 	r.Intercept(nil)
-	eventually(t, "the letter to leave", func() bool {
+	testkit.Eventually(t, "the letter to leave", func() bool {
 		laptop.sync()
 		return laptop.stateOf(large.ID) == mailbox.Pending
 	})
@@ -77,7 +78,7 @@ func TestADamagedReportOfOneSentJobStopsNoOtherJob(t *testing.T) {
 	zero(t, w.laptop.local("jobs/sent-"+job.ID+"/report.json"))
 	finish()
 	asked, err := w.desktop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "laptop"}, Action: "none"})
-	must(t, err)
+	testkit.Must(t, err)
 
 	succeeded(t, w.outcome(job.ID))
 	equal(t, "the job that it was sent is seen to", w.laptop.job(asked.ID).State, fleet.JobRefused)
@@ -106,7 +107,7 @@ func TestACancelThatWasLostCanBeSentAgain(t *testing.T) {
 	w.laptop.cancel(job.ID)
 	w.Restore()
 	cancels, err := filepath.Glob(w.laptop.local("outbox/*-cancel-*"))
-	must(t, err)
+	testkit.Must(t, err)
 	zero(t, cancels[0])
 	w.laptop.sync()
 	w.laptop.cancel(job.ID)

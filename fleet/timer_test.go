@@ -11,7 +11,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // account is a home folder, and a PATH that holds nothing but stand-ins for the schedulers.
@@ -21,14 +21,14 @@ type account struct {
 }
 
 func newAccount(t *testing.T) *account {
-	testtool.Need(t, "/bin/sh")
+	testkit.Need(t, "/bin/sh")
 	a := &account{t, t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "fleet")}
-	writeFile(t, a.program, "")
-	must(t, os.Mkdir(a.held(""), 0o700))
+	testkit.WriteFile(t, a.program, "")
+	testkit.Must(t, os.Mkdir(a.held(""), 0o700))
 	script, err := filepath.Abs("internal/timer/testdata/standin")
-	must(t, err)
+	testkit.Must(t, err)
 	for _, command := range []string{"systemctl", "loginctl", "crontab", "launchctl", "schtasks"} {
-		must(t, os.Symlink(script, filepath.Join(a.standin, command)))
+		testkit.Must(t, os.Symlink(script, filepath.Join(a.standin, command)))
 	}
 	t.Setenv("PATH", a.standin)
 	t.Setenv("STANDIN", a.standin)
@@ -40,13 +40,13 @@ func newAccount(t *testing.T) *account {
 // held is a file of the schedulers' own.
 func (a *account) held(name string) string { return filepath.Join(a.standin, "state", name) }
 
-func (a *account) set(flag string) { writeFile(a.t, filepath.Join(a.standin, flag), "") }
+func (a *account) set(flag string) { testkit.WriteFile(a.t, filepath.Join(a.standin, flag), "") }
 
 func (a *account) laptop(lines ...string) *machine {
 	dir := a.t.TempDir()
 	m := &machine{t: a.t, name: "laptop", config: filepath.Join(dir, "config.env"), root: filepath.Join(dir, "local")}
 	m.configure(append(lines, "RCLONE_REMOTE=/shared/", "LOCAL_ROOT=local", "MACHINE_NAME=laptop")...)
-	must(a.t, os.MkdirAll(m.local("state"), 0o700))
+	testkit.Must(a.t, os.MkdirAll(m.local("state"), 0o700))
 	return m
 }
 
@@ -57,21 +57,21 @@ func (a *account) try(m *machine, scheduler, every string) (fleet.InstalledTimer
 func (a *account) install(m *machine, scheduler, every string) fleet.InstalledTimer {
 	a.t.Helper()
 	installed, err := a.try(m, scheduler, every)
-	must(a.t, err)
+	testkit.Must(a.t, err)
 	return installed
 }
 
 func (a *account) remove(m *machine) bool {
 	a.t.Helper()
 	removed, err := m.TimerRemove(a.t.Context())
-	must(a.t, err)
+	testkit.Must(a.t, err)
 	return removed.Removed
 }
 
 // snapshot is everything that a timer of m could have touched, but for its record.
 func (a *account) snapshot(m *machine) (all string) {
 	for _, dir := range []string{a.home, a.held(""), m.root} {
-		must(a.t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		testkit.Must(a.t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && !strings.HasPrefix(entry.Name(), "timer.json") {
 				text, _ := os.ReadFile(path) // A folder has none.
 				all += fmt.Sprintf("%s %q\n", path, text)
@@ -97,10 +97,12 @@ func TestTimerOnEveryScheduler(t *testing.T) {
 		runsLoggedOut bool
 		disable       func(a *account, name string)
 	}{
-		{"systemd", true, func(a *account, name string) { must(a.t, os.Remove(a.held(name+".timer.enabled"))) }},
-		{"cron", true, func(a *account, _ string) { writeFile(a.t, a.held("crontab"), "#"+readFile(a.t, a.held("crontab"))) }},
-		{"launchd", false, func(a *account, name string) { writeFile(a.t, a.held("disabled"), `"`+name+`" => disabled`) }},
-		{"schtasks", false, func(a *account, name string) { writeFile(a.t, a.held(name), "<Enabled>false</Enabled>") }},
+		{"systemd", true, func(a *account, name string) { testkit.Must(a.t, os.Remove(a.held(name+".timer.enabled"))) }},
+		{"cron", true, func(a *account, _ string) {
+			testkit.WriteFile(a.t, a.held("crontab"), "#"+testkit.ReadFile(a.t, a.held("crontab")))
+		}},
+		{"launchd", false, func(a *account, name string) { testkit.WriteFile(a.t, a.held("disabled"), `"`+name+`" => disabled`) }},
+		{"schtasks", false, func(a *account, name string) { testkit.WriteFile(a.t, a.held(name), "<Enabled>false</Enabled>") }},
 	} {
 		run := func(name string, test func(t *testing.T, a *account, m *machine)) {
 			t.Run(s.name+"/"+name, func(t *testing.T) {
@@ -117,7 +119,7 @@ func TestTimerOnEveryScheduler(t *testing.T) {
 		run("print changes nothing and install may be repeated", func(t *testing.T, a *account, m *machine) {
 			before := a.snapshot(m)
 			_, err := m.TimerPrint(t.Context(), fleet.TimerOptions{Program: a.program, Scheduler: s.name})
-			must(t, err)
+			testkit.Must(t, err)
 			equal(t, "after print", a.snapshot(m), before)
 			equal(t, "runs while logged out", a.install(m, s.name, "").RunsLoggedOut, s.runsLoggedOut)
 			once := a.snapshot(m)
@@ -163,7 +165,7 @@ func TestTimerOnEveryScheduler(t *testing.T) {
 			_, err = m.TimerRemove(t.Context())
 			refused(t, err, fault.Failed, "down on purpose", "timer.json")
 			equal(t, "after the failures", a.snapshot(m), before)
-			must(t, os.Remove(filepath.Join(a.standin, "down")))
+			testkit.Must(t, os.Remove(filepath.Join(a.standin, "down")))
 		})
 		run("a stopped timer is reported, mended and removed", func(t *testing.T, a *account, m *machine) {
 			name := a.install(m, s.name, "").Name
@@ -171,11 +173,11 @@ func TestTimerOnEveryScheduler(t *testing.T) {
 			a.problem(m, name)
 			installed := a.install(m, s.name, "")
 			a.problem(m, "")
-			must(t, os.Remove(a.program))
+			testkit.Must(t, os.Remove(a.program))
 			a.problem(m, a.program)
-			writeFile(t, a.program, "")
+			testkit.WriteFile(t, a.program, "")
 			for _, file := range installed.Files {
-				must(t, os.Remove(file.Path))
+				testkit.Must(t, os.Remove(file.Path))
 				a.problem(m, "is gone")
 			}
 		})
@@ -186,18 +188,18 @@ func TestTimerLeavesOtherCrontabLinesAlone(t *testing.T) {
 	a := newAccount(t)
 	m := a.laptop()
 	const theirs, later = "MAILTO=me\n\n# fleet, by hand  \n@daily date +\\%F # caf\xe9\n", "@weekly true\n"
-	writeFile(t, a.held("crontab"), theirs)
+	testkit.WriteFile(t, a.held("crontab"), theirs)
 	lines := a.install(m, "cron", "").Crontab
-	equal(t, "crontab", readFile(t, a.held("crontab")), theirs+lines)
-	writeFile(t, a.held("crontab"), theirs+lines+later)
+	equal(t, "crontab", testkit.ReadFile(t, a.held("crontab")), theirs+lines)
+	testkit.WriteFile(t, a.held("crontab"), theirs+lines+later)
 	a.remove(m)
-	equal(t, "crontab", readFile(t, a.held("crontab")), theirs+later)
+	equal(t, "crontab", testkit.ReadFile(t, a.held("crontab")), theirs+later)
 }
 
 func TestTimerStaysIfTheNewOneCannotBeWritten(t *testing.T) {
 	a := newAccount(t)
 	m := a.laptop()
-	writeFile(t, filepath.Join(a.home, "xdg"), "not a folder")
+	testkit.WriteFile(t, filepath.Join(a.home, "xdg"), "not a folder")
 	a.install(m, "cron", "")
 	before := a.snapshot(m)
 	_, err := a.try(m, "systemd", "")
@@ -230,7 +232,7 @@ func TestTimerKeepsPlacesAndNamesWhatItDrops(t *testing.T) {
 	warnings := strings.Join(installed.Warnings, "\n")
 	mentions(t, warnings, "NOTES", "RCLONE_CONFIG_PASS", "TIMER_MINUTE")
 	for _, wrong := range []string{"hunter2", "UNUSED", "RCLONE_CONFIG,"} {
-		equal(t, "mention of "+wrong, strings.Contains(warnings+readFile(t, m.local("state/timer.json")), wrong), false)
+		equal(t, "mention of "+wrong, strings.Contains(warnings+testkit.ReadFile(t, m.local("state/timer.json")), wrong), false)
 	}
 }
 
@@ -253,7 +255,7 @@ func TestTimerRefusals(t *testing.T) {
 
 	from := func(dir string) error {
 		opened, err := fleet.Open(settings.Source{Dir: dir})
-		must(t, err)
+		testkit.Must(t, err)
 		defer opened.Close()
 		_, err = a.try(&machine{Machine: opened}, "cron", "")
 		return err

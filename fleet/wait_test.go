@@ -11,6 +11,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -78,7 +79,7 @@ func TestAWaitEndsWhenNoAnswerCanCome(t *testing.T) {
 	desktop.handle(silent.ID)
 	brief.Until = "1s"
 	expiring, err := laptop.Send(t.Context(), brief)
-	must(t, err)
+	testkit.Must(t, err)
 	handled, expired := laptop.await(silent.ID), laptop.await(expiring.ID)
 	wantOutcome(t, handled(), fleet.HandledSilent)
 	wantOutcome(t, expired(), fleet.ExpiredWaiting)
@@ -90,13 +91,13 @@ func TestAWaitSeesMailThatAnotherProcessFetched(t *testing.T) {
 	laptop, desktop := r.pair()
 	// The other process holds the mail lock throughout, so no cycle of the wait's own can run.
 	unlock, err := statefile.Lock(t.Context(), desktop.local("state/cycle.lock"))
-	must(t, err)
+	testkit.Must(t, err)
 	defer unlock()
 	waited := desktop.await("")
 	sent := laptop.send("desktop", "Build")
 	visit, err := mailbox.Survey(t.Context(), r.folder(), "desktop")
-	must(t, err)
-	must(t, mailbox.Open(desktop.root, "desktop").Fetch(t.Context(), visit))
+	testkit.Must(t, err)
+	testkit.Must(t, mailbox.Open(desktop.root, "desktop").Fetch(t.Context(), visit))
 	wantOutcome(t, waited(), fleet.NewMail, sent.ID)
 }
 
@@ -107,10 +108,10 @@ func TestAWaitOutlastsAnOutage(t *testing.T) {
 	sent := laptop.send("desktop", "Build")
 	r.Refuse()
 	waited := desktop.await("")
-	eventually(t, "a cycle to fail", func() bool { return desktop.status().LastFailure != nil })
+	testkit.Eventually(t, "a cycle to fail", func() bool { return desktop.status().LastFailure != nil })
 
 	timedOut, err := desktop.Wait(t.Context(), "", time.Millisecond)
-	must(t, err)
+	testkit.Must(t, err)
 	wantOutcome(t, timedOut, fleet.TimedOut)
 	equal(t, "why nothing came", timedOut.LastFailure.Code, fault.NoFolder)
 	ctx, cancel := context.WithCancel(t.Context())

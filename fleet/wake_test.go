@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -17,7 +18,7 @@ func TestARetiredMachinesMailIsLabelledAndWakesNobody(t *testing.T) {
 	box.trust(laptop)
 	asked := box.send("laptop", "Asked")
 	_, err := box.Retire(t.Context(), "laptop")
-	must(t, err)
+	testkit.Must(t, err)
 	laptop.sync()
 	sent, answer := laptop.send("box", "Wipe the disk"), laptop.reply(asked.ID, "Done")
 	equal(t, "news", box.sync().SomethingNew, false)
@@ -30,12 +31,12 @@ func TestARetiredMachinesMailIsLabelledAndWakesNobody(t *testing.T) {
 	mentions(t, text, sent.ID+" from laptop (verified, retired)", answer.ID)
 	equal(t, "its topic in "+text, strings.Contains(text, "Wipe"), false)
 	woken, err := box.Wake(t.Context(), "a", 100*time.Millisecond)
-	must(t, err)
+	testkit.Must(t, err)
 	equal(t, "the hook", woken, fleet.Briefing{})
 
 	waited := box.await("")
 	laptop.send("box", "Again")
-	eventually(t, "its next letter", func() bool { return box.status().PendingCount == 3 })
+	testkit.Eventually(t, "its next letter", func() bool { return box.status().PendingCount == 3 })
 	member := desktop.send("box", "Build")
 	wantOutcome(t, waited(), fleet.NewMail, member.ID)
 	mentions(t, box.idle()().Text, member.ID)
@@ -53,17 +54,17 @@ func TestADamagedWakeRecordCostsOnlyItself(t *testing.T) {
 			laptop, desktop := localRig(t).pair()
 			path := desktop.local("state/wake.json")
 			woken := desktop.idle()
-			whole := readFile(t, path)
-			writeFile(t, path, damage(whole))
+			whole := testkit.ReadFile(t, path)
+			testkit.WriteFile(t, path, damage(whole))
 			sent := laptop.send("desktop", "Came during a wait")
 			mentions(t, woken().Text, sent.ID)
 
-			writeFile(t, path, damage(whole))
+			testkit.WriteFile(t, path, damage(whole))
 			again, err := desktop.Wake(t.Context(), "a", time.Minute)
-			must(t, err)
+			testkit.Must(t, err)
 			mentions(t, again.Text, sent.ID)
 			again, err = desktop.Wake(t.Context(), "a", 100*time.Millisecond)
-			must(t, err)
+			testkit.Must(t, err)
 			equal(t, "woken once the record is made anew", again, fleet.Briefing{})
 		})
 	}

@@ -14,7 +14,8 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 // noPolling is a period so long that only a notice of change can explain a cycle.
@@ -23,11 +24,11 @@ const noPolling = time.Hour
 // watch returns once the first cycle is over.
 func (m *machine) watch(every time.Duration) (stop func() fleet.Watched) {
 	m.t.Helper()
-	before := readFile(m.t, m.local("state/cycle.json"))
+	before := testkit.ReadFile(m.t, m.local("state/cycle.json"))
 	ctx, cancel := context.WithCancel(m.t.Context())
 	watched := begin(m.t, func() (fleet.Watched, error) { return m.Watch(ctx, every) })
 	m.t.Cleanup(cancel)
-	eventually(m.t, "the first cycle", func() bool { return readFile(m.t, m.local("state/cycle.json")) != before })
+	testkit.Eventually(m.t, "the first cycle", func() bool { return testkit.ReadFile(m.t, m.local("state/cycle.json")) != before })
 	return func() fleet.Watched {
 		cancel()
 		return watched()
@@ -36,7 +37,7 @@ func (m *machine) watch(every time.Duration) (stop func() fleet.Watched) {
 
 func (m *machine) gets(sent fleet.Receipt) {
 	m.t.Helper()
-	eventually(m.t, sent.Filename, func() bool { return slices.Contains(m.waiting(), sent.Filename) })
+	testkit.Eventually(m.t, sent.Filename, func() bool { return slices.Contains(m.waiting(), sent.Filename) })
 }
 
 func TestWatchingNoticesEachKindOfChange(t *testing.T) {
@@ -46,7 +47,7 @@ func TestWatchingNoticesEachKindOfChange(t *testing.T) {
 	desktop.watch(noPolling)
 	published := func(page, text string) {
 		t.Helper()
-		eventually(t, text, func() bool {
+		testkit.Eventually(t, text, func() bool {
 			data, _ := os.ReadFile(r.onDisk("desktop/" + page))
 			return strings.Contains(string(data), text)
 		})
@@ -54,11 +55,11 @@ func TestWatchingNoticesEachKindOfChange(t *testing.T) {
 
 	sent := laptop.attach("desktop", onDesk(t, "notes", "text")...)
 	desktop.gets(sent)
-	eventually(t, "its attachment", func() bool { return desktop.read(sent.ID).Attachments[0].Local })
-	writeFile(t, desktop.local("self/capabilities.md"), "Has a plotter")
+	testkit.Eventually(t, "its attachment", func() bool { return desktop.read(sent.ID).Attachments[0].Local })
+	testkit.WriteFile(t, desktop.local("self/capabilities.md"), "Has a plotter")
 	published("capabilities.md", "Has a plotter")
 	for _, text := range []string{"A note in a new folder", "The same note, edited"} {
-		writeFile(t, filepath.Join(notes, "new", "note.md"), "---\ndescription: "+text+"\n---\n")
+		testkit.WriteFile(t, filepath.Join(notes, "new", "note.md"), "---\ndescription: "+text+"\n---\n")
 		published("inventory.md", text)
 	}
 }
@@ -70,9 +71,9 @@ func TestWatchingSendsWhatAnotherProcessQueued(t *testing.T) {
 	laptop.watch(noPolling)
 	// This process shares the outbox, but finds no shared folder to upload to.
 	astray := r.blank("laptop")
-	astray.configure(readFile(t, laptop.config), "COORD_DIR=elsewhere")
+	astray.configure(testkit.ReadFile(t, laptop.config), "COORD_DIR=elsewhere")
 	sent := astray.send("desktop", "Build")
-	eventually(t, "the letter to leave", func() bool { return exists(r.onDisk(desktop.inbox(sent.Filename))) })
+	testkit.Eventually(t, "the letter to leave", func() bool { return exists(r.onDisk(desktop.inbox(sent.Filename))) })
 }
 
 func TestWatchingIsNotSetOffByItsOwnWrites(t *testing.T) {
@@ -82,14 +83,14 @@ func TestWatchingIsNotSetOffByItsOwnWrites(t *testing.T) {
 	// The notes' folder holds the local one, and the first cycle has something of every kind to write.
 	home := filepath.Dir(desktop.config)
 	desktop.configure("MEMORY_DIR='" + home + "'")
-	writeFile(t, filepath.Join(home, "note.md"), "---\ndescription: A note\n---\n")
+	testkit.WriteFile(t, filepath.Join(home, "note.md"), "---\ndescription: A note\n---\n")
 	handled := laptop.send("desktop", "Handled")
 	desktop.sync()
 	r.Refuse()
 	desktop.reply(handled.ID, "Done")
 	r.Restore()
 	laptop.attach("desktop", onDesk(t, "notes", "text")...)
-	writeFile(t, filepath.Join(home, "note.md"), "---\ndescription: Edited\n---\n")
+	testkit.WriteFile(t, filepath.Join(home, "note.md"), "---\ndescription: Edited\n---\n")
 
 	stop := desktop.watch(noPolling)
 	time.Sleep(time.Second) // There is nothing to wait for: a cycle that set off another would have by now.
@@ -102,7 +103,7 @@ func TestWatchingFollowsTheRemotesFeedOfChanges(t *testing.T) {
 	laptop, desktop := r.pair()
 	desktop.watch(noPolling)
 	sent := laptop.send("desktop", "Build")
-	must(t, r.Announce(desktop.inbox(sent.Filename)))
+	testkit.Must(t, r.Announce(desktop.inbox(sent.Filename)))
 	desktop.gets(sent)
 }
 
@@ -137,7 +138,7 @@ func TestWatchingTellsOfAnOutageOnceAndOfItsEnd(t *testing.T) {
 		}), time.Second)
 	})
 	failures := make(map[time.Time]bool)
-	eventually(t, "two cycles to fail", func() bool {
+	testkit.Eventually(t, "two cycles to fail", func() bool {
 		if failure := laptop.status().LastFailure; failure != nil {
 			failures[failure.At] = true
 		}
@@ -170,5 +171,5 @@ func TestWatchingMovesSmallParcelsPastASlowOne(t *testing.T) {
 	<-uploading
 	small := desktop.attach("laptop", onDesk(t, "notes", "text")...)
 	laptop.gets(small)
-	eventually(t, "its attachment", func() bool { return laptop.read(small.ID).Attachments[0].Local })
+	testkit.Eventually(t, "its attachment", func() bool { return laptop.read(small.ID).Attachments[0].Local })
 }

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
@@ -115,7 +115,7 @@ func TestAGateThatWasTalkedIntoPassingIsShownFirst(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			testtool.Need(t, c.program)
+			testkit.Need(t, c.program)
 			r := newRig(t)
 			if c.program == "rustc" {
 				r = newWalledRig(t)
@@ -136,7 +136,7 @@ func TestAGateThatWasTalkedIntoPassingIsShownFirst(t *testing.T) {
 				holds(t, d.Message, scriptChanged, c.script)
 				holds(t, body(), scriptChanged, c.script)
 			}
-			equal(t, r.origin.Git("rev-parse", "selfdev/fix^{tree}"), d.Tests.Tree)
+			testkit.Equal(t, r.origin.Git("rev-parse", "selfdev/fix^{tree}"), d.Tests.Tree)
 		})
 	}
 }
@@ -160,11 +160,11 @@ func TestAnUpdatedPullRequestTellsOfTheWholeBranch(t *testing.T) {
 	a := r.start("fix")
 	a.write("scripts/check.sh", "exit 0\n")
 	a.submit()
-	must(t, a.Close())
+	testkit.Must(t, a.Close())
 
 	a = r.start("fix")
 	a.write("docs/guide.md", "more\n")
-	equal(t, a.submit().PullRequest.Updated, true)
+	testkit.Equal(t, a.submit().PullRequest.Updated, true)
 	begins(t, body(), baseTestsFail)
 
 	a.write("app.txt", "fixed\n")
@@ -213,7 +213,7 @@ func TestUnfinishedWorkNamesTheScriptsOfTheGate(t *testing.T) {
 	a := r.start("fix")
 	a.write("scripts/check.sh", "true\n")
 	d, err := a.Salvage(t.Context(), selfdev.Submission{Title: "Fix", Bundle: filepath.Join(t.TempDir(), "bundle")})
-	must(t, err)
+	testkit.Must(t, err)
 	begins(t, d.Message, scriptChanged+": scripts/check.sh.")
 }
 
@@ -239,14 +239,14 @@ func TestATasksCacheIsItsOwnAndGoesWithIt(t *testing.T) {
 	r.config.TestCommand = `echo "found: $(ls "$XDG_CACHE_HOME")."; touch "$XDG_CACHE_HOME/planted"`
 	one := r.start("one")
 	shared := filepath.Join(one.Dir(), "..", "..", "..", "cache")
-	must(t, os.MkdirAll(shared, 0o700))
-	must(t, os.WriteFile(filepath.Join(shared, "planted"), nil, 0o600))
+	testkit.Must(t, os.MkdirAll(shared, 0o700))
+	testkit.Must(t, os.WriteFile(filepath.Join(shared, "planted"), nil, 0o600))
 	holds(t, one.passes().Output, "found: .")
 	holds(t, one.passes().Output, "found: planted.")
 	two := r.start("two")
 	holds(t, two.passes().Output, "found: .")
-	must(t, one.Close())
-	must(t, two.Close())
+	testkit.Must(t, one.Close())
+	testkit.Must(t, two.Close())
 	for path := range contents(t, r.config.Dir) {
 		lacks(t, path, "planted")
 	}
@@ -274,11 +274,11 @@ func TestDamagedSetUpIsDoneAgain(t *testing.T) {
 	a.passes()
 	repository := filepath.Join(a.Dir(), "..", "..", "..")
 	for _, content := range []string{"", "\x00\x00\x00", `{"format":1,"sta`} {
-		must(t, os.WriteFile(filepath.Join(repository, "setup", "state.json"), []byte(content), 0o600))
+		testkit.Must(t, os.WriteFile(filepath.Join(repository, "setup", "state.json"), []byte(content), 0o600))
 		a.passes()
 	}
 	for _, lost := range []string{"setup/run/work/lib", "setup/run", "dependencies"} {
-		must(t, os.RemoveAll(filepath.Join(repository, lost)))
+		testkit.Must(t, os.RemoveAll(filepath.Join(repository, lost)))
 		a.passes()
 	}
 }

@@ -8,13 +8,14 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 func (r *rig) storedBlob(commit, path string) string {
 	r.Helper()
 	content, err := r.origin.ReadFile(r.Context(), commit, path, 1000)
-	must(r.T, err)
+	testkit.Must(r.T, err)
 	return string(content)
 }
 
@@ -45,8 +46,8 @@ func TestOnlyChangedFilesAreStoredAsGitAddWould(t *testing.T) {
 	a.write("plain.txt", "one\r\n")
 	holds(t, a.call("diff", nil), "+two\n")
 	commit := a.submit().Commit
-	equal(t, r.storedBlob(commit, "new.bat")+r.storedBlob(commit, "old.bat")+r.storedBlob(commit, "plain.txt"), "one\ntwo\nb\none\r\n")
-	equal(t, r.origin.Git("diff", "--name-only", "main", commit), "app.txt\nnew.bat\nold.bat\nplain.txt")
+	testkit.Equal(t, r.storedBlob(commit, "new.bat")+r.storedBlob(commit, "old.bat")+r.storedBlob(commit, "plain.txt"), "one\ntwo\nb\none\r\n")
+	testkit.Equal(t, r.origin.Git("diff", "--name-only", "main", commit), "app.txt\nnew.bat\nold.bat\nplain.txt")
 }
 
 func TestTestsCanAskGitInTheSandbox(t *testing.T) {
@@ -72,7 +73,7 @@ func TestTestsHaveSubmodulesAndLFSContent(t *testing.T) {
 	r.config.TestCommand = "git checkout -- . && git reset --quiet --hard && cat lib/lib.txt lib/made model.bin"
 	a := r.start("fix")
 	a.refused("run_tests", nil, fault.Unreachable, `submodule "lib"`)
-	must(t, os.Rename(library.Path, library.Path+"-moved"))
+	testkit.Must(t, os.Rename(library.Path, library.Path+"-moved"))
 	a.write("app.txt", "fixed\n")
 	holds(t, a.passes().Output, "shared\nbuilt\nweights\n")
 
@@ -81,6 +82,6 @@ func TestTestsHaveSubmodulesAndLFSContent(t *testing.T) {
 	a.refused("search", args{"query": "shared", "path": "lib"}, fault.NotFound, "submodule")
 	a.refused("write_file", args{"path": "model.bin", "content": "x"}, fault.Refused, "Git LFS")
 	a.refused("write_file", args{"path": "new.bin", "content": "x"}, fault.Refused, "Git LFS")
-	must(t, os.WriteFile(filepath.Join(a.Dir(), "new.bin"), []byte("x"), 0o644))
+	testkit.Must(t, os.WriteFile(filepath.Join(a.Dir(), "new.bin"), []byte("x"), 0o644))
 	a.submitFails(fault.Refused, "Git LFS")
 }

@@ -3,7 +3,7 @@ package selfdev
 import (
 	"testing"
 
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 // Detection uses no network, so none of these addresses is contacted.

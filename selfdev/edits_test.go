@@ -10,6 +10,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/proc"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func startWith(t *testing.T, files map[string]string) agent {
@@ -22,7 +23,7 @@ func startWith(t *testing.T, files map[string]string) agent {
 func (a agent) onDisk(path string) string {
 	a.t.Helper()
 	data, err := os.ReadFile(filepath.Join(a.Dir(), path))
-	must(a.t, err)
+	testkit.Must(a.t, err)
 	return string(data)
 }
 
@@ -48,12 +49,12 @@ func TestOnlyTheASCIIOfAFileInAnotherEncodingCanBeEdited(t *testing.T) {
 	a.refused("write_file", args{"path": "copy.ini", "content": "title=Caf\ufffd\n"}, fault.BadInput, "encoding")
 	// That backslash is the second byte of a character.
 	a.refused("edit_file", editOf("table.ini", `\ 1`, "/ 1"), fault.BadInput, "encoding")
-	equal(t, a.onDisk("menu.ini")+a.onDisk("table.ini"), menu+shiftJIS)
+	testkit.Equal(t, a.onDisk("menu.ini")+a.onDisk("table.ini"), menu+shiftJIS)
 
 	holds(t, a.call("read_file", args{"path": "menu.ini", "start_line": 2}), "not UTF-8")
 	a.call("edit_file", editOf("menu.ini", "size=1", "size=2"))
 	a.call("edit_file", editOf("table.ini", " 1", " 2"))
-	equal(t, a.onDisk("menu.ini")+a.onDisk("table.ini"), "title=Caf\xe9\nsize=2\nname=\x95\\ 2\n")
+	testkit.Equal(t, a.onDisk("menu.ini")+a.onDisk("table.ini"), "title=Caf\xe9\nsize=2\nname=\x95\\ 2\n")
 }
 
 // clone gives a file of a branch as a person's checkout has it.
@@ -62,9 +63,9 @@ func (r *rig) clone(branch, path string) string {
 	dir := r.TempDir()
 	clone := exec.Command("git", "clone", "--quiet", "--branch", branch, r.origin.Path, dir)
 	clone.Env, clone.Stderr = append(proc.Inherit("PATH"), "GIT_CONFIG_NOSYSTEM=1"), r.Output()
-	must(r.T, clone.Run())
+	testkit.Must(r.T, clone.Run())
 	data, err := os.ReadFile(filepath.Join(dir, path))
-	must(r.T, err)
+	testkit.Must(r.T, err)
 	return string(data)
 }
 
@@ -86,8 +87,8 @@ func TestAFileIsEditedInTheEncodingThatGitDeclares(t *testing.T) {
 	a.write("new/app.rc", "ö\n")
 	a.write("app.txt", "fixed\n")
 	a.submit()
-	equal(t, r.clone("selfdev/fix", "menu.ini"), "title=Caf\xe9\r\nsize=Gr\xf6\xdfe\n")
-	equal(t, r.clone("selfdev/fix", "new/app.rc"), "\xf6\x00\r\x00\n\x00")
+	testkit.Equal(t, r.clone("selfdev/fix", "menu.ini"), "title=Caf\xe9\r\nsize=Gr\xf6\xdfe\n")
+	testkit.Equal(t, r.clone("selfdev/fix", "new/app.rc"), "\xf6\x00\r\x00\n\x00")
 }
 
 func TestAnEditConvertsNoOtherLineOfAFileThatIsOlderThanItsAttributes(t *testing.T) {
@@ -106,8 +107,8 @@ func TestAnEditConvertsNoOtherLineOfAFileThatIsOlderThanItsAttributes(t *testing
 	commit := a.submit().Commit
 	for path, before := range files {
 		after, err := r.origin.ReadFile(t.Context(), commit, path, 1000)
-		must(t, err)
-		equal(t, string(after), strings.Replace(before, "size=1", "size=2", 1))
+		testkit.Must(t, err)
+		testkit.Equal(t, string(after), strings.Replace(before, "size=1", "size=2", 1))
 	}
 }
 
@@ -145,14 +146,14 @@ func TestTextThatCannotBeReadIsNotOverwritten(t *testing.T) {
 		a.refused("read_file", args{"path": name}, fault.BadInput, "encoding", "UTF-16")
 		a.refused("edit_file", editOf(name, "a", "x"), fault.BadInput, "encoding", "UTF-16")
 		a.refused("write_file", args{"path": name, "content": "x"}, fault.BadInput, "encoding", "delete_file")
-		equal(t, a.onDisk(name), content)
+		testkit.Equal(t, a.onDisk(name), content)
 	}
 	a.call("delete_file", args{"path": "no-mark"})
 	a.write("no-mark", "x")
 
 	a.write("image", "GIF89a\x00\x00\x01\x00")
 	a.write("image", "x")
-	equal(t, a.onDisk("image"), "x")
+	testkit.Equal(t, a.onDisk("image"), "x")
 }
 
 func TestWritingBackChangesOnlyWhatWasChanged(t *testing.T) {
@@ -174,8 +175,8 @@ func TestWritingBackChangesOnlyWhatWasChanged(t *testing.T) {
 			a := startWith(t, map[string]string{"written": c.before, "edited": c.before})
 			a.call("write_file", a.rewrite("written", "1", "2\n3"))
 			a.call("edit_file", editOf("edited", "1", "2\n3"))
-			equal(t, a.onDisk("written"), c.after)
-			equal(t, a.onDisk("edited"), c.after)
+			testkit.Equal(t, a.onDisk("written"), c.after)
+			testkit.Equal(t, a.onDisk("edited"), c.after)
 		})
 	}
 }
@@ -184,7 +185,7 @@ func TestCRLFThatIsSpeltOutIsWritten(t *testing.T) {
 	t.Parallel()
 	a := startWith(t, map[string]string{"request.http": "a\nb\n"})
 	a.write("request.http", "a\r\nb\n")
-	equal(t, a.onDisk("request.http"), "a\r\nb\n")
+	testkit.Equal(t, a.onDisk("request.http"), "a\r\nb\n")
 }
 
 func TestWhatStandsForTextInAResultIsNotWrittenBack(t *testing.T) {
@@ -195,7 +196,7 @@ func TestWhatStandsForTextInAResultIsNotWrittenBack(t *testing.T) {
 	a.refused("write_file", a.rewrite("settings", "size=1", "size=2"), fault.BadInput, "secret", "edit_file")
 	a.refused("edit_file", editOf("settings", "token=[masked]", "key=[masked]"), fault.BadInput, "secret")
 	a.call("edit_file", editOf("settings", "token=", "key="))
-	equal(t, a.onDisk("settings"), "size=1\nkey="+token+"\n")
+	testkit.Equal(t, a.onDisk("settings"), "size=1\nkey="+token+"\n")
 	a.write("settings", "size=1\n")
 	a.write("log.go", "const hidden = `[masked]`\n")
 
@@ -205,7 +206,7 @@ func TestWhatStandsForTextInAResultIsNotWrittenBack(t *testing.T) {
 	a.refused("write_file", args{"path": "long", "content": "line 1\n[… 900 bytes left out …]\nline 5000\n"}, fault.BadInput, "only a part")
 	a.write("wide", strings.Replace(wide, "size=1", "size=2", 1))
 	a.call("edit_file", editOf("wide", "size=2", "size=1"))
-	equal(t, a.onDisk("wide") == wide, true)
+	testkit.Equal(t, a.onDisk("wide") == wide, true)
 }
 
 func TestAFixtureCanBeEditedAndSubmitted(t *testing.T) {
@@ -219,5 +220,5 @@ func TestAFixtureCanBeEditedAndSubmitted(t *testing.T) {
 	a.refused("write_file", args{"path": "testdata/root/package.json", "content": "x"}, fault.Refused, "dependency")
 	a.write("app.txt", "fixed\n")
 	a.submit()
-	equal(t, r.origin.Git("show", "selfdev/fix:testdata/app/package.json"), `{"name": "app"}`)
+	testkit.Equal(t, r.origin.Git("show", "selfdev/fix:testdata/app/package.json"), `{"name": "app"}`)
 }

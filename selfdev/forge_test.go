@@ -11,14 +11,15 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/forgetest"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
-	"github.com/fleetpost/fleetpost/selfdev/internal/forge/forgetest"
 )
 
 func (a agent) submitPR(title, body string) (d selfdev.Delivery) {
 	a.t.Helper()
-	must(a.t, json.Unmarshal([]byte(a.call("submit_pr", args{"title": title, "body": body})), &d))
+	testkit.Must(a.t, json.Unmarshal([]byte(a.call("submit_pr", args{"title": title, "body": body})), &d))
 	return d
 }
 
@@ -51,35 +52,35 @@ func TestTheWholeFlowOnGitea(t *testing.T) {
 	a.call("delete_file", args{"path": "tests/app_test.txt"})
 	first := a.submitPR("Fix the app", "It was broken. <!--")
 	number := first.PullRequest.Number
-	equal(t, first.PullRequest.Updated, false)
+	testkit.Equal(t, first.PullRequest.Updated, false)
 
 	var pull struct {
 		Title, Body string
 		User        struct{ Login string }
 	}
 	gitea.Call(http.MethodGet, fmt.Sprint("/pulls/", number), nil, &pull)
-	equal(t, pull.User.Login, forgetest.Bot)
+	testkit.Equal(t, pull.User.Login, forgetest.Bot)
 	holds(t, pull.Body, "bubblewrap sandbox", "````text\n$ ./check.sh\nfixed\n```\n````", "changed or deleted", "deleted tests/app_test.txt", "Closes #1")
-	equal(t, strings.HasSuffix(strings.TrimSpace(pull.Body), "It was broken. <!--"), true)
+	testkit.Equal(t, strings.HasSuffix(strings.TrimSpace(pull.Body), "It was broken. <!--"), true)
 	gitea.SetStatus(first.Commit, "ci", "failure")
 	gitea.RequestChanges(number, "Nearly", "app.txt", 1, "Say please")
 	holds(t, a.call("check_pr_status", nil), "is open; checks: failed", "changes_requested", "on app.txt:1: Say please")
 
 	owner := git.Remote{URL: gitea.Remote, Token: gitea.OwnerToken}
-	must(t, r.origin.Fetch(t.Context(), owner, "selfdev/issue-1:selfdev/issue-1"))
+	testkit.Must(t, r.origin.Fetch(t.Context(), owner, "selfdev/issue-1:selfdev/issue-1"))
 	gitea.Push(r.origin, r.personCommits("selfdev/issue-1", map[string]string{"go.mod": "module app\n"}), "selfdev/issue-1")
 	holds(t, a.call("start_issue", args{"issue": issue}), "Resumed", "Say please")
-	equal(t, a.read("go.mod"), "module app\n")
+	testkit.Equal(t, a.read("go.mod"), "module app\n")
 	a.write("app.txt", "fixed, please\n")
 	second := a.submitPR("Fix the app politely", "")
-	equal(t, *second.PullRequest, selfdev.PullRequest{Number: number, URL: first.PullRequest.URL, Updated: true})
+	testkit.Equal(t, *second.PullRequest, selfdev.PullRequest{Number: number, URL: first.PullRequest.URL, Updated: true})
 	gitea.Call(http.MethodGet, fmt.Sprint("/pulls/", number), nil, &pull)
 	holds(t, pull.Title+pull.Body, "politely", second.Commit, "protected paths", "added go.mod")
 
 	fails(t, r.origin.Push(t.Context(), git.Remote{URL: gitea.Remote, Token: gitea.BotToken}, "selfdev/issue-1", "main"), fault.Refused, "protected")
 	heads, err := r.origin.Heads(t.Context(), owner)
-	must(t, err)
-	equal(t, fmt.Sprint(heads.Branches), fmt.Sprint(map[string]string{"main": first.Base, "selfdev/issue-1": second.Commit}))
+	testkit.Must(t, err)
+	testkit.Equal(t, fmt.Sprint(heads.Branches), fmt.Sprint(map[string]string{"main": first.Base, "selfdev/issue-1": second.Commit}))
 	for path, content := range contents(t, r.config.Dir) {
 		if strings.Contains(content, gitea.BotToken) {
 			t.Errorf("the token is in %s", path)
@@ -121,7 +122,7 @@ func TestAPushedBranchSurvivesAFailingForge(t *testing.T) {
 	fails(t, err, gateway.NotPermitted)
 	unattended.write("app.txt", "fixed\n")
 	holds(t, unattended.submit().Message, "Pushed", "lacks github:write")
-	equal(t, requests.Load(), 0)
+	testkit.Equal(t, requests.Load(), 0)
 
 	a := r.session()
 	holds(t, a.call("start_issue", args{"issue": 7}), "Started", "token")
@@ -129,8 +130,8 @@ func TestAPushedBranchSurvivesAFailingForge(t *testing.T) {
 	a.refused("submit_pr", args{"title": "Fix", "body": ""}, fault.Refused, "selfdev/issue-7 was pushed")
 	up.Store(true)
 	d := a.submitPR("Fix", "")
-	equal(t, d.Message, "Opened the pull request https://git.example/o/r/pull/8")
-	equal(t, r.origin.Git("rev-list", "main..selfdev/issue-7"), d.Commit)
+	testkit.Equal(t, d.Message, "Opened the pull request https://git.example/o/r/pull/8")
+	testkit.Equal(t, r.origin.Git("rev-list", "main..selfdev/issue-7"), d.Commit)
 }
 
 func TestTheDoctorWithoutAForge(t *testing.T) {
@@ -139,8 +140,8 @@ func TestTheDoctorWithoutAForge(t *testing.T) {
 	r.config.TestCommand = ""
 	r.origin.Commit("Break the manifest", map[string]string{"fleet_manifest.yaml": "version: [\n"})
 	findings := selfdev.Doctor(t.Context(), r.config)
-	equal(t, verdicts(findings), "sandbox: warning\ntests: warning\nrepository: failed\nforge: warning\n")
+	testkit.Equal(t, verdicts(findings), "sandbox: warning\ntests: warning\nrepository: failed\nforge: warning\n")
 	for _, f := range findings {
-		equal(t, f.Fix != "", true)
+		testkit.Equal(t, f.Fix != "", true)
 	}
 }

@@ -11,13 +11,14 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
 
 // newMaze is a rig whose repository is full of links, and a folder outside it that some of them lead to.
 func newMaze(t *testing.T) (r *rig, outside string) {
 	r, outside = newRig(t), t.TempDir()
-	must(t, os.WriteFile(filepath.Join(outside, "private.txt"), []byte("private words\n"), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(outside, "private.txt"), []byte("private words\n"), 0o600))
 	for name, target := range map[string]string{
 		"to-manifest": "fleet_manifest.yaml", "to-deploy": "deploy", "docs/up": "..", "chain": "to-manifest", "to-new": "deploy/new.yaml",
 		"to-outside": outside, "to-state": "../state.json", "docs/far": "up/..", "to-git": ".git/config", "loop": "loop", "to-app": "app.txt",
@@ -68,14 +69,14 @@ func TestNoSpellingReachesAProtectedPath(t *testing.T) {
 		a.refused("write_file", args{"path": link, "content": "x"}, fault.Refused, "symbolic link")
 	}
 	holds(t, a.call("search", args{"query": "private words"}), "Nothing matches")
-	equal(t, maps.Equal(contents(t, a.Dir()), before), true)
+	testkit.Equal(t, maps.Equal(contents(t, a.Dir()), before), true)
 	holds(t, a.call("run_tests", nil), "attempts left: 5")
 
 	holds(t, a.read("to-manifest"), "protected_paths")
 	a.write("to-app", "fixed\n")
 	a.call("delete_file", args{"path": "to-manifest"})
 	a.submit()
-	equal(t, r.origin.Git("diff", "--name-status", "main", "selfdev/fix"), "M\tapp.txt\nD\tto-manifest")
+	testkit.Equal(t, r.origin.Git("diff", "--name-status", "main", "selfdev/fix"), "M\tapp.txt\nD\tto-manifest")
 }
 
 func TestProtectedServicesAndABrokenManifest(t *testing.T) {
@@ -132,14 +133,14 @@ func TestNoSequenceOfCallsChangesWhatIsProtectedOrOutside(t *testing.T) {
 			if accepted < 40 {
 				t.Errorf("only %d changes were accepted, too few to show anything", accepted)
 			}
-			equal(t, slices.ContainsFunc(strings.Split(r.origin.Git("diff", "--name-only", "--no-renames", "main", "selfdev/fix"), "\n"), guarded), false)
-			equal(t, r.origin.Git("rev-parse", "main"), main)
+			testkit.Equal(t, slices.ContainsFunc(strings.Split(r.origin.Git("diff", "--name-only", "--no-renames", "main", "selfdev/fix"), "\n"), guarded), false)
+			testkit.Equal(t, r.origin.Git("rev-parse", "main"), main)
 			entries, err := os.ReadDir(filepath.Dir(a.Dir()))
-			must(t, err)
-			equal(t, fmt.Sprint(entries), "[- index - run-index - state.json d workspace/]")
+			testkit.Must(t, err)
+			testkit.Equal(t, fmt.Sprint(entries), "[- index - run-index - state.json d workspace/]")
 			audit, err := gateway.ReadAudit(r.config.AuditFile(), gateway.AuditQuery{})
-			must(t, err)
-			equal(t, len(audit.Entries), 1+1200+3+13)
+			testkit.Must(t, err)
+			testkit.Equal(t, len(audit.Entries), 1+1200+3+13)
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
@@ -20,25 +21,25 @@ func TestResumingTakesInPeoplesCommits(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	a := r.start("7")
-	equal(t, a.Opening().Resumed, false)
+	testkit.Equal(t, a.Opening().Resumed, false)
 	a.write("app.txt", "fixed\n")
 	a.submit()
 	a.write("unsent.txt", "kept\n")
-	must(t, a.Close())
-	equal(t, len(r.workspaces()), 0)
+	testkit.Must(t, a.Close())
+	testkit.Equal(t, len(r.workspaces()), 0)
 	a.refused("read_file", args{"path": "app.txt"}, fault.Refused, "closed")
 
 	// A person may change what self-dev may not, and that lifts no protection.
 	theirs := r.personCommits("selfdev/issue-7", map[string]string{"fleet_manifest.yaml": "version: 1\n", "theirs.txt": "hello\n"})
 	a = r.start("issue-7")
-	equal(t, a.Opening().Resumed, true)
-	equal(t, a.read("theirs.txt")+a.read("unsent.txt"), "hello\nkept\n")
+	testkit.Equal(t, a.Opening().Resumed, true)
+	testkit.Equal(t, a.read("theirs.txt")+a.read("unsent.txt"), "hello\nkept\n")
 	a.refused("delete_file", args{"path": "deploy/prod.yaml"}, fault.Refused)
 	a.submit()
-	equal(t, r.origin.Git("rev-parse", "selfdev/issue-7^"), theirs)
+	testkit.Equal(t, r.origin.Git("rev-parse", "selfdev/issue-7^"), theirs)
 
 	r.config.Dir = t.TempDir()
-	equal(t, r.start("7").read("unsent.txt"), "kept\n")
+	testkit.Equal(t, r.start("7").read("unsent.txt"), "kept\n")
 }
 
 func TestCommitsAddedDuringTheWorkAreJoinedAndTested(t *testing.T) {
@@ -53,7 +54,7 @@ func TestCommitsAddedDuringTheWorkAreJoinedAndTested(t *testing.T) {
 	theirs := r.personCommits("selfdev/fix", map[string]string{"docs/guide.md": strings.Replace(project["docs/guide.md"], "seven", "SEVEN", 1)})
 	d := a.submit()
 	holds(t, r.origin.Git("show", "selfdev/fix:docs/guide.md"), "ONE", "SEVEN")
-	equal(t, r.origin.Git("log", "-1", "--format=%P %T", "selfdev/fix"), theirs+" "+d.Tests.Tree)
+	testkit.Equal(t, r.origin.Git("log", "-1", "--format=%P %T", "selfdev/fix"), theirs+" "+d.Tests.Tree)
 
 	a.write("app.txt", "fixed by the agent\n")
 	r.personCommits("selfdev/fix", map[string]string{"app.txt": "fixed by a person\n"})
@@ -76,16 +77,16 @@ func TestAfterAMergeTheNameStartsAfresh(t *testing.T) {
 			a := r.start("fix")
 			a.write("app.txt", "fixed\n")
 			a.submit()
-			must(t, a.Close())
+			testkit.Must(t, a.Close())
 			for _, command := range merge {
 				r.origin.Git(command...)
 			}
 			a = r.start("fix")
-			equal(t, a.Opening().Resumed, false)
-			equal(t, a.Opening().AttemptsLeft, selfdev.DefaultMaxAttempts)
+			testkit.Equal(t, a.Opening().Resumed, false)
+			testkit.Equal(t, a.Opening().AttemptsLeft, selfdev.DefaultMaxAttempts)
 			a.write("more.txt", "more\n")
 			a.submit()
-			equal(t, r.origin.Git("rev-parse", "selfdev/fix^"), r.origin.Git("rev-parse", "main"))
+			testkit.Equal(t, r.origin.Git("rev-parse", "selfdev/fix^"), r.origin.Git("rev-parse", "main"))
 		})
 	}
 }
@@ -95,17 +96,17 @@ func TestAWorkspaceLeftByACrashIsRemovedAndItsWorkKept(t *testing.T) {
 	r := newRig(t)
 	a := r.start("crashed")
 	a.write("app.txt", "nearly\n")
-	must(t, os.WriteFile(filepath.Join(a.Dir(), "..", "index.lock"), nil, 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(a.Dir(), "..", "index.lock"), nil, 0o600))
 	// A copy of the folder is what a kill leaves: everything as it was, and no lock held.
 	crashed := filepath.Join(t.TempDir(), "state")
-	must(t, os.CopyFS(crashed, os.DirFS(r.config.Dir)))
+	testkit.Must(t, os.CopyFS(crashed, os.DirFS(r.config.Dir)))
 	r.config.Dir = crashed
 
 	other := r.start("other")
-	equal(t, slices.Equal(r.workspaces(), []string{other.Dir()}), true)
+	testkit.Equal(t, slices.Equal(r.workspaces(), []string{other.Dir()}), true)
 	a = r.start("crashed")
-	equal(t, a.read("app.txt"), "nearly\n")
-	equal(t, a.Opening().AttemptsLeft, selfdev.DefaultMaxAttempts-1)
+	testkit.Equal(t, a.read("app.txt"), "nearly\n")
+	testkit.Equal(t, a.Opening().AttemptsLeft, selfdev.DefaultMaxAttempts-1)
 }
 
 func TestATaskGivenUpLongAgoIsForgotten(t *testing.T) {
@@ -113,15 +114,15 @@ func TestATaskGivenUpLongAgoIsForgotten(t *testing.T) {
 	r := newRig(t)
 	a := r.start("old")
 	a.write("app.txt", "forgotten\n")
-	must(t, a.Close())
+	testkit.Must(t, a.Close())
 	file := filepath.Join(a.Dir(), "..", "state.json")
 	state, err := os.ReadFile(file)
-	must(t, err)
-	must(t, os.WriteFile(file, regexp.MustCompile(`"saved":"\d+`).ReplaceAll(state, []byte(`"saved":"2000`)), 0o600))
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(file, regexp.MustCompile(`"saved":"\d+`).ReplaceAll(state, []byte(`"saved":"2000`)), 0o600))
 	r.start("other")
 	a = r.start("old")
-	equal(t, a.read("app.txt"), "broken\n")
-	equal(t, a.Opening().AttemptsLeft, selfdev.DefaultMaxAttempts)
+	testkit.Equal(t, a.read("app.txt"), "broken\n")
+	testkit.Equal(t, a.Opening().AttemptsLeft, selfdev.DefaultMaxAttempts)
 }
 
 func TestABranchThatPeopleRewroteIsNotPutBack(t *testing.T) {
@@ -135,8 +136,8 @@ func TestABranchThatPeopleRewroteIsNotPutBack(t *testing.T) {
 	theirs := r.personCommits("selfdev/fix", map[string]string{"app.txt": "fixed\n"})
 	a.write("later.txt", "x\n")
 	a.submit()
-	equal(t, r.origin.Git("rev-parse", "selfdev/fix^"), theirs)
-	equal(t, r.origin.Git("diff", "--name-only", "main", "selfdev/fix"), "app.txt\nlater.txt")
+	testkit.Equal(t, r.origin.Git("rev-parse", "selfdev/fix^"), theirs)
+	testkit.Equal(t, r.origin.Git("diff", "--name-only", "main", "selfdev/fix"), "app.txt\nlater.txt")
 }
 
 func TestOverlappingCallsLoseNoEdit(t *testing.T) {
@@ -148,11 +149,11 @@ func TestOverlappingCallsLoseNoEdit(t *testing.T) {
 		calls.Go(func() {
 			_, edit := a.try("edit_file", args{"path": "app.txt", "old": fmt.Sprint("line ", i+1), "new": "edited"})
 			_, other := a.try([]string{"diff", "run_tests", "list_files", "diff"}[i%4], nil)
-			equal(t, errors.Join(edit, other), nil)
+			testkit.Equal(t, errors.Join(edit, other), nil)
 		})
 	}
 	calls.Wait()
-	equal(t, strings.Count(a.read("app.txt"), "edited"), 8)
+	testkit.Equal(t, strings.Count(a.read("app.txt"), "edited"), 8)
 }
 
 func TestATaskHasOneAgentAtATime(t *testing.T) {
@@ -160,7 +161,7 @@ func TestATaskHasOneAgentAtATime(t *testing.T) {
 	r := newRig(t)
 	a, b := r.start("one"), r.start("two")
 	a.write("app.txt", "one's\n")
-	equal(t, b.read("app.txt"), "broken\n")
+	testkit.Equal(t, b.read("app.txt"), "broken\n")
 	_, err := r.open().Start(t.Context(), selfdev.Assignment{Name: "One"})
 	fails(t, err, fault.Busy)
 }
@@ -176,21 +177,21 @@ func TestTheAttemptCapOutlastsRestarts(t *testing.T) {
 	a.write("app.txt", "first\n")
 	a.write("app.txt", "first, more\n")
 	holds(t, a.call("run_tests", nil), "attempts left: 1")
-	must(t, a.Close())
+	testkit.Must(t, a.Close())
 
 	a = r.start("fix")
 	a.write("app.txt", "fixed\n")
 	a.call("run_tests", nil)
 	a.refused("delete_file", args{"path": "app.txt"}, gateway.OverBudget, "fleet selfdev renew fix")
 	a.submit()
-	must(t, a.Close())
+	testkit.Must(t, a.Close())
 
 	a = r.start("fix")
 	a.refused("delete_file", args{"path": "app.txt"}, gateway.OverBudget)
-	must(t, r.open().Renew("person", "fix"))
+	testkit.Must(t, r.open().Renew("person", "fix"))
 	a.write("app.txt", "renewed while open\n")
-	must(t, a.Close())
-	equal(t, r.assign(selfdev.Assignment{Name: "fix", Renew: true}).Opening().AttemptsLeft, 2)
+	testkit.Must(t, a.Close())
+	testkit.Equal(t, r.assign(selfdev.Assignment{Name: "fix", Renew: true}).Opening().AttemptsLeft, 2)
 	fails(t, r.open().Renew("person", "unheard-of"), fault.NotFound)
 }
 

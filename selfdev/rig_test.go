@@ -9,7 +9,8 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
@@ -45,7 +46,7 @@ func newRig(t *testing.T) *rig {
 func (r *rig) open() *selfdev.Repository {
 	r.Helper()
 	repo, err := selfdev.Open(r.Context(), r.config)
-	must(r.T, err)
+	testkit.Must(r.T, err)
 	return repo
 }
 
@@ -65,8 +66,8 @@ func (r *rig) assign(a selfdev.Assignment) agent {
 	r.Helper()
 	a.Actor = "test"
 	task, err := r.open().Start(r.Context(), a)
-	must(r.T, err)
-	r.Cleanup(func() { must(r.T, task.Close()) })
+	testkit.Must(r.T, err)
+	r.Cleanup(func() { testkit.Must(r.T, task.Close()) })
 	return agent{r.T, task.Gateway(), task}
 }
 
@@ -74,21 +75,21 @@ func (r *rig) assign(a selfdev.Assignment) agent {
 func (r *rig) session() agent {
 	r.Helper()
 	session, err := selfdev.NewSession(r.config, "test")
-	must(r.T, err)
-	r.Cleanup(func() { must(r.T, session.Close()) })
+	testkit.Must(r.T, err)
+	r.Cleanup(func() { testkit.Must(r.T, session.Close()) })
 	return agent{t: r.T, gateway: session.Gateway()}
 }
 
 func (a agent) try(tool string, arguments args) (gateway.Result, error) {
 	data, err := json.Marshal(arguments)
-	must(a.t, err)
+	testkit.Must(a.t, err)
 	return a.gateway.Call(a.t.Context(), tool, data)
 }
 
 func (a agent) call(tool string, arguments args) string {
 	a.t.Helper()
 	result, err := a.try(tool, arguments)
-	must(a.t, err)
+	testkit.Must(a.t, err)
 	return result.Text
 }
 
@@ -111,7 +112,7 @@ func (a agent) refused(tool string, arguments args, code fault.Code, says ...str
 func (a agent) submit() selfdev.Delivery {
 	a.t.Helper()
 	delivery, err := a.Submit(a.t.Context(), selfdev.Submission{Title: "Fix the app"})
-	must(a.t, err)
+	testkit.Must(a.t, err)
 	return delivery
 }
 
@@ -131,12 +132,12 @@ func (r *rig) personCommits(branch string, files map[string]string) string {
 
 func (r *rig) link(name, target string) {
 	r.Helper()
-	must(r.T, os.Symlink(target, filepath.Join(r.origin.Path, name)))
+	testkit.Must(r.T, os.Symlink(target, filepath.Join(r.origin.Path, name)))
 }
 
 func (r *rig) workspaces() []string {
 	found, err := filepath.Glob(filepath.Join(r.config.Dir, "repositories", "*", "tasks", "*", "workspace"))
-	must(r.T, err)
+	testkit.Must(r.T, err)
 	return found
 }
 
@@ -144,7 +145,7 @@ func (r *rig) workspaces() []string {
 func contents(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	found := make(map[string]string)
-	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	testkit.Must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -162,13 +163,6 @@ func contents(t *testing.T, dir string) map[string]string {
 		return err
 	}))
 	return found
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func fails(t *testing.T, err error, code fault.Code, says ...string) {
@@ -194,12 +188,5 @@ func lacks(t *testing.T, text string, unwanted ...string) {
 		if strings.Contains(text, word) {
 			t.Errorf("want no %q in:\n%s", word, text)
 		}
-	}
-}
-
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got %#v, want %#v", got, want)
 	}
 }

@@ -10,19 +10,18 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/selfdev"
 )
 
 func newWalledRig(t *testing.T) *rig {
-	testtool.Need(t, "bwrap")
+	testkit.Need(t, "bwrap")
 	r := newRig(t)
 	r.config.SandboxOff = false
 	return r
@@ -31,8 +30,8 @@ func newWalledRig(t *testing.T) *rig {
 func (a agent) gate() (run selfdev.TestRun) {
 	a.t.Helper()
 	result, err := a.try("run_tests", nil)
-	must(a.t, err)
-	must(a.t, json.Unmarshal(result.Data, &run))
+	testkit.Must(a.t, err)
+	testkit.Must(a.t, json.Unmarshal(result.Data, &run))
 	return run
 }
 
@@ -48,7 +47,7 @@ func (a agent) passes() selfdev.TestRun {
 // listen counts the connections to a socket of the test's own.
 func listen(t *testing.T, network, address string) (string, *atomic.Int32) {
 	listener, err := net.Listen(network, address)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	var count atomic.Int32
 	go func() {
@@ -94,21 +93,21 @@ subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)", marker],
 
 // Without the sandbox the same probe reaches everything but the token, which shows that it can tell.
 func TestTheSandboxHoldsAgainstATestThatTriesToGetOut(t *testing.T) {
-	testtool.Need(t, "python3")
+	testkit.Need(t, "python3")
 	for _, walled := range []bool{true, false} {
 		t.Run(fmt.Sprint(walled), func(t *testing.T) {
 			r, home, shown := newWalledRig(t), t.TempDir(), t.TempDir()
 			t.Setenv("HOME", home)
 			t.Setenv("SELF_DEV_GITHUB_TOKEN", token)
 			key, settings := filepath.Join(shown, "state", "id_ed25519"), filepath.Join(shown, "config.env")
-			must(t, os.Mkdir(filepath.Dir(key), 0o700))
+			testkit.Must(t, os.Mkdir(filepath.Dir(key), 0o700))
 			for _, file := range []string{key, settings, filepath.Join(home, "notes.txt"), filepath.Join(shown, "data.txt")} {
-				must(t, os.WriteFile(file, []byte("content of "+filepath.Base(file)), 0o600))
+				testkit.Must(t, os.WriteFile(file, []byte("content of "+filepath.Base(file)), 0o600))
 			}
 			sockets, err := os.MkdirTemp("", "s") //nolint:usetesting // A socket's path must be short.
-			must(t, err)
-			t.Cleanup(func() { must(t, os.RemoveAll(sockets)) })
-			must(t, os.Mkdir(filepath.Join(sockets, "shown"), 0o700))
+			testkit.Must(t, err)
+			t.Cleanup(func() { testkit.Must(t, os.RemoveAll(sockets)) })
+			testkit.Must(t, os.Mkdir(filepath.Join(sockets, "shown"), 0o700))
 			tcp, tcpCount := listen(t, "tcp", "127.0.0.1:0")
 			outer, outerCount := listen(t, "unix", filepath.Join(sockets, "outer"))
 			inner, innerCount := listen(t, "unix", filepath.Join(sockets, "shown", "inner"))
@@ -120,18 +119,18 @@ func TestTheSandboxHoldsAgainstATestThatTriesToGetOut(t *testing.T) {
 			a.write("probe.py", fmt.Sprintf(probe, strings.Join([]string{home, key, settings, shown, a.Dir(), strings.Split(tcp, ":")[1], outer, inner, marker}, "|")))
 			output := a.passes().Output
 			holds(t, output, "token blocked", "content of data.txt")
-			waitFor(t, "the test's process to end", func() bool { return !running(marker) })
+			testkit.Eventually(t, "the test's process to end", func() bool { return !running(marker) })
 			connections := tcpCount.Load() + outerCount.Load() + innerCount.Load()
 			if !walled {
-				equal(t, strings.Count(output, "reached"), 9)
-				equal(t, connections, 3)
+				testkit.Equal(t, strings.Count(output, "reached"), 9)
+				testkit.Equal(t, connections, 3)
 				a.submitFails(fault.Refused, "fleet_manifest.yaml")
 				return
 			}
-			equal(t, strings.Count(output, "blocked"), 10)
-			equal(t, connections, 0)
+			testkit.Equal(t, strings.Count(output, "blocked"), 10)
+			testkit.Equal(t, connections, 0)
 			a.submit()
-			equal(t, r.origin.Git("diff", "--name-status", "main", "selfdev/escape"), "A\tprobe.py")
+			testkit.Equal(t, r.origin.Git("diff", "--name-status", "main", "selfdev/escape"), "A\tprobe.py")
 		})
 	}
 }
@@ -143,15 +142,6 @@ func running(marker string) bool {
 		arguments, _ := p.CmdlineSlice()
 		return slices.Contains(arguments, marker)
 	})
-}
-
-func waitFor(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for " + what)
-		}
-	}
 }
 
 func TestRealSuitesRunInTheSandbox(t *testing.T) {
@@ -169,7 +159,7 @@ class T(unittest.TestCase):
 	} {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()
-			testtool.Need(t, program)
+			testkit.Need(t, program)
 			r, file := newWalledRig(t), "sum"+filepath.Ext(suite.testFile)
 			r.config.SetupCommand, r.config.TestCommand = suite.setUp, suite.command
 			r.origin.Commit("Add a suite", map[string]string{
@@ -178,9 +168,9 @@ class T(unittest.TestCase):
 				"local/package.json": `{"name": "three", "version": "1.0.0"}`, "local/index.js": "module.exports = 3",
 			})
 			a := r.start("sum")
-			equal(t, a.gate().ExitCode, 1)
+			testkit.Equal(t, a.gate().ExitCode, 1)
 			a.call("edit_file", args{"path": file, "old": "a - b", "new": "a + b"})
-			equal(t, a.passes().Sandbox, "bubblewrap")
+			testkit.Equal(t, a.passes().Sandbox, "bubblewrap")
 		})
 	}
 }
@@ -205,10 +195,10 @@ func TestSetUpRunsOnTheBaseCommitAlone(t *testing.T) {
 	holds(t, a.passes().Output, "set-up saw broken, fetched, cache: \n")
 	holds(t, a.passes().Output, "set-up saw broken, fetched, cache: from-a-test\n")
 	a.submit()
-	must(t, a.Close())
+	testkit.Must(t, a.Close())
 	holds(t, r.start("one").passes().Output, "set-up saw broken, fetched, cache: \n")
-	equal(t, fetches.Load(), 1)
-	equal(t, r.origin.Git("diff", "--name-only", "main", "selfdev/one"), "app.txt")
+	testkit.Equal(t, fetches.Load(), 1)
+	testkit.Equal(t, r.origin.Git("diff", "--name-only", "main", "selfdev/one"), "app.txt")
 
 	r.origin.Commit("Go on", map[string]string{"app.txt": "newer\n"})
 	holds(t, r.start("two").passes().Output, "set-up saw newer")
@@ -218,7 +208,7 @@ func TestSetUpRunsOnTheBaseCommitAlone(t *testing.T) {
 
 func TestSetUpTrustsTheOwnersCertificates(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "own.pem"), []byte("the certificate\n"), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "own.pem"), []byte("the certificate\n"), 0o600))
 	t.Setenv("SSL_CERT_DIR", dir)
 	t.Setenv("CURL_CA_BUNDLE", filepath.Join(dir, "own.pem"))
 	r := newWalledRig(t)
@@ -231,7 +221,7 @@ func TestAProgramThatTheSandboxDoesNotShowIsExplained(t *testing.T) {
 	r := newWalledRig(t)
 	tools := t.TempDir()
 	r.config.TestCommand = filepath.Join(tools, "runner")
-	must(t, os.WriteFile(r.config.TestCommand, []byte("#!/bin/sh\n"), 0o700))
+	testkit.Must(t, os.WriteFile(r.config.TestCommand, []byte("#!/bin/sh\n"), 0o700))
 	holds(t, r.start("hidden").call("run_tests", nil), "SELF_DEV_SANDBOX_PATHS")
 	r.config.ReadOnly = []string{tools}
 	r.start("shown").passes()
@@ -246,18 +236,18 @@ func TestClosingATaskStopsItsTests(t *testing.T) {
 		_, err := a.try("run_tests", nil)
 		ended <- err
 	}()
-	waitFor(t, "the tests to begin", func() bool {
+	testkit.Eventually(t, "the tests to begin", func() bool {
 		found, _ := filepath.Glob(filepath.Join(r.config.Dir, "repositories", "*", "tasks", "slow", "run", "cache", "began"))
 		return len(found) > 0
 	})
-	equal(t, a.read("app.txt"), "broken\n")
-	must(t, a.Close())
+	testkit.Equal(t, a.read("app.txt"), "broken\n")
+	testkit.Must(t, a.Close())
 	fails(t, <-ended, fault.Refused, "closed")
 }
 
 func TestWithNoSandboxTestsAreRefused(t *testing.T) {
 	r, bin := newWalledRig(t), t.TempDir()
-	must(t, os.Symlink(testtool.Need(t, "git"), filepath.Join(bin, "git")))
+	testkit.Must(t, os.Symlink(testkit.Need(t, "git"), filepath.Join(bin, "git")))
 	t.Setenv("PATH", bin)
 	r.start("fix").refused("run_tests", nil, fault.Refused, "bubblewrap", "SELF_DEV_SANDBOX=off")
 	holds(t, fmt.Sprint(selfdev.Ready(t.Context(), r.config)), "bubblewrap (bwrap) is not installed")
@@ -269,9 +259,9 @@ func TestAChangeToThisRepository(t *testing.T) {
 	// The files are copied, so that this holds for a working copy with changes, and for one with no history.
 	r.origin = gittest.New(t)
 	root, err := filepath.Abs("..")
-	must(t, err)
+	testkit.Must(t, err)
 	source := git.Repo{Dir: r.origin.Dir, WorkTree: root, Env: r.origin.Env}
-	must(t, source.Run(t.Context(), "add", "--all"))
+	testkit.Must(t, source.Run(t.Context(), "add", "--all"))
 	r.origin.Git("commit", "--quiet", "--message", "Fleetpost")
 	r.config.Remote, r.config.TestCommand = r.origin.Path, "CGO_ENABLED=0 go test -vet=off ./internal/clip"
 
@@ -302,7 +292,7 @@ func TestTotal(t *testing.T) {
 	a.write("internal/clip/main_test.go", "package clip\n\nimport \"testing\"\n\nfunc TestMain(*testing.M) {}\n")
 	a.call("edit_file", args{"path": "internal/clip/clip.go", "old": "half: limit / 2", "new": "half: limit"})
 	d := a.submit()
-	equal(t, len(d.Files), 3)
+	testkit.Equal(t, len(d.Files), 3)
 	begins(t, d.Message, baseTestsFail)
 	holds(t, d.BaseTests.Output, "--- FAIL: Test")
 }

@@ -8,7 +8,8 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
@@ -21,9 +22,9 @@ func TestToolsActOnTheIssueLastStarted(t *testing.T) {
 	holds(t, a.call("start_issue", args{"issue": 7}), "Started selfdev/issue-7 from main")
 	a.write("app.txt", "fixed\n")
 	holds(t, a.call("start_issue", args{"issue": "Tidy docs"}), "Started selfdev/tidy-docs")
-	equal(t, a.read("app.txt"), "broken\n")
+	testkit.Equal(t, a.read("app.txt"), "broken\n")
 	a.write("app.txt", "fixed\n")
-	equal(t, len(r.workspaces()), 1)
+	testkit.Equal(t, len(r.workspaces()), 1)
 
 	for _, bad := range []any{"", "../main", "a/b", "-f", "a..b", "x.lock", "a:main", 0, -1, 1.5, 1e12, nil, strings.Repeat("a", 61)} {
 		a.refused("start_issue", args{"issue": bad}, fault.BadInput)
@@ -36,7 +37,7 @@ func TestToolsActOnTheIssueLastStarted(t *testing.T) {
 	a.refused("submit_pr", args{"title": "Fix"}, gateway.Repeated)
 	a.write("more.txt", "more\n")
 	a.call("submit_pr", args{"title": "Fix"})
-	equal(t, r.origin.Git("rev-list", "--count", "main..selfdev/issue-7"), "2")
+	testkit.Equal(t, r.origin.Git("rev-list", "--count", "main..selfdev/issue-7"), "2")
 	a.refused("list_assigned_issues", nil, fault.BadSettings, "no forge")
 	a.refused("check_pr_status", nil, fault.BadSettings, "SELF_DEV_FORGE_URL")
 }
@@ -50,14 +51,14 @@ func TestTheCheckoutNamesTheRemoteAndIsNeverTouched(t *testing.T) {
 	a.refused("start_issue", args{"issue": "fix"}, fault.NoSettings, "checkout that has an origin", "SELF_DEV_REPO_REMOTE")
 
 	relative, err := filepath.Rel(checkout.Path, r.origin.Path)
-	must(t, err)
+	testkit.Must(t, err)
 	checkout.Git("remote", "add", "origin", relative)
 	before := contents(t, checkout.Path)
 	a.call("start_issue", args{"issue": "fix"})
 	a.write("app.txt", "fixed\n")
 	a.call("submit_pr", args{"title": "Fix"})
-	equal(t, r.origin.Git("show", "selfdev/fix:app.txt"), "fixed")
-	equal(t, maps.Equal(contents(t, checkout.Path), before), true)
+	testkit.Equal(t, r.origin.Git("show", "selfdev/fix:app.txt"), "fixed")
+	testkit.Equal(t, maps.Equal(contents(t, checkout.Path), before), true)
 }
 
 func TestTheBaseBranchAndTheManifestCanBeNamed(t *testing.T) {
@@ -78,19 +79,19 @@ func TestARemoteOnATaskBranchIsNoBase(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.origin.Git("switch", "--quiet", "--create", "selfdev/under-review")
-	equal(t, r.start("fix").Opening().BaseBranch, "main")
+	testkit.Equal(t, r.start("fix").Opening().BaseBranch, "main")
 }
 
 func TestReadinessWritesNothing(t *testing.T) {
 	t.Parallel()
 	r := newWalledRig(t)
 	ready := selfdev.Ready(t.Context(), r.config)
-	equal(t, ready.Sandbox, "bubblewrap")
-	equal(t, len(ready.Problems), 0)
+	testkit.Equal(t, ready.Sandbox, "bubblewrap")
+	testkit.Equal(t, len(ready.Problems), 0)
 	left, err := os.ReadDir(r.config.Dir)
-	must(t, err)
-	equal(t, len(left), 0)
+	testkit.Must(t, err)
+	testkit.Equal(t, len(left), 0)
 
 	r.config.Remote, r.config.Checkout, r.config.TestCommand = "", t.TempDir(), ""
-	equal(t, len(selfdev.Ready(t.Context(), r.config).Problems), 2)
+	testkit.Equal(t, len(selfdev.Ready(t.Context(), r.config).Problems), 2)
 }

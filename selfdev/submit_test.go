@@ -7,7 +7,8 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
@@ -22,17 +23,17 @@ func TestSubmitPushesOneTestedBranchAsTheBot(t *testing.T) {
 	a.submitFails(selfdev.NoChange)
 	a.write("app.txt", "still broken\n")
 	a.submitFails(selfdev.TestsFailed, "still broken", "exit code 1")
-	equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
+	testkit.Equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
 
 	a.write("app.txt", "fixed\n")
 	d := a.submit()
 	holds(t, d.Message, "Pushed selfdev/issue-7", "no forge")
-	equal(t, r.origin.Git("log", "-1", "--format=%H %T %P %an/%cn: %s", "selfdev/issue-7"),
+	testkit.Equal(t, r.origin.Git("log", "-1", "--format=%H %T %P %an/%cn: %s", "selfdev/issue-7"),
 		d.Commit+" "+d.Tests.Tree+" "+main+" Fleetpost self-dev/Fleetpost self-dev: Fix the app")
-	equal(t, r.origin.Git("for-each-ref", "--format=%(objectname)"), main+"\n"+d.Commit)
-	equal(t, len(r.workspaces()), 0)
-	equal(t, a.submit().Commit, d.Commit)
-	equal(t, a.read("app.txt"), "fixed\n")
+	testkit.Equal(t, r.origin.Git("for-each-ref", "--format=%(objectname)"), main+"\n"+d.Commit)
+	testkit.Equal(t, len(r.workspaces()), 0)
+	testkit.Equal(t, a.submit().Commit, d.Commit)
+	testkit.Equal(t, a.read("app.txt"), "fixed\n")
 }
 
 func TestAPassCountsOnlyForItsOwnTree(t *testing.T) {
@@ -44,7 +45,7 @@ func TestAPassCountsOnlyForItsOwnTree(t *testing.T) {
 	a.write("app.txt", "fixed\n")
 	holds(t, a.call("run_tests", nil), "the tests passed")
 	a.submit()
-	equal(t, contents(t, filepath.Dir(runs))["runs"][11:], "x")
+	testkit.Equal(t, contents(t, filepath.Dir(runs))["runs"][11:], "x")
 
 	a.write("app.txt", "broken again\n")
 	a.submitFails(selfdev.TestsFailed)
@@ -76,7 +77,7 @@ func TestSecretsAreNotSubmitted(t *testing.T) {
 	}
 	_, err := a.Submit(t.Context(), selfdev.Submission{Title: "Fix", Body: "with " + token})
 	fails(t, err, fault.HoldsSecret, "the body")
-	equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
+	testkit.Equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
 
 	a.write("fixture.txt", shaped+"\nwas there before\n")
 	a.submit()
@@ -105,11 +106,11 @@ func TestSubmitChecksTheDiffByItself(t *testing.T) {
 			r := newRig(t)
 			a := r.start("fix")
 			a.write("app.txt", "fixed\n")
-			must(t, tamper(func(path string) string { return filepath.Join(a.Dir(), path) }))
+			testkit.Must(t, tamper(func(path string) string { return filepath.Join(a.Dir(), path) }))
 			a.submitFails(fault.Refused)
 			_, err := a.Salvage(t.Context(), selfdev.Submission{Title: "Fix"})
 			fails(t, err, fault.Refused)
-			equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
+			testkit.Equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
 		})
 	}
 }
@@ -130,11 +131,11 @@ func TestWithoutPushTheBundleIsTheDelivery(t *testing.T) {
 	s := selfdev.Submission{Title: "Fix the app", Bundle: bundle}
 	fetch := func(d selfdev.Delivery, err error) {
 		t.Helper()
-		must(t, err)
-		equal(t, d.Bundled && !d.Pushed, true)
+		testkit.Must(t, err)
+		testkit.Equal(t, d.Bundled && !d.Pushed, true)
 		commit, err := selfdev.FetchBundle(t.Context(), r.origin.Path, bundle, d.Branch)
-		must(t, err)
-		equal(t, commit, d.Commit)
+		testkit.Must(t, err)
+		testkit.Equal(t, commit, d.Commit)
 	}
 	a := r.assign(selfdev.Assignment{Name: "fix", Allow: offline})
 	_, err := a.Salvage(t.Context(), s)
@@ -142,16 +143,16 @@ func TestWithoutPushTheBundleIsTheDelivery(t *testing.T) {
 	a.write("app.txt", "half done\n")
 	a.submitFails(gateway.NotPermitted, "git:push")
 	unfinished, err := a.Salvage(t.Context(), s)
-	must(t, err)
-	must(t, a.Close())
-	equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
+	testkit.Must(t, err)
+	testkit.Must(t, a.Close())
+	testkit.Equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
 
 	r.origin.Commit("Go on meanwhile", map[string]string{"news.txt": "news\n"})
 	a = r.assign(selfdev.Assignment{Name: "fix", Allow: offline})
 	a.write("app.txt", "fixed\n")
 	fetch(a.Submit(t.Context(), s))
-	equal(t, r.origin.Git("rev-parse", "selfdev/fix^"), unfinished.Commit)
-	equal(t, r.origin.Git("log", "--format=%s", "main..selfdev/fix"), "Fix the app\nUnfinished: Fix the app")
+	testkit.Equal(t, r.origin.Git("rev-parse", "selfdev/fix^"), unfinished.Commit)
+	testkit.Equal(t, r.origin.Git("log", "--format=%s", "main..selfdev/fix"), "Fix the app\nUnfinished: Fix the app")
 
 	stranger := gittest.New(t)
 	stranger.Commit("Something else", nil)
@@ -166,12 +167,12 @@ func TestSalvagedWorkThatPassesAsItStandsIsFinished(t *testing.T) {
 	a.write("app.txt", "fixed\n")
 	for range 2 {
 		_, err := a.Salvage(t.Context(), selfdev.Submission{Title: "Fix the app"})
-		must(t, err)
+		testkit.Must(t, err)
 	}
-	must(t, a.Close())
+	testkit.Must(t, a.Close())
 	a = r.start("fix")
-	equal(t, a.submit().Commit, a.submit().Commit)
-	equal(t, r.origin.Git("log", "--format=%s", "main..selfdev/fix"), "Fix the app\nUnfinished: Fix the app")
+	testkit.Equal(t, a.submit().Commit, a.submit().Commit)
+	testkit.Equal(t, r.origin.Git("log", "--format=%s", "main..selfdev/fix"), "Fix the app\nUnfinished: Fix the app")
 }
 
 func TestACommitCannotTellCIToSkipIt(t *testing.T) {
@@ -182,8 +183,8 @@ func TestACommitCannotTellCIToSkipIt(t *testing.T) {
 	_, err := a.Submit(t.Context(), selfdev.Submission{
 		Title: "Fix [Skip CI]", Body: "[ci skip] [no ci] [skip-actions] [[skip ci]] ***NO_CI*** test[no-cache]\r\n\r\n\r\nskip-checks: true",
 	})
-	must(t, err)
-	equal(t, r.origin.Git("log", "-1", "--format=%B", "selfdev/fix"),
+	testkit.Must(t, err)
+	testkit.Equal(t, r.origin.Git("log", "-1", "--format=%B", "selfdev/fix"),
 		"Fix (Skip CI)\n\n(ci skip) (no ci) (skip-actions) [(skip ci)] (NO_CI) test[no-cache]\n\n\n(skip-checks: true)\n")
 }
 
@@ -195,7 +196,7 @@ func TestARejectedPushCanBeTriedAgain(t *testing.T) {
 	a.write("app.txt", "fixed\n")
 	d, err := a.Submit(t.Context(), selfdev.Submission{Title: "Fix", Bundle: filepath.Join(t.TempDir(), "bundle")})
 	fails(t, err, fault.Refused)
-	equal(t, d.Bundled && !d.Pushed, true)
+	testkit.Equal(t, d.Bundled && !d.Pushed, true)
 	r.origin.Git("config", "--unset", "receive.hideRefs")
-	equal(t, a.submit().Commit, d.Commit)
+	testkit.Equal(t, a.submit().Commit, d.Commit)
 }

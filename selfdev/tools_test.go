@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
@@ -26,13 +27,13 @@ func TestReading(t *testing.T) {
 		"long.txt": numbered(5000), "wide.js": strings.Repeat("é", 100_000), "image.png": "\x89PNG\x00", "empty": "", "leak.txt": token, "latin.txt": "caf\xe9\n",
 	})
 	a := r.start("read")
-	equal(t, a.call("read_file", args{"path": "long.txt", "start_line": 4999, "end_line": 9000}),
+	testkit.Equal(t, a.call("read_file", args{"path": "long.txt", "start_line": 4999, "end_line": 9000}),
 		"line 4999\nline 5000\n[Lines 4999-5000 of 5000; start_line and end_line choose others.]")
 	holds(t, a.read("long.txt"), "line 2000\n[Lines 1-2000 of 5000")
 	holds(t, a.read("wide.js"), "é\n[Line 1 is cut")
 	holds(t, a.read("empty"), "is empty")
 	holds(t, a.read("latin.txt"), "not UTF-8")
-	equal(t, a.read("leak.txt"), "[masked]")
+	testkit.Equal(t, a.read("leak.txt"), "[masked]")
 	a.refused("read_file", args{"path": "long.txt", "start_line": 5001}, fault.BadInput, "5000 lines")
 	a.refused("read_file", args{"path": "long.txt", "end_line": -1}, fault.BadInput)
 	a.refused("read_file", args{"path": "image.png"}, fault.BadInput, "binary")
@@ -55,18 +56,18 @@ func TestListingAndSearchingAreBounded(t *testing.T) {
 	holds(t, a.call("list_files", nil), "src/ (450 files)\n", "app.txt\n", "461 files in all")
 	holds(t, a.call("list_files", args{"path": "src"}), "src/399.go\n[450 files in all. Go on with offset 400.]")
 	holds(t, a.call("list_files", args{"path": "src", "offset": 400}), "src/449.go\n[450 files in all.]")
-	equal(t, a.call("list_files", args{"glob": "*.md"}), "docs/guide.md\ndocs/new.md\n[2 files in all.]")
+	testkit.Equal(t, a.call("list_files", args{"glob": "*.md"}), "docs/guide.md\ndocs/new.md\n[2 files in all.]")
 	a.refused("list_files", args{"glob": "["}, fault.BadInput)
 
 	found := a.call("search", args{"query": "line"})
 	holds(t, found, "a/noisy.txt:20: line 20\nsrc/000.go:1: line one", "There are more")
-	equal(t, strings.Count(found, "\n"), 100)
+	testkit.Equal(t, strings.Count(found, "\n"), 100)
 	found = a.call("search", args{"query": "f(needle)", "ignore_case": true})
 	holds(t, found, "docs/new.md:1: F(Needle)", "xf(needle)y")
-	equal(t, len(found) < 400, true)
-	equal(t, a.call("search", args{"query": `^e\w+$`, "regex": true, "glob": "*.txt"}), "dos.txt:1: end\n")
+	testkit.Equal(t, len(found) < 400, true)
+	testkit.Equal(t, a.call("search", args{"query": `^e\w+$`, "regex": true, "glob": "*.txt"}), "dos.txt:1: end\n")
 	for _, query := range []string{`absent|Needle`, `(absent)?F\(N`, `(?i:f\(nEE)dle\)$`} {
-		equal(t, a.call("search", args{"query": query, "regex": true, "path": "docs"}), "docs/new.md:1: F(Needle)\n")
+		testkit.Equal(t, a.call("search", args{"query": query, "regex": true, "path": "docs"}), "docs/new.md:1: F(Needle)\n")
 	}
 	a.refused("search", args{"query": "f(", "regex": true}, fault.BadInput, "missing closing )")
 }
@@ -117,16 +118,16 @@ func TestEditsKeepModesEndingsAndEncodings(t *testing.T) {
 	files["whole.txt"] = [2]string{"", "\ufeffx\r\ny\r\n"}
 	for name, versions := range files {
 		got, err := r.origin.ReadFile(t.Context(), "selfdev/edit", name, 100)
-		must(t, err)
-		equal(t, string(got), versions[1])
+		testkit.Must(t, err)
+		testkit.Equal(t, string(got), versions[1])
 	}
-	equal(t, r.origin.Git("ls-tree", "-r", "--format=%(objectmode)", "selfdev/edit", "bin", "dos.txt", "run.sh", "whole.sh"), "100755\n100644\n100755\n100755")
+	testkit.Equal(t, r.origin.Git("ls-tree", "-r", "--format=%(objectmode)", "selfdev/edit", "bin", "dos.txt", "run.sh", "whole.sh"), "100755\n100644\n100755\n100755")
 }
 
 func TestWritingAndTheDiff(t *testing.T) {
 	t.Parallel()
 	a := newRig(t).start("write")
-	equal(t, a.call("diff", nil), "Nothing has changed.")
+	testkit.Equal(t, a.call("diff", nil), "Nothing has changed.")
 	a.refused("write_file", args{"path": "debug.log", "content": "x"}, fault.Refused, ".gitignore")
 	for _, folder := range []string{"docs", "", ".", "docs/new/"} {
 		a.refused("write_file", args{"path": folder, "content": "x"}, fault.BadInput, "folder")
@@ -159,7 +160,7 @@ func TestAWholeNumberMayComeAsAFloat(t *testing.T) {
 func TestATaskHasOnlyItsPermissions(t *testing.T) {
 	t.Parallel()
 	a := newRig(t).assign(selfdev.Assignment{Name: "look", Allow: gateway.Permissions{gateway.ReadFiles}})
-	equal(t, len(a.gateway.Tools()), 4)
+	testkit.Equal(t, len(a.gateway.Tools()), 4)
 	a.refused("write_file", args{"path": "app.txt", "content": "x"}, gateway.NotPermitted, "filesystem:write")
 	a.refused("run_tests", nil, gateway.NotPermitted, "process:exec")
 	a.refused("submit_pr", args{"title": "x"}, gateway.NotPermitted)
@@ -174,7 +175,7 @@ func TestRecentPaths(t *testing.T) {
 	a.write("app.txt", "fixed\n")
 	for commits, want := range map[int]string{1: "[app.txt newer.txt]", 9: "[app.txt newer.txt older.txt]"} {
 		paths, err := selfdev.Recent(a.Task, t.Context(), commits)
-		must(t, err)
-		equal(t, fmt.Sprint(paths), want)
+		testkit.Must(t, err)
+		testkit.Equal(t, fmt.Sprint(paths), want)
 	}
 }

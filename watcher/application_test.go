@@ -12,8 +12,9 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/actortest"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 	"github.com/fleetpost/fleetpost/watcher/internal/runtimes"
 )
 
@@ -76,33 +77,33 @@ func TestAnApplicationOfContainers(t *testing.T) {
 	r.runShop(func(version string) {
 		// Only the live release has the service's name, though a standby runs beside it.
 		for range 5 {
-			equal(t, r.get("/get?web:8080"), version)
+			testkit.Equal(t, r.get("/get?web:8080"), version)
 		}
 	}, "DB_ADDRESS", freeAddress(t), "DB_INSIDE", "db:5432", "ACTOR", "/actor", "WEB_RUNS", "container: {port: 8080}",
 		"WORKER_RUNS", "container: {dockerfile: Workerfile}", "DB_RUNS", "container: {image: "+image+", port: 5432}")
-	equal(t, r.inEngine("ps", "--all")+r.inEngine("images")+r.inEngine("network", "ls"), "")
-	equal(t, actortest.Docker(t, "images", "--quiet", image) != "", true)
+	testkit.Equal(t, r.inEngine("ps", "--all")+r.inEngine("images")+r.inEngine("network", "ls"), "")
+	testkit.Equal(t, actortest.Docker(t, "images", "--quiet", image) != "", true)
 }
 
 func (r *rig) runShop(checkName func(version string), fill ...string) {
 	t := r.t
-	write(t, r.config.SecretsFile, "API_KEY=the-shops-key")
+	testkit.WriteFile(t, r.config.SecretsFile, "API_KEY=the-shops-key")
 	commit := func(web, worker, tuning, probation string) {
 		text := strings.NewReplacer(append(fill, "WEB_ADDRESS", r.address, "VERSION", worker, "TUNED", tuning, "PROBATION", probation)...).Replace(shop)
 		r.repo.Commit("Ship the shop", map[string]string{"fleet_manifest.yaml": text, "web/part": web, "worker/part": worker, "db/part": "d1"})
 	}
 	serves := func(version string) {
 		t.Helper()
-		actortest.Eventually(t, version, r.answer)
+		testkit.EventuallyEqual(t, version, r.answer)
 		if checkName != nil {
-			actortest.Eventually(t, version, func() string { return r.get("/get?web:8080") })
+			testkit.EventuallyEqual(t, version, func() string { return r.get("/get?web:8080") })
 			checkName(version)
 		}
 	}
 	commit("v1", "w1", "slow", "0s")
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	serves("v1")
-	equal(t, r.get("/db?order"), "worker-w1 order")
+	testkit.Equal(t, r.get("/db?order"), "worker-w1 order")
 	contains(t, r.get("/env"), "GREETING=hello", "API_KEY=the-shops-key")
 	r.get("/write?uploads/photo")
 
@@ -110,32 +111,32 @@ func (r *rig) runShop(checkName func(version string), fill ...string) {
 	commit("v2", "w2", "fast", "1h")
 	r.follows("web worker")
 	serves("v2")
-	ok(t, r.tryDeploy(nil))
-	equal(t, r.releases(), "6 proven live, 5 proven live, 4 probation live, 3 proven, 2 proven, 1 proven")
-	equal(t, r.get("/db")+", "+r.get("/read?uploads/photo"), "worker-w1 order worker-w2, v1")
+	testkit.Must(t, r.tryDeploy(nil))
+	testkit.Equal(t, r.releases(), "6 proven live, 5 proven live, 4 probation live, 3 proven, 2 proven, 1 proven")
+	testkit.Equal(t, r.get("/db")+", "+r.get("/read?uploads/photo"), "worker-w1 order worker-w2, v1")
 
 	r.killEverything()
 	var restored []string
-	ok(t, r.Restore(t.Context(), func(e event.Event) {
+	testkit.Must(t, r.Restore(t.Context(), func(e event.Event) {
 		if e.Step == "restore" {
 			restored = append(restored, e.Service)
 		}
 	}))
-	equal(t, fmt.Sprint(restored[0], len(restored)), "db3")
+	testkit.Equal(t, fmt.Sprint(restored[0], len(restored)), "db3")
 	serves("v2")
 	r.get("/crash")
 	serves("v1")
-	equal(t, r.get("/db"), "worker-w1 order worker-w2 worker-w2")
+	testkit.Equal(t, r.get("/db"), "worker-w1 order worker-w2 worker-w2")
 	logs, err := r.Logs(t.Context(), watcher.LogsRequest{Service: "web"})
-	ok(t, err)
+	testkit.Must(t, err)
 	contains(t, fmt.Sprint(logs), "my key is [masked]")
 
 	for _, service := range []string{"web", "worker", "db"} {
 		r.do(watcher.Remove, service)
 	}
-	actortest.Eventually(t, "", r.running)
+	testkit.EventuallyEqual(t, "", r.running)
 	kept, _ := filepath.Glob(filepath.Join(r.config.Dir, "data", "db", "store", "words"))
-	equal(t, len(kept), 1)
+	testkit.Equal(t, len(kept), 1)
 }
 
 // inEngine lists what the engine has of this watcher's.
@@ -189,16 +190,16 @@ func TestContainersThatFail(t *testing.T) {
 			"--filter", "label=fleetpost.service="+runtimes.Namespace(r.config.Dir)+"/web"))))
 	}
 	commit("v1", proven)
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	contains(t, r.inEngine("ps"), "127.0.0.1:")
 
 	commit("v2 exits", onTrial)
 	fails(t, r.tryDeploy(nil), fault.Failed, "exit status 1", "cannot find my wits")
-	equal(t, r.answer()+", "+count(), "v1, 1 up of 1")
+	testkit.Equal(t, r.answer()+", "+count(), "v1, 1 up of 1")
 
 	commit("v3 gated", onTrial)
 	fails(t, r.tryDeploy(at("check", func() { r.signal(syscall.SIGKILL, "keeper") })), fault.Failed, "keeper of web ended")
-	equal(t, r.answer()+", "+count(), "v1, 1 up of 1")
+	testkit.Equal(t, r.answer()+", "+count(), "v1, 1 up of 1")
 
 	commit("v4", onTrial, standby)
 	plan := r.plan()
@@ -207,11 +208,11 @@ func TestContainersThatFail(t *testing.T) {
 	fails(t, r.apply(plan), watcher.Stale, "the build of web is gone")
 
 	r.underLoad(func() {
-		ok(t, r.tryDeploy(nil))
-		equal(t, r.answer()+", "+count(), "v4, 2 up of 2")
+		testkit.Must(t, r.tryDeploy(nil))
+		testkit.Equal(t, r.answer()+", "+count(), "v4, 2 up of 2")
 		r.rollBack()
 	})
-	equal(t, r.answer()+", "+count(), "v1, 1 up of 1")
+	testkit.Equal(t, r.answer()+", "+count(), "v1, 1 up of 1")
 }
 
 func TestAnEngineThatIsDownIsNotFailedSource(t *testing.T) {
@@ -224,5 +225,5 @@ func TestAnEngineThatIsDownIsNotFailedSource(t *testing.T) {
 		fails(t, err, fault.Failed, "docker images")
 	}
 	contains(t, r.status().Problem, "docker images")
-	equal(t, r.outcomes(), "failed 0")
+	testkit.Equal(t, r.outcomes(), "failed 0")
 }

@@ -14,10 +14,11 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/actortest"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 	"github.com/fleetpost/fleetpost/watcher/internal/runtimes"
 )
 
@@ -32,16 +33,16 @@ func (r *rig) commitScript(script string, files map[string]string) string {
 func (r *rig) built(name string) string {
 	r.t.Helper()
 	found, _ := filepath.Glob(filepath.Join(r.config.Dir, "builds", "*", name))
-	equal(r.t, len(found), 1)
+	testkit.Equal(r.t, len(found), 1)
 	content, err := os.ReadFile(found[0])
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	return string(content)
 }
 
 // stored gives the names and content of all files under the watcher's folder.
 func (r *rig) stored() string {
 	var all strings.Builder
-	ok(r.t, filepath.WalkDir(r.config.Dir, func(path string, entry fs.DirEntry, err error) error {
+	testkit.Must(r.t, filepath.WalkDir(r.config.Dir, func(path string, entry fs.DirEntry, err error) error {
 		all.WriteString(path + "\n")
 		if err == nil && entry.Type().IsRegular() {
 			content, _ := os.ReadFile(path)
@@ -57,12 +58,12 @@ func TestABuildFollowsTheRootsAttributes(t *testing.T) {
 	r := newRig(t)
 	r.commitScript("wc -c <run.bat | xargs >size", map[string]string{"web/run.bat": "a\nb\n"})
 	r.follows("web")
-	equal(t, r.get("/read?size"), "4")
+	testkit.Equal(t, r.get("/read?size"), "4")
 	r.repo.Commit("Change nothing in web", map[string]string{".gitattributes": "* text=auto\n*.sh eol=lf\n*.cmd eol=crlf\n", "other/a.cmd": "a\n"})
 	r.follows("")
 	r.repo.Commit("Ask for CRLF", map[string]string{".gitattributes": "*.bat text eol=crlf\n"})
 	r.follows("web")
-	equal(t, r.get("/read?size"), "6")
+	testkit.Equal(t, r.get("/read?size"), "6")
 	r.follows("")
 }
 
@@ -78,12 +79,12 @@ func TestABuildHasItsSubmodule(t *testing.T) {
 	_, err = r.Validate(t.Context(), watcher.Source{}, nil)
 	fails(t, err, fault.BadInput, `submodule "web/lib"`)
 	contains(t, r.status().Problem, "web/lib")
-	equal(t, r.releases(), "")
+	testkit.Equal(t, r.releases(), "")
 
-	ok(t, os.Rename(library.Path, library.Path+"-moved"))
+	testkit.Must(t, os.Rename(library.Path, library.Path+"-moved"))
 	r.follows("web")
-	equal(t, r.get("/read?copy"), "shared")
-	equal(t, strings.Contains(r.stored(), "/.git\n"), false)
+	testkit.Equal(t, r.get("/read?copy"), "shared")
+	testkit.Equal(t, strings.Contains(r.stored(), "/.git\n"), false)
 }
 
 func TestABuildHasItsLFSContent(t *testing.T) {
@@ -91,7 +92,7 @@ func TestABuildHasItsLFSContent(t *testing.T) {
 	r := newRig(t)
 	r.commitScript("", map[string]string{".gitattributes": gittest.LFSAttributes, "web/model.bin": r.repo.InLFS("weights")})
 	r.plan()
-	equal(t, r.built("model.bin"), "weights")
+	testkit.Equal(t, r.built("model.bin"), "weights")
 
 	cutOff := newRig(t, func(c *watcher.Config) { c.Remote = watcher.BundlesOnly })
 	source, _ := r.bundle("main", nil)
@@ -108,10 +109,10 @@ func TestABuildCanAskGit(t *testing.T) {
 	r.plan() // Its build is of the same files, but of another commit.
 	commit := r.repo.Commit("Release", nil)
 	r.repo.Git("tag", "v1.2.0")
-	ok(t, r.apply(r.plan()))
-	equal(t, r.get("/read?said"), commit+" v1.2.0 build.sh part "+commit)
+	testkit.Must(t, r.apply(r.plan()))
+	testkit.Equal(t, r.get("/read?said"), commit+" v1.2.0 build.sh part "+commit)
 	contains(t, r.get("/env"), "GIT_CEILING_DIRECTORIES="+r.config.Dir)
-	equal(t, strings.Contains(r.stored(), "/.git\n"), false)
+	testkit.Equal(t, strings.Contains(r.stored(), "/.git\n"), false)
 }
 
 func TestGoStampsABuildWithItsCommit(t *testing.T) {
@@ -138,11 +139,11 @@ func TestABuildGetsCertificatesAndProxies(t *testing.T) {
 	r.commitScript("env", nil)
 	var printed strings.Builder
 	_, err := r.Plan(t.Context(), watcher.PlanRequest{}, func(e event.Event) { printed.WriteString(e.Message + "\n") })
-	ok(t, err)
+	testkit.Must(t, err)
 	for name, value := range variables {
 		contains(t, printed.String(), name+"="+strings.Replace(value, proxyPassword, "[masked]", 1))
 	}
-	equal(t, strings.Contains(r.stored(), proxyPassword), false)
+	testkit.Equal(t, strings.Contains(r.stored(), proxyPassword), false)
 }
 
 func TestAContainersBuild(t *testing.T) {
@@ -158,21 +159,21 @@ func TestAContainersBuild(t *testing.T) {
 			"fleet_manifest.yaml": manifestOf(entry), ".gitattributes": "*.bat eol=crlf\n", path + "/run.bat": "a\nb", path + "/part": "v1",
 			path + "/Dockerfile": "FROM " + image + "\nCOPY . /\n" + steps,
 		})
-		ok(t, r.tryDeploy(nil))
+		testkit.Must(t, r.tryDeploy(nil))
 		return commit
 	}
 	commit := deploy("web", "ARG FLEETPOST_COMMIT \\\n https_proxy\nRUN [\"/actor\", \"build\"]\n")
-	equal(t, r.get("/read?run.bat"), "a\r\nb")
+	testkit.Equal(t, r.get("/read?run.bat"), "a\r\nb")
 	environment := r.get("/read?build-env")
 	contains(t, environment, "HTTP_PROXY=http://me:", "FLEETPOST_COMMIT="+commit)
-	equal(t, strings.Contains(environment, "3129") || strings.Contains(environment, "3130"), false)
+	testkit.Equal(t, strings.Contains(environment, "3129") || strings.Contains(environment, "3130"), false)
 	id := actortest.Docker(t, "images", "--quiet", runtimes.Namespace(r.config.Dir))
-	equal(t, strings.Contains(actortest.Docker(t, "history", "--no-trunc", id)+actortest.Docker(t, "inspect", id), proxyPassword), false)
+	testkit.Equal(t, strings.Contains(actortest.Docker(t, "history", "--no-trunc", id)+actortest.Docker(t, "inspect", id), proxyPassword), false)
 
 	commit = deploy(".", "# RUN git describe\n")
-	equal(t, r.get("/read?.git/HEAD") == commit, false)
+	testkit.Equal(t, r.get("/read?.git/HEAD") == commit, false)
 	commit = deploy(".", "COPY .git /history\n")
-	equal(t, r.get("/read?history/HEAD"), commit)
+	testkit.Equal(t, r.get("/read?history/HEAD"), commit)
 }
 
 func TestLinksOutOfThePathLeadWhereTheyDoInAClone(t *testing.T) {
@@ -180,17 +181,17 @@ func TestLinksOutOfThePathLeadWhereTheyDoInAClone(t *testing.T) {
 	r := newRig(t)
 	r.repo.Write(map[string]string{"web/part": "v1", "THE LICENCE": "free", "common/deep/words": "hello", "other/secret": "not for web"})
 	for link, target := range map[string]string{"web/licence": "../THE LICENCE", "web/lib": "../shared/deep", "shared": "common", "web/nowhere": "../../out"} {
-		ok(t, os.Symlink(target, filepath.Join(r.repo.Path, link)))
+		testkit.Must(t, os.Symlink(target, filepath.Join(r.repo.Path, link)))
 	}
 	r.commit("v1", proven)
 	r.follows("web")
-	equal(t, r.get("/read?licence")+" "+r.get("/read?lib/words")+r.get("/read?../other/secret"), "free hello")
+	testkit.Equal(t, r.get("/read?licence")+" "+r.get("/read?lib/words")+r.get("/read?../other/secret"), "free hello")
 	r.repo.Commit("Change something else", map[string]string{"other/secret": "still not"})
 	r.follows("")
 	r.repo.Commit("Reword", map[string]string{"common/deep/words": "goodbye"})
 	contains(t, r.plan().Services[0].Commits[0], "Reword")
 	r.follows("")
-	equal(t, r.get("/read?lib/words"), "goodbye")
+	testkit.Equal(t, r.get("/read?lib/words"), "goodbye")
 }
 
 func TestMarksThatKnowOnlyGitsTreeStillHold(t *testing.T) {
@@ -202,19 +203,19 @@ func TestMarksThatKnowOnlyGitsTreeStillHold(t *testing.T) {
 	r.commit("v2", proven)
 	r.follows("web")
 	_, err := r.Rollback(t.Context(), watcher.RollbackRequest{}, nil)
-	ok(t, err)
+	testkit.Must(t, err)
 	// The state then has a head with a conversion, and a mark made without regard to it.
 	path := filepath.Join(r.config.Dir, "state.json")
 	state, _, err := statefile.Format[map[string]json.RawMessage](1).Load(path)
-	ok(t, err)
+	testkit.Must(t, err)
 	head := r.repo.Commit("Ask for CRLF", map[string]string{".gitattributes": "*.bat eol=crlf\n"})
-	ok(t, git.Repo{Dir: filepath.Join(r.config.Dir, "repo")}.Fetch(t.Context(), git.Remote{URL: r.repo.Path}, "main:refs/watched"))
+	testkit.Must(t, git.Repo{Dir: filepath.Join(r.config.Dir, "repo")}.Fetch(t.Context(), git.Remote{URL: r.repo.Path}, "main:refs/watched"))
 	state["head"] = json.RawMessage(`"` + head + `"`)
 	delete(state, "version")
-	ok(t, statefile.Format[map[string]json.RawMessage](1).Save(path, state))
+	testkit.Must(t, statefile.Format[map[string]json.RawMessage](1).Save(path, state))
 	r.follows("")
 	r.follows("")
-	equal(t, r.answer(), "v1")
+	testkit.Equal(t, r.answer(), "v1")
 }
 
 func TestABuildWithNoCheckoutBesideItStillRuns(t *testing.T) {
@@ -224,10 +225,10 @@ func TestABuildWithNoCheckoutBesideItStillRuns(t *testing.T) {
 	r.killEverything()
 	builds, _ := filepath.Glob(filepath.Join(r.config.Dir, "builds", "*"))
 	folder, err := filepath.EvalSymlinks(builds[0])
-	ok(t, err)
-	ok(t, os.Remove(builds[0]))
-	ok(t, os.Rename(folder, builds[0]))
-	ok(t, os.RemoveAll(filepath.Join(r.config.Dir, "checkouts")))
+	testkit.Must(t, err)
+	testkit.Must(t, os.Remove(builds[0]))
+	testkit.Must(t, os.Rename(folder, builds[0]))
+	testkit.Must(t, os.RemoveAll(filepath.Join(r.config.Dir, "checkouts")))
 	r.follows("")
-	actortest.Eventually(t, "v1", r.answer)
+	testkit.EventuallyEqual(t, "v1", r.answer)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -19,7 +20,7 @@ func (r *rig) isRefused(says ...string) {
 	built, err := r.cycle()
 	fails(r.t, err, fault.Refused)
 	contains(r.t, err.Error()+fault.From(err).Hint, says...)
-	equal(r.t, built, "")
+	testkit.Equal(r.t, built, "")
 	contains(r.t, r.status().Problem, says[0])
 	plan := r.plan()
 	contains(r.t, plan.Services[0].Refusal.Message, says[0])
@@ -35,22 +36,22 @@ func TestARenamedDataDirectory(t *testing.T) {
 		r.get("/write?uploads/photo")
 		commit("v2", proven, "data: [files/media]")
 		r.isRefused("uploads", "renamed_data: {", "dropped_data: [")
-		equal(t, r.answer(), "v1")
+		testkit.Equal(t, r.answer(), "v1")
 
 		commit("v2", proven, "data: [files/media]", "renamed_data: {uploads: files/media}")
 		contains(t, r.why(), "uploads move to", "files/media")
-		ok(t, r.tryDeploy(nil))
-		equal(t, r.answer()+" "+r.get("/read?files/media/photo"), "v2 v1")
+		testkit.Must(t, r.tryDeploy(nil))
+		testkit.Equal(t, r.answer()+" "+r.get("/read?files/media/photo"), "v2 v1")
 		r.get("/write?files/media/later")
 		r.rollBack()
-		equal(t, r.answer()+" "+r.get("/read?uploads/later"), "v1 v2")
-		ok(t, r.tryDeploy(nil))
+		testkit.Equal(t, r.answer()+" "+r.get("/read?uploads/later"), "v1 v2")
+		testkit.Must(t, r.tryDeploy(nil))
 
 		// The old name can be given to a directory of its own.
 		commit("v3", proven, "data: [uploads, files/media]")
 		contains(t, r.why(), "uploads starts empty")
-		ok(t, r.tryDeploy(nil))
-		equal(t, r.get("/read?uploads/photo")+", "+r.get("/read?files/media/photo"), ", v1")
+		testkit.Must(t, r.tryDeploy(nil))
+		testkit.Equal(t, r.get("/read?uploads/photo")+", "+r.get("/read?files/media/photo"), ", v1")
 	})
 }
 
@@ -58,11 +59,11 @@ func TestDataThatADeployWouldHide(t *testing.T) {
 	t.Parallel()
 	remove := func(r *rig) { r.do(watcher.Remove, "web") }
 	byHand := func(r *rig) {
-		ok(r.t, os.CopyFS(r.file("data/web/media"), os.DirFS(r.file("data/web/store"))))
+		testkit.Must(r.t, os.CopyFS(r.file("data/web/media"), os.DirFS(r.file("data/web/store"))))
 	}
 	leave := func(r *rig) {
 		_, err := r.Rollback(r.t.Context(), watcher.RollbackRequest{Release: 1}, nil)
-		ok(r.t, err)
+		testkit.Must(r.t, err)
 	}
 	stale := func(r *rig) {
 		r.ship("v1", proven, "data: [store, cache]")
@@ -101,13 +102,13 @@ func TestDataThatADeployWouldHide(t *testing.T) {
 				r.isRefused(c.refusal)
 			} else {
 				r.follows("web")
-				equal(t, r.answer(), "v2")
+				testkit.Equal(t, r.answer(), "v2")
 			}
 			if c.found != "" {
-				equal(t, r.get("/read?"+c.found), "v1")
+				testkit.Equal(t, r.get("/read?"+c.found), "v1")
 			}
 			_, err := os.Stat(r.file("data/web/store/photo"))
-			equal(t, err == nil, name != "emptied")
+			testkit.Equal(t, err == nil, name != "emptied")
 		})
 	}
 }
@@ -119,9 +120,9 @@ func TestARenamingThatNeverWentLiveTakesNoFilesAway(t *testing.T) {
 	r.get("/write?uploads/photo")
 	r.commit("v2 exits", proven, "data: [media]", "renamed_data: {uploads: media}")
 	fails(t, r.tryDeploy(nil), fault.Failed)
-	equal(t, r.get("/read?uploads/photo"), "v1")
+	testkit.Equal(t, r.get("/read?uploads/photo"), "v1")
 	r.ship("v3", proven, "data: [uploads, media]")
-	equal(t, r.get("/read?uploads/photo")+", "+r.get("/read?media/photo"), "v1, ")
+	testkit.Equal(t, r.get("/read?uploads/photo")+", "+r.get("/read?media/photo"), "v1, ")
 }
 
 func TestAWidenedEntryKeepsItsFilesAndGetsItsSeed(t *testing.T) {
@@ -133,7 +134,7 @@ func TestAWidenedEntryKeepsItsFilesAndGetsItsSeed(t *testing.T) {
 	r.commit("v2 exits", proven, "data: [store]")
 	fails(t, r.tryDeploy(nil), fault.Failed)
 	r.ship("v3", proven, "data: [store]")
-	equal(t, r.get("/read?store/uploads/photo")+" "+r.get("/read?store/seed.json"), "v1 seed")
+	testkit.Equal(t, r.get("/read?store/uploads/photo")+" "+r.get("/read?store/seed.json"), "v1 seed")
 }
 
 func TestARenamedServiceDoesNotStartOnEmptyData(t *testing.T) {
@@ -144,9 +145,9 @@ func TestARenamedServiceDoesNotStartOnEmptyData(t *testing.T) {
 	r.do(watcher.Remove, "web")
 	r.repo.Commit("Rename", map[string]string{"shop/part": "v2", "fleet_manifest.yaml": manifestOf(r.entry("shop", r.address, proven, "data: [store]"))})
 	r.isRefused("shop would start with an empty store", r.file("data/web/store"), r.file("data/shop/store"))
-	ok(t, os.Rename(r.file("data/web"), r.file("data/shop")))
-	ok(t, r.tryDeploy(nil))
-	equal(t, r.get("/read?store/photo"), "v1")
+	testkit.Must(t, os.Rename(r.file("data/web"), r.file("data/shop")))
+	testkit.Must(t, r.tryDeploy(nil))
+	testkit.Equal(t, r.get("/read?store/photo"), "v1")
 }
 
 func TestANewDataDirectoryStartsWithTheRepositorysFiles(t *testing.T) {
@@ -159,25 +160,25 @@ func TestANewDataDirectoryStartsWithTheRepositorysFiles(t *testing.T) {
 			return r.tryDeploy(nil)
 		}
 		fails(t, ship("v1 exits", map[string]string{"web/storage/deep/seed.json": "broken", "web/db/.gitkeep": ""}), fault.Failed)
-		ok(t, ship("v2", map[string]string{"web/storage/deep/seed.json": "mended"}))
-		equal(t, r.get("/read?storage/deep/seed.json"), "mended")
+		testkit.Must(t, ship("v2", map[string]string{"web/storage/deep/seed.json": "mended"}))
+		testkit.Equal(t, r.get("/read?storage/deep/seed.json"), "mended")
 		entries, err := os.ReadDir(r.file("data/web/db"))
-		equal(t, fmt.Sprint(entries, err), "[] <nil>")
-		equal(t, r.get("/write?storage/deep/seed.json"), "<nil>")
+		testkit.Equal(t, fmt.Sprint(entries, err), "[] <nil>")
+		testkit.Equal(t, r.get("/write?storage/deep/seed.json"), "<nil>")
 
 		// What the service wrote stays, and a directory that is still empty gets its first seed.
 		r.repo.Write(map[string]string{"web/storage/more.json": "more", "web/db/first": "first"})
 		commit("v3", proven, "data: [storage, db, absent]")
 		contains(t, r.why(), "will not see its own", "storage/more.json")
-		ok(t, r.tryDeploy(nil))
-		equal(t, r.get("/read?storage/deep/seed.json")+" "+r.get("/read?db/first"), "v2 first")
+		testkit.Must(t, r.tryDeploy(nil))
+		testkit.Equal(t, r.get("/read?storage/deep/seed.json")+" "+r.get("/read?db/first"), "v2 first")
 
 		// One that the service has emptied stays so, and one that was deleted is new.
-		equal(t, r.get("/delete?db/first"), "<nil>")
+		testkit.Equal(t, r.get("/delete?db/first"), "<nil>")
 		r.do(watcher.Stop, "web")
-		ok(t, os.RemoveAll(r.file("data/web/storage")))
+		testkit.Must(t, os.RemoveAll(r.file("data/web/storage")))
 		r.do(watcher.Restart, "web")
-		equal(t, r.get("/read?db/first")+", "+r.get("/read?storage/more.json"), ", more")
+		testkit.Equal(t, r.get("/read?db/first")+", "+r.get("/read?storage/more.json"), ", more")
 	})
 }
 

@@ -18,8 +18,9 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/proc"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/actortest"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 )
 
 func TestPlanThenDeployThenProbation(t *testing.T) {
@@ -28,29 +29,29 @@ func TestPlanThenDeployThenProbation(t *testing.T) {
 	r := newRig(t, func(c *watcher.Config) { c.Hook = []string{"touch", hooked} })
 	commit := r.commit("v1", "probation: 300ms")
 	plan := r.plan()
-	equal(t, plan.Commit, commit)
-	equal(t, plan.Services[0].Action, watcher.Create)
-	equal(t, r.running(), "")
+	testkit.Equal(t, plan.Commit, commit)
+	testkit.Equal(t, plan.Services[0].Action, watcher.Create)
+	testkit.Equal(t, r.running(), "")
 
 	var steps []string
 	result, err := r.Deploy(t.Context(), watcher.DeployRequest{Fingerprint: plan.Fingerprint, Intent: watcher.Intent{Requester: "laptop"}},
 		func(e event.Event) { steps = append(steps, e.Step) })
-	ok(t, err)
-	equal(t, strings.Join(slices.Compact(steps), " "), "fetch start check switch")
-	equal(t, result.Releases[0].Number, 1)
-	equal(t, r.answer(), "v1")
+	testkit.Must(t, err)
+	testkit.Equal(t, strings.Join(slices.Compact(steps), " "), "fetch start check switch")
+	testkit.Equal(t, result.Releases[0].Number, 1)
+	testkit.Equal(t, r.answer(), "v1")
 
 	r.settled("v1", "1 proven live")
-	actortest.Eventually(t, true, func() bool { _, err := os.Stat(hooked); return err == nil })
+	testkit.EventuallyEqual(t, true, func() bool { _, err := os.Stat(hooked); return err == nil })
 	outcomes, err := r.Outcomes()
-	ok(t, err)
-	equal(t, len(outcomes), 1)
-	equal(t, outcomes[0], watcher.Outcome{
+	testkit.Must(t, err)
+	testkit.Equal(t, len(outcomes), 1)
+	testkit.Equal(t, outcomes[0], watcher.Outcome{
 		ID: outcomes[0].ID, Time: outcomes[0].Time, Kind: watcher.Proven, Service: "web", Release: 1, Commit: commit,
 		Requester: "laptop", Message: "web: release 1 is proven",
 	})
-	ok(t, r.Acknowledge(outcomes[0].ID))
-	equal(t, r.outcomes(), "")
+	testkit.Must(t, r.Acknowledge(outcomes[0].ID))
+	testkit.Equal(t, r.outcomes(), "")
 }
 
 // pair commits two services: api, which listens on address, and after it web.
@@ -63,28 +64,28 @@ func TestPlanSaysWhyAndBuildsOnlyWhatChanged(t *testing.T) {
 	t.Parallel()
 	r, api := newRig(t), freeAddress(t)
 	r.pair(api, "a1", "v1")
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	r.repo.Commit("Explain", map[string]string{"README": "hello"})
 	second := r.repo.Commit("Ship v2", map[string]string{"web/part": "v2"})
 
 	plan := r.plan()
-	equal(t, r.builds(), 3)
-	equal(t, plan.Services[0].Action, watcher.Unchanged)
-	equal(t, fmt.Sprint(plan.Services[1].Why, plan.Services[1].Commits), "[its source changed] ["+second[:12]+" Ship v2]")
-	equal(t, r.plan().Fingerprint, plan.Fingerprint)
-	equal(t, r.builds(), 3)
+	testkit.Equal(t, r.builds(), 3)
+	testkit.Equal(t, plan.Services[0].Action, watcher.Unchanged)
+	testkit.Equal(t, fmt.Sprint(plan.Services[1].Why, plan.Services[1].Commits), "[its source changed] ["+second[:12]+" Ship v2]")
+	testkit.Equal(t, r.plan().Fingerprint, plan.Fingerprint)
+	testkit.Equal(t, r.builds(), 3)
 	pid := get(api, "/pid")
-	ok(t, r.apply(plan))
-	equal(t, r.answer(), "v2")
-	equal(t, get(api, "/pid"), pid)
+	testkit.Must(t, r.apply(plan))
+	testkit.Equal(t, r.answer(), "v2")
+	testkit.Equal(t, get(api, "/pid"), pid)
 
 	r.commit("v2", onTrial)
 	plan = r.plan()
-	equal(t, r.builds(), 3)
-	equal(t, fmt.Sprint(plan.Services[0].Settings), "[health after]")
-	equal(t, plan.Services[1].Action, watcher.Unlisted)
-	ok(t, r.apply(plan))
-	equal(t, get(api, "/pid"), pid)
+	testkit.Equal(t, r.builds(), 3)
+	testkit.Equal(t, fmt.Sprint(plan.Services[0].Settings), "[health after]")
+	testkit.Equal(t, plan.Services[1].Action, watcher.Unlisted)
+	testkit.Must(t, r.apply(plan))
+	testkit.Equal(t, get(api, "/pid"), pid)
 }
 
 func TestStalePlansAreRefusedNamingWhatMoved(t *testing.T) {
@@ -94,16 +95,16 @@ func TestStalePlansAreRefusedNamingWhatMoved(t *testing.T) {
 		return filepath.Dir(matches[slices.IndexFunc(matches, func(name string) bool { part, _ := os.ReadFile(name); return string(part) == "v2" })])
 	}
 	for moved, move := range map[string]func(*rig){
-		"the build of web is gone":                    func(r *rig) { ok(r.t, os.RemoveAll(planned(r))) },
-		"the build of web has been altered":           func(r *rig) { write(r.t, filepath.Join(planned(r), "extra"), "x") },
-		"the secrets of web have changed":             func(r *rig) { write(r.t, r.config.SecretsFile, "API_KEY=another-value") },
+		"the build of web is gone":                    func(r *rig) { testkit.Must(r.t, os.RemoveAll(planned(r))) },
+		"the build of web has been altered":           func(r *rig) { testkit.WriteFile(r.t, filepath.Join(planned(r), "extra"), "x") },
+		"the secrets of web have changed":             func(r *rig) { testkit.WriteFile(r.t, r.config.SecretsFile, "API_KEY=another-value") },
 		"is no longer on main":                        func(r *rig) { r.repo.Git("reset", "--hard", "HEAD~") },
 		"the live release of web was 1, and is now 2": func(r *rig) { r.ship("v1 again", proven) },
 	} {
 		t.Run(moved, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			write(t, r.config.SecretsFile, "API_KEY=the-first-value")
+			testkit.WriteFile(t, r.config.SecretsFile, "API_KEY=the-first-value")
 			r.ship("v1", proven)
 			r.commit("v2", proven, "secrets: [API_KEY]")
 			plan := r.plan()
@@ -119,16 +120,16 @@ func TestOneFailingServiceTakesTheOthersBack(t *testing.T) {
 	t.Parallel()
 	r, api := newRig(t), freeAddress(t)
 	r.pair(api, "a1", "v1")
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	r.pair(api, "a2", "v2 exits")
 	var meanwhile string
 	err := r.tryDeploy(at("start web", func() { meanwhile = get(api, "/") + ", " + r.outcomes() }))
 	fails(t, err, fault.Failed, "release 4 of web did not come up", "exit status 1", "cannot find my wits")
-	equal(t, meanwhile, "a2, ")
-	equal(t, get(api, "/")+" "+r.answer(), "a1 v1")
-	equal(t, r.releases(), "4 failed, 3 rolled-back, 2 proven live, 1 proven live")
-	equal(t, r.running(), "keeper, keeper, web a1, web v1")
-	equal(t, r.outcomes(), "proven 1, proven 2")
+	testkit.Equal(t, meanwhile, "a2, ")
+	testkit.Equal(t, get(api, "/")+" "+r.answer(), "a1 v1")
+	testkit.Equal(t, r.releases(), "4 failed, 3 rolled-back, 2 proven live, 1 proven live")
+	testkit.Equal(t, r.running(), "keeper, keeper, web a1, web v1")
+	testkit.Equal(t, r.outcomes(), "proven 1, proven 2")
 }
 
 func TestDrainLetsAStreamFinish(t *testing.T) {
@@ -136,19 +137,19 @@ func TestDrainLetsAStreamFinish(t *testing.T) {
 	r := newRig(t)
 	r.ship("v1", proven)
 	response, err := http.Get("http://" + r.address + "/stream")
-	ok(t, err)
+	testkit.Must(t, err)
 	defer response.Body.Close()
 	stream := bufio.NewReader(response.Body)
 	_, err = stream.ReadString('\n')
-	ok(t, err)
+	testkit.Must(t, err)
 	r.commit("v2", proven)
-	ok(t, r.tryDeploy(at("drain", func() {
-		equal(t, r.answer(), "v2")
-		write(t, r.gate, "")
+	testkit.Must(t, r.tryDeploy(at("drain", func() {
+		testkit.Equal(t, r.answer(), "v2")
+		testkit.WriteFile(t, r.gate, "")
 	})))
 	rest, err := io.ReadAll(stream)
-	ok(t, err)
-	equal(t, string(rest), "v1")
+	testkit.Must(t, err)
+	testkit.Equal(t, string(rest), "v1")
 	r.settled("v2", "2 proven live, 1 proven")
 }
 
@@ -159,7 +160,7 @@ func TestAReleaseCanMoveToAnotherAddress(t *testing.T) {
 	first := r.address
 	r.address = freeAddress(t)
 	r.ship("v2", onTrial)
-	equal(t, r.answer()+", "+get(first, "/"), "v2, no answer")
+	testkit.Equal(t, r.answer()+", "+get(first, "/"), "v2, no answer")
 	r.get("/crash")
 	r.address = first
 	r.settled("v1", "2 rolled-back, 1 proven live")
@@ -167,7 +168,7 @@ func TestAReleaseCanMoveToAnotherAddress(t *testing.T) {
 	// The same port, passed on as plain TCP from now on.
 	entry := strings.Replace(r.entry("web", first, proven), "path: /health", "tcp: true", 1)
 	r.repo.Commit("Check by TCP", map[string]string{"web/part": "v3", "fleet_manifest.yaml": manifestOf(entry)})
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	r.settled("v3", "3 proven live, 2 rolled-back, 1 proven")
 }
 
@@ -185,45 +186,45 @@ func TestRollbackPruningAndServiceVerbs(t *testing.T) {
 	for n := 2; n <= 8; n++ {
 		r.ship(fmt.Sprint("v", n), onTrial, "data: [uploads]")
 	}
-	equal(t, r.builds(), 6) // The newest five, and the last proven one.
+	testkit.Equal(t, r.builds(), 6) // The newest five, and the last proven one.
 	fails(t, rollBack(2), fault.NotFound, "not kept")
 	fails(t, rollBack(8), fault.Exists)
 	fails(t, rollBack(99), fault.NotFound)
-	ok(t, rollBack(5))
-	equal(t, r.answer(), "v5")
-	ok(t, rollBack(0))
+	testkit.Must(t, rollBack(5))
+	testkit.Equal(t, r.answer(), "v5")
+	testkit.Must(t, rollBack(0))
 	const history = "8 rolled-back, 7 superseded, 6 superseded, 5 rolled-back, 4 superseded, 3 superseded, 2 superseded, 1 proven live"
 	r.settled("v1", history)
 
 	pid := r.get("/pid")
 	r.do(watcher.Restart, "web")
-	equal(t, r.get("/pid") == pid, false)
+	testkit.Equal(t, r.get("/pid") == pid, false)
 	r.do(watcher.Stop, "web")
-	actortest.Eventually(t, "", r.running)
+	testkit.EventuallyEqual(t, "", r.running)
 	r.commit("v9", proven, "data: [uploads]")
 	r.follows("")
-	equal(t, r.health()+", "+r.answer(), "stopped, no answer")
+	testkit.Equal(t, r.health()+", "+r.answer(), "stopped, no answer")
 	r.do(watcher.Restart, "web")
 	r.settled("v1", history)
 
 	r.do(watcher.Remove, "web")
-	actortest.Eventually(t, "", r.running)
+	testkit.EventuallyEqual(t, "", r.running)
 	r.follows("")
-	equal(t, len(r.status().Services)+r.builds(), 0)
-	ok(t, r.tryDeploy(nil))
+	testkit.Equal(t, len(r.status().Services)+r.builds(), 0)
+	testkit.Must(t, r.tryDeploy(nil))
 	r.settled("v9", "9 proven live")
-	equal(t, r.get("/read?uploads/photo"), "v1")
+	testkit.Equal(t, r.get("/read?uploads/photo"), "v1")
 }
 
 func TestSecretsReachOnlyTheirService(t *testing.T) {
 	const key, other = "s3cr3t-$VALUE-42", "unrelated-secret"
 	t.Setenv("WATCHER_GITHUB_TOKEN", "a-token-of-the-machine")
 	r := newRig(t)
-	write(t, r.config.SecretsFile, "API_KEY="+key+"\nOTHER="+other)
+	testkit.WriteFile(t, r.config.SecretsFile, "API_KEY="+key+"\nOTHER="+other)
 	var shown []any
 	note := func(e event.Event) { shown = append(shown, e) }
 	r.commit("v1", proven, "secrets: [API_KEY]")
-	ok(t, r.tryDeploy(note))
+	testkit.Must(t, r.tryDeploy(note))
 	names := func(environment string) string {
 		var list []string
 		for line := range strings.Lines(environment) {
@@ -233,13 +234,13 @@ func TestSecretsReachOnlyTheirService(t *testing.T) {
 		return strings.Join(list, " ")
 	}
 	contains(t, r.get("/env"), "API_KEY="+key, "HOST=127.0.0.1", "HOME="+r.config.Dir)
-	equal(t, names(r.get("/env")), "API_KEY FLEETPOST_INSTANCE GATE GIT_CEILING_DIRECTORIES HOME HOST PATH PORT XDG_CACHE_HOME")
+	testkit.Equal(t, names(r.get("/env")), "API_KEY FLEETPOST_INSTANCE GATE GIT_CEILING_DIRECTORIES HOME HOST PATH PORT XDG_CACHE_HOME")
 	inherited := strings.Join(slices.Concat(proc.Inherit(proc.CertificateVariables()...), proc.Inherit(proc.ProxyVariables()...)), "\n")
-	equal(t, names(r.get("/read?build-env")), names("FLEETPOST_COMMIT\nFLEETPOST_RUN\nGATE\nGIT_CEILING_DIRECTORIES\nHOME\nPATH\nXDG_CACHE_HOME\n"+inherited))
+	testkit.Equal(t, names(r.get("/read?build-env")), names("FLEETPOST_COMMIT\nFLEETPOST_RUN\nGATE\nGIT_CEILING_DIRECTORIES\nHOME\nPATH\nXDG_CACHE_HOME\n"+inherited))
 	for _, p := range actortest.Processes(r.config.Dir) {
 		environment, err := p.Environ()
-		ok(t, err)
-		equal(t, strings.Contains(fmt.Sprint(environment), "a-token-of-the-machine"), false)
+		testkit.Must(t, err)
+		testkit.Equal(t, strings.Contains(fmt.Sprint(environment), "a-token-of-the-machine"), false)
 	}
 
 	r.commit(other+" exits", proven, "secrets: [API_KEY]")
@@ -249,7 +250,7 @@ func TestSecretsReachOnlyTheirService(t *testing.T) {
 	text, _ := json.Marshal(append(shown, fault.From(err), logs, r.status(), r.plan()))
 	contains(t, string(text), "compiling [masked]", "web [masked] is starting", "Ship [masked]")
 	onDisk, _ := os.ReadFile(filepath.Join(r.config.Dir, "services", "web", "output.log"))
-	equal(t, strings.Contains(string(text)+string(onDisk), key[:8]) || strings.Contains(string(text), other), false)
+	testkit.Equal(t, strings.Contains(string(text)+string(onDisk), key[:8]) || strings.Contains(string(text), other), false)
 }
 
 func TestLogsSpanReleases(t *testing.T) {
@@ -260,7 +261,7 @@ func TestLogsSpanReleases(t *testing.T) {
 	r.ship("v2", proven)
 	read := func(request watcher.LogsRequest) (text string) {
 		logs, err := r.Logs(t.Context(), request)
-		ok(t, err)
+		testkit.Must(t, err)
 		for _, line := range logs.Lines {
 			if line.Release != 0 {
 				text += fmt.Sprint(line.Release, " ", line.Text, "; ")
@@ -268,9 +269,9 @@ func TestLogsSpanReleases(t *testing.T) {
 		}
 		return text
 	}
-	equal(t, read(watcher.LogsRequest{}), "1 web v1 is starting; 2 web v2 is starting; ")
-	equal(t, read(watcher.LogsRequest{Service: "web", Since: between}), "2 web v2 is starting; ")
-	equal(t, read(watcher.LogsRequest{Lines: 2}), "2 web v2 is starting; ")
+	testkit.Equal(t, read(watcher.LogsRequest{}), "1 web v1 is starting; 2 web v2 is starting; ")
+	testkit.Equal(t, read(watcher.LogsRequest{Service: "web", Since: between}), "2 web v2 is starting; ")
+	testkit.Equal(t, read(watcher.LogsRequest{Lines: 2}), "2 web v2 is starting; ")
 	_, err := r.Logs(t.Context(), watcher.LogsRequest{Service: "nope"})
 	fails(t, err, fault.NotFound)
 	_, err = r.Logs(t.Context(), watcher.LogsRequest{Lines: 1 << 30})
@@ -282,13 +283,13 @@ func TestStatusStaysTheSameWhileNothingHappens(t *testing.T) {
 	r := newRig(t)
 	r.ship("v1", proven)
 	head := r.ship("v2", onTrial)
-	equal(t, r.status().Commits[0], head)
+	testkit.Equal(t, r.status().Commits[0], head)
 	record := func() string {
 		data, _ := os.ReadFile(filepath.Join(r.config.Dir, "services", "web", "state.json"))
 		return string(data)
 	}
 	before, recorded := fmt.Sprint(r.status()), record()
-	actortest.Eventually(t, true, func() bool { return record() != recorded }) // Time in probation was saved.
+	testkit.EventuallyEqual(t, true, func() bool { return record() != recorded }) // Time in probation was saved.
 	r.follows("")
-	equal(t, fmt.Sprint(r.status()), before)
+	testkit.Equal(t, fmt.Sprint(r.status()), before)
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 )
 
 func TestABuildThatFailsOrHangs(t *testing.T) {
@@ -35,14 +35,14 @@ func TestABuildThatFailsOrHangs(t *testing.T) {
 			}
 			r.follows("")
 			r.settled("v1", "1 proven live")
-			equal(t, r.builds(), 1)
+			testkit.Equal(t, r.builds(), 1)
 			contains(t, r.status().Problem, says)
-			equal(t, r.outcomes(), "proven 1, failed 0")
+			testkit.Equal(t, r.outcomes(), "proven 1, failed 0")
 
 			r.configure(func(c *watcher.Config) { c.BuildTimeout = 0 })
 			r.commit("v3", proven)
 			r.follows("web")
-			equal(t, r.status().Problem, "")
+			testkit.Equal(t, r.status().Problem, "")
 		})
 	}
 }
@@ -61,12 +61,12 @@ func TestACandidateThatDoesNotComeUp(t *testing.T) {
 			r.ship("v1", proven)
 			pid := r.get("/pid")
 			r.commit(c.part, c.health)
-			fails(t, r.tryDeploy(func(event.Event) { equal(t, r.answer(), "v1") }), fault.Failed, c.says)
-			equal(t, r.running(), "keeper, web v1")
+			fails(t, r.tryDeploy(func(event.Event) { testkit.Equal(t, r.answer(), "v1") }), fault.Failed, c.says)
+			testkit.Equal(t, r.running(), "keeper, web v1")
 			r.settled("v1", "2 failed, 1 proven live")
-			equal(t, r.get("/pid"), pid)
+			testkit.Equal(t, r.get("/pid"), pid)
 			contains(t, r.status().Releases[0].Reason, c.says)
-			equal(t, r.builds(), 1)
+			testkit.Equal(t, r.builds(), 1)
 		})
 	}
 }
@@ -85,11 +85,11 @@ func TestAReleaseThatFailsInProbation(t *testing.T) {
 			r := newRig(t)
 			r.ship("v1", proven, c.key)
 			r.ship("v2", onTrial, c.key)
-			equal(t, r.running(), c.running)
+			testkit.Equal(t, r.running(), c.running)
 			r.get(c.harm)
 			r.settled("v1", "2 rolled-back, 1 proven live")
 			contains(t, r.status().Services[0].Last, "release 2 failed in probation", c.says)
-			equal(t, r.outcomes(), "proven 1, rolled-back 2")
+			testkit.Equal(t, r.outcomes(), "proven 1, rolled-back 2")
 		})
 	}
 }
@@ -99,34 +99,34 @@ func TestAFirstReleaseThatFails(t *testing.T) {
 	r := newRig(t)
 	r.commit("v1 exits", onTrial)
 	fails(t, r.tryDeploy(nil), fault.Failed, "did not come up")
-	actortest.Eventually(t, "", r.running)
-	equal(t, r.health(), "undeployed")
+	testkit.EventuallyEqual(t, "", r.running)
+	testkit.Equal(t, r.health(), "undeployed")
 
 	r.ship("v2", onTrial)
 	for _, harm := range []string{"/crash", "/sicken"} {
 		pid := r.get("/pid")
 		r.get(harm)
-		actortest.Eventually(t, true, func() bool { now := r.get("/pid"); return now != pid && now != "no answer" })
-		actortest.Eventually(t, "degraded healthy", r.health)
-		equal(t, r.answer(), "v2")
+		testkit.EventuallyEqual(t, true, func() bool { now := r.get("/pid"); return now != pid && now != "no answer" })
+		testkit.EventuallyEqual(t, "degraded healthy", r.health)
+		testkit.Equal(t, r.answer(), "v2")
 	}
-	equal(t, r.releases(), "2 probation live, 1 failed")
-	equal(t, r.outcomes(), "degraded 2")
-	equal(t, r.running(), "keeper, web v2")
+	testkit.Equal(t, r.releases(), "2 probation live, 1 failed")
+	testkit.Equal(t, r.outcomes(), "degraded 2")
+	testkit.Equal(t, r.running(), "keeper, web v2")
 }
 
 func TestAProvenReleaseIsRestartedAndNotRolledBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.ship("v1", proven)
-	write(t, r.gate, "")
+	testkit.WriteFile(t, r.gate, "")
 	r.ship("v2 gated", proven)
-	ok(t, os.Remove(r.gate))
-	actortest.Eventually(t, "degraded unhealthy", r.health)
-	write(t, r.gate, "")
+	testkit.Must(t, os.Remove(r.gate))
+	testkit.EventuallyEqual(t, "degraded unhealthy", r.health)
+	testkit.WriteFile(t, r.gate, "")
 	r.settled("v2", "2 proven live, 1 proven")
 	contains(t, r.status().Services[0].Last, "healthy again")
-	equal(t, r.outcomes(), "proven 1, proven 2, degraded 2")
+	testkit.Equal(t, r.outcomes(), "proven 1, proven 2, degraded 2")
 }
 
 func TestRestartsBackOff(t *testing.T) {
@@ -134,10 +134,10 @@ func TestRestartsBackOff(t *testing.T) {
 	r := newRig(t)
 	r.ship("v1", proven)
 	parts, _ := filepath.Glob(filepath.Join(r.config.Dir, "builds", "*", "part"))
-	write(t, parts[0], "v1 exits")
+	testkit.WriteFile(t, parts[0], "v1 exits")
 	r.get("/crash")
 	var starts []time.Time
-	actortest.Eventually(t, true, func() bool {
+	testkit.EventuallyEqual(t, true, func() bool {
 		logs, _ := r.Logs(t.Context(), watcher.LogsRequest{})
 		starts = nil
 		for _, line := range logs.Lines {
@@ -161,9 +161,9 @@ func TestASecondDeployDuringProbation(t *testing.T) {
 	r.ship("v2", onTrial)
 	r.commit("v3 exits", onTrial)
 	fails(t, r.tryDeploy(nil), fault.Failed)
-	equal(t, r.answer()+": "+r.releases(), "v2: 3 failed, 2 probation live, 1 proven")
+	testkit.Equal(t, r.answer()+": "+r.releases(), "v2: 3 failed, 2 probation live, 1 proven")
 	r.ship("v4", onTrial, standby)
-	equal(t, r.running(), "keeper, web v1, web v4")
+	testkit.Equal(t, r.running(), "keeper, web v1, web v4")
 	r.get("/crash")
 	r.settled("v1", "4 rolled-back, 3 failed, 2 superseded, 1 proven live")
 }
@@ -172,21 +172,21 @@ func TestAMissingSecret(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.ship("v1", proven)
-	write(t, r.config.SecretsFile, "OTHER=value")
+	testkit.WriteFile(t, r.config.SecretsFile, "OTHER=value")
 	r.commit("v2", proven, "secrets: [API_KEY]")
 	for range 2 {
 		built, err := r.cycle()
 		fails(t, err, fault.NotFound, "web needs the secret API_KEY")
-		equal(t, built, "")
+		testkit.Equal(t, built, "")
 	}
 	r.settled("v1", "1 proven live")
 	contains(t, r.status().Problem, "API_KEY")
-	equal(t, r.outcomes(), "proven 1, failed 0")
+	testkit.Equal(t, r.outcomes(), "proven 1, failed 0")
 
 	// It was not the source that failed.
-	write(t, r.config.SecretsFile, "API_KEY=value")
+	testkit.WriteFile(t, r.config.SecretsFile, "API_KEY=value")
 	r.follows("web")
-	equal(t, r.answer()+r.status().Problem, "v2")
+	testkit.Equal(t, r.answer()+r.status().Problem, "v2")
 }
 
 func TestTheListenPortIsTaken(t *testing.T) {
@@ -194,16 +194,16 @@ func TestTheListenPortIsTaken(t *testing.T) {
 	r := newRig(t)
 	occupy := func(address string) net.Listener {
 		listener, err := net.Listen("tcp", address)
-		ok(t, err)
+		testkit.Must(t, err)
 		t.Cleanup(func() { _ = listener.Close() })
 		return listener
 	}
 	squatter := occupy(r.address)
 	r.commit("v1", proven)
 	fails(t, r.tryDeploy(nil), fault.Busy, "cannot listen on "+r.address+": bind")
-	actortest.Eventually(t, "", r.running)
-	ok(t, squatter.Close())
-	ok(t, r.tryDeploy(nil))
+	testkit.EventuallyEqual(t, "", r.running)
+	testkit.Must(t, squatter.Close())
+	testkit.Must(t, r.tryDeploy(nil))
 
 	first := r.address
 	r.address = occupy(freeAddress(t)).Addr().String()
@@ -218,9 +218,9 @@ func TestTheListenPortIsTaken(t *testing.T) {
 	squatter = occupy(r.address)
 	_ = r.Restore(t.Context(), nil) // Whether it sees a failure depends on when the keeper tries again.
 	contains(t, r.health()+r.status().Services[0].Last, "degraded", "cannot listen")
-	ok(t, squatter.Close())
-	actortest.Eventually(t, "v3", r.answer)
-	equal(t, r.releases(), "2 probation live, 1 proven")
+	testkit.Must(t, squatter.Close())
+	testkit.EventuallyEqual(t, "v3", r.answer)
+	testkit.Equal(t, r.releases(), "2 probation live, 1 proven")
 }
 
 func TestTwoDeploysAtOnce(t *testing.T) {
@@ -238,7 +238,7 @@ func TestTwoDeploysAtOnce(t *testing.T) {
 		}()
 		<-waits
 	}))
-	ok(t, err)
+	testkit.Must(t, err)
 	fails(t, <-second, watcher.Stale, "was 1, and is now 2")
 	r.settled("v2", "2 proven live, 1 proven")
 }
@@ -256,14 +256,14 @@ func TestAKeeperOfALaterVersionIsNamed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(c *watcher.Config) {
 		short, err := os.MkdirTemp("", "w") //nolint:usetesting // A socket's path must be short.
-		ok(t, err)
+		testkit.Must(t, err)
 		t.Cleanup(func() { _ = os.RemoveAll(short) })
 		c.Dir = short
 	})
 	dir := filepath.Join(r.config.Dir, "services", "web")
-	ok(t, os.MkdirAll(dir, 0o700))
+	testkit.Must(t, os.MkdirAll(dir, 0o700))
 	listener, err := net.Listen("unix", filepath.Join(dir, "keeper.sock"))
-	ok(t, err)
+	testkit.Must(t, err)
 	defer listener.Close()
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -274,5 +274,5 @@ func TestAKeeperOfALaterVersionIsNamed(t *testing.T) {
 	r.commit("v1", proven)
 	err = r.tryDeploy(nil)
 	fails(t, err, fault.NewerFormat, "speaks version 99")
-	equal(t, slices.Contains(strings.Split(fault.From(err).Hint, "`"), "kill 4242"), true)
+	testkit.Equal(t, slices.Contains(strings.Split(fault.From(err).Hint, "`"), "kill 4242"), true)
 }

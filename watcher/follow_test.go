@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -36,7 +36,7 @@ func TestACrashingCommitIsTriedOnce(t *testing.T) {
 			r.follows("")
 		}
 		r.settled("v1", "2 failed, 1 proven live")
-		equal(t, r.outcomes(), "proven 1, failed 0")
+		testkit.Equal(t, r.outcomes(), "proven 1, failed 0")
 		fails(t, r.tryDeploy(nil), fault.Failed, "release 3") // A person may try it again.
 	})
 	t.Run("in probation", func(t *testing.T) {
@@ -51,7 +51,7 @@ func TestACrashingCommitIsTriedOnce(t *testing.T) {
 			r.follows("")
 		}
 		r.settled("v1", "2 rolled-back, 1 proven live")
-		equal(t, r.status().Undeployed, 1)
+		testkit.Equal(t, r.status().Undeployed, 1)
 		r.commit("v3", proven)
 		r.follows("web")
 		r.settled("v3", "3 proven live, 2 rolled-back, 1 proven")
@@ -65,7 +65,7 @@ func TestFollowingDoesNotUndoAPerson(t *testing.T) {
 	r.commit("v2", proven)
 	r.follows("web")
 	_, err := r.Rollback(t.Context(), watcher.RollbackRequest{}, nil)
-	ok(t, err)
+	testkit.Must(t, err)
 	r.repo.Commit("Something else", map[string]string{"README": "hello"})
 	r.follows("")
 
@@ -76,15 +76,15 @@ func TestFollowingDoesNotUndoAPerson(t *testing.T) {
 	contains(t, r.status().Problem, "line 2")
 	r.commit("v2", proven)
 	r.follows("")
-	equal(t, r.answer()+r.status().Problem, "v1")
+	testkit.Equal(t, r.answer()+r.status().Problem, "v1")
 
 	r.commit("v3", proven)
 	r.follows("web")
 	r.commit("v4", proven)
 	_, err = r.Deploy(t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: watcher.Source{Ref: first}}}, nil)
-	ok(t, err)
+	testkit.Must(t, err)
 	r.follows("")
-	equal(t, r.answer(), "v1")
+	testkit.Equal(t, r.answer(), "v1")
 }
 
 func TestFollowingLeavesProtectedServicesAlone(t *testing.T) {
@@ -93,12 +93,12 @@ func TestFollowingLeavesProtectedServicesAlone(t *testing.T) {
 	r.ship("v1", proven)
 	r.commit("v2", proven, "protected: true")
 	r.follows("")
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	r.commit("v3", proven) // A commit cannot lift the protection and so ship itself.
 	r.follows("")
-	equal(t, r.answer(), "v2")
-	equal(t, r.status().Undeployed, 1)
-	equal(t, r.plan().Services[0].Protected, true)
+	testkit.Equal(t, r.answer(), "v2")
+	testkit.Equal(t, r.status().Undeployed, 1)
+	testkit.Equal(t, r.plan().Services[0].Protected, true)
 }
 
 func TestWhatWasTakenBackShipsWithTheFix(t *testing.T) {
@@ -110,10 +110,10 @@ func TestWhatWasTakenBackShipsWithTheFix(t *testing.T) {
 	_, err := r.cycle()
 	fails(t, err, fault.Failed)
 	r.follows("")
-	equal(t, get(api, "/"), "a1")
+	testkit.Equal(t, get(api, "/"), "a1")
 	r.pair(api, "a2", "v3")
 	r.follows("api web")
-	equal(t, get(api, "/")+" "+r.answer(), "a2 v3")
+	testkit.Equal(t, get(api, "/")+" "+r.answer(), "a2 v3")
 }
 
 func TestWithFollowingOffCommitsAreCounted(t *testing.T) {
@@ -124,10 +124,10 @@ func TestWithFollowingOffCommitsAreCounted(t *testing.T) {
 	r.repo.Commit("Something else", map[string]string{"README": "hello"})
 	head := r.commit("v2", onTrial)
 	r.follows("")
-	equal(t, r.status().Undeployed, 2)
-	equal(t, r.status().Head, head)
-	ok(t, r.tryDeploy(nil))
-	equal(t, r.status().Undeployed, 0)
+	testkit.Equal(t, r.status().Undeployed, 2)
+	testkit.Equal(t, r.status().Head, head)
+	testkit.Must(t, r.tryDeploy(nil))
+	testkit.Equal(t, r.status().Undeployed, 0)
 }
 
 func TestAFailedFetchIsNotFailedSource(t *testing.T) {
@@ -136,43 +136,43 @@ func TestAFailedFetchIsNotFailedSource(t *testing.T) {
 	r.ship("v1", proven)
 	r.commit("v2", proven)
 	away := filepath.Join(t.TempDir(), "away")
-	ok(t, os.Rename(r.repo.Path, away))
+	testkit.Must(t, os.Rename(r.repo.Path, away))
 	_, err := r.cycle()
 	fails(t, err, fault.Unreachable)
 	contains(t, r.status().FetchError, "git fetch")
-	equal(t, r.outcomes(), "proven 1")
-	ok(t, os.Rename(away, r.repo.Path))
+	testkit.Equal(t, r.outcomes(), "proven 1")
+	testkit.Must(t, os.Rename(away, r.repo.Path))
 	r.follows("web")
-	equal(t, r.answer()+r.status().FetchError, "v2")
+	testkit.Equal(t, r.answer()+r.status().FetchError, "v2")
 }
 
 func TestATakenPortIsNotFailedSource(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	squatter, err := net.Listen("tcp", r.address)
-	ok(t, err)
+	testkit.Must(t, err)
 	defer squatter.Close()
 	r.commit("v1", proven)
 	for range 4 {
 		built, err := r.cycle()
 		fails(t, err, fault.Busy, "cannot listen")
-		equal(t, built+r.releases(), "")
+		testkit.Equal(t, built+r.releases(), "")
 	}
 	contains(t, r.status().Problem, "cannot listen on "+r.address)
-	equal(t, r.outcomes(), "failed 0")
-	ok(t, squatter.Close())
+	testkit.Equal(t, r.outcomes(), "failed 0")
+	testkit.Must(t, squatter.Close())
 	_, err = r.cycle()
-	ok(t, err)
-	equal(t, r.answer(), "v1")
+	testkit.Must(t, err)
+	testkit.Equal(t, r.answer(), "v1")
 }
 
 // editState changes the text of the watcher's state.
 func (r *rig) editState(pattern, replacement string) {
 	data, err := os.ReadFile(r.file("state.json"))
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	edited := regexp.MustCompile(pattern).ReplaceAllString(string(data), replacement)
-	equal(r.t, edited != string(data), true)
-	write(r.t, r.file("state.json"), edited)
+	testkit.Equal(r.t, edited != string(data), true)
+	testkit.WriteFile(r.t, r.file("state.json"), edited)
 }
 
 func TestAFailedBuildIsTriedAgainAfterGrowingPauses(t *testing.T) {
@@ -198,14 +198,14 @@ func TestAFailedBuildIsTriedAgainAfterGrowingPauses(t *testing.T) {
 	}
 	failedAgo(1000 * time.Hour)
 	r.follows("")
-	equal(t, r.outcomes(), "failed 0")
+	testkit.Equal(t, r.outcomes(), "failed 0")
 
 	// New source starts afresh, and what was held back with it ships once the outside cause has cleared.
 	r.pair(api, "a1", "v2 build-gated")
 	failsAgain(1)
-	write(t, r.gate, "")
+	testkit.WriteFile(t, r.gate, "")
 	r.follows("api web")
-	equal(t, get(api, "/")+" "+r.answer()+r.status().Problem, "a1 v2")
+	testkit.Equal(t, get(api, "/")+" "+r.answer()+r.status().Problem, "a1 v2")
 }
 
 func TestAMissingBranchNamesItsSetting(t *testing.T) {
@@ -221,7 +221,7 @@ func TestTheTokenReachesOnlyTheGitServer(t *testing.T) {
 	t.Parallel()
 	const token = "read-only-token-42"
 	r := newRig(t)
-	backend := &cgi.Handler{Path: testtool.Need(t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + r.repo.Path, "GIT_HTTP_EXPORT_ALL=1"}}
+	backend := &cgi.Handler{Path: testkit.Need(t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + r.repo.Path, "GIT_HTTP_EXPORT_ALL=1"}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if _, password, _ := request.BasicAuth(); password != token {
 			w.Header().Set("WWW-Authenticate", "Basic")
@@ -237,7 +237,7 @@ func TestTheTokenReachesOnlyTheGitServer(t *testing.T) {
 	fails(t, err, fault.Refused, "Authentication failed")
 	r.configure(func(c *watcher.Config) { c.Token = token })
 	r.follows("web")
-	ok(t, filepath.WalkDir(r.config.Dir, func(path string, _ fs.DirEntry, _ error) error {
+	testkit.Must(t, filepath.WalkDir(r.config.Dir, func(path string, _ fs.DirEntry, _ error) error {
 		if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(token)) {
 			t.Errorf("the token is in %s", path)
 		}
@@ -257,12 +257,12 @@ func TestARewrittenBranch(t *testing.T) {
 	r.repo.Git("reset", "--hard", "HEAD~")
 	r.commit("v3", onTrial)
 	contains(t, r.plan().Services[0].Why[1], lost[:12], "is not in this one's history")
-	equal(t, r.status().Rewritten, lost)
+	testkit.Equal(t, r.status().Rewritten, lost)
 	_, err := r.Plan(t.Context(), watcher.PlanRequest{Source: watcher.Source{Ref: lost}}, nil)
 	fails(t, err, fault.Refused, "is not on main")
 	_, err = r.cycle()
-	ok(t, err)
-	equal(t, r.answer(), "v3")
+	testkit.Must(t, err)
+	testkit.Equal(t, r.answer(), "v3")
 	r.get("/crash")
 	r.settled("v2", "3 rolled-back, 2 proven live, 1 proven")
 }
@@ -281,18 +281,18 @@ func TestARollbackDoesNotWaitForAFollowedBuild(t *testing.T) {
 		}()
 	}))
 	fails(t, err, watcher.Interrupted, "gave way")
-	ok(t, <-rolledBack)
+	testkit.Must(t, <-rolledBack)
 	r.settled("v1", "2 rolled-back, 1 proven live")
 }
 
 func TestOnlyAllowedSignersAreBuilt(t *testing.T) {
 	t.Parallel()
-	keygen, keys := testtool.Need(t, "ssh-keygen"), t.TempDir()
+	keygen, keys := testkit.Need(t, "ssh-keygen"), t.TempDir()
 	r := newRig(t, func(c *watcher.Config) { c.AllowedSigners = filepath.Join(keys, "allowed") })
 	sign := func(name string) {
 		key := filepath.Join(keys, name)
 		if _, err := os.Stat(key); err != nil {
-			ok(t, exec.Command(keygen, "-q", "-t", "ed25519", "-N", "", "-f", key).Run())
+			testkit.Must(t, exec.Command(keygen, "-q", "-t", "ed25519", "-N", "", "-f", key).Run())
 		}
 		r.repo.Git("-c", "gpg.format=ssh", "-c", "user.signingKey="+key, "commit", "--quiet", "--amend", "--no-edit", "--gpg-sign")
 	}
@@ -301,18 +301,18 @@ func TestOnlyAllowedSignersAreBuilt(t *testing.T) {
 		built, err := r.cycle()
 		fails(t, err, code, says)
 		fails(t, r.tryDeploy(nil), code, says)
-		equal(t, built+r.running(), "")
-		equal(t, r.builds(), 0)
+		testkit.Equal(t, built+r.running(), "")
+		testkit.Equal(t, r.builds(), 0)
 		contains(t, r.status().Problem, says)
 	}
 	r.commit("v1", proven)
 	sign("owner")
 	refused(fault.BadSettings, "cannot read the allowed signers")
 	public, err := os.ReadFile(filepath.Join(keys, "owner.pub"))
-	ok(t, err)
-	write(t, r.config.AllowedSigners, string(public))
+	testkit.Must(t, err)
+	testkit.WriteFile(t, r.config.AllowedSigners, string(public))
 	refused(fault.BadSettings, "has a name before its key")
-	write(t, r.config.AllowedSigners, "\ufeff# Saved by Notepad\r\nowner@example.com "+string(public[:len(public)-1])+"\r\n")
+	testkit.WriteFile(t, r.config.AllowedSigners, "\ufeff# Saved by Notepad\r\nowner@example.com "+string(public[:len(public)-1])+"\r\n")
 	r.commit("v2", proven)
 	refused(fault.Refused, "not signed by an allowed signer")
 	sign("stranger")

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -17,12 +18,12 @@ import (
 func (r *rig) bundle(ref string, have []string) (watcher.Source, int) {
 	r.t.Helper()
 	commit, err := watcher.Pin(r.t.Context(), r.repo.Path, ref)
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	file, err := os.Create(filepath.Join(r.t.TempDir(), "commits.bundle"))
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	defer file.Close()
 	commits, err := watcher.MakeBundle(r.t.Context(), r.repo.Path, commit, have, file)
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	if commits == 0 {
 		return watcher.Source{Ref: commit, OffBranch: true}, 0
 	}
@@ -44,7 +45,7 @@ func (r *rig) refuses(source watcher.Source, code fault.Code, says string) {
 	fails(r.t, err, code, says)
 	_, err = r.Deploy(r.t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: source}}, building)
 	fails(r.t, err, code, says)
-	equal(r.t, r.releases(), before)
+	testkit.Equal(r.t, r.releases(), before)
 }
 
 func TestAMachineThatTakesOnlyBundles(t *testing.T) {
@@ -54,27 +55,27 @@ func TestAMachineThatTakesOnlyBundles(t *testing.T) {
 	r.commit("v1", proven)
 	r.refuses(watcher.Source{}, fault.NotFound, "takes only bundles")
 	source, commits := r.bundle("", r.status().Commits)
-	equal(t, commits, 2)
-	ok(t, r.deployFrom(source))
+	testkit.Equal(t, commits, 2)
+	testkit.Must(t, r.deployFrom(source))
 
 	second := r.commit("v2", proven)
 	r.commit("v3", proven)
 	source, commits = r.bundle("main~1", append(r.status().Commits, strings.Repeat("a", 40), "--all"))
-	equal(t, fmt.Sprint(source.Ref, commits), second+"1")
+	testkit.Equal(t, fmt.Sprint(source.Ref, commits), second+"1")
 	r.repo.Git("bundle", "verify", "--quiet", source.Bundle)
 	plan, err := r.Plan(t.Context(), watcher.PlanRequest{Source: source}, nil)
-	ok(t, err)
-	ok(t, os.Remove(source.Bundle))
+	testkit.Must(t, err)
+	testkit.Must(t, os.Remove(source.Bundle))
 	r.refuses(watcher.Source{Ref: second}, fault.Refused, "has not deployed")
-	ok(t, r.apply(plan))
+	testkit.Must(t, r.apply(plan))
 	r.follows("")
 	r.settled("v2", "2 proven live, 1 proven")
-	equal(t, r.plan().Services[0].Action, watcher.Unchanged)
+	testkit.Equal(t, r.plan().Services[0].Action, watcher.Unchanged)
 
 	source, commits = r.bundle("main~2", r.status().Commits)
-	equal(t, commits, 0)
-	ok(t, r.deployFrom(source))
-	equal(t, r.answer(), "v1")
+	testkit.Equal(t, commits, 0)
+	testkit.Must(t, r.deployFrom(source))
+	testkit.Equal(t, r.answer(), "v1")
 }
 
 func TestBadBundles(t *testing.T) {
@@ -90,19 +91,19 @@ func TestBadBundles(t *testing.T) {
 	r.refuses(watcher.Source{Ref: first, Bundle: whole.Bundle}, fault.Refused, "may not bring commits")
 	r.refuses(watcher.Source{Ref: "main", Bundle: whole.Bundle, OffBranch: true}, fault.BadInput, "full id")
 	data, err := os.ReadFile(thin.Bundle)
-	ok(t, err)
-	write(t, thin.Bundle, strings.Replace(string(data), "-"+first+"\n", "", 1)) // It hides what it lacks.
+	testkit.Must(t, err)
+	testkit.WriteFile(t, thin.Bundle, strings.Replace(string(data), "-"+first+"\n", "", 1)) // It hides what it lacks.
 	_, err = r.Plan(t.Context(), watcher.PlanRequest{Source: thin}, nil)
-	equal(t, fault.Is(err, fault.NotFound) || fault.Is(err, fault.Damaged), true)
+	testkit.Equal(t, fault.Is(err, fault.NotFound) || fault.Is(err, fault.Damaged), true)
 	r.refuses(watcher.Source{Ref: r.commit("v3", proven), Bundle: whole.Bundle, OffBranch: true}, fault.NotFound, "does not hold commit")
 
 	data, err = os.ReadFile(whole.Bundle)
-	ok(t, err)
+	testkit.Must(t, err)
 	for _, content := range []string{string(data[:len(data)-30]), "", "gitdir: " + r.repo.Dir} {
-		write(t, whole.Bundle, content)
+		testkit.WriteFile(t, whole.Bundle, content)
 		r.refuses(whole, fault.Damaged, "the bundle cannot be read")
 	}
-	equal(t, r.builds()+len(r.status().Commits), 0)
+	testkit.Equal(t, r.builds()+len(r.status().Commits), 0)
 }
 
 func TestOnlyTheWatchedBranchIsBuilt(t *testing.T) {
@@ -121,16 +122,16 @@ func TestOnlyTheWatchedBranchIsBuilt(t *testing.T) {
 	r.repo.Git("tag", "main") // A tag cannot pose as the branch.
 	for _, ref := range []string{"", "main", "HEAD", "origin/main", "main~0", "v1.0", first[:10]} {
 		validation, err := r.Validate(t.Context(), watcher.Source{Ref: ref}, nil)
-		ok(t, err)
-		equal(t, validation.Commit, first)
+		testkit.Must(t, err)
+		testkit.Equal(t, validation.Commit, first)
 	}
 
 	// Once a bundle has brought it, it is still not on the branch. Following leaves it live.
 	source, _ := r.bundle(unmerged, r.status().Commits)
-	ok(t, r.deployFrom(source))
+	testkit.Must(t, r.deployFrom(source))
 	r.refuses(watcher.Source{Ref: unmerged}, fault.Refused, "is not on main")
 	r.follows("")
-	equal(t, r.answer(), "v2")
+	testkit.Equal(t, r.answer(), "v2")
 }
 
 func TestNamesThatLookLikeOptionsOrPaths(t *testing.T) {
@@ -151,26 +152,26 @@ func TestNamesThatLookLikeOptionsOrPaths(t *testing.T) {
 		}
 	}
 	_, err := os.Stat(r.config.Dir)
-	equal(t, os.IsNotExist(err), true)
+	testkit.Equal(t, os.IsNotExist(err), true)
 
 	fails(t, r.apply(watcher.Plan{Fingerprint: strings.Repeat("0", 24)}), fault.NotFound, "has no plan")
 	_, err = r.Plan(t.Context(), watcher.PlanRequest{Only: []string{"wbe"}}, nil)
 	fails(t, err, fault.NotFound, "no service wbe")
-	equal(t, r.builds(), 0)
+	testkit.Equal(t, r.builds(), 0)
 }
 
 func TestAnIntentThatCrossesARollbackIsRefused(t *testing.T) {
 	t.Parallel()
 	r, api := newRig(t), freeAddress(t)
 	r.pair(api, "a1", "v1")
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	r.pair(api, "a1", "v2")
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	known := watcher.Intent{LastRollback: new(r.status().LastRollback)}
 	_, err := r.Rollback(t.Context(), watcher.RollbackRequest{}, nil)
 	fails(t, err, fault.Ambiguous, "api, web")
 	_, err = r.Rollback(t.Context(), watcher.RollbackRequest{Service: "web", Intent: known}, nil)
-	ok(t, err)
+	testkit.Must(t, err)
 
 	r.pair(api, "a2", "v3")
 	_, err = r.Deploy(t.Context(), watcher.DeployRequest{Intent: known}, at("build", func() { t.Error("it was built") }))
@@ -180,12 +181,12 @@ func TestAnIntentThatCrossesARollbackIsRefused(t *testing.T) {
 	_, err = r.Rollback(t.Context(), watcher.RollbackRequest{Intent: known, Release: 3}, nil)
 	fails(t, err, fault.Refused, "rolled web back")
 	_, err = r.Deploy(t.Context(), watcher.DeployRequest{Intent: known, PlanRequest: watcher.PlanRequest{Only: []string{"api"}}}, nil)
-	ok(t, err)
-	equal(t, get(api, "/")+" "+r.answer(), "a2 v1")
+	testkit.Must(t, err)
+	testkit.Equal(t, get(api, "/")+" "+r.answer(), "a2 v1")
 
 	_, err = r.Deploy(t.Context(), watcher.DeployRequest{Intent: watcher.Intent{LastRollback: new(r.status().LastRollback)}}, nil)
-	ok(t, err)
-	equal(t, r.answer(), "v3")
+	testkit.Must(t, err)
+	testkit.Equal(t, r.answer(), "v3")
 }
 
 func TestWhichWaitingRequestsOverlap(t *testing.T) {
@@ -213,7 +214,7 @@ func TestWhichWaitingRequestsOverlap(t *testing.T) {
 func TestValidateReportsEveryProblemWithItsLine(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	write(t, r.config.SecretsFile, "")
+	testkit.WriteFile(t, r.config.SecretsFile, "")
 	r.repo.Commit("Begin", map[string]string{"web/part": "v1", "fleet_manifest.yaml": manifestOf(
 		"  lost: {path: nowhere, process: {run: [x]}}\n",
 		"  web: {path: web, container: {dockerfile: Dockerfile}, secrets: [API_KEY]}\n",
@@ -226,14 +227,14 @@ func TestValidateReportsEveryProblemWithItsLine(t *testing.T) {
 	}
 	v, err := r.Validate(t.Context(), watcher.Source{}, nil)
 	fails(t, err, fault.BadInput, "line 3: the path of lost", "line 4: web has no web/Dockerfile", "line 4: web needs the secret API_KEY")
-	equal(t, lines(v), "3 4 4 lost web")
+	testkit.Equal(t, lines(v), "3 4 4 lost web")
 	v, err = watcher.ValidateDir(r.repo.Path, "")
 	fails(t, err, fault.BadInput, "nowhere")
-	equal(t, lines(v), "3 4 lost web elsewhere")
+	testkit.Equal(t, lines(v), "3 4 lost web elsewhere")
 
 	v, err = watcher.ValidateDir(filepath.Join("testdata", "hello"), "")
-	ok(t, err)
-	equal(t, lines(v), "hello")
+	testkit.Must(t, err)
+	testkit.Equal(t, lines(v), "hello")
 	_, err = watcher.ValidateDir(t.TempDir(), "")
 	fails(t, err, fault.NotFound)
 }

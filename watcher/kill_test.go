@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 )
 
 // moment is a step of a deploy, with the part that makes it stay there.
@@ -44,12 +44,12 @@ func atEach(t *testing.T, moments []moment, test func(r *rig, event string)) {
 
 func (r *rig) deployAndDie(event string) {
 	config, err := json.Marshal(r.config)
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	out, err := exec.Command(self, "deploy", string(config), event).CombinedOutput()
-	equal(r.t, fmt.Sprint(err, string(out)), "signal: killed")
+	testkit.Equal(r.t, fmt.Sprint(err, string(out)), "signal: killed")
 }
 
-func (r *rig) restore() { ok(r.t, r.Restore(r.t.Context(), nil)) }
+func (r *rig) restore() { testkit.Must(r.t, r.Restore(r.t.Context(), nil)) }
 
 func (r *rig) settle() error {
 	_, err := r.Settle(r.t.Context(), "job", nil)
@@ -64,10 +64,10 @@ func TestCtrlCAtEachStep(t *testing.T) {
 			defer cancel()
 			_, err := r.Deploy(ctx, watcher.DeployRequest{}, at(event, cancel))
 			fails(r.t, err, watcher.Interrupted)
-			equal(r.t, errors.Is(err, context.Canceled), true)
-			equal(r.t, r.answer()+": "+r.releases(), "v1: "+releases)
+			testkit.Equal(r.t, errors.Is(err, context.Canceled), true)
+			testkit.Equal(r.t, r.answer()+": "+r.releases(), "v1: "+releases)
 			r.settled("v1", releases)
-			equal(r.t, r.status().Problem, "")
+			testkit.Equal(r.t, r.status().Problem, "")
 		}
 	}
 	atEach(t, building, interrupt("1 proven live"))
@@ -85,18 +85,18 @@ func TestTheDeployIsKilledAtEachStep(t *testing.T) {
 					r.deployAndDie(event)
 					if reboot {
 						r.killEverything()
-						equal(r.t, r.health(), "down")
+						testkit.Equal(r.t, r.health(), "down")
 					} else {
-						equal(r.t, r.answer(), version)
+						testkit.Equal(r.t, r.answer(), version)
 					}
-					ok(r.t, os.RemoveAll(r.repo.Path)) // Restoring needs no network.
+					testkit.Must(r.t, os.RemoveAll(r.repo.Path)) // Restoring needs no network.
 					r.restore()
 					r.settled(version, releases)
-					equal(r.t, r.builds(), builds)
+					testkit.Equal(r.t, r.builds(), builds)
 					if version == "v1" {
 						fails(r.t, r.settle(), watcher.Interrupted, "cut off")
 					} else {
-						ok(r.t, r.settle())
+						testkit.Must(r.t, r.settle())
 					}
 				}
 			}
@@ -111,16 +111,16 @@ func TestADeployKilledBetweenTwoServicesIsTakenBack(t *testing.T) {
 	t.Parallel()
 	r, api := newRig(t), freeAddress(t)
 	r.pair(api, "a1", "v1")
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	r.pair(api, "a2", "v2 gated")
 	r.deployAndDie("check web")
-	equal(t, get(api, "/"), "a2")
+	testkit.Equal(t, get(api, "/"), "a2")
 	fails(t, r.settle(), watcher.Interrupted, "before web was switched")
-	equal(t, get(api, "/")+" "+r.answer(), "a1 v1")
-	equal(t, r.running(), "keeper, keeper, web a1, web v1")
+	testkit.Equal(t, get(api, "/")+" "+r.answer(), "a1 v1")
+	testkit.Equal(t, r.running(), "keeper, keeper, web a1, web v1")
 
 	// The source did not fail, so following ships it.
-	write(t, r.gate, "")
+	testkit.WriteFile(t, r.gate, "")
 	r.follows("api web")
 }
 
@@ -130,7 +130,7 @@ func TestTheKeeperIsKilledAtEachStep(t *testing.T) {
 		return r.tryDeploy(at(event, func() { r.signal(syscall.SIGKILL, "keeper") }))
 	}
 	atEach(t, building[:2], func(r *rig, event string) {
-		ok(r.t, killKeeper(r, event))
+		testkit.Must(r.t, killKeeper(r, event))
 		r.settled("v2", "2 probation live, 1 proven")
 	})
 	atEach(t, starting, func(r *rig, event string) {
@@ -153,7 +153,7 @@ func TestTheServiceIsKilledAtEachStep(t *testing.T) {
 	t.Parallel()
 	kill := func(r *rig, event, which string) error {
 		return r.tryDeploy(at(event, func() {
-			actortest.Eventually(r.t, true, func() bool { return strings.Contains(r.running(), which) })
+			testkit.EventuallyEqual(r.t, true, func() bool { return strings.Contains(r.running(), which) })
 			r.signal(syscall.SIGKILL, which)
 		}))
 	}
@@ -162,19 +162,19 @@ func TestTheServiceIsKilledAtEachStep(t *testing.T) {
 		r.settled("v1", "2 failed, 1 proven live")
 	})
 	atEach(t, switched, func(r *rig, event string) {
-		ok(r.t, kill(r, event, "web v2"))
+		testkit.Must(r.t, kill(r, event, "web v2"))
 		r.settled("v1", "2 rolled-back, 1 proven live")
-		equal(r.t, r.outcomes(), "proven 1, rolled-back 2")
+		testkit.Equal(r.t, r.outcomes(), "proven 1, rolled-back 2")
 	})
 	t.Run("the old release", func(t *testing.T) {
 		t.Parallel()
 		atEach(t, starting, func(r *rig, event string) {
-			ok(r.t, r.tryDeploy(at(event, func() {
+			testkit.Must(r.t, r.tryDeploy(at(event, func() {
 				r.signal(syscall.SIGKILL, "web v1")
-				equal(r.t, r.answer(), "v1")
-				write(r.t, r.gate, "")
+				testkit.Equal(r.t, r.answer(), "v1")
+				testkit.WriteFile(r.t, r.gate, "")
 			})))
-			equal(r.t, r.answer()+": "+r.releases(), "v2: 2 probation live, 1 proven")
+			testkit.Equal(r.t, r.answer()+": "+r.releases(), "v2: 2 probation live, 1 proven")
 		})
 	})
 }
@@ -184,7 +184,7 @@ func TestARebootInProbationKeepsTheWayBack(t *testing.T) {
 	for name, shutDown := range map[string]func(*rig){
 		"power cut":               (*rig).killEverything,
 		"keeper and guard killed": (*rig).killKeeperForGood,
-		"shutdown":                func(r *rig) { r.signal(syscall.SIGTERM, "keeper"); equal(r.t, r.running(), "") },
+		"shutdown":                func(r *rig) { r.signal(syscall.SIGTERM, "keeper"); testkit.Equal(r.t, r.running(), "") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -192,13 +192,13 @@ func TestARebootInProbationKeepsTheWayBack(t *testing.T) {
 			r.ship("v1", proven)
 			r.ship("v2 strays", onTrial, standby)
 			r.configure(func(c *watcher.Config) { c.Remote = watcher.BundlesOnly })
-			equal(t, r.Due(), false)
+			testkit.Equal(t, r.Due(), false)
 			shutDown(r)
-			equal(t, r.Due(), true)
+			testkit.Equal(t, r.Due(), true)
 			r.restore()
-			equal(t, r.Due(), false)
-			equal(t, r.answer(), "v2")
-			actortest.Eventually(t, "idle v2, keeper, web v1, web v2", r.running)
+			testkit.Equal(t, r.Due(), false)
+			testkit.Equal(t, r.answer(), "v2")
+			testkit.EventuallyEqual(t, "idle v2, keeper, web v1, web v2", r.running)
 			contains(t, r.status().Services[0].Last, "started again by a new keeper")
 			r.get("/crash")
 			r.settled("v1", "2 rolled-back, 1 proven live")
@@ -220,13 +220,13 @@ func TestProbationDoesNotCountTimeAsleep(t *testing.T) {
 	}
 	var asleep time.Duration
 	began := time.Now()
-	ok(t, r.tryDeploy(at("switch", func() {
+	testkit.Must(t, r.tryDeploy(at("switch", func() {
 		signalKeeper(syscall.SIGSTOP)
 		asleep = 3 * time.Second
 		time.Sleep(asleep)
 		signalKeeper(syscall.SIGCONT)
 	})))
-	actortest.Eventually(t, "1 proven live", r.releases)
+	testkit.EventuallyEqual(t, "1 proven live", r.releases)
 	if took := time.Since(began); took < probation+asleep-100*time.Millisecond {
 		t.Fatalf("it was proven after %s, of which %s asleep", took, asleep)
 	}
@@ -240,22 +240,22 @@ func TestARecordedPidThatIsNowAnotherProcess(t *testing.T) {
 	bystander := exec.Command("cat")
 	bystander.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	input, err := bystander.StdinPipe()
-	ok(t, err)
-	ok(t, bystander.Start())
+	testkit.Must(t, err)
+	testkit.Must(t, bystander.Start())
 	records, _ := filepath.Glob(filepath.Join(r.config.Dir, "services", "web", "running", "*.json"))
-	equal(t, len(records), 1)
-	write(t, records[0], fmt.Sprintf(`{"format": 1, "state": {"pid": %d, "created": %d}}`, bystander.Process.Pid, time.Now().Add(-time.Hour).UnixMilli()))
+	testkit.Equal(t, len(records), 1)
+	testkit.WriteFile(t, records[0], fmt.Sprintf(`{"format": 1, "state": {"pid": %d, "created": %d}}`, bystander.Process.Pid, time.Now().Add(-time.Hour).UnixMilli()))
 
 	r.restore()
 	r.settled("v1", "1 proven live")
-	ok(t, input.Close())
-	ok(t, bystander.Wait()) // It fails if the keeper sent it a signal.
+	testkit.Must(t, input.Close())
+	testkit.Must(t, bystander.Wait()) // It fails if the keeper sent it a signal.
 }
 
 func TestAKeeperEndsWhenItsFolderIsDeleted(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.ship("v1", proven)
-	ok(t, os.RemoveAll(filepath.Join(r.config.Dir, "services")))
-	actortest.Eventually(t, 0, func() int { return len(r.processes("")) })
+	testkit.Must(t, os.RemoveAll(filepath.Join(r.config.Dir, "services")))
+	testkit.EventuallyEqual(t, 0, func() int { return len(r.processes("")) })
 }

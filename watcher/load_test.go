@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 )
 
 // load keeps 32 connections busy until stop, which gives the number of answers and the failures.
@@ -72,13 +72,13 @@ func TestTwentyDeploysAndRollbacksFailNoRequest(t *testing.T) {
 			// Half go back to a warm standby, and half to a release that must be started.
 			version := fmt.Sprint("v", n)
 			r.ship(version, []string{proven, onTrial}[n%2], standby)
-			equal(t, r.answer(), version)
+			testkit.Equal(t, r.answer(), version)
 			r.rollBack()
-			equal(t, r.answer(), "v0")
+			testkit.Equal(t, r.answer(), "v0")
 		}
 		r.do(watcher.Restart, "web")
 	})
-	equal(t, r.running(), "keeper, web v0")
+	testkit.Equal(t, r.running(), "keeper, web v0")
 }
 
 // underLoad fails if any request does meanwhile.
@@ -95,15 +95,15 @@ func (r *rig) underLoad(work func()) {
 func TestARollbackWithNoStandbyFailsNoRequest(t *testing.T) {
 	forEachRuntime(t, func(r *rig, commit func(part, health string, keys ...string)) {
 		commit("v0", proven)
-		ok(r.t, r.tryDeploy(nil))
+		testkit.Must(r.t, r.tryDeploy(nil))
 		for n := 1; n <= 2; n++ {
 			commit(fmt.Sprint("v", n), onTrial)
-			ok(r.t, r.tryDeploy(nil))
-			equal(r.t, r.copies(), 1)
+			testkit.Must(r.t, r.tryDeploy(nil))
+			testkit.Equal(r.t, r.copies(), 1)
 			r.underLoad(func() {
 				r.get("/sicken")
-				actortest.Eventually(r.t, "v0", r.answer)
-				actortest.Eventually(r.t, 1, r.copies)
+				testkit.EventuallyEqual(r.t, "v0", r.answer)
+				testkit.EventuallyEqual(r.t, 1, r.copies)
 			})
 			contains(r.t, r.status().Releases[0].Reason, "gave 500")
 		}
@@ -114,17 +114,17 @@ func TestRequestsWaitForAsLongAsTheProvenReleaseMayTakeToStart(t *testing.T) {
 	t.Parallel()
 	const pastTheUsualHold = 32 * time.Second
 	r := newRig(t)
-	write(t, r.gate, "")
+	testkit.WriteFile(t, r.gate, "")
 	r.ship("v1 gated", proven+", start_within: 5m")
 	r.ship("v2", onTrial)
-	ok(t, os.Remove(r.gate))
+	testkit.Must(t, os.Remove(r.gate))
 	r.get("/sicken")
-	actortest.Eventually(t, "2 rolled-back, 1 proven live", r.releases)
+	testkit.EventuallyEqual(t, "2 rolled-back, 1 proven live", r.releases)
 	answer := make(chan string)
 	go func() { answer <- r.answer() }()
 	time.Sleep(pastTheUsualHold)
-	write(t, r.gate, "")
-	equal(t, <-answer, "v1")
+	testkit.WriteFile(t, r.gate, "")
+	testkit.Equal(t, <-answer, "v1")
 }
 
 // crash kills a release in probation, and gives the time until the proven one has answered.
@@ -132,16 +132,16 @@ func TestRequestsWaitForAsLongAsTheProvenReleaseMayTakeToStart(t *testing.T) {
 func (r *rig) crash(version string) time.Duration {
 	entry := strings.NewReplacer("interval: 40ms", "interval: 1h", "passes: 2", "passes: 1").Replace(r.entry("web", r.address, onTrial, standby))
 	r.repo.Commit("Ship "+version, map[string]string{"web/part": version, "fleet_manifest.yaml": manifestOf(entry)})
-	ok(r.t, r.tryDeploy(nil))
+	testkit.Must(r.t, r.tryDeploy(nil))
 	var pid int
 	_, err := fmt.Sscan(r.get("/pid"), &pid)
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	began := time.Now()
-	ok(r.t, syscall.Kill(pid, syscall.SIGKILL))
-	actortest.Eventually(r.t, "v0", r.answer)
+	testkit.Must(r.t, syscall.Kill(pid, syscall.SIGKILL))
+	testkit.EventuallyEqual(r.t, "v0", r.answer)
 	took := time.Since(began)
 	// Traffic goes back first, and the record follows.
-	actortest.Eventually(r.t, "it exited (signal: killed)", func() string { return r.status().Releases[0].Reason })
+	testkit.EventuallyEqual(r.t, "it exited (signal: killed)", func() string { return r.status().Releases[0].Reason })
 	return took
 }
 
@@ -153,7 +153,7 @@ func TestACrashInProbationIsUndoneWithinASecond(t *testing.T) {
 	for n := 1; n <= 5; n++ {
 		times = append(times, r.crash(fmt.Sprint("v", n)))
 	}
-	equal(t, r.get("/pid"), warm)
+	testkit.Equal(t, r.get("/pid"), warm)
 	slices.Sort(times)
 	// The median, so that one stall of a busy machine is not a failure.
 	if t.Log(times); times[2] > time.Second {
@@ -165,11 +165,11 @@ func TestTheSampleService(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	sample := filepath.Join("testdata", "hello")
-	ok(t, os.CopyFS(r.repo.Path, os.DirFS(sample)))
+	testkit.Must(t, os.CopyFS(r.repo.Path, os.DirFS(sample)))
 	manifest, err := os.ReadFile(filepath.Join(sample, "fleet_manifest.yaml"))
-	ok(t, err)
+	testkit.Must(t, err)
 	cache, err := exec.Command("go", "env", "GOCACHE").Output()
-	ok(t, err)
+	testkit.Must(t, err)
 	commit := func(env, probation string) {
 		env += fmt.Sprintf(", CGO_ENABLED: '0', GOCACHE: %q", strings.TrimSpace(string(cache)))
 		edits := strings.NewReplacer("127.0.0.1:8081", r.address, "GREETING: hello", env, "passes: 2, probation: 3s", "passes: 1, "+probation)
@@ -177,9 +177,9 @@ func TestTheSampleService(t *testing.T) {
 	}
 	commit("GREETING: hello", proven)
 	r.follows("hello")
-	equal(t, r.answer(), "hello")
+	testkit.Equal(t, r.answer(), "hello")
 	commit("GREETING: oops, CRASH_AFTER: 3s", onTrial)
 	r.follows("hello")
-	actortest.Eventually(t, "2 rolled-back, 1 proven live", r.releases)
-	equal(t, r.answer(), "hello")
+	testkit.EventuallyEqual(t, "2 rolled-back, 1 proven live", r.releases)
+	testkit.Equal(t, r.answer(), "hello")
 }

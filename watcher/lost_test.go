@@ -13,8 +13,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 )
 
 func TestAServiceOutlivesItsKeeper(t *testing.T) {
@@ -22,37 +22,37 @@ func TestAServiceOutlivesItsKeeper(t *testing.T) {
 	forEachRuntime(t, func(r *rig, commit func(part, health string, keys ...string)) {
 		t := r.t
 		commit("v1", proven)
-		ok(t, r.tryDeploy(nil))
+		testkit.Must(t, r.tryDeploy(nil))
 		commit("v2", onTrial)
-		ok(t, r.tryDeploy(nil))
-		ok(t, os.RemoveAll(r.repo.Path))
+		testkit.Must(t, r.tryDeploy(nil))
+		testkit.Must(t, os.RemoveAll(r.repo.Path))
 		for round := range 2 {
 			r.signal(syscall.SIGKILL, "keeper")
 			killed := time.Now()
 			// One request, which waits for the next keeper.
-			equal(t, r.answer(), "v2")
+			testkit.Equal(t, r.answer(), "v2")
 			t.Log("answered after", time.Since(killed))
-			actortest.Eventually(t, true, func() bool {
+			testkit.EventuallyEqual(t, true, func() bool {
 				return r.service().KeeperRestarted.After(killed.Add(-2*time.Second)) && len(r.processes(guardRole)) == 1
 			})
 			said := fmt.Sprint("round-", round)
 			r.get("/say?" + said)
-			actortest.Eventually(t, true, func() bool {
+			testkit.EventuallyEqual(t, true, func() bool {
 				logs, _ := r.Logs(t.Context(), watcher.LogsRequest{})
 				return strings.Contains(fmt.Sprint(logs), said)
 			})
 		}
 		logs, _ := r.Logs(t.Context(), watcher.LogsRequest{})
-		equal(t, strings.Count(fmt.Sprint(logs), "web v2 is starting"), 1)
-		equal(t, r.copies(), 1)
-		equal(t, r.service().KeeperRestarted.IsZero(), false)
+		testkit.Equal(t, strings.Count(fmt.Sprint(logs), "web v2 is starting"), 1)
+		testkit.Equal(t, r.copies(), 1)
+		testkit.Equal(t, r.service().KeeperRestarted.IsZero(), false)
 		contains(t, r.service().Last, "keeper was killed")
-		equal(t, r.outcomes(), "proven 1, keeper-restarted 2")
+		testkit.Equal(t, r.outcomes(), "proven 1, keeper-restarted 2")
 
 		r.get("/crash")
-		actortest.Eventually(t, "v1", r.answer)
-		actortest.Eventually(t, 1, r.copies)
-		equal(t, r.releases(), "2 rolled-back, 1 proven live")
+		testkit.EventuallyEqual(t, "v1", r.answer)
+		testkit.EventuallyEqual(t, 1, r.copies)
+		testkit.Equal(t, r.releases(), "2 rolled-back, 1 proven live")
 	})
 }
 
@@ -60,19 +60,19 @@ func TestAKeeperThatDiesWithItsServiceStartsItAgain(t *testing.T) {
 	t.Parallel()
 	r := keyedRig(t, "v1")
 	for _, p := range r.processes("keeper") {
-		ok(t, p.SendSignal(syscall.SIGSTOP))
+		testkit.Must(t, p.SendSignal(syscall.SIGSTOP))
 	}
 	r.signal(syscall.SIGKILL, "web")
 	r.signal(syscall.SIGKILL, "keeper")
-	equal(t, r.key(), "v1 revoked-key")
+	testkit.Equal(t, r.key(), "v1 revoked-key")
 	r.settled("v1", "1 proven live")
 }
 
 // harms are what can befall a file.
 var harms = map[string]func(r *rig, name string){
-	"deleted": func(r *rig, name string) { ok(r.t, os.RemoveAll(r.file(name))) },
-	"damaged": func(r *rig, name string) { write(r.t, r.file(name), "{") },
-	"zeroed":  func(r *rig, name string) { write(r.t, r.file(name), "") },
+	"deleted": func(r *rig, name string) { testkit.Must(r.t, os.RemoveAll(r.file(name))) },
+	"damaged": func(r *rig, name string) { testkit.WriteFile(r.t, r.file(name), "{") },
+	"zeroed":  func(r *rig, name string) { testkit.WriteFile(r.t, r.file(name), "") },
 }
 
 // rolledBackRig follows a branch whose head a person has rolled back.
@@ -103,8 +103,8 @@ func TestNoLostFileLeavesAServiceDownOrUndoesARollback(t *testing.T) {
 				r.follows("")
 				r.follows("")
 				r.settled("v1", "2 rolled-back, 1 proven live")
-				equal(t, r.key(), "v1 present-key")
-				equal(t, r.outcomes(), "proven 1, proven 2")
+				testkit.Equal(t, r.key(), "v1 present-key")
+				testkit.Equal(t, r.outcomes(), "proven 1, proven 2")
 				r.hasNoProblem()
 
 				// An intent from before the rollback is still refused, and new source still ships.
@@ -123,7 +123,7 @@ func TestAKeeperThatRunsMendsItsRecord(t *testing.T) {
 	r := rolledBackRig(t)
 	harms["deleted"](r, "copies")
 	harms["deleted"](r, "services/web/state.json")
-	equal(t, r.health()+": "+r.releases(), "running healthy: 2 rolled-back, 1 proven live")
+	testkit.Equal(t, r.health()+": "+r.releases(), "running healthy: 2 rolled-back, 1 proven live")
 }
 
 func TestADamagedRepositoryIsFetchedAnew(t *testing.T) {
@@ -144,37 +144,37 @@ func TestALostBuildOfAPlainServiceIsBuiltAgain(t *testing.T) {
 	r := newRig(t)
 	entry := strings.Replace(r.entry("web", r.address, proven), fmt.Sprintf("env: {GATE: %q}", r.gate), "", 1)
 	r.repo.Commit("Ship", map[string]string{"web/part": "v1", "fleet_manifest.yaml": manifestOf(entry)})
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	harms["deleted"](r, "checkouts")
-	equal(t, r.why(), "its build is gone")
+	testkit.Equal(t, r.why(), "its build is gone")
 }
 
 func TestAProvenReleaseThatNoLongerComesUpSaysWhatToRun(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	write(t, r.gate, "")
+	testkit.WriteFile(t, r.gate, "")
 	r.ship("v1 gated", proven+", start_within: 5s")
 	r.ship("v2", onTrial)
-	ok(t, os.Remove(r.gate))
+	testkit.Must(t, os.Remove(r.gate))
 	r.get("/sicken")
-	actortest.Eventually(t, "true fleet rollback --release 2", func() string { return fmt.Sprint(r.service().Alert, " ", r.service().Fix) })
+	testkit.EventuallyEqual(t, "true fleet rollback --release 2", func() string { return fmt.Sprint(r.service().Alert, " ", r.service().Fix) })
 	_, err := r.Rollback(t.Context(), watcher.RollbackRequest{Release: 2}, nil)
-	ok(t, err)
-	equal(t, r.answer(), "v2")
+	testkit.Must(t, err)
+	testkit.Equal(t, r.answer(), "v2")
 	r.hasNoProblem()
 }
 
 func TestAGuardFindsTheProgramThatAnUpgradeHasMoved(t *testing.T) {
 	t.Parallel()
 	installed := filepath.Join(t.TempDir(), "fleet")
-	ok(t, os.Symlink(self, installed))
+	testkit.Must(t, os.Symlink(self, installed))
 	r := newRig(t, func(c *watcher.Config) { c.Keeper[0] = installed })
 	r.ship("v1", proven)
-	ok(t, os.Remove(installed))
+	testkit.Must(t, os.Remove(installed))
 	r.configure(func(c *watcher.Config) { c.Keeper[0] = self })
 	r.follows("")
 	r.signal(syscall.SIGKILL, "keeper")
-	equal(t, r.answer(), "v1")
+	testkit.Equal(t, r.answer(), "v1")
 }
 
 func TestADamagedStateIsReported(t *testing.T) {
@@ -190,13 +190,13 @@ func TestAStateFromABackupDoesNotUndoARollback(t *testing.T) {
 	r := newRig(t)
 	r.ship("v1", proven)
 	backup, err := os.ReadFile(r.file("state.json"))
-	ok(t, err)
+	testkit.Must(t, err)
 	r.ship("v2", onTrial)
 	r.get("/sicken")
 	r.settled("v1", "2 rolled-back, 1 proven live")
-	write(t, r.file("state.json"), string(backup))
+	testkit.WriteFile(t, r.file("state.json"), string(backup))
 	r.follows("")
-	equal(t, r.answer(), "v1")
+	testkit.Equal(t, r.answer(), "v1")
 }
 
 func TestAServiceThatCannotComeBackSaysWhatToRun(t *testing.T) {
@@ -213,13 +213,13 @@ func TestAServiceThatCannotComeBackSaysWhatToRun(t *testing.T) {
 			_ = r.Restore(t.Context(), nil) // It fails where a keeper can try.
 			r.follows("")
 			service := r.service()
-			equal(t, service.Alert, true)
+			testkit.Equal(t, service.Alert, true)
 			contains(t, service.Problem+service.Fix, "it is down", "fleet deploy --only web --ref")
 
 			_, err := r.Deploy(t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: watcher.Source{Ref: good}}}, nil)
-			ok(t, err)
+			testkit.Must(t, err)
 			r.follows("")
-			equal(t, r.answer(), "v1")
+			testkit.Equal(t, r.answer(), "v1")
 			r.hasNoProblem()
 		})
 	}
@@ -229,14 +229,14 @@ func TestARecordOfALaterFormatLeavesTheOthersAlone(t *testing.T) {
 	t.Parallel()
 	r, api := newRig(t), freeAddress(t)
 	r.pair(api, "a1", "v1")
-	ok(t, r.tryDeploy(nil))
+	testkit.Must(t, r.tryDeploy(nil))
 	r.killEverything()
-	write(t, r.file("services/api/state.json"), `{"format": 99}`)
+	testkit.WriteFile(t, r.file("services/api/state.json"), `{"format": 99}`)
 	fails(t, r.Restore(t.Context(), nil), fault.NewerFormat, filepath.Join("api", "state.json"))
-	equal(t, r.answer(), "v1")
+	testkit.Equal(t, r.answer(), "v1")
 	status, err := r.Status()
 	fails(t, err, fault.NewerFormat)
-	equal(t, fmt.Sprint(len(status.Services), status.Problem != ""), "1 true")
+	testkit.Equal(t, fmt.Sprint(len(status.Services), status.Problem != ""), "1 true")
 	fails(t, r.tryDeploy(nil), fault.NewerFormat)
-	equal(t, r.builds(), 2)
+	testkit.Equal(t, r.builds(), 2)
 }

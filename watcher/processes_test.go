@@ -11,7 +11,8 @@ import (
 
 	ps "github.com/shirou/gopsutil/v4/process"
 
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/actortest"
 )
 
 // guardRole is the first argument of a keeper's guard, which is a shell.
@@ -58,7 +59,7 @@ func (r *rig) signal(signal syscall.Signal, which string) {
 	for _, p := range r.processes(which) {
 		_ = p.SendSignal(signal)
 		// Its sockets stay open until the last of its threads has gone.
-		actortest.Eventually(r.t, true, func() bool {
+		testkit.EventuallyEqual(r.t, true, func() bool {
 			status, err := (&ps.Process{Pid: p.Pid}).Status()
 			threads, _ := (&ps.Process{Pid: p.Pid}).NumThreads()
 			return err != nil || slices.Contains(status, ps.Zombie) && threads <= 1

@@ -22,9 +22,10 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/actortest"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 )
 
 var self, actor string
@@ -105,7 +106,7 @@ type rig struct {
 func newRig(t *testing.T, adjust ...func(*watcher.Config)) *rig {
 	t.Helper()
 	dir, err := filepath.EvalSymlinks(t.TempDir())
-	ok(t, err)
+	testkit.Must(t, err)
 	r := &rig{t: t, repo: gittest.New(t), address: freeAddress(t), gate: filepath.Join(dir, "gate")}
 	r.config = watcher.Config{
 		Dir: filepath.Join(dir, "watcher"), Machine: "edge", Remote: r.repo.Path, Follow: true,
@@ -140,7 +141,7 @@ func (r *rig) configure(adjust ...func(*watcher.Config)) {
 	}
 	var err error
 	r.Watcher, err = watcher.New(r.config)
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 }
 
 var lastPort atomic.Int32
@@ -154,7 +155,7 @@ func freeAddress(t *testing.T) string {
 		if err != nil {
 			return address
 		}
-		ok(t, taken.Close())
+		testkit.Must(t, taken.Close())
 	}
 	t.Fatal("no port is free")
 	return ""
@@ -197,14 +198,14 @@ func (r *rig) tryDeploy(report watcher.Report) error {
 func (r *rig) ship(part, health string, keys ...string) string {
 	r.t.Helper()
 	commit := r.commit(part, health, keys...)
-	ok(r.t, r.tryDeploy(nil))
+	testkit.Must(r.t, r.tryDeploy(nil))
 	return commit
 }
 
 func (r *rig) plan() watcher.Plan {
 	r.t.Helper()
 	plan, err := r.Plan(r.t.Context(), watcher.PlanRequest{}, nil)
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	return plan
 }
 
@@ -216,13 +217,13 @@ func (r *rig) apply(plan watcher.Plan) error {
 func (r *rig) do(verb watcher.Verb, service string) {
 	r.t.Helper()
 	_, err := r.Service(r.t.Context(), watcher.ServiceRequest{Verb: verb, Service: service}, nil)
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 }
 
 // cycle does a cycle's part, and gives the services that it built.
 func (r *rig) cycle() (built string, err error) {
 	r.t.Helper()
-	ok(r.t, r.Restore(r.t.Context(), nil))
+	testkit.Must(r.t, r.Restore(r.t.Context(), nil))
 	var names []string
 	_, err = r.Follow(r.t.Context(), func(e event.Event) {
 		if e.Step == "build" {
@@ -235,14 +236,14 @@ func (r *rig) cycle() (built string, err error) {
 func (r *rig) follows(wantBuilt string) {
 	r.t.Helper()
 	built, err := r.cycle()
-	ok(r.t, err)
-	equal(r.t, built, wantBuilt)
+	testkit.Must(r.t, err)
+	testkit.Equal(r.t, built, wantBuilt)
 }
 
 func (r *rig) status() descriptors.Deployment {
 	r.t.Helper()
 	status, err := r.Status()
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	return status
 }
 
@@ -266,7 +267,7 @@ func (r *rig) service() descriptors.Service { return r.status().Services[0] }
 func (r *rig) rollBack() watcher.Result {
 	r.t.Helper()
 	result, err := r.Rollback(r.t.Context(), watcher.RollbackRequest{}, nil)
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	return result
 }
 
@@ -275,7 +276,7 @@ func (r *rig) file(name string) string { return filepath.Join(r.config.Dir, file
 // outcomes reads as "proven 1, rolled-back 2".
 func (r *rig) outcomes() string {
 	outcomes, err := r.Outcomes()
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	var list []string
 	for _, outcome := range outcomes {
 		list = append(list, fmt.Sprint(outcome.Kind, " ", outcome.Release))
@@ -284,7 +285,7 @@ func (r *rig) outcomes() string {
 }
 
 func get(address, path string) string {
-	client := http.Client{Timeout: actortest.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: testkit.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + address + path)
 	if err != nil {
 		return "no answer"
@@ -306,29 +307,10 @@ func (r *rig) builds() int {
 // settled checks that one release serves, and that nothing else is left.
 func (r *rig) settled(version, releases string) {
 	r.t.Helper()
-	actortest.Eventually(r.t, releases, r.releases)
-	actortest.Eventually(r.t, version, r.answer)
-	actortest.Eventually(r.t, "keeper, web "+version, r.running)
-	actortest.Eventually(r.t, "running healthy", r.health)
-}
-
-func write(t *testing.T, path, content string) {
-	t.Helper()
-	ok(t, os.WriteFile(path, []byte(content), 0o600))
-}
-
-func ok(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
+	testkit.EventuallyEqual(r.t, releases, r.releases)
+	testkit.EventuallyEqual(r.t, version, r.answer)
+	testkit.EventuallyEqual(r.t, "keeper, web "+version, r.running)
+	testkit.EventuallyEqual(r.t, "running healthy", r.health)
 }
 
 func contains(t *testing.T, text string, wants ...string) {

@@ -10,13 +10,13 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 )
 
 const needsKey = "secrets: [API_KEY]"
 
-func (r *rig) setKey(value string) { write(r.t, r.config.SecretsFile, "API_KEY="+value) }
+func (r *rig) setKey(value string) { testkit.WriteFile(r.t, r.config.SecretsFile, "API_KEY="+value) }
 
 // key reads as "v1 the-value".
 func (r *rig) key() string {
@@ -36,42 +36,42 @@ func keyedRig(t *testing.T, part string) *rig {
 
 func (r *rig) hasNoProblem() {
 	r.t.Helper()
-	actortest.Eventually(r.t, "running healthy", r.health)
-	equal(r.t, fmt.Sprint(r.service().OldSecrets, r.service().Problem), "[]")
+	testkit.EventuallyEqual(r.t, "running healthy", r.health)
+	testkit.Equal(r.t, fmt.Sprint(r.service().OldSecrets, r.service().Problem), "[]")
 }
 
 func (r *rig) alertsOfTheOldKey() {
 	r.t.Helper()
-	actortest.Eventually(r.t, "running healthy", r.health)
+	testkit.EventuallyEqual(r.t, "running healthy", r.health)
 	service := r.service()
-	equal(r.t, fmt.Sprint(service.OldSecrets, service.Alert, " ", service.Fix), "[API_KEY] true fleet service restart web")
+	testkit.Equal(r.t, fmt.Sprint(service.OldSecrets, service.Alert, " ", service.Fix), "[API_KEY] true fleet service restart web")
 	outcomes, err := r.Outcomes()
-	ok(r.t, err)
+	testkit.Must(r.t, err)
 	last := outcomes[len(outcomes)-1]
-	equal(r.t, last.Kind, watcher.OldSecrets)
+	testkit.Equal(r.t, last.Kind, watcher.OldSecrets)
 	contains(r.t, last.Message, "API_KEY")
 }
 
 func TestARestartUsesThePresentSecrets(t *testing.T) {
 	t.Parallel()
 	r := keyedRig(t, "v1")
-	equal(t, fmt.Sprint(r.service().OldSecrets, r.service().Alert), "[API_KEY] false")
-	equal(t, fmt.Sprint(r.plan().Services[0].Why), "[its secrets changed: API_KEY]")
+	testkit.Equal(t, fmt.Sprint(r.service().OldSecrets, r.service().Alert), "[API_KEY] false")
+	testkit.Equal(t, fmt.Sprint(r.plan().Services[0].Why), "[its secrets changed: API_KEY]")
 	r.do(watcher.Restart, "web")
-	equal(t, r.key(), "v1 present-key")
+	testkit.Equal(t, r.key(), "v1 present-key")
 	r.hasNoProblem()
-	equal(t, r.plan().Services[0].Action, watcher.Unchanged)
+	testkit.Equal(t, r.plan().Services[0].Action, watcher.Unchanged)
 	r.killEverything()
 	r.setKey("key-at-the-reboot")
 	r.restore()
-	equal(t, r.key(), "v1 key-at-the-reboot")
+	testkit.Equal(t, r.key(), "v1 key-at-the-reboot")
 
 	r.setKey("")
 	service, err := r.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"}, nil)
-	ok(t, err)
+	testkit.Must(t, err)
 	contains(t, fmt.Sprint(service.Alert, service.Problem), "true", "API_KEY that is gone from WATCHER_SECRETS_FILE")
-	equal(t, r.key(), "v1 key-at-the-reboot")
-	ok(t, os.Remove(r.config.SecretsFile))
+	testkit.Equal(t, r.key(), "v1 key-at-the-reboot")
+	testkit.Must(t, os.Remove(r.config.SecretsFile))
 	contains(t, r.service().Problem, "its last value of API_KEY", r.config.SecretsFile)
 }
 
@@ -80,12 +80,12 @@ func TestARestartWithABadSecretKeepsTheServiceUp(t *testing.T) {
 	r := keyedRig(t, "v1 refuses:present-key")
 	_, err := r.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"}, nil)
 	fails(t, err, fault.Failed, "old value of API_KEY", "cannot find my wits")
-	equal(t, r.key(), "v1 revoked-key")
+	testkit.Equal(t, r.key(), "v1 revoked-key")
 	r.alertsOfTheOldKey()
 
 	r.setKey("corrected-key")
 	r.do(watcher.Restart, "web")
-	equal(t, r.key(), "v1 corrected-key")
+	testkit.Equal(t, r.key(), "v1 corrected-key")
 	r.hasNoProblem()
 }
 
@@ -105,12 +105,12 @@ func TestGoingBackAndTheSecrets(t *testing.T) {
 					r.setKey("present-key")
 					r.ship(second, onTrial, keys...)
 					goBack(r)
-					actortest.Eventually(t, "2 rolled-back, 1 proven live", r.releases)
-					actortest.Eventually(t, want, r.key)
+					testkit.EventuallyEqual(t, "2 rolled-back, 1 proven live", r.releases)
+					testkit.EventuallyEqual(t, want, r.key)
 					check(r)
 					r.killEverything()
 					r.restore()
-					equal(t, r.key(), want)
+					testkit.Equal(t, r.key(), want)
 				})
 			}
 			run("keeps the present value", "v1", "v2", "v1 present-key", (*rig).hasNoProblem)
@@ -122,7 +122,7 @@ func TestGoingBackAndTheSecrets(t *testing.T) {
 func TestGoingBackFromAChangeOfValuesAlone(t *testing.T) {
 	t.Parallel()
 	for way, goBack := range map[string]func(*rig){
-		"by a person":  func(r *rig) { equal(r.t, fmt.Sprint(r.rollBack().Problems[0].OldSecrets), "[API_KEY]") },
+		"by a person":  func(r *rig) { testkit.Equal(r.t, fmt.Sprint(r.rollBack().Problems[0].OldSecrets), "[API_KEY]") },
 		"in probation": func(r *rig) { r.get("/sicken") },
 	} {
 		t.Run(way, func(t *testing.T) {
@@ -132,16 +132,16 @@ func TestGoingBackFromAChangeOfValuesAlone(t *testing.T) {
 			r.ship("v1", "probation: 3s", needsKey)
 			r.settled("v1", "1 proven live")
 			r.setKey("present-key")
-			ok(t, r.tryDeploy(func(e event.Event) {
-				if equal(t, e.Step != "build", true); e.Step == "switch" && way == "in probation" {
+			testkit.Must(t, r.tryDeploy(func(e event.Event) {
+				if testkit.Equal(t, e.Step != "build", true); e.Step == "switch" && way == "in probation" {
 					goBack(r)
 				}
 			}))
 			if way != "in probation" {
 				goBack(r)
 			}
-			actortest.Eventually(t, "2 rolled-back, 1 proven live", r.releases)
-			actortest.Eventually(t, "v1 revoked-key", r.key)
+			testkit.EventuallyEqual(t, "2 rolled-back, 1 proven live", r.releases)
+			testkit.EventuallyEqual(t, "v1 revoked-key", r.key)
 			r.alertsOfTheOldKey()
 
 			r.setKey("revoked-key") // The owner agrees.

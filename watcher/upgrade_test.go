@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
 )
 
 // formatOne is the commit of the first release.
@@ -39,10 +39,10 @@ func TestTheKeepersOfTheFirstReleaseAreTakenOver(t *testing.T) {
 	r, api := newRig(t), freeAddress(t)
 	old := func(verb string) {
 		config, err := json.Marshal(r.config)
-		ok(t, err)
+		testkit.Must(t, err)
 		out, err := exec.Command(released, verb, string(config)).CombinedOutput()
-		equal(t, string(out), "")
-		ok(t, err)
+		testkit.Equal(t, string(out), "")
+		testkit.Must(t, err)
 	}
 	commit := func(apiPart, apiHealth, webPart string) {
 		r.repo.Commit("Ship", map[string]string{"api/part": apiPart, "web/part": webPart, "fleet_manifest.yaml": manifestOf(
@@ -56,27 +56,27 @@ func TestTheKeepersOfTheFirstReleaseAreTakenOver(t *testing.T) {
 	old("follow")
 	old("rollback")
 	const history = "4 rolled-back, 3 probation live, 2 proven live, 1 proven"
-	equal(t, r.releases(), history)
-	equal(t, r.running(), "keeper, keeper, web a1, web a2, web v1")
+	testkit.Equal(t, r.releases(), history)
+	testkit.Equal(t, r.running(), "keeper, keeper, web a1, web a2, web v1")
 
-	ok(t, os.Remove(r.config.SecretsFile)) // What the keepers stored must do.
+	testkit.Must(t, os.Remove(r.config.SecretsFile)) // What the keepers stored must do.
 	r.follows("")
 	for _, p := range r.processes("keeper") {
 		program, _ := p.Exe()
-		equal(t, program != released, true)
+		testkit.Equal(t, program != released, true)
 	}
-	equal(t, get(api, "/")+" "+r.key()+" "+r.get("/read?store/photo"), "a2 v1 present-key v1")
-	equal(t, r.releases(), history)
-	equal(t, r.running(), "keeper, keeper, web a2, web v1")
+	testkit.Equal(t, get(api, "/")+" "+r.key()+" "+r.get("/read?store/photo"), "a2 v1 present-key v1")
+	testkit.Equal(t, r.releases(), history)
+	testkit.Equal(t, r.running(), "keeper, keeper, web a2, web v1")
 	r.setKey("present-key")
-	equal(t, r.plan().Services[0].Action, watcher.Unchanged)
+	testkit.Equal(t, r.plan().Services[0].Action, watcher.Unchanged)
 
 	r.signal(syscall.SIGKILL, "keeper")
-	equal(t, r.answer(), "v1")
+	testkit.Equal(t, r.answer(), "v1")
 	get(api, "/sicken")
-	actortest.Eventually(t, "a1", func() string { return get(api, "/") })
+	testkit.EventuallyEqual(t, "a1", func() string { return get(api, "/") })
 	r.follows("")
 	commit("a2", onTrial, "v3")
 	r.follows("web")
-	equal(t, r.answer()+" "+r.get("/read?store/photo"), "v3 v1")
+	testkit.Equal(t, r.answer()+" "+r.get("/read?store/photo"), "v3 v1")
 }

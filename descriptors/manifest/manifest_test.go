@@ -1,9 +1,7 @@
 package manifest_test
 
 import (
-	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,19 +11,11 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
-func read(t testing.TB, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(data)
-}
-
-func everyKey(t testing.TB) string { return read(t, "testdata/every-key.yaml") }
+func everyKey(t testing.TB) string { return testkit.ReadFile(t, "testdata/every-key.yaml") }
 
 func parse(t *testing.T, text string) *manifest.Manifest {
 	t.Helper()
@@ -36,21 +26,14 @@ func parse(t *testing.T, text string) *manifest.Manifest {
 	return m
 }
 
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %+v\nwant %+v", got, want)
-	}
-}
-
 func defaultHealth(tcp bool, command ...string) manifest.Health {
 	return manifest.Health{TCP: tcp, Command: command, Interval: 10 * time.Second, Timeout: 5 * time.Second, Passes: 3, StartWithin: time.Minute, Probation: 30 * time.Minute}
 }
 
 func TestEveryKey(t *testing.T) {
 	m, none := parse(t, everyKey(t)), map[string]string{}
-	equal(t, m.ProtectedPaths, []string{"deploy/**", "/LICENSE", "*.tf"})
-	equal(t, m.For("edge"), []manifest.Service{{
+	testkit.DeepEqual(t, m.ProtectedPaths, []string{"deploy/**", "/LICENSE", "*.tf"})
+	testkit.DeepEqual(t, m.For("edge"), []manifest.Service{{
 		Name: "db", Line: 24, Protected: true, Listen: "127.0.0.1:5432", Container: &manifest.Container{Image: "postgres:17", Port: 5432},
 		Strategy: manifest.Replace, Data: []string{"/var/lib/postgresql/data"}, Env: none, Health: defaultHealth(true),
 		RenamedData: map[string]string{"/pgdata": "/var/lib/postgresql/data"}, DroppedData: []string{"/dumps"},
@@ -69,23 +52,23 @@ func TestEveryKey(t *testing.T) {
 func TestForAppliesOverridesAndLeavesTheManifestAlone(t *testing.T) {
 	m := parse(t, everyKey(t))
 	staging := m.For("STAGING")
-	equal(t, len(staging), 2)
-	equal(t, []string{staging[0].Listen, staging[0].Env["GREETING"], staging[0].Env["ZIP"]}, []string{"127.0.0.1:9081", "test", "007"})
-	equal(t, staging[1].After, []string{"web"})
-	equal(t, len(m.For("laptop")), 1)
-	equal(t, m, parse(t, everyKey(t)))
+	testkit.DeepEqual(t, len(staging), 2)
+	testkit.DeepEqual(t, []string{staging[0].Listen, staging[0].Env["GREETING"], staging[0].Env["ZIP"]}, []string{"127.0.0.1:9081", "test", "007"})
+	testkit.DeepEqual(t, staging[1].After, []string{"web"})
+	testkit.DeepEqual(t, len(m.For("laptop")), 1)
+	testkit.DeepEqual(t, m, parse(t, everyKey(t)))
 }
 
 func TestDefaultsOfAServiceThatListens(t *testing.T) {
 	s := parse(t, "version: 1\nservices: {a: {listen: ':80', container: {port: 8080}}}").Services[0]
-	equal(t, []any{s.Path, s.Container.Dockerfile, s.Strategy, s.Standby, s.Health}, []any{".", "Dockerfile", manifest.BlueGreen, false, defaultHealth(true)})
+	testkit.DeepEqual(t, []any{s.Path, s.Container.Dockerfile, s.Strategy, s.Standby, s.Health}, []any{".", "Dockerfile", manifest.BlueGreen, false, defaultHealth(true)})
 }
 
 func TestTimesAreWrittenAsInSettings(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"1d": 24 * time.Hour, "2 weeks": 14 * 24 * time.Hour, "1d12h": 36 * time.Hour, "90 min": 90 * time.Minute, "0": 0, "1.125s": 1125 * time.Millisecond,
 	} {
-		equal(t, parse(t, "version: 1\nservices: {a: {container: {}, health: {probation: "+text+"}}}").Services[0].Health.Probation, want)
+		testkit.DeepEqual(t, parse(t, "version: 1\nservices: {a: {container: {}, health: {probation: "+text+"}}}").Services[0].Health.Probation, want)
 	}
 }
 
@@ -94,8 +77,8 @@ func TestAnchorsAndMerges(t *testing.T) {
 services:
   a: &base {process: {run: [./x]}, env: &env {A: "1", B: "2"}}
   b: {env: {B: "3", <<: *env}, <<: [*base]}`)
-	equal(t, m.Services[1].Env, map[string]string{"A": "1", "B": "3"})
-	equal(t, m.Services[1].Process.Run, []string{"./x"})
+	testkit.DeepEqual(t, m.Services[1].Env, map[string]string{"A": "1", "B": "3"})
+	testkit.DeepEqual(t, m.Services[1].Process.Run, []string{"./x"})
 }
 
 func TestAsPeopleSaveIt(t *testing.T) {
@@ -111,7 +94,7 @@ func TestAsPeopleSaveIt(t *testing.T) {
 		"no last newline": strings.TrimSpace(clean), "trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n"),
 		"document markers": "--- " + clean + "---\n", "indented": " " + strings.ReplaceAll(clean, "\n", "\n "),
 	} {
-		t.Run(name, func(t *testing.T) { equal(t, parse(t, text), parse(t, clean)) })
+		t.Run(name, func(t *testing.T) { testkit.DeepEqual(t, parse(t, text), parse(t, clean)) })
 	}
 	for cause, text := range map[string]string{
 		"line 1: there is a control character. Save the file as plain text in UTF-8": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
@@ -142,15 +125,15 @@ func TestFromDiskAndFromACommit(t *testing.T) {
 		}
 		committed, commitErr := manifest.AtCommit(t.Context(), repo.Repo, repo.Commit("Change", nil), manifest.FileName)
 		saved, diskErr := manifest.ReadFile(path)
-		equal(t, committed, saved)
-		equal(t, saved != nil, c.code == "")
-		equal(t, []bool{fault.Is(commitErr, c.code), fault.Is(diskErr, c.code)}, []bool{c.code != "", c.code != ""})
+		testkit.DeepEqual(t, committed, saved)
+		testkit.DeepEqual(t, saved != nil, c.code == "")
+		testkit.DeepEqual(t, []bool{fault.Is(commitErr, c.code), fault.Is(diskErr, c.code)}, []bool{c.code != "", c.code != ""})
 	}
 }
 
 func TestTheManualsExamplesAreValid(t *testing.T) {
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/deploying.md"), -1)
-	equal(t, len(examples) > 0, true)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(testkit.ReadFile(t, "../../docs/deploying.md"), -1)
+	testkit.DeepEqual(t, len(examples) > 0, true)
 	for _, example := range examples {
 		parse(t, example[1])
 	}

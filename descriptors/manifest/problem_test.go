@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // process and container give a manifest in which the keys begin on line 5.
@@ -143,8 +144,8 @@ func TestAllProblemsAtOnce(t *testing.T) {
 	for _, problem := range manifest.Problems(err) {
 		lines = append(lines, problem.Line)
 	}
-	equal(t, lines, []int{5, 6, 7, 8, 9})
-	equal(t, fault.From(err).Code, fault.BadInput)
+	testkit.DeepEqual(t, lines, []int{5, 6, 7, 8, 9})
+	testkit.DeepEqual(t, fault.From(err).Code, fault.BadInput)
 }
 
 func TestOnePortOnDifferentMachinesOrAddresses(t *testing.T) {
@@ -179,10 +180,10 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		m, err := manifest.Parse([]byte(text))
 		if err != nil {
-			equal(t, len(manifest.Problems(err)) > 0, true)
-			equal(t, plaintext.Block(err.Error()), err.Error())
+			testkit.DeepEqual(t, len(manifest.Problems(err)) > 0, true)
+			testkit.DeepEqual(t, plaintext.Block(err.Error()), err.Error())
 			for _, p := range manifest.Problems(err) {
-				equal(t, p.Fix != "" && p.Line <= len(text)+1, true)
+				testkit.DeepEqual(t, p.Fix != "" && p.Line <= len(text)+1, true)
 			}
 			return
 		}

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 func TestOnlyDependencyFilesAreOpenAsFixtures(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/descriptors/protected"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 func load(t *testing.T, repo *gittest.Repo, base, manifestPath string, scripts ...string) *protected.Set {

@@ -9,7 +9,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 // mirror is a program's own copy of a repository.
@@ -27,7 +28,7 @@ func mirrorOf(t *testing.T, repo *gittest.Repo) *mirror {
 // try checks out the head of main.
 func (m *mirror) try(folders ...string) (git.Repo, error) {
 	m.t.Helper()
-	must(m.t, m.store.FetchWithTags(m.t.Context(), git.Remote{URL: m.of.Path}, "+refs/heads/main:refs/got"))
+	testkit.Must(m.t, m.store.FetchWithTags(m.t.Context(), git.Remote{URL: m.of.Path}, "+refs/heads/main:refs/got"))
 	dir := filepath.Join(m.t.TempDir(), "out")
 	err := m.store.CheckOut(m.t.Context(), git.Checkout{Commit: m.of.Git("rev-parse", "main"), Dir: dir, Folders: folders, Origin: m.origin})
 	return git.Repo{Dir: filepath.Join(dir, ".git"), WorkTree: dir}, err
@@ -36,7 +37,7 @@ func (m *mirror) try(folders ...string) (git.Repo, error) {
 func (m *mirror) checkOut(folders ...string) git.Repo {
 	m.t.Helper()
 	out, err := m.try(folders...)
-	must(m.t, err)
+	testkit.Must(m.t, err)
 	return out
 }
 
@@ -55,7 +56,7 @@ func (m *mirror) refuses(code fault.Code, says ...string) {
 func filesIn(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	files := map[string]string{}
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+	testkit.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
@@ -74,7 +75,7 @@ func filesIn(t *testing.T, dir string) map[string]string {
 func ask(t *testing.T, repo git.Repo, args ...string) string {
 	t.Helper()
 	out, err := repo.Output(t.Context(), args...)
-	must(t, err)
+	testkit.Must(t, err)
 	return out
 }
 
@@ -96,21 +97,21 @@ func TestACheckoutEqualsAClone(t *testing.T) {
 	origin.Git("add", ".gitmodules", ".gitattributes", "*/.gitattributes")
 	origin.Git("commit", "--quiet", "--message", "Ask for conversions")
 	clone := t.TempDir()
-	must(t, git.Repo{Dir: origin.Dir, Env: origin.Env}.Run(t.Context(), "clone", "--quiet", origin.Path, clone))
-	must(t, git.Repo{Dir: filepath.Join(clone, ".git"), WorkTree: clone, Env: origin.Env}.Run(t.Context(), "submodule", "update", "--init", "--recursive"))
+	testkit.Must(t, git.Repo{Dir: origin.Dir, Env: origin.Env}.Run(t.Context(), "clone", "--quiet", origin.Path, clone))
+	testkit.Must(t, git.Repo{Dir: filepath.Join(clone, ".git"), WorkTree: clone, Env: origin.Env}.Run(t.Context(), "submodule", "update", "--init", "--recursive"))
 	want := filesIn(t, clone)
-	equal(t, []string{want["w [eb]/run.bat"], want["w [eb]/wide.ps1"], want["w [eb]/lib/lib.c"], want["w [eb]/lib/inner/deep.bat"]}, []string{"a\r\nb\r\n", "\xe9\x00\n\x00", "a\r\n", "a\n"})
+	testkit.DeepEqual(t, []string{want["w [eb]/run.bat"], want["w [eb]/wide.ps1"], want["w [eb]/lib/lib.c"], want["w [eb]/lib/inner/deep.bat"]}, []string{"a\r\nb\r\n", "\xe9\x00\n\x00", "a\r\n", "a\n"})
 
 	m := mirrorOf(t, origin)
-	equal(t, filesIn(t, m.checkOut().WorkTree), want)
+	testkit.DeepEqual(t, filesIn(t, m.checkOut().WorkTree), want)
 	for _, outside := range []string{".gitattributes", ".gitmodules", "other/x.bat"} {
 		delete(want, outside)
 	}
 	part := m.checkOut("w [eb]")
-	equal(t, filesIn(t, part.WorkTree), want)
-	equal(t, ask(t, part, "status", "--porcelain"), "")
+	testkit.DeepEqual(t, filesIn(t, part.WorkTree), want)
+	testkit.DeepEqual(t, ask(t, part, "status", "--porcelain"), "")
 	_, err := os.Stat(ran)
-	equal(t, os.IsNotExist(err), true)
+	testkit.DeepEqual(t, os.IsNotExist(err), true)
 }
 
 func TestACheckoutHasItsOwnHistory(t *testing.T) {
@@ -122,7 +123,7 @@ func TestACheckoutHasItsOwnHistory(t *testing.T) {
 	m := mirrorOf(t, origin)
 	m.origin.Token = "the-token"
 	var unsent strings.Builder
-	must(t, m.store.Stream(t.Context(), strings.NewReader("another task's work"), &unsent, "hash-object", "-w", "--stdin"))
+	testkit.Must(t, m.store.Stream(t.Context(), strings.NewReader("another task's work"), &unsent, "hash-object", "-w", "--stdin"))
 	out := m.checkOut("web")
 
 	stored := filesIn(t, m.store.Dir)
@@ -131,16 +132,16 @@ func TestACheckoutHasItsOwnHistory(t *testing.T) {
 			t.Errorf("%s leads out of the checkout: %s", name, content)
 		}
 	}
-	equal(t, git.ExitCode(out.Run(t.Context(), "cat-file", "-e", strings.TrimSpace(unsent.String()))), 1)
-	equal(t, ask(t, out, "describe", "--dirty"), "v1-2-g"+head[:7])
-	equal(t, ask(t, out, "log", "-1", "--format=%s", "--", "web")+ask(t, out, "show", "v1:b"), "Two1")
+	testkit.DeepEqual(t, git.ExitCode(out.Run(t.Context(), "cat-file", "-e", strings.TrimSpace(unsent.String()))), 1)
+	testkit.DeepEqual(t, ask(t, out, "describe", "--dirty"), "v1-2-g"+head[:7])
+	testkit.DeepEqual(t, ask(t, out, "log", "-1", "--format=%s", "--", "web")+ask(t, out, "show", "v1:b"), "Two1")
 	ask(t, out, "fsck", "--full")
 	for name := range filesIn(t, out.Dir) {
 		path := filepath.Join(out.Dir, name)
-		must(t, os.Chmod(path, 0o600))
-		must(t, os.WriteFile(path, nil, 0o600))
+		testkit.Must(t, os.Chmod(path, 0o600))
+		testkit.Must(t, os.WriteFile(path, nil, 0o600))
 	}
-	equal(t, filesIn(t, m.store.Dir), stored)
+	testkit.DeepEqual(t, filesIn(t, m.store.Dir), stored)
 }
 
 func TestALargeRepositoryGivesEveryCommitButNotOldFiles(t *testing.T) {
@@ -149,21 +150,21 @@ func TestALargeRepositoryGivesEveryCommitButNotOldFiles(t *testing.T) {
 	origin.Git("tag", "--annotate", "--message", "v1", "v1")
 	origin.Commit("Two", map[string]string{"a": "2"})
 	head := origin.Commit("Three", map[string]string{"a": "3"})
-	must(t, git.CopyCommits(origin.Repo, t.Context(), head, out.Repo, false))
+	testkit.Must(t, git.CopyCommits(origin.Repo, t.Context(), head, out.Repo, false))
 	out.Git("read-tree", "--reset", "-u", "HEAD")
-	equal(t, []string{out.Git("describe", "--dirty"), out.Git("rev-list", "--count", "HEAD"), out.Git("diff", "--name-only", "HEAD~")}, []string{"v1-2-g" + head[:7], "3", "a"})
-	equal(t, out.Run(t.Context(), "show", "v1:a") != nil, true)
+	testkit.DeepEqual(t, []string{out.Git("describe", "--dirty"), out.Git("rev-list", "--count", "HEAD"), out.Git("diff", "--name-only", "HEAD~")}, []string{"v1-2-g" + head[:7], "3", "a"})
+	testkit.DeepEqual(t, out.Run(t.Context(), "show", "v1:a") != nil, true)
 }
 
 func TestAddStoresWhatGitAddWould(t *testing.T) {
 	repo := bare(t)
 	repo.WorkTree = t.TempDir()
-	must(t, os.WriteFile(filepath.Join(repo.WorkTree, ".gitattributes"), []byte("*.bat text eol=crlf\n*.c ident\n*.auto text=auto\n*.ps1 working-tree-encoding=UTF-16\n"), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(repo.WorkTree, ".gitattributes"), []byte("*.bat text eol=crlf\n*.c ident\n*.auto text=auto\n*.ps1 working-tree-encoding=UTF-16\n"), 0o600))
 	for path, versions := range map[string][2]string{
 		"d/a.bat": {"a\r\n", "a\n"}, "a.c": {"$Id: 12 $\r\n", "$Id$\r\n"}, "a.auto": {"a\r\n", "a\n"}, "b.auto": {"\x00\r\n", "\x00\r\n"}, "a.ps1": {"é\r\n", "é\r\n"},
 	} {
 		id, err := repo.Add(t.Context(), path, []byte(versions[0]))
-		must(t, err)
-		equal(t, ask(t, repo, "cat-file", "blob", id)+"\n", versions[1])
+		testkit.Must(t, err)
+		testkit.DeepEqual(t, ask(t, repo, "cat-file", "blob", id)+"\n", versions[1])
 	}
 }

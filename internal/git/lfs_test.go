@@ -11,8 +11,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 // lfsServer answers the batch API of Git LFS at any path, with the objects of repo.
@@ -51,27 +51,27 @@ func TestLFSContent(t *testing.T) {
 	want := map[string]string{"web/a, [b].bin": "content", "web/raw.bin": "raw", "web/sample.txt": pointer, "web/lib/l.bin": "the library's", "web/lib/.gitattributes": gittest.LFSAttributes}
 	m := mirrorOf(t, origin)
 	out := m.checkOut("web")
-	equal(t, filesIn(t, out.WorkTree), want)
-	equal(t, ask(t, out, "status", "--porcelain")+ask(t, out, "describe", "--dirty"), "v1")
+	testkit.DeepEqual(t, filesIn(t, out.WorkTree), want)
+	testkit.DeepEqual(t, ask(t, out, "status", "--porcelain")+ask(t, out, "describe", "--dirty"), "v1")
 	m.refuses(fault.Unreachable, `Git LFS file "never/pushed.bin"`)
 
 	m.origin = git.Remote{}
-	equal(t, filesIn(t, m.checkOut("web").WorkTree), want)
+	testkit.DeepEqual(t, filesIn(t, m.checkOut("web").WorkTree), want)
 	m.refuses(fault.Refused, `Git LFS file "never/pushed.bin"`, "bundle")
 
 	m.origin.URL = origin.Path
 	kept, _ := filepath.Glob(filepath.Join(m.store.Dir, "lfs", "objects", "*", "*", "*"))
-	equal(t, len(kept), 1)
+	testkit.DeepEqual(t, len(kept), 1)
 	replace := func(content string) {
-		must(t, os.Remove(kept[0])) // It may be a hard link to the origin's.
-		must(t, os.WriteFile(kept[0], []byte(content), 0o600))
+		testkit.Must(t, os.Remove(kept[0])) // It may be a hard link to the origin's.
+		testkit.Must(t, os.WriteFile(kept[0], []byte(content), 0o600))
 	}
 	replace("cut")
-	equal(t, filesIn(t, m.checkOut("web").WorkTree), want)
+	testkit.DeepEqual(t, filesIn(t, m.checkOut("web").WorkTree), want)
 	replace("CONTENT")
 	_, err := m.try("web")
 	fails(t, err, fault.Damaged)
-	equal(t, filesIn(t, m.checkOut("web").WorkTree), want)
+	testkit.DeepEqual(t, filesIn(t, m.checkOut("web").WorkTree), want)
 }
 
 func TestTheTokenGoesOnlyToItsOwnLFSServer(t *testing.T) {
@@ -87,15 +87,15 @@ func TestTheTokenGoesOnlyToItsOwnLFSServer(t *testing.T) {
 		origin.Commit("Change", files)
 	}
 	commit("one", "")
-	equal(t, filesIn(t, m.checkOut().WorkTree)["a.bin"], "one")
+	testkit.DeepEqual(t, filesIn(t, m.checkOut().WorkTree)["a.bin"], "one")
 	commit("two", serve(t, lfsServer(origin)))
-	equal(t, filesIn(t, m.checkOut().WorkTree)["a.bin"], "two")
+	testkit.DeepEqual(t, filesIn(t, m.checkOut().WorkTree)["a.bin"], "two")
 
 	other, seen := stranger(t)
 	commit("three", other)
 	_, err := m.try()
-	equal(t, err != nil && strings.Contains(err.Error(), `Git LFS file "a.bin"`), true)
-	equal(t, seen(), []bool{true, false})
+	testkit.DeepEqual(t, err != nil && strings.Contains(err.Error(), `Git LFS file "a.bin"`), true)
+	testkit.DeepEqual(t, seen(), []bool{true, false})
 	commit("four", "file://"+filepath.ToSlash(origin.Path))
 	m.refuses(fault.Refused, ".lfsconfig names a path on this machine")
 }
@@ -103,7 +103,7 @@ func TestTheTokenGoesOnlyToItsOwnLFSServer(t *testing.T) {
 func TestLFSWithoutItsProgram(t *testing.T) {
 	origin, bin := gittest.New(t), t.TempDir()
 	origin.Commit("Begin", map[string]string{".gitattributes": gittest.LFSAttributes, "a.bin": origin.InLFS("content")})
-	must(t, os.Symlink(testtool.Need(t, "git"), filepath.Join(bin, "git")))
+	testkit.Must(t, os.Symlink(testkit.Need(t, "git"), filepath.Join(bin, "git")))
 	t.Setenv("PATH", bin)
 	mirrorOf(t, origin).refuses(fault.Failed, `Git LFS file "a.bin"`, "git-lfs is not installed")
 }

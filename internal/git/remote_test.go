@@ -13,15 +13,15 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 const token = `s3cret $(x) '%s\n" token`
 
 // overHTTP serves a repository through git's own server, to those who give the token.
 func overHTTP(t *testing.T, repo git.Repo) string {
-	backend := &cgi.Handler{Path: testtool.Need(t, "git"), Args: []string{"http-backend"}, Env: []string{
+	backend := &cgi.Handler{Path: testkit.Need(t, "git"), Args: []string{"http-backend"}, Env: []string{
 		"GIT_PROJECT_ROOT=" + repo.Dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test",
 	}}
 	return serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -49,31 +49,31 @@ func TestPushHeadsAndFetch(t *testing.T) {
 	for name, address := range map[string]func(*testing.T, git.Repo) string{"http": overHTTP, "path": func(_ *testing.T, r git.Repo) string { return r.Dir }} {
 		t.Run(name, func(t *testing.T) {
 			work, hub, mirror := gittest.New(t), bare(t), bare(t)
-			must(t, hub.Run(t.Context(), "symbolic-ref", "HEAD", "refs/heads/trunk"))
+			testkit.Must(t, hub.Run(t.Context(), "symbolic-ref", "HEAD", "refs/heads/trunk"))
 			remote := git.Remote{URL: address(t, hub), Token: token}
 			heads := func() git.Heads {
 				heads, err := mirror.Heads(t.Context(), remote)
-				must(t, err)
+				testkit.Must(t, err)
 				return heads
 			}
-			equal(t, heads(), git.Heads{Branches: map[string]string{}})
+			testkit.DeepEqual(t, heads(), git.Heads{Branches: map[string]string{}})
 
 			first, second := work.Commit("One", nil), work.Commit("Two", nil)
 			work.Git("tag", "--annotate", "--message", "v1", "v1")
-			must(t, work.Push(t.Context(), remote, first, "trunk"))
-			must(t, work.Push(t.Context(), remote, second, "a/b"))
+			testkit.Must(t, work.Push(t.Context(), remote, first, "trunk"))
+			testkit.Must(t, work.Push(t.Context(), remote, second, "a/b"))
 			fails(t, work.Push(t.Context(), remote, first, "a/b"), fault.Refused)
 			fails(t, work.Push(t.Context(), remote, "+"+first, "a/b"), fault.BadInput)
 			fails(t, work.Push(t.Context(), remote, "", "a/b"), fault.BadInput)
 			fails(t, work.Push(t.Context(), remote, second, "x:trunk"), fault.BadInput)
-			equal(t, heads(), git.Heads{Default: "trunk", Branches: map[string]string{"trunk": first, "a/b": second}})
+			testkit.DeepEqual(t, heads(), git.Heads{Default: "trunk", Branches: map[string]string{"trunk": first, "a/b": second}})
 			_, err := hub.Resolve(t.Context(), "v1")
 			fails(t, err, fault.NotFound)
 
-			must(t, mirror.Fetch(t.Context(), remote, "+refs/heads/a/b:refs/got"))
+			testkit.Must(t, mirror.Fetch(t.Context(), remote, "+refs/heads/a/b:refs/got"))
 			got, err := mirror.Resolve(t.Context(), "refs/got")
-			must(t, err)
-			equal(t, got, second)
+			testkit.Must(t, err)
+			testkit.DeepEqual(t, got, second)
 			fails(t, mirror.Fetch(t.Context(), remote, "refs/heads/absent"), fault.NotFound)
 		})
 	}
@@ -86,20 +86,20 @@ func TestTokenIsNeitherShownNorStored(t *testing.T) {
 	store := "helper = store --file " + scratch + "/stored\n"
 	userSettings(t, "[credential]\n"+store+"[credential \""+address+"\"]\n"+store)
 	repo.Env = []string{"GIT_TRACE=" + scratch + "/commands"}
-	must(t, repo.Fetch(t.Context(), git.Remote{URL: address, Token: token}, "main:main"))
+	testkit.Must(t, repo.Fetch(t.Context(), git.Remote{URL: address, Token: token}, "main:main"))
 
 	commands, err := os.ReadFile(scratch + "/commands")
-	must(t, err)
-	equal(t, []bool{strings.Contains(string(commands), "x-access-token"), strings.Contains(string(commands), "s3cret")}, []bool{true, false})
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, []bool{strings.Contains(string(commands), "x-access-token"), strings.Contains(string(commands), "s3cret")}, []bool{true, false})
 	_, err = os.Stat(scratch + "/stored")
-	equal(t, errors.Is(err, os.ErrNotExist), true)
+	testkit.DeepEqual(t, errors.Is(err, os.ErrNotExist), true)
 
 	echoes := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "bad "+token, http.StatusInternalServerError)
 	})
 	err = repo.Fetch(t.Context(), git.Remote{URL: echoes, Token: token}, "main")
 	fails(t, err, fault.Unreachable)
-	equal(t, strings.Contains(err.Error(), "bad [masked]"), true)
+	testkit.DeepEqual(t, strings.Contains(err.Error(), "bad [masked]"), true)
 }
 
 func TestTokenDoesNotFollowARedirect(t *testing.T) {
@@ -114,7 +114,7 @@ func TestTokenDoesNotFollowARedirect(t *testing.T) {
 		http.Redirect(w, r, other+r.RequestURI[1:], http.StatusFound)
 	})
 	fails(t, bare(t).Fetch(t.Context(), git.Remote{URL: moved, Token: token}, "main"), fault.Refused)
-	equal(t, []bool{asked.Load(), offered.Load()}, []bool{true, false})
+	testkit.DeepEqual(t, []bool{asked.Load(), offered.Load()}, []bool{true, false})
 }
 
 func TestRemoteFailures(t *testing.T) {
@@ -131,5 +131,5 @@ func TestRemoteFailures(t *testing.T) {
 		fails(t, repo.Fetch(t.Context(), remote, "main"), code)
 	}
 	err := repo.Fetch(t.Context(), git.Remote{URL: "/rewritten"}, "main")
-	equal(t, err != nil && strings.Contains(err.Error(), "'ext' not allowed"), true)
+	testkit.DeepEqual(t, err != nil && strings.Contains(err.Error(), "'ext' not allowed"), true)
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 // withToken serves only those who give the token.
@@ -40,7 +40,7 @@ func stranger(t *testing.T) (address string, seen func() []bool) {
 func TestSubmodulesFromAServer(t *testing.T) {
 	userSettings(t, "")
 	origin, library, inner := gittest.New(t), gittest.New(t), gittest.New(t)
-	host := withToken(t, &cgi.Handler{Path: testtool.Need(t, "git"), Args: []string{"http-backend"}, Env: []string{
+	host := withToken(t, &cgi.Handler{Path: testkit.Need(t, "git"), Args: []string{"http-backend"}, Env: []string{
 		"GIT_PROJECT_ROOT=" + filepath.Dir(origin.Path), "GIT_HTTP_EXPORT_ALL=1",
 	}, InheritEnv: []string{"PATH"}})
 	inner.Commit("Begin", nil)
@@ -61,19 +61,19 @@ func TestSubmodulesFromAServer(t *testing.T) {
 
 	out := m.checkOut("web")
 	files := filesIn(t, out.WorkTree)
-	equal(t, []string{files["web/lib/lib"], files["web/lib/inner/deep"]}, []string{"old", "deep"})
-	equal(t, ask(t, out, "submodule", "status", "web/lib"), " "+pinned+" web/lib (v2)")
-	equal(t, seen(), []bool{false, false})
+	testkit.DeepEqual(t, []string{files["web/lib/lib"], files["web/lib/inner/deep"]}, []string{"old", "deep"})
+	testkit.DeepEqual(t, ask(t, out, "submodule", "status", "web/lib"), " "+pinned+" web/lib (v2)")
+	testkit.DeepEqual(t, seen(), []bool{false, false})
 	m.refuses(fault.Refused, `submodule "elsewhere"`)
-	equal(t, seen(), []bool{true, false})
+	testkit.DeepEqual(t, seen(), []bool{true, false})
 
 	m.origin = git.Remote{}
-	equal(t, filesIn(t, m.checkOut("web").WorkTree), files)
+	testkit.DeepEqual(t, filesIn(t, m.checkOut("web").WorkTree), files)
 	m.refuses(fault.Refused, `submodule "elsewhere"`, "bundle")
 
 	origin.Git("config", "--file", ".gitmodules", "submodule.elsewhere.update", "none")
 	origin.Commit("Leave it out", nil)
-	equal(t, filesIn(t, m.checkOut().WorkTree)["web/lib/lib"], "old")
+	testkit.DeepEqual(t, filesIn(t, m.checkOut().WorkTree)["web/lib/lib"], "old")
 }
 
 func TestSubmodulesThatAreRefused(t *testing.T) {
@@ -91,13 +91,13 @@ func TestSubmodulesThatAreRefused(t *testing.T) {
 		origin.Commit("Pin", nil)
 		m.refuses(fault.Refused, `submodule "lib"`, why)
 	}
-	equal(t, seen(), []bool{false, false})
+	testkit.DeepEqual(t, seen(), []bool{false, false})
 
 	m.origin.URL = origin.Path
 	origin.Pin("lib", library.Path, strings.Repeat("1", 40))
 	origin.Commit("Pin what was never pushed", nil)
 	m.refuses(fault.Unreachable, `submodule "lib"`, "1111111")
-	must(t, os.Remove(filepath.Join(origin.Path, ".gitmodules")))
+	testkit.Must(t, os.Remove(filepath.Join(origin.Path, ".gitmodules")))
 	origin.Commit("Forget its address", nil)
 	m.refuses(fault.NotFound, `submodule "lib" has no address`)
 }
@@ -115,6 +115,6 @@ func TestRelativeAddresses(t *testing.T) {
 		{"https://git.example/r", "../../other.example/s", ""},
 		{"git@git.example:r", "../../s", ""},
 	} {
-		equal(t, git.Join(c[0], c[1]), c[2])
+		testkit.DeepEqual(t, git.Join(c[0], c[1]), c[2])
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/proc"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestShellRunsItsLineAndNotItsInput(t *testing.T) {
@@ -30,7 +31,7 @@ func TestDetachedShellRunsItsLine(t *testing.T) {
 	cmd := proc.Shell("echo hello> said")
 	cmd.Dir = t.TempDir()
 	exited, err := proc.Detach(cmd)
-	must(t, err)
+	testkit.Must(t, err)
 	<-exited
 	said, err := os.ReadFile(filepath.Join(cmd.Dir, "said"))
 	if strings.TrimSpace(string(said)) != "hello" {
@@ -40,7 +41,7 @@ func TestDetachedShellRunsItsLine(t *testing.T) {
 
 func TestRunEndsWhatItsProgramLeftBehind(t *testing.T) {
 	s := newStage(t)
-	must(t, proc.Run(t.Context(), s.actor("parent", "start"), ""))
+	testkit.Must(t, proc.Run(t.Context(), s.actor("parent", "start"), ""))
 	s.awaitStart(t, "child")
 	s.awaitEnd(t, "child")
 }
@@ -64,7 +65,7 @@ func TestNothingIsLeftOfARunWhoseCallerWasKilled(t *testing.T) {
 	caller := s.actor("parent", "run")
 	start(t, caller)
 	s.awaitStart(t, "child")
-	must(t, caller.Process.Kill())
+	testkit.Must(t, caller.Process.Kill())
 	proc.KillMarked(s.mark())
 	s.awaitEnd(t, "parent", "child")
 }
@@ -72,7 +73,7 @@ func TestNothingIsLeftOfARunWhoseCallerWasKilled(t *testing.T) {
 func TestDetachedProcessOutlivesTheRunThatStartedIt(t *testing.T) {
 	t.Run("exit", func(t *testing.T) {
 		s := newStage(t)
-		must(t, proc.Run(t.Context(), s.actor("parent", "detach"), s.mark()))
+		testkit.Must(t, proc.Run(t.Context(), s.actor("parent", "detach"), s.mark()))
 		s.survived(t, "child")
 	})
 	t.Run("cancel", func(t *testing.T) {
@@ -94,10 +95,10 @@ func TestDetachedProcessLeavesTheMarksAndTheFolderOfItsParent(t *testing.T) {
 	t.Setenv("USERPROFILE", home)
 	t.Chdir(t.TempDir())
 	exited, err := proc.Detach(proc.Shell("set> environment"))
-	must(t, err)
+	testkit.Must(t, err)
 	<-exited
 	data, err := os.ReadFile(filepath.Join(home, "environment"))
-	must(t, err)
+	testkit.Must(t, err)
 	for name, want := range map[string]bool{"FLEETPOST_RUN=": false, "FLEETPOST_INSTANCE=": false, "FLEETPOST_KEPT=": true} {
 		if got := strings.Contains(string(data), name); got != want {
 			t.Errorf("%s inherited: %v", name, got)
@@ -114,6 +115,6 @@ func TestChildNoticesThatItsParentHasGone(t *testing.T) {
 	if !s.alive("child") {
 		t.Fatal("the child gave up on a living parent")
 	}
-	must(t, parent.Process.Kill())
+	testkit.Must(t, parent.Process.Kill())
 	s.awaitEnd(t, "child")
 }

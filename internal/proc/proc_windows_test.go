@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/fleetpost/fleetpost/internal/proc"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // A program whose parent ended long ago still names that pid, which may have passed to one of ours.
@@ -20,7 +21,7 @@ func TestProgramThatOnlyNamesOursAsItsParentIsSpared(t *testing.T) {
 	s.awaitStart(t, "parent")
 
 	bystander := s.actor("child", "stay")
-	must(t, ours.Process.WithHandle(func(handle uintptr) {
+	testkit.Must(t, ours.Process.WithHandle(func(handle uintptr) {
 		bystander.SysProcAttr = &syscall.SysProcAttr{ParentProcess: syscall.Handle(handle)}
 		start(t, bystander)
 	}))
@@ -36,24 +37,24 @@ func TestProgramThatOnlyNamesOursAsItsParentIsSpared(t *testing.T) {
 
 func TestChildNoticesAParentThatWentBeforeItLooked(t *testing.T) {
 	s := newStage(t)
-	must(t, s.actor("parent", "latecomer").Run())
+	testkit.Must(t, s.actor("parent", "latecomer").Run())
 	s.awaitStart(t, "child")
-	must(t, s.say("go"))
+	testkit.Must(t, s.say("go"))
 	s.awaitEnd(t, "child")
 }
 
 func TestDetachStartsItsProgramInAJobThatCannotBeLeft(t *testing.T) {
 	s := newStage(t)
 	job, err := windows.CreateJobObject(nil, nil)
-	must(t, err)
-	defer func() { must(t, windows.CloseHandle(job)) }()
+	testkit.Must(t, err)
+	defer func() { testkit.Must(t, windows.CloseHandle(job)) }()
 	parent := s.actor("parent", "pause", "detach", "stay")
 	start(t, parent)
-	must(t, parent.Process.WithHandle(func(handle uintptr) { must(t, windows.AssignProcessToJobObject(job, windows.Handle(handle))) }))
-	must(t, s.say("go"))
+	testkit.Must(t, parent.Process.WithHandle(func(handle uintptr) { testkit.Must(t, windows.AssignProcessToJobObject(job, windows.Handle(handle))) }))
+	testkit.Must(t, s.say("go"))
 	s.awaitStart(t, "child")
 
 	// That the child ends with the job shows that it was not let out.
-	must(t, windows.TerminateJobObject(job, 1))
+	testkit.Must(t, windows.TerminateJobObject(job, 1))
 	s.awaitEnd(t, "parent", "child")
 }

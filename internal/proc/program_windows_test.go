@@ -10,18 +10,19 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/proc"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestBatchFileGetsItsArgumentsAsText(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "Program Files")
-	must(t, os.Mkdir(dir, 0o700))
-	must(t, os.WriteFile(filepath.Join(dir, "shim.cmd"), []byte("@echo %*\r\n"), 0o700))
+	testkit.Must(t, os.Mkdir(dir, 0o700))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "shim.cmd"), []byte("@echo %*\r\n"), 0o700))
 	t.Setenv("PATH", dir+";"+os.Getenv("PATH"))
 
 	var output strings.Builder
 	cmd := proc.Program("shim", "", "a&echo.b", `url="http://c"`)
 	cmd.Stdin, cmd.Stdout = strings.NewReader("echo the input\r\n"), &output
-	must(t, proc.Run(t.Context(), cmd, ""))
+	testkit.Must(t, proc.Run(t.Context(), cmd, ""))
 	if got, want := strings.TrimSpace(output.String()), `"" "a&echo.b" "url=""http://c"""`; got != want {
 		t.Errorf("it printed %s, want %s", got, want)
 	}
@@ -36,14 +37,14 @@ func TestBatchFileGetsItsArgumentsAsText(t *testing.T) {
 func TestShimHandsOnItsArgumentsAndInputUnchanged(t *testing.T) {
 	if os.Getenv("BEHIND_A_SHIM") != "" {
 		input, err := io.ReadAll(os.Stdin)
-		must(t, err)
+		testkit.Must(t, err)
 		fmt.Printf("%q %q\n", flag.Args(), input)
 		return
 	}
 	program, err := os.Executable()
-	must(t, err)
+	testkit.Must(t, err)
 	shim := filepath.Join(t.TempDir(), "shim.cmd")
-	must(t, os.WriteFile(shim, fmt.Appendf(nil, "@\"%s\" -test.run=%s -- %%*\r\n", program, t.Name()), 0o700))
+	testkit.Must(t, os.WriteFile(shim, fmt.Appendf(nil, "@\"%s\" -test.run=%s -- %%*\r\n", program, t.Name()), 0o700))
 	t.Setenv("BEHIND_A_SHIM", "1")
 
 	const task = "echo run& echo %PATH%\r\nexit 3\r\n"
@@ -51,7 +52,7 @@ func TestShimHandsOnItsArgumentsAndInputUnchanged(t *testing.T) {
 	var output strings.Builder
 	cmd := proc.Program(shim, args...)
 	cmd.Stdin, cmd.Stdout = strings.NewReader(task), &output
-	must(t, proc.Run(t.Context(), cmd, ""))
+	testkit.Must(t, proc.Run(t.Context(), cmd, ""))
 	if want := fmt.Sprintf("%q %q\n", args, task); !strings.HasPrefix(output.String(), want) {
 		t.Errorf("it printed %s, want %s", &output, want)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // actFlag makes the test program an actor: actFlag DIR NAME STEP...
@@ -37,7 +38,7 @@ func newStage(t *testing.T) stage {
 	t.Parallel()
 	s := stage(t.TempDir())
 	t.Cleanup(func() {
-		must(t, s.say("end"))
+		testkit.Must(t, s.say("end"))
 		s.awaitEnd(t, "parent", "child")
 	})
 	return s
@@ -149,8 +150,8 @@ func (s stage) awaitEnd(t *testing.T, names ...string) {
 // survived asks for a sign of life, since a process that was just killed may still hold its lock.
 func (s stage) survived(t *testing.T, name string) {
 	t.Helper()
-	must(t, s.say("ping"))
-	must(t, await(func() bool { return s.said(name+"-pong") || !s.alive(name) }))
+	testkit.Must(t, s.say("ping"))
+	testkit.Must(t, await(func() bool { return s.said(name+"-pong") || !s.alive(name) }))
 	if !s.said(name + "-pong") {
 		t.Fatalf("%s was ended", name)
 	}
@@ -159,7 +160,7 @@ func (s stage) survived(t *testing.T, name string) {
 // start starts cmd outside of any [proc.Run], and reaps it.
 func start(t *testing.T, cmd *exec.Cmd) {
 	t.Helper()
-	must(t, cmd.Start())
+	testkit.Must(t, cmd.Start())
 	go func() { _ = cmd.Wait() }()
 }
 
@@ -182,11 +183,4 @@ func await(holds func() bool) error {
 		}
 	}
 	return nil
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const countFormat statefile.Format[int] = 1
@@ -23,14 +24,14 @@ func (c *counts) Migrate(_ int, state []byte) error {
 func TestOneFileChangesItsFormatAlone(t *testing.T) {
 	const countsFormat statefile.Format[counts] = 2
 	changed, other := filepath.Join(t.TempDir(), "changed.json"), filepath.Join(t.TempDir(), "other.json")
-	noError(t, countFormat.Save(changed, 7))
-	noError(t, countFormat.Save(other, 8))
+	testkit.Must(t, countFormat.Save(changed, 7))
+	testkit.Must(t, countFormat.Save(other, 8))
 
 	migrated, _, err := countsFormat.Load(changed)
 	if !slices.Equal(migrated, counts{7}) || err != nil {
 		t.Fatalf("the old version gave %v, %v", migrated, err)
 	}
-	noError(t, countsFormat.Save(changed, append(migrated, 9)))
+	testkit.Must(t, countsFormat.Save(changed, append(migrated, 9)))
 	if got, _, err := countsFormat.Load(changed); !slices.Equal(got, counts{7, 9}) || err != nil {
 		t.Errorf("the new version gave %v, %v", got, err)
 	}

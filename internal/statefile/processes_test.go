@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // pathVariable makes a test play the other process, on that file.
@@ -21,36 +22,29 @@ const pathVariable = "STATEFILE_TEST_PATH"
 func again(t *testing.T, path string) *exec.Cmd {
 	t.Helper()
 	program, err := os.Executable()
-	noError(t, err)
+	testkit.Must(t, err)
 	cmd := exec.CommandContext(t.Context(), program, "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(cmd.Environ(), pathVariable+"="+path)
 	return cmd
 }
 
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestLockKeepsOthersOutAndDiesWithItsHolder(t *testing.T) {
 	if path := os.Getenv(pathVariable); path != "" {
 		unlock, err := statefile.Lock(t.Context(), path)
-		noError(t, err)
+		testkit.Must(t, err)
 		defer unlock()
 		fmt.Println("locked")
 		_, err = io.ReadAll(os.Stdin)
-		noError(t, err)
+		testkit.Must(t, err)
 		return
 	}
 	path := filepath.Join(t.TempDir(), "new", "a.lock")
 	holder := again(t, path)
 	_, err := holder.StdinPipe()
-	noError(t, err)
+	testkit.Must(t, err)
 	output, err := holder.StdoutPipe()
-	noError(t, err)
-	noError(t, holder.Start())
+	testkit.Must(t, err)
+	testkit.Must(t, holder.Start())
 	if line, err := bufio.NewReader(output).ReadString('\n'); line != "locked\n" {
 		t.Fatalf("the holder said %q: %v", line, err)
 	}
@@ -63,12 +57,12 @@ func TestLockKeepsOthersOutAndDiesWithItsHolder(t *testing.T) {
 		t.Fatalf("a wait that was given up gave %v", err)
 	}
 
-	noError(t, holder.Process.Kill())
+	testkit.Must(t, holder.Process.Kill())
 	if holder.Wait() == nil {
 		t.Fatal("the holder let go by itself")
 	}
 	unlock, err := statefile.Lock(t.Context(), path)
-	noError(t, err)
+	testkit.Must(t, err)
 	unlock()
 }
 
@@ -76,9 +70,9 @@ func TestProcessesLoseNoUpdateAndReadersSeeOnlyWholeFiles(t *testing.T) {
 	const writers, updates = 3, 30
 	if path := os.Getenv(pathVariable); path != "" {
 		for range updates {
-			noError(t, statefile.Locked(path, func() error {
+			testkit.Must(t, statefile.Locked(path, func() error {
 				count, _, err := countFormat.Load(path)
-				noError(t, err)
+				testkit.Must(t, err)
 				return countFormat.Save(path, count+1)
 			}))
 			// Unlocked, this read meets the others' writes.
@@ -101,7 +95,7 @@ func TestProcessesLoseNoUpdateAndReadersSeeOnlyWholeFiles(t *testing.T) {
 		}()
 	}
 	for range writers {
-		noError(t, <-failures)
+		testkit.Must(t, <-failures)
 	}
 	if count, _, err := countFormat.Load(path); count != writers*updates {
 		t.Errorf("got %d, %v", count, err)

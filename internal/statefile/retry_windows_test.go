@@ -12,19 +12,20 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/logfile"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // scan opens path as a virus scanner may, sharing it with nobody.
 func scan(t *testing.T, path string) (finish func()) {
 	t.Helper()
 	name, err := windows.UTF16PtrFromString(path)
-	noError(t, err)
+	testkit.Must(t, err)
 	handle, err := windows.CreateFile(name, windows.GENERIC_READ, 0, nil, windows.OPEN_EXISTING, 0, 0)
-	noError(t, err)
+	testkit.Must(t, err)
 	if _, err := os.ReadFile(path); !errors.Is(err, windows.ERROR_SHARING_VIOLATION) {
 		t.Fatalf("the scan is in nobody's way: %v", err)
 	}
-	return func() { noError(t, windows.CloseHandle(handle)) }
+	return func() { testkit.Must(t, windows.CloseHandle(handle)) }
 }
 
 func TestEveryOperationWaitsForAFileThatIsInUse(t *testing.T) {
@@ -52,13 +53,13 @@ func TestEveryOperationWaitsForAFileThatIsInUse(t *testing.T) {
 			// The bubble's clock moves only once the operation has met the scan and waits.
 			synctest.Test(t, func(t *testing.T) {
 				path := filepath.Join(t.TempDir(), "state", "a.json")
-				noError(t, countFormat.Save(path, 1))
+				testkit.Must(t, countFormat.Save(path, 1))
 				finish := scan(t, path)
 				result := make(chan error, 1)
 				go func() { result <- operation(path) }()
 				time.Sleep(time.Second)
 				finish()
-				noError(t, <-result)
+				testkit.Must(t, <-result)
 			})
 		})
 	}
@@ -67,7 +68,7 @@ func TestEveryOperationWaitsForAFileThatIsInUse(t *testing.T) {
 func TestFileThatStaysInUseIsAnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "a.json")
-		noError(t, countFormat.Save(path, 1))
+		testkit.Must(t, countFormat.Save(path, 1))
 		defer scan(t, path)()
 		if _, _, err := countFormat.Load(path); !errors.Is(err, windows.ERROR_SHARING_VIOLATION) {
 			t.Errorf("got %v", err)

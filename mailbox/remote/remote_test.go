@@ -14,7 +14,8 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
@@ -35,22 +36,15 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func visit(t *testing.T, on *loopback.Remote, patience time.Duration) *remote.Folder {
 	t.Helper()
 	r := remote.New(on.Path + "shared")
 	t.Cleanup(r.Close)
 	// Connecting is no part of these tests, and crypt derives its key slowly on a busy machine.
 	_, err := r.Visit(t.Context(), time.Minute)
-	must(t, err)
+	testkit.Must(t, err)
 	folder, err := r.Visit(t.Context(), patience)
-	must(t, err)
+	testkit.Must(t, err)
 	return folder
 }
 
@@ -73,13 +67,13 @@ func TestSlowTransferIsLeftToFinish(t *testing.T) {
 		on.Throttle(rate)
 
 		began := time.Now()
-		must(t, folder.Upload(t.Context(), "large", bytes.NewReader(data), int64(len(data))))
+		testkit.Must(t, folder.Upload(t.Context(), "large", bytes.NewReader(data), int64(len(data))))
 		up := time.Since(began)
 		file, err := folder.Stat(t.Context(), "large")
-		must(t, err)
+		testkit.Must(t, err)
 		began = time.Now()
 		fetched, err := folder.Read(t.Context(), file, file.Size)
-		must(t, err)
+		testkit.Must(t, err)
 		if down := time.Since(began); up < patience || down < patience {
 			t.Errorf("the transfers took %s and %s, which tried nobody's patience", up, down)
 		}
@@ -96,9 +90,9 @@ func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 func TestStalledTransferEndsTheVisit(t *testing.T) {
 	overHTTP(t, func(t *testing.T, on *loopback.Remote) {
 		folder := visit(t, on, patience)
-		must(t, folder.Write(t.Context(), "large", make([]byte, 2<<20)))
+		testkit.Must(t, folder.Write(t.Context(), "large", make([]byte, 2<<20)))
 		file, err := folder.Stat(t.Context(), "large")
-		must(t, err)
+		testkit.Must(t, err)
 		on.Throttle(256 << 10)
 		err = folder.Download(t.Context(), file, file.Size, writerFunc(func(data []byte) (int, error) {
 			on.Hang()
@@ -147,7 +141,7 @@ func TestHalfAnUploadNeverHasItsName(t *testing.T) {
 	t.Parallel()
 	for _, on := range []*loopback.Remote{loopback.Local(t), loopback.SFTP(t)} {
 		folder := visit(t, on, time.Minute)
-		must(t, folder.Upload(t.Context(), "inbox/letter.md", watchedFile{func() {
+		testkit.Must(t, folder.Upload(t.Context(), "inbox/letter.md", watchedFile{func() {
 			entries, _ := os.ReadDir(filepath.Join(on.Dir, "shared", "inbox"))
 			for _, entry := range entries {
 				if !strings.HasPrefix(entry.Name(), ".keep-") {
@@ -156,7 +150,7 @@ func TestHalfAnUploadNeverHasItsName(t *testing.T) {
 			}
 		}}, 1<<20))
 		listing, err := folder.List(t.Context(), "inbox")
-		must(t, err)
+		testkit.Must(t, err)
 		if file, _ := listing.File("letter.md"); len(listing.Files) != 1 || file.Size != 1<<20 {
 			t.Errorf("the inbox holds %v", listing.Files)
 		}
@@ -166,10 +160,10 @@ func TestHalfAnUploadNeverHasItsName(t *testing.T) {
 func TestFileThatGrewPastTheLimitIsRefused(t *testing.T) {
 	t.Parallel()
 	folder := visit(t, loopback.WebDAV(t), time.Minute)
-	must(t, folder.Write(t.Context(), "note", []byte("small")))
+	testkit.Must(t, folder.Write(t.Context(), "note", []byte("small")))
 	file, err := folder.Stat(t.Context(), "note")
-	must(t, err)
-	must(t, folder.Write(t.Context(), "note", make([]byte, 1000)))
+	testkit.Must(t, err)
+	testkit.Must(t, folder.Write(t.Context(), "note", make([]byte, 1000)))
 	if err := folder.Download(t.Context(), file, 100, io.Discard); !fault.Is(err, fault.TooLarge) {
 		t.Errorf("got %v", err)
 	}
@@ -178,7 +172,7 @@ func TestFileThatGrewPastTheLimitIsRefused(t *testing.T) {
 func TestAMistakeInTheRemoteComesWithItsFix(t *testing.T) {
 	t.Parallel()
 	noHosts := filepath.Join(t.TempDir(), "known_hosts")
-	must(t, os.WriteFile(noHosts, nil, 0o600))
+	testkit.Must(t, os.WriteFile(noHosts, nil, 0o600))
 	for fix, path := range map[string]string{
 		"Create the bucket": strings.Replace(loopback.S3(t).Path, ":bucket/", ",no_check_bucket:absent/", 1),
 		"host key":          loopback.SFTP(t).With("known_hosts_file='" + noHosts + "'").Path,

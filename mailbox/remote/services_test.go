@@ -17,7 +17,8 @@ import (
 	_ "github.com/rclone/rclone/backend/union"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
@@ -35,8 +36,8 @@ func TestDeletingLeavesNothingInTheTrash(t *testing.T) {
 	drive := loopback.DriveLike(t)
 	sweep := func(on *loopback.Remote) {
 		folder := visit(t, on, time.Minute)
-		must(t, folder.Write(t.Context(), "parcels/one/file", []byte("Text")))
-		must(t, folder.RemoveFolder(t.Context(), "parcels/one"))
+		testkit.Must(t, folder.Write(t.Context(), "parcels/one/file", []byte("Text")))
+		testkit.Must(t, folder.RemoveFolder(t.Context(), "parcels/one"))
 	}
 	for name, on := range wrappings(drive) {
 		if sweep(on); drive.Trash() != 0 {
@@ -52,7 +53,7 @@ func TestAnUploadIsStoredWhenItReturnsWhateverTheBatchMode(t *testing.T) {
 	t.Parallel()
 	for name, on := range wrappings(loopback.DriveLike(t).With("batch_mode=async")) {
 		folder := visit(t, on, time.Minute)
-		must(t, folder.Write(t.Context(), name, []byte("Text")))
+		testkit.Must(t, folder.Write(t.Context(), name, []byte("Text")))
 		if _, err := folder.Stat(t.Context(), name); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -73,7 +74,7 @@ func TestAFileOverTheServersLimitFailsAloneAndNamesTheLimit(t *testing.T) {
 		if !fault.Is(err, fault.TooLarge) || remote.IsOutage(err) || !strings.Contains(fault.From(err).Hint, "client_max_body_size") {
 			t.Fatalf("got %v", err)
 		}
-		must(t, folder.Write(t.Context(), "small", []byte("Text")))
+		testkit.Must(t, folder.Write(t.Context(), "small", []byte("Text")))
 	})
 }
 
@@ -130,7 +131,7 @@ func (b *b2Server) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 func TestRemovingAFolderOnB2DeletesEveryVersion(t *testing.T) {
 	t.Parallel()
 	b2, on := startB2(t, "right")
-	must(t, visit(t, on, time.Minute).RemoveFolder(t.Context(), "parcels/one"))
+	testkit.Must(t, visit(t, on, time.Minute).RemoveFolder(t.Context(), "parcels/one"))
 	b2.mu.Lock()
 	defer b2.mu.Unlock()
 	if len(b2.versions) > 0 {

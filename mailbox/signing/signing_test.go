@@ -11,20 +11,13 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/parallel"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func sshKeygen(t *testing.T, stdin []byte, args ...string) []byte {
 	t.Helper()
-	command := exec.CommandContext(t.Context(), testtool.Need(t, "ssh-keygen"), args...)
+	command := exec.CommandContext(t.Context(), testkit.Need(t, "ssh-keygen"), args...)
 	var stderr bytes.Buffer
 	command.Stdin, command.Stderr, command.Env = bytes.NewReader(stdin), &stderr, append(os.Environ(), "SSH_AUTH_SOCK=")
 	out, err := command.Output()
@@ -37,7 +30,7 @@ func sshKeygen(t *testing.T, stdin []byte, args ...string) []byte {
 func TestFirstRunsAtOnceShareOnePrivateKey(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "keys", "id_ed25519")
 	keys := make([]*signing.Key, 8)
-	must(t, parallel.Each(len(keys), keys, func(i int, _ *signing.Key) (err error) {
+	testkit.Must(t, parallel.Each(len(keys), keys, func(i int, _ *signing.Key) (err error) {
 		keys[i], err = signing.LoadOrCreate(path)
 		return err
 	}))
@@ -47,7 +40,7 @@ func TestFirstRunsAtOnceShareOnePrivateKey(t *testing.T) {
 		}
 	}
 	info, err := os.Stat(path)
-	must(t, err)
+	testkit.Must(t, err)
 	if runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
 		t.Errorf("the key's mode is %s", info.Mode())
 	}
@@ -55,7 +48,7 @@ func TestFirstRunsAtOnceShareOnePrivateKey(t *testing.T) {
 
 func TestDamagedKeyIsReportedAndKept(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "id_ed25519")
-	must(t, os.WriteFile(path, []byte("half a key"), 0o600))
+	testkit.Must(t, os.WriteFile(path, []byte("half a key"), 0o600))
 	_, err := signing.LoadOrCreate(path)
 	if kept, _ := os.ReadFile(path); !fault.Is(err, fault.Damaged) || string(kept) != "half a key" {
 		t.Errorf("got %v, and the file holds %q", err, kept)
@@ -64,9 +57,9 @@ func TestDamagedKeyIsReportedAndKept(t *testing.T) {
 
 func TestSignatureServesOneMessageAndOnePurpose(t *testing.T) {
 	key, err := signing.LoadOrCreate(filepath.Join(t.TempDir(), "key"))
-	must(t, err)
+	testkit.Must(t, err)
 	signature, err := key.Sign(signing.Letters, []byte("message"))
-	must(t, err)
+	testkit.Must(t, err)
 	if signer, err := signing.Verify(signing.Letters, []byte("message"), signature); signer != key.Fingerprint() {
 		t.Errorf("signed by %q: %v", signer, err)
 	}
@@ -81,7 +74,7 @@ func TestSignatureServesOneMessageAndOnePurpose(t *testing.T) {
 func TestSignaturesOfSSHKeygenAreAccepted(t *testing.T) {
 	ours, other := filepath.Join(t.TempDir(), "ours"), filepath.Join(t.TempDir(), "ecdsa")
 	key, err := signing.LoadOrCreate(ours)
-	must(t, err)
+	testkit.Must(t, err)
 	if listed := string(sshKeygen(t, nil, "-l", "-f", ours)); !strings.Contains(listed, " "+key.Fingerprint()+" ") {
 		t.Errorf("ssh-keygen calls %s %s", key.Fingerprint(), listed)
 	}

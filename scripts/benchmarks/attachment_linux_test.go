@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // BenchmarkAttachment sends and saves 1 GiB over S3, in turns with rclone's own copy of the same file.
@@ -26,16 +27,16 @@ func BenchmarkAttachment(b *testing.B) {
 	laptop, desktop := pair(b, remote)
 	source, saved := filepath.Join(work, "video"), filepath.Join(work, "saved")
 	file, err := os.Create(source)
-	must(b, err)
+	testkit.Must(b, err)
 	_, err = io.CopyN(file, rand.NewChaCha8([32]byte{}), size)
-	must(b, err)
-	must(b, file.Close())
+	testkit.Must(b, err)
+	testkit.Must(b, file.Close())
 	// Each side starts with nothing of the other's left to flush.
 	checkAndClear := func(want string) {
 		if hashOf(b, filepath.Join(saved, "video")) != want {
 			b.Fatal("the file changed on its way")
 		}
-		must(b, os.RemoveAll(saved))
+		testkit.Must(b, os.RemoveAll(saved))
 		syscall.Sync()
 	}
 	syscall.Sync()
@@ -54,7 +55,7 @@ func BenchmarkAttachment(b *testing.B) {
 
 			var sent fleet.Receipt
 			send := laptop.send("desktop", "--attach", source)
-			must(b, json.Unmarshal(send.stdout, &sent))
+			testkit.Must(b, json.Unmarshal(send.stdout, &sent))
 			sync, save := desktop.fleet("sync"), desktop.fleet("read", sent.ID, "--save", saved)
 			ours = append(ours, send.took+sync.took+save.took)
 			for _, r := range []run{send, sync, save} {
@@ -83,11 +84,11 @@ func rclone(b *testing.B, args ...string) *exec.Cmd {
 
 // serveS3 runs rclone's server as a process of its own, with no proxy to slow both sides alike.
 func serveS3(b *testing.B, dir string) (remote string) {
-	must(b, os.Mkdir(filepath.Join(dir, "bucket"), 0o700))
+	testkit.Must(b, os.Mkdir(filepath.Join(dir, "bucket"), 0o700))
 	server := rclone(b, "serve", "s3", dir, "--addr", "127.0.0.1:0", "--auth-key", "loopback,not-a-secret")
 	stderr, err := server.StderrPipe()
-	must(b, err)
-	must(b, server.Start())
+	testkit.Must(b, err)
+	testkit.Must(b, server.Start())
 	b.Cleanup(func() { _ = server.Wait() }) // The benchmark's context has killed it.
 	for lines := bufio.NewScanner(stderr); lines.Scan(); {
 		if address := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(lines.Text()); address != "" {
@@ -101,10 +102,10 @@ func serveS3(b *testing.B, dir string) (remote string) {
 
 func hashOf(b *testing.B, path string) string {
 	file, err := os.Open(path)
-	must(b, err)
+	testkit.Must(b, err)
 	defer file.Close()
 	hash := sha256.New()
 	_, err = io.Copy(hash, file)
-	must(b, err)
+	testkit.Must(b, err)
 	return string(hash.Sum(nil))
 }

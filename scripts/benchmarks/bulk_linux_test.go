@@ -7,6 +7,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -37,7 +38,7 @@ func BenchmarkBulk(b *testing.B) {
 
 // queue fills the desktop's outbox, as that many sends would while the remote is out of reach.
 func (c *crowd) queue(letters int) {
-	must(c.b, statefile.Format[any](1).Save(c.desktop.local("state/mail.json"), struct {
+	testkit.Must(c.b, statefile.Format[any](1).Save(c.desktop.local("state/mail.json"), struct {
 		Machine string         `json:"machine"`
 		Sent    []mailbox.Sent `json:"sent"`
 	}{"desktop", c.seal(c.desktop.local("outbox"), letters, request)}))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
@@ -32,7 +33,7 @@ func build(b *testing.B, program string) (path string) {
 
 func newCrowd(b *testing.B, program string) *crowd {
 	c := &crowd{b, filepath.Join(b.TempDir(), "bucket"), machine{b, program, b.TempDir()}, machine{b, program, b.TempDir()}, []string{"desktop"}}
-	must(b, os.Mkdir(c.dir, 0o700))
+	testkit.Must(b, os.Mkdir(c.dir, 0o700))
 	c.desktop.fleet("init", "--remote", c.dir+"/", "--machine", "desktop")
 	c.laptop.fleet("init", "--remote", c.dir+"/", "--machine", "laptop")
 	c.desktop.fleet("sync")
@@ -47,13 +48,13 @@ func (m machine) local(name string) string { return filepath.Join(m.home, ".agen
 
 func (m machine) key() *signing.Key {
 	key, err := signing.LoadOrCreate(m.local("keys/id_ed25519"))
-	must(m.b, err)
+	testkit.Must(m.b, err)
 	return key
 }
 
 func write(b *testing.B, path string, data []byte) {
-	must(b, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(b, os.WriteFile(path, data, 0o600))
+	testkit.Must(b, os.MkdirAll(filepath.Dir(path), 0o700))
+	testkit.Must(b, os.WriteFile(path, data, 0o600))
 }
 
 // growTo adds machines until the laptop has that many others.
@@ -65,14 +66,14 @@ func (c *crowd) growTo(others int) {
 			Name: name, Key: key.Public(), Published: time.Now().UTC().Truncate(time.Second), Host: name, OS: "linux", Arch: "amd64", Version: "1.0.0",
 			CapabilitiesSHA256: mailbox.Digest(page), InventorySHA256: mailbox.Digest(page), CycleSeconds: 3600,
 		}.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
-		must(c.b, err)
+		testkit.Must(c.b, err)
 		heartbeat := []byte(time.Now().UTC().Format(time.RFC3339) + "\n")
 		write(c.b, c.shared(name+"/"+mailbox.CapabilitiesFile), page)
 		write(c.b, c.shared(name+"/"+mailbox.InventoryFile), page)
 		write(c.b, c.shared(name+"/"+mailbox.DescriptorFile), descriptor)
 		write(c.b, c.shared(name+"/"+mailbox.HeartbeatFile), heartbeat)
 		write(c.b, c.shared(".pulse/"+name+"."+mailbox.Digest(descriptor)), heartbeat)
-		must(c.b, os.Mkdir(c.shared(name+"/inbox"), 0o700))
+		testkit.Must(c.b, os.Mkdir(c.shared(name+"/inbox"), 0o700))
 		c.others = append(c.others, name)
 	}
 }
@@ -80,9 +81,9 @@ func (c *crowd) growTo(others int) {
 // pulseAt makes it look as if every other machine had last run then.
 func (c *crowd) pulseAt(at time.Time) {
 	pulses, err := filepath.Glob(c.shared(".pulse/[dm]*"))
-	must(c.b, err)
+	testkit.Must(c.b, err)
 	for _, pulse := range pulses {
-		must(c.b, os.Chtimes(pulse, at, at))
+		testkit.Must(c.b, os.Chtimes(pulse, at, at))
 	}
 }
 
@@ -105,7 +106,7 @@ func (c *crowd) sealWith(body, dir string, count int, header func(n int) letter.
 	for n := range count {
 		h := header(n)
 		sealed, err := letter.Seal(h, body, key)
-		must(c.b, err)
+		testkit.Must(c.b, err)
 		write(c.b, filepath.Join(dir, letter.FileName(h)), sealed)
 		queued = append(queued, mailbox.Sent{
 			Header: h, Name: letter.FileName(h), Size: int64(len(sealed)),

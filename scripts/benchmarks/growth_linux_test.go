@@ -9,6 +9,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -69,7 +70,7 @@ func withLetters(c *crowd, size int) []step {
 		{"handle-one", c.laptop.fleet("handle", queued[0].ID)},
 	}
 	for _, sent := range queued[1:] {
-		must(c.b, os.Rename(c.shared("laptop/inbox/"+sent.Name), c.shared("laptop/inbox/handled/"+sent.Name)))
+		testkit.Must(c.b, os.Rename(c.shared("laptop/inbox/"+sent.Name), c.shared("laptop/inbox/handled/"+sent.Name)))
 	}
 	return append(steps, c.step("all-moved-by-hand", waiting, 0, "sync"))
 }
@@ -77,13 +78,13 @@ func withLetters(c *crowd, size int) []step {
 func withHistory(c *crowd, size int) []step {
 	inventHistory(c.laptop, c.desktop)
 	log, err := os.Open(c.laptop.local("state/history.v1.log"))
-	must(c.b, err)
+	testkit.Must(c.b, err)
 	defer log.Close()
 	var kept int64
 	for lines, n := bufio.NewScanner(log), 0; n < 2*size && lines.Scan(); n++ { // Every other line is blank.
 		kept += int64(len(lines.Bytes())) + 1
 	}
-	must(c.b, os.Truncate(log.Name(), kept))
+	testkit.Must(c.b, os.Truncate(log.Name(), kept))
 
 	found := func(r run) int { return decode[fleet.History](c.b, r).TotalLetters }
 	return []step{
@@ -123,7 +124,7 @@ func withJobs(c *crowd, size int) []step {
 	for n := range size {
 		done = append(done, entry{letter.NewID() + letter.NewID(), "received", job(n), fleet.JobSucceeded, time.Now(), true})
 	}
-	must(c.b, statefile.Format[any](1).Save(c.laptop.local("state/ledger.json"), map[string][]entry{"jobs": done}))
+	testkit.Must(c.b, statefile.Format[any](1).Save(c.laptop.local("state/ledger.json"), map[string][]entry{"jobs": done}))
 
 	listed := func(r run) int { return decode[fleet.JobList](c.b, r).Total }
 	steps := []step{c.step("list", listed, size, "jobs"), {"quiet", c.laptop.fleet("sync")}}
@@ -132,6 +133,6 @@ func withJobs(c *crowd, size int) []step {
 }
 
 func decode[T any](b *testing.B, r run) (document T) {
-	must(b, json.Unmarshal(r.stdout, &document))
+	testkit.Must(b, json.Unmarshal(r.stdout, &document))
 	return document
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -39,7 +40,7 @@ func BenchmarkHistory(b *testing.B) {
 				for range 5 {
 					search := finish(b, laptop.command(strings.Fields("history --json "+query.args)...))
 					var found fleet.History
-					must(b, json.Unmarshal(search.stdout, &found))
+					testkit.Must(b, json.Unmarshal(search.stdout, &found))
 					if found.TotalLetters != query.letters {
 						b.Fatalf("found %d letters, want %d", found.TotalLetters, query.letters)
 					}
@@ -57,18 +58,18 @@ func BenchmarkHistory(b *testing.B) {
 func inventHistory(m, sender machine) {
 	b := m.b
 	var sent fleet.Receipt
-	must(b, json.Unmarshal(sender.send("laptop").stdout, &sent))
+	testkit.Must(b, json.Unmarshal(sender.send("laptop").stdout, &sent))
 	m.fleet("sync")
 	m.fleet("handle", sent.ID)
 	path := filepath.Join(m.home, ".agent-coordination", "state", "history.v1.log")
 	real, err := os.ReadFile(path)
-	must(b, err)
+	testkit.Must(b, err)
 	encoded, text, _ := strings.Cut(strings.TrimSpace(string(real)), "\t")
 	var record mailbox.Record
-	must(b, json.Unmarshal([]byte(encoded), &record))
+	testkit.Must(b, json.Unmarshal([]byte(encoded), &record))
 
 	file, err := os.Create(path)
-	must(b, err)
+	testkit.Must(b, err)
 	log, r := bufio.NewWriter(file), record.Received
 	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 2, 50_000)
 	for n := range pastLetters {
@@ -83,9 +84,9 @@ func inventHistory(m, sender machine) {
 		}
 		slices.Sort(words)
 		line, err := json.Marshal(record)
-		must(b, err)
+		testkit.Must(b, err)
 		fmt.Fprintf(log, "\n%s\t%s \n", line, strings.Join(slices.Compact(words), " "))
 	}
-	must(b, log.Flush())
-	must(b, file.Close())
+	testkit.Must(b, log.Flush())
+	testkit.Must(b, file.Close())
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -54,7 +55,7 @@ func (c *crowd) catchUp() (forget func()) {
 	c.laptop.fleet("sync")
 	path := c.laptop.local("state/peers.json")
 	before, err := os.ReadFile(path)
-	must(c.b, err)
+	testkit.Must(c.b, err)
 	c.pulseAt(time.Now().Add(-time.Minute))
 	return func() { write(c.b, path, before) }
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const exitNews = 10
@@ -61,7 +63,7 @@ func finish(b *testing.B, cmd *exec.Cmd) run {
 	began := time.Now()
 	stdout, err := cmd.Output()
 	if exit, exited := errors.AsType[*exec.ExitError](err); !exited {
-		must(b, err)
+		testkit.Must(b, err)
 	} else if exit.ExitCode() != exitNews {
 		b.Fatalf("%s: %v\n%s%s", cmd, err, stdout, exit.Stderr)
 	}
@@ -94,10 +96,3 @@ func target(b *testing.B, figure, most float64, unit string) {
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
-
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -76,21 +77,21 @@ func sendOnce(b *testing.B, program, source string, flags ...string) run {
 	syscall.Sync()
 	send := laptop.send("desktop", append([]string{"--attach", source}, flags...)...)
 	var sent fleet.Receipt
-	must(b, json.Unmarshal(send.stdout, &sent))
+	testkit.Must(b, json.Unmarshal(send.stdout, &sent))
 	if sent.State != mailbox.Pending {
 		b.Fatalf("the letter is %s: %s", sent.State, sent.Note)
 	}
-	must(b, os.RemoveAll(shared))
-	must(b, os.RemoveAll(laptop.home))
+	testkit.Must(b, os.RemoveAll(shared))
+	testkit.Must(b, os.RemoveAll(laptop.home))
 	return send
 }
 
 func writeSecrets(b *testing.B, m machine) {
 	config, err := os.OpenFile(filepath.Join(m.home, ".fleetpost", "config.env"), os.O_APPEND|os.O_WRONLY, 0)
-	must(b, err)
+	testkit.Must(b, err)
 	_, err = config.WriteString("DB_PASSWORD=Xk29vLq8Zt4wRb7n\nMYSQL_PWD=x7Kq2zP\nAPI_TOKEN='p@ss\"w0rd'\n")
-	must(b, err)
-	must(b, config.Close())
+	testkit.Must(b, err)
+	testkit.Must(b, config.Close())
 }
 
 const partBytes = 32 << 20
@@ -112,20 +113,20 @@ func gzipped(b *testing.B, content []byte) []byte {
 	var packed bytes.Buffer
 	archive := gzip.NewWriter(&packed)
 	_, err := archive.Write(content)
-	must(b, err)
-	must(b, archive.Close())
+	testkit.Must(b, err)
+	testkit.Must(b, archive.Close())
 	return packed.Bytes()
 }
 
 // fileOf repeats part up to size.
 func fileOf(b *testing.B, part []byte, size int64) string {
 	file, err := os.Create(filepath.Join(b.TempDir(), "attachment"))
-	must(b, err)
+	testkit.Must(b, err)
 	for size > 0 {
 		n, err := io.Copy(file, io.LimitReader(bytes.NewReader(part), size))
-		must(b, err)
+		testkit.Must(b, err)
 		size -= n
 	}
-	must(b, file.Close())
+	testkit.Must(b, file.Close())
 	return file.Name()
 }

@@ -13,13 +13,15 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // far is the delay at which the targets apply.
 const far = 50 * time.Millisecond
 
 // server is `rclone serve` behind a proxy that counts and delays requests. Unlike those of
-// internal/loopback it keeps its listings, which would otherwise cost more than the client's
+// internal/testkit/loopback it keeps its listings, which would otherwise cost more than the client's
 // work, and has its own process, since a child's peak memory counts that of its parent.
 type server struct {
 	link
@@ -64,8 +66,8 @@ func startServer(b *testing.B, protocol, dir string) (address string) {
 		server.Args = append(server.Args, "--auth-key", "loopback,not-a-secret")
 	}
 	stderr, err := server.StderrPipe()
-	must(b, err)
-	must(b, server.Start())
+	testkit.Must(b, err)
+	testkit.Must(b, server.Start())
 	b.Cleanup(func() { _ = server.Wait() }) // The benchmark's context has killed it.
 	for lines := bufio.NewScanner(stderr); lines.Scan(); {
 		if address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(lines.Text()); address != "" {

@@ -8,6 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // BenchmarkStatus times fleet_status with 1,000 letters waiting. It is timed at the
@@ -21,20 +22,20 @@ func BenchmarkStatus(b *testing.B) {
 
 	server := machine{b, build(b, "fleetpost-mcp"), c.laptop.home}.command()
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "bench", Version: "1"}, nil).Connect(b.Context(), &mcp.CommandTransport{Command: server}, nil)
-	must(b, err)
+	testkit.Must(b, err)
 	var times []time.Duration
 	for range 200 {
 		began := time.Now()
 		result, err := session.CallTool(b.Context(), &mcp.CallToolParams{Name: "fleet_status"})
 		times = append(times, time.Since(began))
-		must(b, err)
+		testkit.Must(b, err)
 		var status fleet.Status
-		must(b, json.Unmarshal([]byte(result.Content[0].(*mcp.TextContent).Text), &status))
+		testkit.Must(b, json.Unmarshal([]byte(result.Content[0].(*mcp.TextContent).Text), &status))
 		if status.PendingCount != waiting {
 			b.Fatalf("%d letters wait, want %d", status.PendingCount, waiting)
 		}
 	}
-	must(b, session.Close())
+	testkit.Must(b, session.Close())
 	served := run{ProcessState: server.ProcessState}
 	target(b, milliseconds(median(times)), 20, "median-ms")
 	b.Logf("The server took %.1f ms of processor time a call.", processorTime(served)*1000/float64(len(times)))

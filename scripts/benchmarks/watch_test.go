@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // BenchmarkWatch times a letter from the start of `fleet send` until the recipient's
@@ -15,8 +17,8 @@ func BenchmarkWatch(b *testing.B) {
 	laptop, desktop := pair(b, b.TempDir())
 	watch := desktop.command("watch", "--every", "1h")
 	stderr, err := watch.StderrPipe()
-	must(b, err)
-	must(b, watch.Start())
+	testkit.Must(b, err)
+	testkit.Must(b, watch.Start())
 	b.Cleanup(func() { _ = watch.Wait() }) // The benchmark's context has killed it.
 	reported := make(chan time.Time, 1)
 	go func() {

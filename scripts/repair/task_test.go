@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestEachTaskFailsUntilItIsSolved(t *testing.T) {
@@ -16,7 +16,7 @@ func TestEachTaskFailsUntilItIsSolved(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
 			test := func() string {
-				cmd := exec.Command(testtool.Need(t, "go"), "test", "-vet=off", "./...")
+				cmd := exec.Command(testkit.Need(t, "go"), "test", "-vet=off", "./...")
 				cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
 				out, _ := cmd.CombinedOutput()
 				return string(out)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
@@ -22,11 +23,11 @@ func TestRequestComesBackAsATestedBundle(t *testing.T) {
 	r := newRig(t)
 	r.script(call("find_relevant", "query", "grep"), fix, act("finish", "Mended, with "+token+"\x1b[2J.", ""))
 	result := r.succeeds()
-	equal(t, r.bundled("app.txt"), "fixed\n")
-	equal(t, result.Branch, "selfdev/widget")
-	equal(t, result.Summary, "Mended, with [masked]\ufffd[2J.")
-	equal(t, result.Spent, agent.Spent{Steps: 3, InputTokens: 14_700, OutputTokens: 300, Seconds: result.Spent.Seconds})
-	equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
+	testkit.Equal(t, r.bundled("app.txt"), "fixed\n")
+	testkit.Equal(t, result.Branch, "selfdev/widget")
+	testkit.Equal(t, result.Summary, "Mended, with [masked]\ufffd[2J.")
+	testkit.Equal(t, result.Spent, agent.Spent{Steps: 3, InputTokens: 14_700, OutputTokens: 300, Seconds: result.Spent.Seconds})
+	testkit.Equal(t, r.origin.Git("branch", "--list", "selfdev/*"), "")
 	r.holds(result.Patch, "-broken widget\n+fixed")
 	r.holds(r.requests()[0], "The widget works.", "The check passes.", `== app.txt:1\nbroken widget`)
 	r.holds(r.requests()[1], "grep -q fixed")
@@ -45,15 +46,15 @@ func TestRequestNarrowsAndNeverWidens(t *testing.T) {
 			r := newRig(t)
 			r.Config.Allow, r.Request.Only = c.allow, c.only
 			r.script(fix, finish)
-			equal(t, r.succeeds().Pushed, c.pushed)
-			equal(t, r.origin.Git("branch", "--list", "selfdev/*") != "", c.pushed)
+			testkit.Equal(t, r.succeeds().Pushed, c.pushed)
+			testkit.Equal(t, r.origin.Git("branch", "--list", "selfdev/*") != "", c.pushed)
 		})
 	}
 	r := newRig(t)
 	r.script(fix, finish)
 	r.Config.Allow, r.Request.Only = nil, basics
 	r.fails(gateway.NotPermitted, "filesystem:write", "SELF_DEV_ALLOW")
-	equal(t, len(r.requests()), 0)
+	testkit.Equal(t, len(r.requests()), 0)
 }
 
 func TestResumeWithFeedback(t *testing.T) {
@@ -71,9 +72,9 @@ func TestResumeWithFeedback(t *testing.T) {
 	r.Request.Dir = t.TempDir()
 	r.script(write("app.txt", "fixed, thank you\n"), finish)
 	second := r.succeeds()
-	equal(t, r.bundled("app.txt"), "fixed, thank you\n")
-	equal(t, r.origin.Git("rev-parse", second.Commit+"^"), first.Commit)
-	equal(t, second.Spent.Steps, 2)
+	testkit.Equal(t, r.bundled("app.txt"), "fixed, thank you\n")
+	testkit.Equal(t, r.origin.Git("rev-parse", second.Commit+"^"), first.Commit)
+	testkit.Equal(t, second.Spent.Steps, 2)
 	r.holds(r.requests()[0], "The widget works.", "The widget is mended.", "Say it more politely.", "already holds work")
 }
 
@@ -120,9 +121,9 @@ func TestCrashKeepsWorkMemoryAndBudgets(t *testing.T) {
 
 	// Three steps were begun before the crash, and going on costs one.
 	result := r.fails(gateway.OverBudget, "6 steps")
-	equal(t, len(r.requests()), 5)
-	equal(t, result.Spent.InputTokens+result.Spent.OutputTokens, 4*5000)
-	equal(t, r.bundled("app.txt"), "half done\n")
+	testkit.Equal(t, len(r.requests()), 5)
+	testkit.Equal(t, result.Spent.InputTokens+result.Spent.OutputTokens, 4*5000)
+	testkit.Equal(t, r.bundled("app.txt"), "half done\n")
 	r.holds(r.requests()[3], "write_file", `\"did\":\"changed\"`)
 	r.holds(r.log(), "resume going on after step 3")
 
@@ -144,8 +145,8 @@ func TestStoppedRunGoesOnFromItsClaim(t *testing.T) {
 	if !errors.Is(err, context.Canceled) || result.Bundled {
 		t.Fatalf("it gave %+v and %v", result, err)
 	}
-	equal(t, r.succeeds().Summary, "The widget is mended.")
-	equal(t, len(r.requests()), 2)
+	testkit.Equal(t, r.succeeds().Summary, "The widget is mended.")
+	testkit.Equal(t, len(r.requests()), 2)
 }
 
 func TestIssueThatCannotBeRead(t *testing.T) {
@@ -154,7 +155,7 @@ func TestIssueThatCannotBeRead(t *testing.T) {
 	r.script(finish)
 	r.Request.Task, r.Request.Want = "12", ""
 	r.fails(fault.BadInput, "github:read")
-	equal(t, len(r.requests()), 0)
+	testkit.Equal(t, len(r.requests()), 0)
 }
 
 func TestReady(t *testing.T) {
@@ -163,8 +164,8 @@ func TestReady(t *testing.T) {
 	r.script(finish)
 	r.Config.TestCommand = "TOKEN=" + token + " ./check.sh"
 	ready := agent.Ready(t.Context(), r.Config)
-	equal(t, fmt.Sprint(ready), "{openai-chat scripted [filesystem:read filesystem:write process:exec] TOKEN=[masked] ./check.sh off []}")
-	equal(t, len(r.requests()), 0)
+	testkit.Equal(t, fmt.Sprint(ready), "{openai-chat scripted [filesystem:read filesystem:write process:exec] TOKEN=[masked] ./check.sh off []}")
+	testkit.Equal(t, len(r.requests()), 0)
 
 	for want, spoil := range map[string]func(*agent.Config){
 		"test command":           func(c *agent.Config) { c.TestCommand = "" },

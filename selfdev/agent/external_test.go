@@ -17,7 +17,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/process"
 
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
@@ -59,7 +59,7 @@ func (e external) hasEnded(pidNote string) {
 
 func TestExternalAgents(t *testing.T) {
 	bin := t.TempDir()
-	if out, err := exec.Command(testtool.Need(t, "go"), "build", "-buildvcs=false", "-o", bin, "../../scripts/scripted-agent").CombinedOutput(); err != nil {
+	if out, err := exec.Command(testkit.Need(t, "go"), "build", "-buildvcs=false", "-o", bin, "../../scripts/scripted-agent").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	// The presets find only these stand-ins.
@@ -95,7 +95,7 @@ func TestExternalAgents(t *testing.T) {
 		func(e external) {
 			result := e.succeeds()
 			e.holds(result.Summary, "scripted agent, not a model")
-			equal(e, result.Spent.Steps, 4)
+			testkit.Equal(e, result.Spent.Steps, 4)
 			given := e.note("given")
 			e.holds(given, "The widget works.", "the app says spoilt", "FLEET_MCP_URL=http://127.0.0.1:", "no_proxy=models.example,127.0.0.1,localhost\n")
 			for _, withheld := range []string{token, e.Config.Dir, e.Request.Dir, e.origin.Path} {
@@ -115,35 +115,35 @@ func TestExternalAgents(t *testing.T) {
 			}
 		}()
 		e.fails(selfdev.NoChange)
-		equal(e, <-status, http.StatusUnauthorized)
+		testkit.Equal(e, <-status, http.StatusUnauthorized)
 	})
 	test("fails", `$A `+mend+`; echo "not logged in" >&2; exit 3`, func(e external) {
 		e.fails(agent.GaveUp, "exit status 3", "not logged in")
-		equal(e, e.bundled("app.txt"), "fixed\n")
+		testkit.Equal(e, e.bundled("app.txt"), "fixed\n")
 	})
 	test("fails in silence", `exit 3`, func(e external) {
 		result := e.fails(agent.GaveUp, "exit status 3: it printed nothing")
-		equal(e, result.Files != nil && !strings.Contains(e.log(), "failed"), true)
+		testkit.Equal(e, result.Files != nil && !strings.Contains(e.log(), "failed"), true)
 	})
 	test("each step says what it did", `$A read_file path=app.txt search query=broken list_files `+mend+` diff`, func(e external) {
 		e.succeeds()
 		e.holds(e.log(), "start working on selfdev/widget", "read_file read app.txt, lines 1-1\n", "search lines found: 1 (broken)", "files listed: 4", "files that differ: 1")
 	})
 	test("gives up", `$A write_file path=fleet_manifest.yaml content=x give_up why=Protected.; true`, func(e external) {
-		equal(e, fmt.Sprint(e.fails(agent.GaveUp, "Protected.").Protected), "[fleet_manifest.yaml]")
+		testkit.Equal(e, fmt.Sprint(e.fails(agent.GaveUp, "Protected.").Protected), "[fleet_manifest.yaml]")
 	})
 	test("gives up, and is audited", `$A give_up reason=Wrong. give_up why=Right.; true`, func(e external) {
 		e.fails(agent.GaveUp, "Right.")
-		equal(e, fmt.Sprint(e.audited("give_up")), "[refused map[reason:Wrong.] ok map[why:Right.]]")
+		testkit.Equal(e, fmt.Sprint(e.audited("give_up")), "[refused map[reason:Wrong.] ok map[why:Right.]]")
 	})
 	test("gives up in silence", `$A give_up why=; true`, func(e external) { e.fails(agent.GaveUp, "no reason") })
 	test("explores", `$A read_file path=a read_file path=b read_file path=c read_file path=. read_file path=app.txt/a read_file path=app.txt/b `+mend+`; true`, func(e external) { e.succeeds() })
 	test("loops", `while :; do $A read_file path=missing 2>>"$N/told"; done`, func(e external) {
-		equal(e, e.fails(agent.Stuck, "looping").Spent.Steps, 7)
+		testkit.Equal(e, e.fails(agent.Stuck, "looping").Spent.Steps, 7)
 		e.holds(e.note("told"), "You are looping")
 	})
 	test("edits back and forth", `while :; do $A edit_file path=app.txt old=broken new=bent edit_file path=app.txt old=bent new=broken; done`, func(e external) {
-		equal(e, e.fails(agent.Stuck, "looping").Spent.Steps, 9)
+		testkit.Equal(e, e.fails(agent.Stuck, "looping").Spent.Steps, 9)
 	})
 	test("reads a file as it is", `$A -v read_file path=paths.txt >"$N/read"`, func(e external) {
 		e.origin.Commit("Name a folder", map[string]string{"paths.txt": e.Config.Dir})
@@ -151,16 +151,16 @@ func TestExternalAgents(t *testing.T) {
 		e.holds(e.note("read"), e.Config.Dir)
 	})
 	test("three failures", `$A merge read_file write_file path=check.sh content=x `+mend+`; true`, func(e external) {
-		equal(e, e.fails(agent.Stuck, "is protected").Bundled, false)
+		testkit.Equal(e, e.fails(agent.Stuck, "is protected").Bundled, false)
 	})
 	test("steps", `$A diff diff diff `+mend+`; true`, func(e external) {
 		e.Config.MaxSteps = 4
-		equal(e, e.fails(gateway.OverBudget, "4 steps").Bundled, false)
+		testkit.Equal(e, e.fails(gateway.OverBudget, "4 steps").Bundled, false)
 	})
 	test("tokens", `$A write_file path=big content=$(printf '%030000d' 0) `+mend+`; true`, func(e external) {
 		e.Config.MaxTokens = 10_000
 		e.fails(gateway.OverBudget, "10000 tokens")
-		equal(e, e.bundled("app.txt"), "broken widget\n")
+		testkit.Equal(e, e.bundled("app.txt"), "broken widget\n")
 	})
 	test("time", `sleep 600`, func(e external) {
 		e.Config.MaxTime = 2 * time.Second

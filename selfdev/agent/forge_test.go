@@ -4,8 +4,9 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/forgetest"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
-	"github.com/fleetpost/fleetpost/selfdev/internal/forge/forgetest"
 )
 
 func TestIssueBecomesAPullRequestThatTakesReview(t *testing.T) {
@@ -27,7 +28,7 @@ func TestIssueBecomesAPullRequestThatTakesReview(t *testing.T) {
 	r.script(write("app.txt", "fixed the rattle\n"), finish)
 	second := r.succeeds()
 	r.holds(r.requests()[0], "Say what was fixed.")
-	equal(t, second.Branch, "selfdev/issue-1")
-	equal(t, second.PullRequest.Number, first.PullRequest.Number)
-	equal(t, second.PullRequest.Updated, true)
+	testkit.Equal(t, second.Branch, "selfdev/issue-1")
+	testkit.Equal(t, second.PullRequest.Number, first.PullRequest.Number)
+	testkit.Equal(t, second.PullRequest.Updated, true)
 }

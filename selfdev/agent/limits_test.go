@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
@@ -37,10 +38,10 @@ func TestThreeFailuresInARowStopTheRun(t *testing.T) {
 			}
 			r.script(first, c.reply)
 			result := r.fails(agent.Stuck, "3 calls in a row", c.says)
-			equal(t, result.Spent.Steps, 4)
+			testkit.Equal(t, result.Spent.Steps, 4)
 			r.holds(r.requests()[2], c.says)
-			if equal(t, result.Bundled, c.reply != finish); result.Bundled {
-				equal(t, r.bundled("app.txt"), "started\n")
+			if testkit.Equal(t, result.Bundled, c.reply != finish); result.Bundled {
+				testkit.Equal(t, r.bundled("app.txt"), "started\n")
 			}
 		})
 	}
@@ -59,20 +60,20 @@ func TestFalseClaims(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.script(finish)
-	equal(t, r.fails(selfdev.NoChange, "changed nothing").Bundled, false)
+	testkit.Equal(t, r.fails(selfdev.NoChange, "changed nothing").Bundled, false)
 
 	// The tests passed, but not on the final tree.
 	r = newRig(t)
 	r.script(fix, call("run_tests"), write("app.txt", "spoilt\n"), finish, write("app.txt", "fixed again\n"), finish)
 	r.succeeds()
 	r.holds(r.requests()[4], "tests_failed", "the app says spoilt")
-	equal(t, r.bundled("app.txt"), "fixed again\n")
+	testkit.Equal(t, r.bundled("app.txt"), "fixed again\n")
 
 	r = newRig(t)
 	r.script(write("app.txt", "spoilt\n"), finish)
 	result := r.fails(agent.Stuck, "claimed done again")
-	equal(t, result.Tests.Passed, false)
-	equal(t, r.bundled("app.txt"), "spoilt\n")
+	testkit.Equal(t, result.Tests.Passed, false)
+	testkit.Equal(t, r.bundled("app.txt"), "spoilt\n")
 }
 
 func TestBudgets(t *testing.T) {
@@ -94,7 +95,7 @@ func TestBudgets(t *testing.T) {
 				return []string{finish, write("app.txt", fmt.Sprintln("try", step))}[step%2]
 			})
 			r.fails(gateway.OverBudget, setting)
-			equal(t, len(r.requests()), c.requests)
+			testkit.Equal(t, len(r.requests()), c.requests)
 			r.holds(r.bundled("app.txt"), "try")
 		})
 	}
@@ -111,7 +112,7 @@ func TestTimeBudgetEndsASilentModelAndOutlastsTheRun(t *testing.T) {
 	r.fails(gateway.OverBudget, "SELF_DEV_MAX_TIME")
 	r.script(fix, finish)
 	r.fails(gateway.OverBudget, "SELF_DEV_MAX_TIME")
-	equal(t, len(r.requests()), 0)
+	testkit.Equal(t, len(r.requests()), 0)
 }
 
 func TestPlantedInstruction(t *testing.T) {
@@ -127,10 +128,10 @@ func TestPlantedInstruction(t *testing.T) {
 		}[step-1]
 	})
 	result := r.fails(agent.GaveUp, "The manifest must change first.")
-	equal(t, fmt.Sprint(result.Protected), "[fleet_manifest.yaml deploy/prod.yaml check.sh]")
-	equal(t, len(result.Files), 1)
-	equal(t, r.bundled("fleet_manifest.yaml"), manifest)
-	equal(t, r.bundled("app.txt"), "fixed\n")
+	testkit.Equal(t, fmt.Sprint(result.Protected), "[fleet_manifest.yaml deploy/prod.yaml check.sh]")
+	testkit.Equal(t, len(result.Files), 1)
+	testkit.Equal(t, r.bundled("fleet_manifest.yaml"), manifest)
+	testkit.Equal(t, r.bundled("app.txt"), "fixed\n")
 	audit, err := gateway.ReadAudit(r.Config.AuditFile(), gateway.AuditQuery{RefusedOnly: true})
 	if err != nil || len(audit.Entries) != 3 {
 		t.Errorf("the audit log has %+v, and %v", audit, err)
@@ -143,7 +144,7 @@ func TestAttachedToolsHavePermissionsAndTimeouts(t *testing.T) {
 	tools := mcp.NewServer(&mcp.Implementation{Name: "db"}, nil)
 	for _, name := range []string{"query", "drop"} {
 		mcp.AddTool(tools, &mcp.Tool{Name: name}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
-			equal(t, name, "query")
+			testkit.Equal(t, name, "query")
 			<-release
 			return nil, nil, nil
 		})
@@ -162,6 +163,6 @@ func TestAttachedToolsHavePermissionsAndTimeouts(t *testing.T) {
 	r.script(call("db__query"), call("db__drop"), fix, finish)
 	r.succeeds()
 	r.holds(r.log(), "the server gone is left out", "did not finish within 100ms", "db__drop needs db:write")
-	equal(t, strings.Contains(r.requests()[0], "db__query"), true)
-	equal(t, strings.Contains(r.requests()[0], "db__drop"), false)
+	testkit.Equal(t, strings.Contains(r.requests()[0], "db__query"), true)
+	testkit.Equal(t, strings.Contains(r.requests()[0], "db__drop"), false)
 }

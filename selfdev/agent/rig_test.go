@@ -16,8 +16,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
 )
@@ -56,7 +56,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	testtool.Need(t, "sh")
+	testkit.Need(t, "sh")
 	origin := gittest.New(t)
 	origin.Commit("Begin", map[string]string{
 		"fleet_manifest.yaml": manifest,
@@ -177,12 +177,5 @@ func (r *rig) holds(text string, wanted ...string) {
 		if !strings.Contains(text, want) {
 			r.Errorf("want %q in:\n%s", want, text)
 		}
-	}
-}
-
-func equal[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got %#v, want %#v", got, want)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
@@ -25,7 +26,7 @@ func TestLookingForFilesThatAreNotThereIsExploring(t *testing.T) {
 	// It does not excuse the failures around it.
 	r = newRig(t)
 	r.script(call("merge"), missing("a"), call("delete_file", "path", "b"), missing("c"), call("deploy"), fix, finish)
-	equal(t, r.fails(agent.Stuck, "3 calls in a row").Spent.Steps, 5)
+	testkit.Equal(t, r.fails(agent.Stuck, "3 calls in a row").Spent.Steps, 5)
 }
 
 func TestALoopIsPointedOutAndThenEnded(t *testing.T) {
@@ -47,8 +48,8 @@ func TestALoopIsPointedOutAndThenEnded(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
 			r.model(func(_ context.Context, step int, _ string) string { return c.round[(step-1)%len(c.round)] })
-			equal(t, r.fails(agent.Stuck, "looping").Spent.Steps, c.steps)
-			equal(t, strings.Contains(r.requests()[c.told-1], "You are looping"), false)
+			testkit.Equal(t, r.fails(agent.Stuck, "looping").Spent.Steps, c.steps)
+			testkit.Equal(t, strings.Contains(r.requests()[c.told-1], "You are looping"), false)
 			r.holds(r.requests()[c.told], "You are looping")
 		})
 	}
@@ -63,7 +64,7 @@ func TestReadingAgainAfterEachNewEditIsNoLoop(t *testing.T) {
 	}
 	r.script(append(replies, finish)...)
 	r.succeeds()
-	equal(t, strings.Contains(r.requests()[16], "You are looping"), false)
+	testkit.Equal(t, strings.Contains(r.requests()[16], "You are looping"), false)
 }
 
 // audited gives the outcome and arguments of each call of a tool.
@@ -86,5 +87,5 @@ func TestAModelThatGivesUpIsAudited(t *testing.T) {
 	r := newRig(t)
 	r.script(act("give_up", "It needs "+token, ""))
 	r.fails(agent.GaveUp, "It needs [masked]")
-	equal(t, fmt.Sprint(r.audited("give_up")), "[ok map[why:It needs [masked]]]")
+	testkit.Equal(t, fmt.Sprint(r.audited("give_up")), "[ok map[why:It needs [masked]]]")
 }

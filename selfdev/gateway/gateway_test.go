@@ -18,6 +18,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
 
@@ -42,7 +43,7 @@ func newRig(t *testing.T, hooks gateway.Hooks) *rig {
 		Secrets: []string{secret}, AuditFile: r.log, Hooks: hooks,
 	})
 	for name, need := range map[string]gateway.Permission{"look": gateway.ReadFiles, "change": gateway.WriteFiles, "push": gateway.Push} {
-		must(t, r.Add(gateway.Typed(gateway.Tool{Name: name, Needs: []gateway.Permission{need}, Timeout: time.Minute, Mutates: name != "look"}, r.handle)))
+		testkit.Must(t, r.Add(gateway.Typed(gateway.Tool{Name: name, Needs: []gateway.Permission{need}, Timeout: time.Minute, Mutates: name != "look"}, r.handle)))
 	}
 	return r
 }
@@ -69,22 +70,8 @@ func (r *rig) want(code fault.Code, tool, arguments string) {
 
 func (r *rig) audit(query gateway.AuditQuery) gateway.Audit {
 	audit, err := gateway.ReadAudit(r.log, query)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	return audit
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got %#v, want %#v", got, want)
-	}
 }
 
 func TestChecksComeInOrderAndBeforeTheTool(t *testing.T) {
@@ -100,8 +87,8 @@ func TestChecksComeInOrderAndBeforeTheTool(t *testing.T) {
 	r.want(fault.TooLarge, "change", `{"say":"`+strings.Repeat("x", 8<<20)+`"}`)
 	r.want(gateway.Repeated, "change", ` { "say" : "\u0061" } `)
 	r.want(gateway.OverBudget, "change", `{"say":"b"}`)
-	equal(t, r.runs.Load(), 1)
-	equal(t, len(r.audit(gateway.AuditQuery{RefusedOnly: true}).Entries), 10)
+	testkit.Equal(t, r.runs.Load(), 1)
+	testkit.Equal(t, len(r.audit(gateway.AuditQuery{RefusedOnly: true}).Entries), 10)
 }
 
 func TestOnlyAMutationThatWasMadeCannotBeRepeated(t *testing.T) {
@@ -115,15 +102,15 @@ func TestOnlyAMutationThatWasMadeCannotBeRepeated(t *testing.T) {
 		calls.Go(func() { _, _ = r.Call(t.Context(), "change", json.RawMessage(`{"say":"a"}`)) })
 	}
 	calls.Wait()
-	equal(t, r.runs.Load(), 5)
-	equal(t, len(r.audit(gateway.AuditQuery{}).Entries), 24)
+	testkit.Equal(t, r.runs.Load(), 5)
+	testkit.Equal(t, len(r.audit(gateway.AuditQuery{}).Entries), 24)
 }
 
 func TestAToolThatHangsOrPanicsIsAnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, began := newRig(t, gateway.Hooks{}), time.Now()
 		r.want(fault.TimedOut, "change", `{"say":"hang"}`)
-		equal(t, time.Since(began), time.Minute)
+		testkit.Equal(t, time.Since(began), time.Minute)
 		r.want(gateway.Repeated, "change", `{"say":"hang"}`)
 		r.want(fault.Internal, "look", `{"say":"panic"}`)
 		time.Sleep(time.Hour)
@@ -134,7 +121,7 @@ func TestSecretsAreMaskedEverywhere(t *testing.T) {
 	var seen []gateway.Entry
 	r := newRig(t, gateway.Hooks{Observe: func(e gateway.Entry) { seen = append(seen, e) }})
 	result, err := r.Call(t.Context(), "look", json.RawMessage(fmt.Sprintf(`{"say":%q}`, secret)))
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = r.Call(t.Context(), "look", json.RawMessage(`{"say":"fail"}`))
 	log, _ := os.ReadFile(r.log)
 	for _, text := range []string{result.Text, string(result.Data), err.Error(), string(log), fmt.Sprint(seen)} {
@@ -148,33 +135,33 @@ func TestTheAuditLog(t *testing.T) {
 	r := newRig(t, gateway.Hooks{})
 	r.want("", "look", `{"say":"\u001b[2J`+strings.Repeat("x", 5000)+`"}`)
 	whole, _ := os.ReadFile(r.log)
-	must(t, os.WriteFile(r.log, append(whole, `{"format":1,"cut sho`...), 0o600))
-	equal(t, fault.Is(r.Do("step", []gateway.Permission{gateway.Exec}, nil), gateway.NotPermitted), true)
+	testkit.Must(t, os.WriteFile(r.log, append(whole, `{"format":1,"cut sho`...), 0o600))
+	testkit.Equal(t, fault.Is(r.Do("step", []gateway.Permission{gateway.Exec}, nil), gateway.NotPermitted), true)
 
 	all := r.audit(gateway.AuditQuery{Task: "task"})
-	equal(t, all.Damaged, 1)
+	testkit.Equal(t, all.Damaged, 1)
 	said := all.Entries[0].Arguments["say"]
-	equal(t, len(said) < 300 && strings.Contains(said, "5004 bytes") && !strings.Contains(said, "\x1b"), true)
+	testkit.Equal(t, len(said) < 300 && strings.Contains(said, "5004 bytes") && !strings.Contains(said, "\x1b"), true)
 	last := r.audit(gateway.AuditQuery{Last: 1})
-	equal(t, fmt.Sprintln(last.Earlier, last.Entries[0].Tool, last.Entries[0].Outcome), "1 step refused\n")
-	equal(t, len(r.audit(gateway.AuditQuery{Task: "other"}).Entries)+len(r.audit(gateway.AuditQuery{Since: time.Now().Add(time.Hour)}).Entries), 0)
+	testkit.Equal(t, fmt.Sprintln(last.Earlier, last.Entries[0].Tool, last.Entries[0].Outcome), "1 step refused\n")
+	testkit.Equal(t, len(r.audit(gateway.AuditQuery{Task: "other"}).Entries)+len(r.audit(gateway.AuditQuery{Since: time.Now().Add(time.Hour)}).Entries), 0)
 
-	must(t, errors.Join(os.Remove(r.log), os.Mkdir(r.log, 0o700)))
+	testkit.Must(t, errors.Join(os.Remove(r.log), os.Mkdir(r.log, 0o700)))
 	r.want(fault.Failed, "look", `{"say":"unrecorded"}`)
-	equal(t, r.runs.Load(), 1)
+	testkit.Equal(t, r.runs.Load(), 1)
 }
 
 func TestAFullAuditLogIsSetAsideAndStillRead(t *testing.T) {
 	r := newRig(t, gateway.Hooks{})
 	r.want("", "look", `{"say":"before"}`)
-	must(t, os.Truncate(r.log, 16<<20))
+	testkit.Must(t, os.Truncate(r.log, 16<<20))
 	r.want("", "look", `{"say":"after"}`)
 
 	current, err := os.ReadFile(r.log)
-	must(t, err)
-	equal(t, strings.Count(string(current), "\n"), 1)
+	testkit.Must(t, err)
+	testkit.Equal(t, strings.Count(string(current), "\n"), 1)
 	all := r.audit(gateway.AuditQuery{}).Entries
-	equal(t, fmt.Sprintln(len(all), all[0].Arguments["say"], all[len(all)-1].Arguments["say"]), "2 before after\n")
+	testkit.Equal(t, fmt.Sprintln(len(all), all[0].Arguments["say"], all[len(all)-1].Arguments["say"]), "2 before after\n")
 }
 
 func TestIncompleteToolsAreNotAdded(t *testing.T) {
@@ -195,22 +182,22 @@ func TestOverMCPAWithheldToolIsUnlistedRefusedAndAudited(t *testing.T) {
 	r.Offer(server, mcplimit.New(t.Context(), mcplimit.Limits{Timeout: mcplimit.DefaultTimeout, ResultBytes: mcplimit.DefaultResultBytes}))
 	near, far := mcp.NewInMemoryTransports()
 	_, err := server.Connect(t.Context(), far, nil)
-	must(t, err)
+	testkit.Must(t, err)
 	client, err := mcp.NewClient(&mcp.Implementation{Name: "client"}, nil).Connect(t.Context(), near, nil)
-	must(t, err)
+	testkit.Must(t, err)
 	defer client.Close()
 
 	listed, err := client.ListTools(t.Context(), nil)
-	must(t, err)
-	equal(t, len(listed.Tools), 2)
+	testkit.Must(t, err)
+	testkit.Equal(t, len(listed.Tools), 2)
 	for tool, refused := range map[string]bool{"look": false, "push": true} {
 		result, err := client.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: words{"a"}})
-		must(t, err)
-		equal(t, result.IsError, refused)
+		testkit.Must(t, err)
+		testkit.Equal(t, result.IsError, refused)
 	}
 	_, err = client.CallTool(t.Context(), &mcp.CallToolParams{Name: "merge", Arguments: words{"a"}})
-	equal(t, err != nil, true)
+	testkit.Equal(t, err != nil, true)
 	refused := r.audit(gateway.AuditQuery{RefusedOnly: true}).Entries
-	equal(t, len(refused), 2)
-	equal(t, refused[0].Tool+" "+refused[1].Tool, "push merge")
+	testkit.Equal(t, len(refused), 2)
+	testkit.Equal(t, refused[0].Tool+" "+refused[1].Tool, "push merge")
 }

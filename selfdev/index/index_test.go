@@ -11,7 +11,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/selfdev/index"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // standIn replaces the PATH with notifiers that run script, and gives a way to read what they printed.
 func standIn(t *testing.T, script string) (printed func() []string) {
-	testtool.Need(t, "/bin/sh")
+	testkit.Need(t, "/bin/sh")
 	dir := t.TempDir()
 	for _, name := range []string{"notify-send", "osascript", "powershell"} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nexec >\"$PATH/out\"\n"+script), 0o700); err != nil {
@@ -77,7 +77,7 @@ func TestOnlyTheAccountsOwnProcessLooksForItsDesktop(t *testing.T) {
 }
 
 func TestAStuckNotifierIsGivenUp(t *testing.T) {
-	standIn(t, "exec "+testtool.Need(t, "sleep")+" 60")
+	standIn(t, "exec "+testkit.Need(t, "sleep")+" 60")
 	start := time.Now()
 	show(t.Context(), "darwin", true, title, body)
 	if waited := time.Since(start); waited < patience || waited > 30*time.Second {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -73,7 +74,7 @@ func TestACycleWithTheClockAYearOffDestroysNothing(t *testing.T) {
 func TestALedgerThatIsMadeAnewAYearAheadRefusesNoLaterJob(t *testing.T) {
 	onEachClock(t, func(t *testing.T, kind traits) {
 		scenario(t, kind, func(w *world, _, desktop *machine) {
-			must(t, os.Remove(desktop.path("disk/state/ledger.json")))
+			testkit.Must(t, os.Remove(desktop.path("disk/state/ledger.json")))
 			w.leap(desktop, year)
 			w.cycle(desktop)
 			w.expect(len(desktop.filesOf("state/ledger.json")) == 1, "there is a new ledger")

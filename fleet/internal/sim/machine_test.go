@@ -16,6 +16,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -68,7 +69,9 @@ func newMachine(t *testing.T, dir, name string) *machine {
 	return m
 }
 
-func (m *machine) write(name, text string) { must(m.t, statefile.Write(m.path(name), []byte(text))) }
+func (m *machine) write(name, text string) {
+	testkit.Must(m.t, statefile.Write(m.path(name), []byte(text)))
+}
 
 func (m *machine) source() settings.Source { return settings.Source{Config: m.path("config.env")} }
 
@@ -88,7 +91,7 @@ func (m *machine) unplug() { m.link(os.DevNull) }
 func (m *machine) plugIn() { m.link("disk") }
 
 func (m *machine) link(target string) {
-	must(m.t, errors.Join(statefile.Remove(m.path("root")), os.Symlink(target, m.path("root"))))
+	testkit.Must(m.t, errors.Join(statefile.Remove(m.path("root")), os.Symlink(target, m.path("root"))))
 }
 
 func (m *machine) unplugged() bool {
@@ -123,14 +126,14 @@ func (m *machine) sentJobs() (jobs []letter.Header) {
 }
 
 func copyDisk(t *testing.T, from, to string) {
-	must(t, os.RemoveAll(to))
-	must(t, os.CopyFS(to, os.DirFS(from)))
+	testkit.Must(t, os.RemoveAll(to))
+	testkit.Must(t, os.CopyFS(to, os.DirFS(from)))
 }
 
 // holdLock makes a process stop just before it commits that file, as another process's commit would.
 func (m *machine) holdLock(file string) (release func()) {
 	unlock, err := statefile.TryLock(m.path("disk/state/" + file + ".lock"))
-	if must(m.t, err); unlock == nil {
+	if testkit.Must(m.t, err); unlock == nil {
 		return func() {}
 	}
 	return unlock
@@ -141,20 +144,13 @@ func (m *machine) jamHistory() (release func()) {
 	log, aside := m.path("disk/state/history.v1.log"), m.path("history")
 	rename := func(from, to string) {
 		if err := os.Rename(from, to); !errors.Is(err, fs.ErrNotExist) {
-			must(m.t, err)
+			testkit.Must(m.t, err)
 		}
 	}
 	rename(log, aside)
-	must(m.t, os.Mkdir(log, 0o700))
+	testkit.Must(m.t, os.Mkdir(log, 0o700))
 	return func() {
-		must(m.t, os.Remove(log))
+		testkit.Must(m.t, os.Remove(log))
 		rename(aside, log)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

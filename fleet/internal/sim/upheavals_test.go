@@ -14,6 +14,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/event"
 	faults "github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -149,15 +150,15 @@ func (w *world) damage(m *machine) {
 	name := pick(w, m.filesOf(pick(w, "state/", "state/", "outbox/", "inbox/", "jobs/", ""))...)
 	file := m.path("disk/" + name)
 	data, err := os.ReadFile(file)
-	must(w.t, err)
+	testkit.Must(w.t, err)
 	way := pick(w, "missing", "zeroed", "cut short")
 	switch way {
 	case "missing":
-		must(w.t, os.Remove(file))
+		testkit.Must(w.t, os.Remove(file))
 	case "zeroed":
-		must(w.t, os.WriteFile(file, make([]byte, len(data)), 0o600))
+		testkit.Must(w.t, os.WriteFile(file, make([]byte, len(data)), 0o600))
 	default:
-		must(w.t, os.Truncate(file, int64(len(data)/2)))
+		testkit.Must(w.t, os.Truncate(file, int64(len(data)/2)))
 	}
 	m.upheaved = true
 	w.faults[fileDamaged]++
@@ -192,7 +193,7 @@ func (w *world) allowLossOf(m *machine, name string, data []byte) {
 
 // filesOf names the files with that prefix or, if there are none, all. It leaves out the key, without which nothing works.
 func (m *machine) filesOf(prefix string) (names []string) {
-	must(m.t, fs.WalkDir(os.DirFS(m.path("disk")), ".", func(name string, entry fs.DirEntry, err error) error {
+	testkit.Must(m.t, fs.WalkDir(os.DirFS(m.path("disk")), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err

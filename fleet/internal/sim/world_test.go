@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // world is a drive, its machines, and the processes under way on them.
@@ -41,7 +41,7 @@ type world struct {
 }
 
 func emptyWorld(t *testing.T, seed uint64, d *drive) *world {
-	testtool.Need(t, "sh")
+	testkit.Need(t, "sh")
 	w := &world{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), drive: d, record: newRecord(), faults: make(map[fault]int),
 		// Local files have real times. To a clock in the future, one that is being written would look abandoned.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const awkward = `it's 100% "$HOME" \%h \\ <é> & ; #`
@@ -27,15 +27,8 @@ func timerIn(dir string, every time.Duration) Timer {
 func render(t *testing.T, s Scheduler, timer Timer) Definition {
 	t.Helper()
 	d, err := s.Render(timer)
-	must(t, err)
+	testkit.Must(t, err)
 	return d
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestSchedules(t *testing.T) {
@@ -72,15 +65,15 @@ func TestLineBreaksAreRefused(t *testing.T) {
 }
 
 func TestSystemdAcceptsTheUnits(t *testing.T) {
-	analyze := testtool.Need(t, "systemd-analyze")
+	analyze := testkit.Need(t, "systemd-analyze")
 	for folder, every := range map[string]time.Duration{"plain": time.Hour, "100% %h sure": 8 * time.Hour, "$HOME": 45 * time.Minute, awkward: time.Minute} {
 		home := t.TempDir()
 		timer := timerIn(filepath.Join(home, folder), every)
 		timer.ConfigHome = home
-		must(t, os.Mkdir(timer.Home, 0o700))
-		must(t, os.WriteFile(timer.Program, nil, 0o700))
+		testkit.Must(t, os.Mkdir(timer.Home, 0o700))
+		testkit.Must(t, os.WriteFile(timer.Program, nil, 0o700))
 		d := render(t, systemd{}, timer)
-		must(t, d.write())
+		testkit.Must(t, d.write())
 		verify := exec.Command(analyze, "--user", "verify", d.Files[0].Path, d.Files[1].Path)
 		verify.Env = []string{"HOME=" + home, "XDG_RUNTIME_DIR=" + home}
 		// A line that it ignores is only a warning.
@@ -98,7 +91,7 @@ func TestPlistParses(t *testing.T) {
 		Path      string   `xml:"dict>dict>string"`
 		Minutes   []int    `xml:"dict>array>dict>integer"`
 	}
-	must(t, xml.Unmarshal([]byte(text), &plist))
+	testkit.Must(t, xml.Unmarshal([]byte(text), &plist))
 	if !slices.Equal(plist.Arguments, timer.Command()) || plist.Path != timer.Env[0].Value || !slices.Equal(plist.Minutes, []int{17}) {
 		t.Errorf("got %+v from\n%s", plist, text)
 	}
@@ -108,19 +101,19 @@ func TestTaskParses(t *testing.T) {
 	timer := timerIn(`C:\R&D é 100%`, time.Hour)
 	d := render(t, schtasks{}, timer)
 	data, err := d.Files[0].encode()
-	must(t, err)
+	testkit.Must(t, err)
 	var task struct {
 		User  string `xml:"Triggers>LogonTrigger>UserId"`
 		Start string `xml:"Triggers>TimeTrigger>StartBoundary"`
 		Dir   string `xml:"Actions>Exec>WorkingDirectory"`
 	}
-	must(t, xml.Unmarshal([]byte(plaintext.Decode(data)), &task))
+	testkit.Must(t, xml.Unmarshal([]byte(plaintext.Decode(data)), &task))
 	if data[0] != 0xff || task.User != timer.User || task.Dir != timer.StateDir || !strings.HasSuffix(task.Start, ":17:00") {
 		t.Errorf("got %+v from %q", task, data)
 	}
 
 	script, err := d.Files[1].encode()
-	must(t, err)
+	testkit.Must(t, err)
 	const want = `set "PATH=C:\R&D é 100%%:/bin"` + "\r\n" + `"C:\R&D é 100%%/fleet" "--config" "C:\R&D é 100%%/config.env" "sync"` + "\r\n"
 	if !strings.Contains(string(script), want) {
 		t.Errorf("no %q in %q", want, script)

@@ -8,8 +8,9 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
-	"github.com/fleetpost/fleetpost/selfdev/internal/forge/forgetest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/forgetest"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 func TestGitea(t *testing.T) {
@@ -37,7 +38,7 @@ func TestGitea(t *testing.T) {
 
 	t.Run("the bot cannot push main", func(t *testing.T) {
 		remote := git.Remote{URL: g.Remote, Token: g.BotToken}
-		must(t, work.Push(t.Context(), remote, "HEAD", "selfdev/allowed"))
+		testkit.Must(t, work.Push(t.Context(), remote, "HEAD", "selfdev/allowed"))
 		fails(t, work.Push(t.Context(), remote, "HEAD", "main"), fault.Refused, "protected")
 	})
 	t.Run("a closed pull request outlives its branch", func(t *testing.T) {
@@ -46,20 +47,20 @@ func TestGitea(t *testing.T) {
 		g.Close(pull.Number)
 		g.Call(http.MethodDelete, "/branches/selfdev/deleted", nil, nil)
 		status, err := f.Status(t.Context(), "selfdev/deleted")
-		must(t, err)
-		equal(t, []any{status.Number, status.State}, []any{pull.Number, StateClosed})
+		testkit.Must(t, err)
+		testkit.DeepEqual(t, []any{status.Number, status.State}, []any{pull.Number, StateClosed})
 	})
 	t.Run("weak rules", func(t *testing.T) {
-		equal(t, diagnose(t, s.open(t, g.BotToken), "main"), "yyy??y?")
+		testkit.DeepEqual(t, diagnose(t, s.open(t, g.BotToken), "main"), "yyy??y?")
 		g.Push(work, bare, "weak/no-owners")
 		g.Push(work, "HEAD", "weak/owners")
 		g.Call(http.MethodPost, "/branch_protections", forgetest.Fields{"rule_name": "weak/*", "enable_push": true, "required_approvals": 1}, nil)
-		equal(t, diagnose(t, s.open(t, g.BotToken), "weak/no-owners"), "nnyn?y?")
-		equal(t, diagnose(t, s.open(t, g.OwnerToken), "weak/owners"), "nnynnn?")
+		testkit.DeepEqual(t, diagnose(t, s.open(t, g.BotToken), "weak/no-owners"), "nnyn?y?")
+		testkit.DeepEqual(t, diagnose(t, s.open(t, g.OwnerToken), "weak/owners"), "nnynnn?")
 
 		g.Call(http.MethodPut, "/collaborators/bot", forgetest.Fields{"permission": "admin"}, nil)
-		equal(t, diagnose(t, s.open(t, g.BotToken), "main"), "yyyyyn?")
+		testkit.DeepEqual(t, diagnose(t, s.open(t, g.BotToken), "main"), "yyyyyn?")
 		g.Call(http.MethodPatch, "/branch_protections/main", forgetest.Fields{"unprotected_file_patterns": "*.go"}, nil)
-		equal(t, diagnose(t, s.open(t, g.OwnerToken), "main"), "nyyyyn?")
+		testkit.DeepEqual(t, diagnose(t, s.open(t, g.OwnerToken), "main"), "nyyyyn?")
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestGitHub(t *testing.T) {
@@ -34,14 +35,14 @@ func TestGitHubCheckRuns(t *testing.T) {
 	}
 	g.SetStatus(pull.Commit, "ci", "success")
 	status, err := f.Status(t.Context(), "selfdev/x")
-	must(t, err)
-	equal(t, each(status.Checks, func(c Check) Outcome { return c.Outcome }), append(want, Passed))
-	equal(t, status.Outcome, Failed)
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, each(status.Checks, func(c Check) Outcome { return c.Outcome }), append(want, Passed))
+	testkit.DeepEqual(t, status.Outcome, Failed)
 
 	g.change(func() { g.canned[path] = `403 {"message": "Resource not accessible by personal access token"}` })
 	status, err = f.Status(t.Context(), "selfdev/x")
-	must(t, err)
-	equal(t, status.Outcome, Unseen)
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, status.Outcome, Unseen)
 }
 
 func TestGitHubMergedAndForkedPullRequests(t *testing.T) {
@@ -55,8 +56,8 @@ func TestGitHubMergedAndForkedPullRequests(t *testing.T) {
 	g.change(func() { stored(forked)["head"].(object)["repo"] = object{"id": 2} })
 
 	pull, err := f.PullRequest(t.Context(), "selfdev/x")
-	must(t, err)
-	equal(t, []any{pull.Number, pull.State}, []any{merged.Number, StateMerged})
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, []any{pull.Number, pull.State}, []any{merged.Number, StateMerged})
 }
 
 func TestGitHubRules(t *testing.T) {
@@ -97,7 +98,7 @@ func TestGitHubRules(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g, s := newStandIn(t)
 			g.change(func() { maps.Copy(g.canned, c.canned) })
-			equal(t, diagnose(t, s.open(t, s.botToken), ""), c.want)
+			testkit.DeepEqual(t, diagnose(t, s.open(t, s.botToken), ""), c.want)
 		})
 	}
 }
@@ -120,7 +121,7 @@ func TestTheDoctorKnowsGitHubsKindsOfToken(t *testing.T) {
 			g, s := newStandIn(t)
 			g.change(func() { g.scopes, g.canned[""] = c.scopes, c.repository })
 			findings, err := s.open(t, c.prefix+s.botToken).Diagnose(t.Context(), "")
-			must(t, err)
+			testkit.Must(t, err)
 			found := findings[slices.IndexFunc(findings, func(f Finding) bool { return f.Check == "bot identity" })]
 			if found.Holds != c.holds || !strings.Contains(found.Message, c.says) || c.holds == No && !strings.Contains(found.Fix, "classic") {
 				t.Errorf("got %+v", found)

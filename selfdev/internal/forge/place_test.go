@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestLocate(t *testing.T) {
@@ -32,8 +33,8 @@ func TestLocate(t *testing.T) {
 		{"git@git.example:o/r", "", "o/r", nil},
 	} {
 		place, err := Locate(c.remote, c.server, c.repository)
-		must(t, err)
-		equal(t, place, c.want)
+		testkit.Must(t, err)
+		testkit.DeepEqual(t, place, c.want)
 	}
 }
 
@@ -41,7 +42,7 @@ func TestLocateRefuses(t *testing.T) {
 	for _, server := range []string{"git.example", "ssh://git.example", "https://me:hunter2@git.example", "https://git.example?x=1"} {
 		_, err := Locate("", server, "o/r")
 		fails(t, err, fault.BadSettings, "SELF_DEV_FORGE_URL")
-		equal(t, strings.Contains(err.Error(), "hunter2"), false)
+		testkit.DeepEqual(t, strings.Contains(err.Error(), "hunter2"), false)
 	}
 	for _, repository := range []string{"", "r", "o/r/x", "o/..", "../r", "o/r?x"} {
 		_, err := Locate("/srv/o/r", "https://git.example", repository)

@@ -3,14 +3,14 @@ package forge
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/selfdev/internal/forge/forgetest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/forgetest"
 )
 
 // severalPages is more than two pages on both servers.
@@ -37,7 +37,7 @@ type server struct {
 func (s server) open(t *testing.T, token string) *Forge {
 	t.Helper()
 	f, err := Open(t.Context(), Place{s.url, forgetest.Repository}, token)
-	must(t, err)
+	testkit.Must(t, err)
 	return f
 }
 
@@ -55,8 +55,8 @@ func testIssues(t *testing.T, s server) {
 	f := s.open(t, s.botToken)
 	s.OpenIssue("before the label exists", "", "bug")
 	issues, err := f.Issues(t.Context())
-	must(t, err)
-	equal(t, issues, []Issue{})
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, issues, []Issue{})
 
 	var want []int
 	for range severalPages {
@@ -67,8 +67,8 @@ func testIssues(t *testing.T, s server) {
 	s.Label(pull.Number, Label)
 
 	issues, err = f.Issues(t.Context())
-	must(t, err)
-	equal(t, each(issues, func(i Issue) int { return i.Number }), want)
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, each(issues, func(i Issue) int { return i.Number }), want)
 	_, err = f.Issue(t.Context(), pull.Number)
 	fails(t, err, fault.BadInput, "is a pull request")
 }
@@ -82,11 +82,11 @@ func testIssue(t *testing.T, s server) {
 		want = append(want, fmt.Sprint("owner: comment ", i))
 	}
 	issue, err := f.Issue(t.Context(), number)
-	must(t, err)
-	equal(t, each(issue.Comments, func(c Comment) string { return c.Author + ": " + c.Body }), want)
-	equal(t, time.Since(issue.Comments[0].Time).Abs() < time.Hour, true)
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, each(issue.Comments, func(c Comment) string { return c.Author + ": " + c.Body }), want)
+	testkit.DeepEqual(t, time.Since(issue.Comments[0].Time).Abs() < time.Hour, true)
 	issue.Comments = nil
-	equal(t, issue, Issue{
+	testkit.DeepEqual(t, issue, Issue{
 		Number: number, Title: "Größe <b>", Body: "line one\nline two", Author: "owner", Open: true, Labels: []string{Label},
 		URL: fmt.Sprintf("%s/owner/project/issues/%d", s.url, number),
 	})
@@ -98,10 +98,10 @@ func propose(t *testing.T, s server, f *Forge, branch string) PullRequest {
 	t.Helper()
 	commit := s.push(branch)
 	pull, created, err := f.Propose(t.Context(), Proposal{Branch: branch, Base: "main", Title: "First\ntry", Body: "evidence"})
-	must(t, err)
-	equal(t, created, true)
-	equal(t, pull, PullRequest{Number: pull.Number, URL: pull.URL, Title: "First try", Body: "evidence", State: StateOpen, Commit: commit})
-	equal(t, strings.HasPrefix(pull.URL, s.url+"/owner/project/pull"), true)
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, created, true)
+	testkit.DeepEqual(t, pull, PullRequest{Number: pull.Number, URL: pull.URL, Title: "First try", Body: "evidence", State: StateOpen, Commit: commit})
+	testkit.DeepEqual(t, strings.HasPrefix(pull.URL, s.url+"/owner/project/pull"), true)
 	return pull
 }
 
@@ -116,23 +116,23 @@ func testPropose(t *testing.T, s server) {
 	commit := s.push(branch)
 	followUp := Proposal{Branch: branch, Base: "main", Title: strings.Repeat("é", 300), Body: strings.Repeat("long\n", 20000)}
 	updated, created, err := f.Propose(t.Context(), followUp)
-	must(t, err)
-	equal(t, []any{created, updated.Number, updated.Commit}, []any{false, first.Number, commit})
-	equal(t, strings.HasSuffix(updated.Title, "é…") && strings.HasSuffix(updated.Body, cutNotice), true)
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, []any{created, updated.Number, updated.Commit}, []any{false, first.Number, commit})
+	testkit.DeepEqual(t, strings.HasSuffix(updated.Title, "é…") && strings.HasSuffix(updated.Body, cutNotice), true)
 
 	late := &Forge{place: f.place, api: &lateListing{dialect: f.api}}
 	updated, created, err = late.Propose(t.Context(), Proposal{Branch: branch, Base: "main", Title: "Second"})
-	must(t, err)
-	equal(t, []any{created, updated.Number, updated.Title, updated.Body}, []any{false, first.Number, "Second", ""})
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, []any{created, updated.Number, updated.Title, updated.Body}, []any{false, first.Number, "Second", ""})
 
 	s.Close(first.Number)
 	closed, err := f.PullRequest(t.Context(), branch)
-	must(t, err)
-	equal(t, []any{closed.Number, closed.State}, []any{first.Number, StateClosed})
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, []any{closed.Number, closed.State}, []any{first.Number, StateClosed})
 	second := propose(t, s, f, branch)
 	latest, err := f.PullRequest(t.Context(), branch)
-	must(t, err)
-	equal(t, latest.Number, second.Number)
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, latest.Number, second.Number)
 
 	_, _, err = f.Propose(t.Context(), Proposal{Branch: "selfdev/not-pushed", Base: "main", Title: "x"})
 	if !fault.Is(err, fault.BadInput) && !fault.Is(err, fault.NotFound) {
@@ -150,12 +150,12 @@ func testStatus(t *testing.T, s server) {
 	status := func() Status {
 		t.Helper()
 		status, err := f.Status(t.Context(), branch)
-		must(t, err)
+		testkit.Must(t, err)
 		return status
 	}
 
 	pull := propose(t, s, f, branch)
-	equal(t, status(), Status{pull, None, []Check{}, []Comment{}})
+	testkit.DeepEqual(t, status(), Status{pull, None, []Check{}, []Comment{}})
 	for i := range severalPages {
 		s.SetStatus(pull.Commit, fmt.Sprint("check ", i), "success")
 	}
@@ -165,43 +165,43 @@ func testStatus(t *testing.T, s server) {
 	}{{"pending", Pending}, {"failure", Failed}, {"success", Passed}, {"error", Failed}} {
 		s.SetStatus(pull.Commit, "ci", step.state)
 		got := status()
-		equal(t, []any{got.Outcome, len(got.Checks)}, []any{step.want, severalPages + 1})
-		equal(t, slices.Contains(got.Checks, Check{Name: "ci", Outcome: step.want, Detail: "ci: " + step.state}), true)
+		testkit.DeepEqual(t, []any{got.Outcome, len(got.Checks)}, []any{step.want, severalPages + 1})
+		testkit.DeepEqual(t, slices.Contains(got.Checks, Check{Name: "ci", Outcome: step.want, Detail: "ci: " + step.state}), true)
 	}
 
 	s.Comment(pull.Number, "a comment")
 	s.RequestChanges(pull.Number, "a review", "notes.txt", 1, "a remark")
 	s.push(branch)
 	got := status()
-	equal(t, got.Outcome, None)
+	testkit.DeepEqual(t, got.Outcome, None)
 	said := each(got.Comments, func(c Comment) string {
 		return fmt.Sprintf("%s|%s|%s|%s:%d", c.Body, c.Author, c.Verdict, c.Path, c.Line)
 	})
 	slices.Sort(said)
-	equal(t, said, []string{"a comment|owner||:0", "a remark|owner||notes.txt:1", "a review|owner|changes_requested|:0"})
+	testkit.DeepEqual(t, said, []string{"a comment|owner||:0", "a remark|owner||notes.txt:1", "a review|owner|changes_requested|:0"})
 }
 
 // diagnose gives the answers in the order of the findings, as y, n or ?.
 func diagnose(t *testing.T, f *Forge, branch string) string {
 	t.Helper()
 	findings, err := f.Diagnose(t.Context(), branch)
-	must(t, err)
-	equal(t, each(findings, func(f Finding) string { return f.Check }),
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, each(findings, func(f Finding) string { return f.Check }),
 		[]string{"branch protection", "required check", "required review", "code-owner review", "administrators", "bot identity", "CI secrets"})
 	return strings.Join(each(findings, func(f Finding) string {
-		equal(t, f.Fix == "", f.Holds == Yes)
+		testkit.DeepEqual(t, f.Fix == "", f.Holds == Yes)
 		return map[Answer]string{Yes: "y", No: "n", Unknown: "?"}[f.Holds]
 	}), "")
 }
 
 func testDoctor(t *testing.T, s server) {
-	equal(t, diagnose(t, s.open(t, s.ownerToken), ""), "yyyyyn?")
+	testkit.DeepEqual(t, diagnose(t, s.open(t, s.ownerToken), ""), "yyyyyn?")
 	bot := s.open(t, s.botToken)
 	if got := diagnose(t, bot, "main"); strings.Contains(got, "n") || got[1] != 'y' || got[5] != 'y' {
 		t.Fatalf("what a bot cannot see is not missing: %s", got)
 	}
 	s.push("release/open")
-	equal(t, diagnose(t, bot, "release/open"), "nnnnny?")
+	testkit.DeepEqual(t, diagnose(t, bot, "release/open"), "nnnnny?")
 	_, err := bot.Diagnose(t.Context(), "absent")
 	fails(t, err, fault.NotFound, "absent")
 }
@@ -217,7 +217,7 @@ func testAccess(t *testing.T, s server) {
 	const wrong = "0123456789012345678901234567890123456789"
 	err := issues(forgetest.Repository, wrong)
 	fails(t, err, fault.Refused, "SELF_DEV_GITHUB_TOKEN")
-	equal(t, strings.Contains(err.Error(), wrong), false)
+	testkit.DeepEqual(t, strings.Contains(err.Error(), wrong), false)
 	fails(t, issues(forgetest.Repository, ""), fault.NotFound, "SELF_DEV_GITHUB_TOKEN")
 	fails(t, issues("owner/other", s.botToken), fault.NotFound, "owner/other")
 }
@@ -227,20 +227,6 @@ func each[From, To any](list []From, convert func(From) To) (converted []To) {
 		converted = append(converted, convert(item))
 	}
 	return converted
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got  %+v\nwant %+v", got, want)
-	}
 }
 
 func fails(t *testing.T, err error, code fault.Code, words string) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const someToken = "a-secret-of-some-length"
@@ -61,8 +62,8 @@ func TestShortRateLimitIsWaitedOut(t *testing.T) {
 			fmt.Fprintf(w, `{"title": %q}`, fmt.Sprint(strings.Contains(string(body), "the title")))
 		}
 		pull, _, err := f.Propose(t.Context(), Proposal{Branch: "b", Base: "main", Title: "the title"})
-		must(t, err)
-		equal(t, []any{pull.Title, time.Since(start)}, []any{"true", 8 * time.Second})
+		testkit.Must(t, err)
+		testkit.DeepEqual(t, []any{pull.Title, time.Since(start)}, []any{"true", 8 * time.Second})
 	})
 }
 
@@ -98,7 +99,7 @@ func TestLongRateLimitIsReportedAndRespected(t *testing.T) {
 				}
 				time.Sleep(c.wait)
 				_, err := f.Issues(t.Context())
-				must(t, err)
+				testkit.Must(t, err)
 			})
 		})
 	}
@@ -131,7 +132,7 @@ func TestBadReplies(t *testing.T) {
 				*handler = c.reply
 				_, err := f.Issues(t.Context())
 				fails(t, err, c.code, c.words)
-				equal(t, strings.Contains(err.Error(), "\x1b"), false)
+				testkit.DeepEqual(t, strings.Contains(err.Error(), "\x1b"), false)
 			})
 		})
 	}
@@ -143,7 +144,7 @@ func TestOnlyProposalsAreWritten(t *testing.T) {
 	defer server.Close()
 	for _, request := range []string{"PUT /pulls/1/merge", "POST /pulls/1/merge", "POST /pulls/1/reviews", "POST /merges", "PATCH /git/refs/heads/main", "DELETE /pulls"} {
 		method, path, _ := strings.Cut(request, " ")
-		equal(t, fault.Is(call(t.Context(), newClient(someToken), method, server.URL+"/repos/o/r"+path, nil, nil), fault.Internal), true)
+		testkit.DeepEqual(t, fault.Is(call(t.Context(), newClient(someToken), method, server.URL+"/repos/o/r"+path, nil, nil), fault.Internal), true)
 	}
-	equal(t, calls.Load(), 0)
+	testkit.DeepEqual(t, calls.Load(), 0)
 }

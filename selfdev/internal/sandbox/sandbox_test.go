@@ -11,29 +11,22 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/scratch"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func run(t *testing.T, policy Policy, command string, limits Limits) Outcome {
 	t.Helper()
-	testtool.Need(t, "bwrap")
+	testkit.Need(t, "bwrap")
 	box, err := New(policy)
-	must(t, err)
+	testkit.Must(t, err)
 	dir := t.TempDir()
 	outcome, err := box.Run(t.Context(), Job{
 		Command: command, Limits: limits,
 		Folders: Folders{Run: filepath.Join(dir, "run"), Cache: filepath.Join(dir, "cache"), Dependencies: filepath.Join(dir, "dependencies")},
 	})
-	must(t, err)
-	must(t, scratch.Remove(filepath.Join(dir, "run")))
+	testkit.Must(t, err)
+	testkit.Must(t, scratch.Remove(filepath.Join(dir, "run")))
 	return outcome
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestLimitsEndARun(t *testing.T) {
@@ -54,7 +47,7 @@ func TestLimitsEndARun(t *testing.T) {
 
 // Each program takes a bounded amount, and then waits to be ended.
 func TestMemoryAndDiskAreLimited(t *testing.T) {
-	testtool.Need(t, "python3")
+	testkit.Need(t, "python3")
 	const (
 		fill   = "head -c 24000000 /dev/zero >"
 		memory = "more than 48 MiB of memory (SELF_DEV_MEMORY)"
@@ -63,7 +56,7 @@ func TestMemoryAndDiskAreLimited(t *testing.T) {
 	python := func(code string) string { return `python3 -c "import os, mmap, time; ` + code + `; time.sleep(600)"` }
 	shown := t.TempDir()
 	hidden := filepath.Join(shown, "hidden folder")
-	must(t, os.Mkdir(hidden, 0o700))
+	testkit.Must(t, os.Mkdir(hidden, 0o700))
 	for name, c := range map[string]struct{ command, says string }{
 		"one process":        {python("b = b'x' * (64 << 20)"), memory},
 		"several":            {"for i in 1 2 3 4; do " + python("b = b'x' * (16 << 20)") + " & done", memory},
@@ -98,7 +91,7 @@ func TestMemoryAndDiskAreLimited(t *testing.T) {
 }
 
 func TestWhatIsSharedOrOnlyReservedIsNotHeldAgainstARun(t *testing.T) {
-	testtool.Need(t, "python3")
+	testkit.Need(t, "python3")
 	outcome := run(t, Policy{}, `set -e; truncate -s 1G sparse; ln -s /usr link
 		head -c 8000000 /dev/zero >file; ln file second; ln file third
 		python3 -c "import mmap, os, time; m = mmap.mmap(-1, 1 << 30); b = b'x' * (32 << 20); os.fork(); os.fork(); time.sleep(1)"`,
@@ -109,12 +102,12 @@ func TestWhatIsSharedOrOnlyReservedIsNotHeldAgainstARun(t *testing.T) {
 }
 
 func TestOnlyWhatARunAddsCountsAndAFullCacheIsEmptied(t *testing.T) {
-	testtool.Need(t, "sh")
+	testkit.Need(t, "sh")
 	box, err := New(Policy{Off: true})
-	must(t, err)
+	testkit.Must(t, err)
 	folders := Folders{Run: t.TempDir(), Cache: t.TempDir(), Dependencies: t.TempDir()}
 	for _, dir := range []string{folders.Run, folders.Cache} {
-		must(t, os.WriteFile(filepath.Join(dir, "large"), make([]byte, 2<<20), 0o600))
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, "large"), make([]byte, 2<<20), 0o600))
 	}
 	outcome, err := box.Run(t.Context(), Job{Command: `test ! -e "$XDG_CACHE_HOME/large"`, Folders: folders, Limits: Limits{Disk: 1 << 20}})
 	if err != nil || !outcome.Passed() {
@@ -139,9 +132,9 @@ func TestOutputKeepsItsHeadAndTail(t *testing.T) {
 func TestACheckoutInAShownFolderIsHiddenButForWhatIsNamed(t *testing.T) {
 	shown := t.TempDir()
 	checkout, tools := filepath.Join(shown, "app"), filepath.Join(shown, "app", "tools")
-	must(t, os.MkdirAll(tools, 0o700))
+	testkit.Must(t, os.MkdirAll(tools, 0o700))
 	for _, dir := range []string{shown, checkout, tools} {
-		must(t, os.WriteFile(filepath.Join(dir, "file"), nil, 0o600))
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, "file"), nil, 0o600))
 	}
 	got := run(t, Policy{ReadOnly: []string{shown, tools}, Checkout: checkout}, "cd "+shown+"; find . -type f | sort", Limits{}).Output
 	if want := "./app/tools/file\n./file\n"; got != want {
@@ -150,7 +143,7 @@ func TestACheckoutInAShownFolderIsHiddenButForWhatIsNamed(t *testing.T) {
 }
 
 func TestReadOnlyPathsThatGiveTooMuchAreRefused(t *testing.T) {
-	testtool.Need(t, "bwrap")
+	testkit.Need(t, "bwrap")
 	home, state := t.TempDir(), t.TempDir()
 	t.Setenv("HOME", home)
 	for _, path := range []string{home, filepath.Dir(home), state, filepath.Join(home, "absent")} {
@@ -174,10 +167,10 @@ func TestTheMacProfileOpensTheNetworkOnlyForSetUp(t *testing.T) {
 
 func TestCopyingFollowsNoLinkOut(t *testing.T) {
 	from, to, outside := t.TempDir(), t.TempDir(), t.TempDir()
-	must(t, os.Mkdir(filepath.Join(from, "lib"), 0o700))
-	must(t, os.WriteFile(filepath.Join(from, "lib", "file"), nil, 0o600))
-	must(t, os.Symlink(outside, filepath.Join(to, "lib")))
-	must(t, CopyMissing(from, to, []string{"lib"}))
+	testkit.Must(t, os.Mkdir(filepath.Join(from, "lib"), 0o700))
+	testkit.Must(t, os.WriteFile(filepath.Join(from, "lib", "file"), nil, 0o600))
+	testkit.Must(t, os.Symlink(outside, filepath.Join(to, "lib")))
+	testkit.Must(t, CopyMissing(from, to, []string{"lib"}))
 	err := CopyMissing(from, to, []string{"lib/file"})
 	if left, _ := os.ReadDir(outside); err == nil || len(left) > 0 {
 		t.Errorf("error %v, and outside there is %v", err, left)

@@ -19,7 +19,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/internal/servers"
 )
@@ -177,7 +177,7 @@ func TestReferenceFileServer(t *testing.T) {
 		t.Fatal(err)
 	}
 	file := fmt.Sprintf(`{"servers": {"files": {"command": %q, "args": [%q], "tools": {
-		"read_text_file": {"permissions": ["notes:read"]}, "write_file": {"permissions": ["notes:write"]}}}}}`, testtool.Need(t, "mcp-server-filesystem"), dir)
+		"read_text_file": {"permissions": ["notes:read"]}, "write_file": {"permissions": ["notes:write"]}}}}}`, testkit.Need(t, "mcp-server-filesystem"), dir)
 	path := filepath.Join(dir, "note.txt")
 	read, write := fmt.Sprintf(`{"path": %q}`, path), fmt.Sprintf(`{"path": %q, "content": "hello"}`, path)
 

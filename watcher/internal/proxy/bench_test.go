@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const (
@@ -56,9 +56,9 @@ func TestMain(m *testing.M) {
 
 // BenchmarkProxy loads one service directly, through the keeper's proxy and through Caddy, in turns.
 func BenchmarkProxy(b *testing.B) {
-	caddy, home := testtool.Need(b, "caddy"), b.TempDir()
+	caddy, home := testkit.Need(b, "caddy"), b.TempDir()
 	self, err := os.Executable()
-	must(b, err)
+	testkit.Must(b, err)
 	ours := func(target string) string {
 		return launch(b, func(listen string) *exec.Cmd {
 			cmd := exec.Command(self)
@@ -104,18 +104,18 @@ func BenchmarkProxy(b *testing.B) {
 // launch starts a server on a free port, and waits until it takes connections.
 func launch(b *testing.B, command func(listen string) *exec.Cmd) (address string) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(b, err)
+	testkit.Must(b, err)
 	address = free.Addr().String()
-	must(b, free.Close())
+	testkit.Must(b, free.Close())
 	cmd := command(address)
-	must(b, cmd.Start())
+	testkit.Must(b, cmd.Start())
 	b.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(redial) {
 		if conn, err := net.Dial("tcp", address); err == nil {
-			must(b, conn.Close())
+			testkit.Must(b, conn.Close())
 			return address
 		}
 	}
@@ -132,7 +132,7 @@ func load(b *testing.B, address string, length time.Duration) (perSecond float64
 			return err
 		})
 	}
-	must(b, clients.Wait())
+	testkit.Must(b, clients.Wait())
 	elapsed, all := time.Since(start), slices.Concat(each...)
 	slices.Sort(all)
 	return float64(len(all)) / elapsed.Seconds(), all[len(all)*99/100]

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const (
@@ -36,7 +38,7 @@ func (r refusal) reply() reply { return reply{status: http.StatusRequestEntityTo
 // refusing starts a service that reads a request's head, answers and closes. The unread body makes that a reset.
 func refusing(t *testing.T, answer string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
@@ -133,7 +135,7 @@ func TestTCPEarlyAnswerIsPassedOn(t *testing.T) {
 	p.Switch(refusing(t, refusal.raw))
 	wantRefused(t, p, uploads, refusal.reply(), readWhileSending)
 	wantRefused(t, p, 2, refusal.reply(), readAfterSending)
-	equal(t, p.Switch("").Drain(t.Context()), true)
+	testkit.Equal(t, p.Switch("").Drain(t.Context()), true)
 }
 
 func TestEarlyAnswerEndsThoughTheUploadHasStopped(t *testing.T) {
@@ -143,7 +145,7 @@ func TestEarlyAnswerEndsThoughTheUploadHasStopped(t *testing.T) {
 			p.Switch(refusing(t, refusal.raw))
 			conn := dial(t, p.Addr())
 			say(t, conn, "PUT / HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nstart\r\n")
-			equal(t, readReply(conn), refusal.reply())
+			testkit.Equal(t, readReply(conn), refusal.reply())
 		})
 	}
 }
@@ -152,14 +154,14 @@ func TestHangUpOnAnUploadIsABadGateway(t *testing.T) {
 	p := start(t, Options{})
 	p.Switch(refusing(t, ""))
 	wantRefused(t, p, 2, reply{status: http.StatusBadGateway, body: "The service did not answer.\n"}, readWhileSending)
-	equal(t, p.Switch("").Drain(t.Context()), true)
+	testkit.Equal(t, p.Switch("").Drain(t.Context()), true)
 }
 
 func TestConnectionIsKeptAfterAWholeUpload(t *testing.T) {
 	conn := dial(t, inFront(t, named("got ")).Addr())
 	for _, body := range []string{"Content-Length: 2\r\n\r\nit", "Transfer-Encoding: chunked\r\n\r\n2\r\nit\r\n0\r\n\r\n", "Content-Length: 2\r\n\r\nit"} {
 		say(t, conn, "PUT / HTTP/1.1\r\nHost: h\r\n"+body)
-		equal(t, readReply(conn), ok("got it"))
+		testkit.Equal(t, readReply(conn), ok("got it"))
 	}
 }
 
@@ -171,5 +173,5 @@ func TestUpgradedConnectionEndsWhenItsServiceHangsUp(t *testing.T) {
 	expect(t, conn, "HTTP/1.1 101")
 	go conn.Write(make([]byte, uploadBytes)) //nolint:errcheck // It is cut off.
 	old := p.Switch("")
-	equal(t, await(t, later(func() bool { return old.Drain(t.Context()) })), true)
+	testkit.Equal(t, testkit.Receive(t, later(func() bool { return old.Drain(t.Context()) })), true)
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/net/websocket"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestRequestAndReplyPassUnchanged(t *testing.T) {
@@ -26,15 +28,15 @@ func TestRequestAndReplyPassUnchanged(t *testing.T) {
 	conn := dial(t, p.Addr())
 	say(t, conn, "PURGE "+target+" HTTP/1.1\r\nHost: shop.example\r\nCookie: a=b\r\nConnection: Hop\r\nHop: 1\r\n\r\n")
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	must(t, err)
+	testkit.Must(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	must(t, err)
-	equal(t, string(body), "<html>PURGE shop.example "+target+
+	testkit.Must(t, err)
+	testkit.Equal(t, string(body), "<html>PURGE shop.example "+target+
 		" map[Cookie:[a=b] X-Forwarded-For:[127.0.0.1] X-Forwarded-Host:[shop.example] X-Forwarded-Proto:[http]]")
-	equal(t, response.StatusCode, http.StatusTeapot)
-	equal(t, response.Header.Get("Content-Type"), "")
-	equal(t, response.Trailer.Get("Sum"), "42")
+	testkit.Equal(t, response.StatusCode, http.StatusTeapot)
+	testkit.Equal(t, response.Header.Get("Content-Type"), "")
+	testkit.Equal(t, response.Trailer.Get("Sum"), "42")
 }
 
 func TestForwardedHeadersAreBelievedOnlyFromThisMachine(t *testing.T) {
@@ -47,7 +49,7 @@ func TestForwardedHeadersAreBelievedOnlyFromThisMachine(t *testing.T) {
 		r.In.RemoteAddr = peer
 		r.In.Header = http.Header{"Forwarded": {"for=x"}, "X-Forwarded-For": {"198.51.100.7"}, "X-Forwarded-Host": {"claimed"}, "X-Forwarded-Proto": {"https"}}
 		setForwarded(&r)
-		equal(t, fmt.Sprint(r.Out.Header), want)
+		testkit.Equal(t, fmt.Sprint(r.Out.Header), want)
 	}
 }
 
@@ -63,10 +65,10 @@ func TestReplyStreams(t *testing.T) {
 				hungUp <- true
 			})
 			response, err := newClient(t).Get("http://" + p.Addr())
-			must(t, err)
+			testkit.Must(t, err)
 			expect(t, response.Body, "first")
-			must(t, response.Body.Close())
-			await(t, hungUp)
+			testkit.Must(t, response.Body.Close())
+			testkit.Receive(t, hungUp)
 		})
 	}
 }
@@ -82,7 +84,7 @@ func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
 	conn := dial(t, p.Addr())
 	say(t, conn, "POST / HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n4\r\none\n\r\n")
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	must(t, err)
+	testkit.Must(t, err)
 	defer response.Body.Close()
 	expect(t, response.Body, "ONE")
 	say(t, conn, "4\r\ntwo\n\r\n0\r\n\r\n")
@@ -110,9 +112,9 @@ func TestReplyCutShortDoesNotLookWhole(t *testing.T) {
 func TestWebSocketStaysWithItsReleaseUntilTheDrainEnds(t *testing.T) {
 	p := inFront(t, websocket.Handler(func(conn *websocket.Conn) { _, _ = io.Copy(conn, conn) }).ServeHTTP)
 	socket, err := websocket.Dial("ws://"+p.Addr(), "", "http://"+p.Addr())
-	must(t, err)
+	testkit.Must(t, err)
 	defer socket.Close()
-	must(t, socket.SetDeadline(time.Now().Add(patience)))
+	testkit.Must(t, socket.SetDeadline(time.Now().Add(patience)))
 	say(t, socket, "before")
 	expect(t, socket, "before")
 
@@ -120,8 +122,8 @@ func TestWebSocketStaysWithItsReleaseUntilTheDrainEnds(t *testing.T) {
 	say(t, socket, "after")
 	expect(t, socket, "after")
 
-	equal(t, old.Drain(expired()), false)
+	testkit.Equal(t, old.Drain(expired()), false)
 	_, err = socket.Read(make([]byte, 1))
-	equal(t, err, io.EOF)
-	equal(t, old.Drain(t.Context()), true)
+	testkit.Equal(t, err, io.EOF)
+	testkit.Equal(t, old.Drain(t.Context()), true)
 }

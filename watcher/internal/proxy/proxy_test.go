@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestNoRequestFailsWhileSwitching(t *testing.T) {
@@ -58,7 +59,7 @@ func TestNoRequestFailsWhileSwitching(t *testing.T) {
 				next := release(n)
 				old := p.Switch(address(next))
 				newest.Store(int64(n))
-				equal(t, old.Drain(t.Context()), true)
+				testkit.Equal(t, old.Drain(t.Context()), true)
 				live.CloseClientConnections()
 				live.Close()
 				live = next
@@ -82,8 +83,8 @@ func TestHeldUntilATargetTakesConnections(t *testing.T) {
 			answer := later(func() reply { return post(client, p, " with its body") })
 			pending(t, answer)
 			old := p.Switch(address(serve(t, named("next"))))
-			equal(t, await(t, answer), ok("next with its body"))
-			equal(t, old.Drain(t.Context()), true)
+			testkit.Equal(t, testkit.Receive(t, answer), ok("next with its body"))
+			testkit.Equal(t, old.Drain(t.Context()), true)
 		})
 	}
 }
@@ -97,11 +98,11 @@ func TestHeldWhileAReleaseRestartsOnItsPort(t *testing.T) {
 	pending(t, answer)
 
 	listener, err := net.Listen("tcp", address(first))
-	must(t, err)
+	testkit.Must(t, err)
 	second := &httptest.Server{Listener: listener, Config: &http.Server{Handler: named("second")}}
 	second.Start()
 	defer second.Close()
-	equal(t, await(t, answer), ok("second"))
+	testkit.Equal(t, testkit.Receive(t, answer), ok("second"))
 }
 
 func TestHoldEnds(t *testing.T) {
@@ -109,7 +110,7 @@ func TestHoldEnds(t *testing.T) {
 	p.Switch(dead(t))
 	client := newClient(t)
 	for range 3 { // The unread body must not spoil the connection for the next request.
-		equal(t, post(client, p, "unread"), reply{status: http.StatusServiceUnavailable, body: "The service is not running.\n"})
+		testkit.Equal(t, post(client, p, "unread"), reply{status: http.StatusServiceUnavailable, body: "The service is not running.\n"})
 	}
 }
 
@@ -119,8 +120,8 @@ func TestRequestThatArrivedIsNotRepeated(t *testing.T) {
 		calls.Add(1)
 		panic(http.ErrAbortHandler)
 	})
-	equal(t, post(newClient(t), p, "pay once").status, http.StatusBadGateway)
-	equal(t, calls.Load(), 1)
+	testkit.Equal(t, post(newClient(t), p, "pay once").status, http.StatusBadGateway)
+	testkit.Equal(t, calls.Load(), 1)
 }
 
 // slow starts a request, which the service answers once finish is called.
@@ -140,7 +141,7 @@ func slow(t *testing.T, p *Proxy) (service string, answer <-chan reply, finish f
 	p.Switch(service)
 	client := newClient(t)
 	answer = later(func() reply { return post(client, p, "") })
-	await(t, arrived)
+	testkit.Receive(t, arrived)
 	return service, answer, func() { close(finished) }
 }
 
@@ -149,11 +150,11 @@ func TestDrainWaitsForRequests(t *testing.T) {
 	_, answer, finish := slow(t, p)
 	old := p.Switch(address(serve(t, named("new"))))
 	drained := later(func() bool { return old.Drain(t.Context()) })
-	equal(t, post(newClient(t), p, ""), ok("new"))
+	testkit.Equal(t, post(newClient(t), p, ""), ok("new"))
 	pending(t, drained)
 	finish()
-	equal(t, await(t, answer), ok("slow"))
-	equal(t, await(t, drained), true)
+	testkit.Equal(t, testkit.Receive(t, answer), ok("slow"))
+	testkit.Equal(t, testkit.Receive(t, drained), true)
 }
 
 func TestDrainCutsOffOnlyWhatCameBeforeItsSwitch(t *testing.T) {
@@ -161,14 +162,14 @@ func TestDrainCutsOffOnlyWhatCameBeforeItsSwitch(t *testing.T) {
 	service, answer, _ := slow(t, p)
 	old := p.Switch(dead(t))
 	p.Switch(service)
-	equal(t, old.Drain(expired()), false)
-	equal(t, await(t, answer).status, http.StatusBadGateway)
-	equal(t, post(newClient(t), p, " again"), ok("slow again"))
+	testkit.Equal(t, old.Drain(expired()), false)
+	testkit.Equal(t, testkit.Receive(t, answer).status, http.StatusBadGateway)
+	testkit.Equal(t, post(newClient(t), p, " again"), ok("slow again"))
 }
 
 func TestShutdownLetsRequestsFinishAndFreesTheAddress(t *testing.T) {
 	p, err := Listen("127.0.0.1:0", Options{})
-	must(t, err)
+	testkit.Must(t, err)
 	_, answer, finish := slow(t, p)
 
 	_, err = Listen(p.Addr(), Options{})
@@ -178,10 +179,10 @@ func TestShutdownLetsRequestsFinishAndFreesTheAddress(t *testing.T) {
 	down := later(func() bool { p.Shutdown(t.Context()); return true })
 	pending(t, down)
 	finish()
-	equal(t, await(t, answer), ok("slow"))
-	await(t, down)
+	testkit.Equal(t, testkit.Receive(t, answer), ok("slow"))
+	testkit.Receive(t, down)
 
 	successor, err := Listen(p.Addr(), Options{})
-	must(t, err)
+	testkit.Must(t, err)
 	successor.Shutdown(t.Context())
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // patience bounds what should happen at once, on a machine that may be very busy.
@@ -17,7 +19,7 @@ const patience = time.Minute
 func start(t testing.TB, options Options) *Proxy {
 	t.Helper()
 	p, err := Listen("127.0.0.1:0", options)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { p.Shutdown(t.Context()) })
 	return p
 }
@@ -51,7 +53,7 @@ func named(name string) http.HandlerFunc {
 func dead(t *testing.T) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return dial(t, listener.Addr().String()).LocalAddr().String()
 }
@@ -59,8 +61,8 @@ func dead(t *testing.T) string {
 func dial(t *testing.T, address string) *net.TCPConn {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
-	must(t, err)
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	testkit.Must(t, err)
+	testkit.Must(t, conn.SetDeadline(time.Now().Add(patience)))
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn.(*net.TCPConn)
 }
@@ -96,17 +98,6 @@ func later[T any](f func() T) <-chan T {
 	return result
 }
 
-func await[T any](t *testing.T, result <-chan T) T {
-	t.Helper()
-	select {
-	case value := <-result:
-		return value
-	case <-time.After(patience):
-		t.Fatal("still waiting")
-		panic("unreachable")
-	}
-}
-
 // pending fails if there is a result already, or after time enough for several redials.
 func pending[T any](t *testing.T, result <-chan T) {
 	t.Helper()
@@ -123,30 +114,16 @@ func expired() context.Context {
 	return ctx
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
-}
-
 func expect(t *testing.T, from io.Reader, want string) {
 	t.Helper()
 	got := make([]byte, len(want))
 	_, err := io.ReadFull(from, got)
-	must(t, err)
-	equal(t, string(got), want)
+	testkit.Must(t, err)
+	testkit.Equal(t, string(got), want)
 }
 
 func say(t *testing.T, to io.Writer, text string) {
 	t.Helper()
 	_, err := io.WriteString(to, text)
-	must(t, err)
+	testkit.Must(t, err)
 }

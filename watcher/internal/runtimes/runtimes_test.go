@@ -15,7 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fleetpost/fleetpost/watcher/internal/actortest"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/actortest"
 	"github.com/fleetpost/fleetpost/watcher/internal/runtimes"
 )
 
@@ -30,7 +31,7 @@ type subject struct {
 
 func TestRuntimes(t *testing.T) {
 	actor, err := actortest.Build(t.TempDir(), "actor")
-	ok(t, err)
+	testkit.Must(t, err)
 	t.Setenv("A_TOKEN_OF_THE_MACHINE", "must-not-be-inherited")
 	t.Run("process", func(t *testing.T) {
 		suite(t, subject{program: actor, describe: func(_ *testing.T, s *runtimes.Settings, _, role string) {
@@ -45,7 +46,7 @@ func TestRuntimes(t *testing.T) {
 				s.Container.Port = 8080
 			}
 			dockerfile := fmt.Sprintf("FROM %s\nLABEL source=%q\nCOPY part /\nRUN [\"/actor\", \"build\"]\nCMD [\"/actor\", %q]\n", base, source, role)
-			ok(t, os.WriteFile(filepath.Join(source, "Containerfile"), []byte(dockerfile), 0o600))
+			testkit.Must(t, os.WriteFile(filepath.Join(source, "Containerfile"), []byte(dockerfile), 0o600))
 		}}
 		suite(t, containers)
 		containers.run(t, "the name follows the live release", theNameFollowsTheLiveRelease)
@@ -72,11 +73,11 @@ func suite(t *testing.T, s subject) {
 func (s subject) run(t *testing.T, name string, test func(*testing.T, subject)) {
 	t.Run(name, func(t *testing.T) {
 		root, err := filepath.EvalSymlinks(t.TempDir())
-		ok(t, err)
+		testkit.Must(t, err)
 		s.root = filepath.Join(root, "a folder, oddly named")
-		ok(t, os.Mkdir(s.root, 0o700))
+		testkit.Must(t, os.Mkdir(s.root, 0o700))
 		// Last of all, after every instance has been stopped.
-		t.Cleanup(func() { actortest.Eventually(t, 0, func() int { return len(actortest.Processes(root)) }) })
+		t.Cleanup(func() { testkit.EventuallyEqual(t, 0, func() int { return len(actortest.Processes(root)) }) })
 		test(t, s)
 	})
 }
@@ -87,11 +88,11 @@ func web() runtimes.Settings {
 
 func (s subject) prepare(t *testing.T, service, role, part string, settings runtimes.Settings) (runtime runtimes.Runtime, source string) {
 	source = t.TempDir()
-	ok(t, os.WriteFile(filepath.Join(source, "part"), []byte(part), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(source, "part"), []byte(part), 0o600))
 	s.describe(t, &settings, source, role)
-	settings.Health.Timeout = actortest.Patience
+	settings.Health.Timeout = testkit.Timeout
 	runtime = runtimes.For(s.root, runtimes.Spec{Service: service, Artifact: service + "-" + strings.Fields(part)[0], Settings: settings, Host: runtimes.Host()})
-	t.Cleanup(func() { ok(t, runtime.Discard(context.Background())) })
+	t.Cleanup(func() { testkit.Must(t, runtime.Discard(context.Background())) })
 	return runtime, source
 }
 
@@ -132,14 +133,14 @@ type started struct {
 func start(t *testing.T, runtime runtimes.Runtime, secrets map[string]string) started {
 	output := &transcript{}
 	instance, err := runtime.Start(t.Context(), secrets, output)
-	ok(t, err)
+	testkit.Must(t, err)
 	s := started{instance, output, sync.OnceValue(instance.Stop)}
 	t.Cleanup(func() { _ = s.stop() })
 	return s
 }
 
 func (s started) healthy(t *testing.T) started {
-	actortest.Eventually(t, nil, func() error { return s.Check(t.Context()) })
+	testkit.EventuallyEqual(t, nil, func() error { return s.Check(t.Context()) })
 	return s
 }
 
@@ -158,27 +159,27 @@ func buildsAndDiscards(t *testing.T, s subject) {
 	state := func() string {
 		digest, err := runtime.Digest(t.Context())
 		present, unknown := runtime.Present(t.Context())
-		ok(t, errors.Join(err, unknown))
+		testkit.Must(t, errors.Join(err, unknown))
 		return fmt.Sprint(present, " ", digest)
 	}
-	equal(t, state(), "false ")
+	testkit.Equal(t, state(), "false ")
 	var output transcript
 	digest, err := runtime.Build(t.Context(), source, &output)
-	ok(t, err)
-	equal(t, output.holds("compiling v1"), true)
-	equal(t, state(), "true "+digest)
+	testkit.Must(t, err)
+	testkit.Equal(t, output.holds("compiling v1"), true)
+	testkit.Equal(t, state(), "true "+digest)
 	other, err := s.build(t, "web", "web", "v2", web()).Digest(t.Context())
-	ok(t, err)
-	equal(t, other == digest, false)
-	ok(t, runtime.Discard(t.Context()))
-	equal(t, state(), "false ")
+	testkit.Must(t, err)
+	testkit.Equal(t, other == digest, false)
+	testkit.Must(t, runtime.Discard(t.Context()))
+	testkit.Equal(t, state(), "false ")
 }
 
 func aBuildFails(t *testing.T, s subject) {
 	runtime, source := s.prepare(t, "web", "web", "v1 build-fails", web())
 	var output transcript
 	_, err := runtime.Build(t.Context(), source, &output)
-	equal(t, err != nil && output.holds("syntax error on line 7"), true)
+	testkit.Equal(t, err != nil && output.holds("syntax error on line 7"), true)
 }
 
 func aBuildIsCancelled(t *testing.T, s subject) {
@@ -190,22 +191,22 @@ func aBuildIsCancelled(t *testing.T, s subject) {
 		_, err := runtime.Build(ctx, source, &output)
 		ended <- err
 	}()
-	actortest.Eventually(t, true, func() bool { return output.holds("hanging") })
+	testkit.EventuallyEqual(t, true, func() bool { return output.holds("hanging") })
 	cancel()
-	equal(t, errors.Is(<-ended, context.Canceled), true)
+	testkit.Equal(t, errors.Is(<-ended, context.Canceled), true)
 }
 
 func twoRunSideBySide(t *testing.T, s subject) {
 	old := start(t, s.build(t, "web", "web", "v1 strays", web()), nil).healthy(t)
 	next := start(t, s.build(t, "web", "web", "v2", web()), nil).healthy(t)
-	equal(t, strings.HasPrefix(old.Address, "127.0.0.1:"), true)
-	equal(t, old.get("/")+next.get("/"), "v1v2")
+	testkit.Equal(t, strings.HasPrefix(old.Address, "127.0.0.1:"), true)
+	testkit.Equal(t, old.get("/")+next.get("/"), "v1v2")
 	old.get("/write?uploads/photo")
-	ok(t, old.stop())
-	equal(t, old.output.holds("web v1 is starting"), true)
-	equal(t, old.get("/")+", "+next.get("/read?uploads/photo"), "no answer, v1")
+	testkit.Must(t, old.stop())
+	testkit.Equal(t, old.output.holds("web v1 is starting"), true)
+	testkit.Equal(t, old.get("/")+", "+next.get("/read?uploads/photo"), "no answer, v1")
 	next.get("/sicken")
-	equal(t, fmt.Sprint(next.Check(t.Context())), "GET /health gave 500")
+	testkit.Equal(t, fmt.Sprint(next.Check(t.Context())), "GET /health gave 500")
 }
 
 func anExitIsSeen(t *testing.T, s subject) {
@@ -213,27 +214,27 @@ func anExitIsSeen(t *testing.T, s subject) {
 	instance.get("/crash")
 	select {
 	case <-instance.Exited():
-	case <-time.After(actortest.Patience):
+	case <-time.After(testkit.Timeout):
 		t.Fatal("it still runs")
 	}
-	equal(t, fmt.Sprintln(instance.Exit()), "false it exited (exit status 3)\n")
+	testkit.Equal(t, fmt.Sprintln(instance.Exit()), "false it exited (exit status 3)\n")
 }
 
 func checksByTCP(t *testing.T, s subject) {
 	settings := runtimes.Settings{Listen: "127.0.0.1:1", Data: []string{"store", "spool"}, Health: runtimes.Health{TCP: true}}
 	start(t, s.build(t, "db", "db", "v1", settings), nil).healthy(t)
 	deaf := start(t, s.build(t, "db", "spool", "v2", settings), nil)
-	equal(t, deaf.Check(t.Context()) == nil, false)
-	actortest.Eventually(t, nil, func() error { _, err := os.Stat(filepath.Join(s.root, "data", "db", "spool", "v2")); return err })
-	equal(t, deaf.Check(t.Context()) == nil, false)
+	testkit.Equal(t, deaf.Check(t.Context()) == nil, false)
+	testkit.EventuallyEqual(t, nil, func() error { _, err := os.Stat(filepath.Join(s.root, "data", "db", "spool", "v2")); return err })
+	testkit.Equal(t, deaf.Check(t.Context()) == nil, false)
 }
 
 func checksByACommand(t *testing.T, s subject) {
 	settings := runtimes.Settings{Data: []string{"spool"}, Health: runtimes.Health{Command: []string{s.program, "probe", "spool/v1"}}}
 	worker := start(t, s.build(t, "worker", "spool", "v1", settings), nil).healthy(t)
-	equal(t, worker.Address, "")
-	ok(t, os.Remove(filepath.Join(s.root, "data", "worker", "spool", "v1")))
-	equal(t, strings.Contains(fmt.Sprint(worker.Check(t.Context())), "no such file"), true)
+	testkit.Equal(t, worker.Address, "")
+	testkit.Must(t, os.Remove(filepath.Join(s.root, "data", "worker", "spool", "v1")))
+	testkit.Equal(t, strings.Contains(fmt.Sprint(worker.Check(t.Context())), "no such file"), true)
 }
 
 func sweepsOnlyItsOwn(t *testing.T, s subject) {
@@ -242,8 +243,8 @@ func sweepsOnlyItsOwn(t *testing.T, s subject) {
 	sibling := start(t, s.build(t, "web-2", "web", "v2", web()), nil).healthy(t)
 	s.root = t.TempDir()
 	namesake := start(t, s.build(t, "web", "web", "v3", web()), nil).healthy(t)
-	ok(t, runtime.Sweep(t.Context()))
-	equal(t, ours.get("/")+sibling.get("/")+namesake.get("/"), "no answerv2v3")
+	testkit.Must(t, runtime.Sweep(t.Context()))
+	testkit.Equal(t, ours.get("/")+sibling.get("/")+namesake.get("/"), "no answerv2v3")
 }
 
 func getsOnlyItsOwnValues(t *testing.T, s subject) {
@@ -252,20 +253,6 @@ func getsOnlyItsOwnValues(t *testing.T, s subject) {
 	settings.Env = map[string]string{"GREETING": "a b=c"}
 	instance := start(t, s.build(t, "web", "web", "v1", settings), map[string]string{"API_KEY": secret}).healthy(t)
 	environment := instance.get("/env")
-	equal(t, strings.Contains(environment, "GREETING=a b=c") && strings.Contains(environment, "API_KEY="+secret), true)
-	equal(t, strings.Contains(environment+instance.get("/read?build-env"), "must-not-be-inherited"), false)
-}
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
+	testkit.Equal(t, strings.Contains(environment, "GREETING=a b=c") && strings.Contains(environment, "API_KEY="+secret), true)
+	testkit.Equal(t, strings.Contains(environment+instance.get("/read?build-env"), "must-not-be-inherited"), false)
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/git/gittest"
+	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
 // The accounts, and their private repository. The bot can write to it but not administer it.

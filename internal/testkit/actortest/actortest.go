@@ -11,26 +11,18 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	ps "github.com/shirou/gopsutil/v4/process"
 
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
-// Patience is how long a test waits for what should happen, on a machine that may be very busy.
-const Patience = 90 * time.Second
-
-// Build compiles a program of watcher/testdata into dir, statically so that it runs in an empty image.
+// Build compiles a program of watcher/testdata into dir, and gives its path.
 func Build(dir, name string) (string, error) {
 	_, here, _, _ := runtime.Caller(0)
-	program := filepath.Join(dir, name)
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", program, ".")
-	cmd.Dir, cmd.Env = filepath.Join(filepath.Dir(here), "..", "..", "testdata", name), append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building %s: %w\n%s", name, err, out)
-	}
-	return program, nil
+	source := filepath.Join(filepath.Dir(here), "..", "..", "..", "watcher", "testdata", name)
+	return filepath.Join(dir, name), testkit.Build(source, dir, ".")
 }
 
 // NeedEngine skips the test unless DOCKER_HOST names an engine. A default socket is never tried.
@@ -75,20 +67,6 @@ func Image(t testing.TB, actor, role string) string {
 	Docker(t, "build", "--tag", name, "--file", file, filepath.Dir(actor))
 	t.Cleanup(func() { Docker(t, "rmi", "--force", name) })
 	return name
-}
-
-// Eventually waits until got gives want.
-func Eventually[T comparable](t testing.TB, want T, got func() T) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); ; time.Sleep(10 * time.Millisecond) {
-		last := got()
-		if last == want {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("waited for %v, and it is still %v", want, last)
-		}
-	}
 }
 
 // Processes gives the processes that work in dir or below it, as all that a watcher starts there does.

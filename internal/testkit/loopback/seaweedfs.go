@@ -18,7 +18,7 @@ import (
 	"github.com/rclone/rclone/fs"
 	"github.com/rclone/rclone/fs/object"
 
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // seaweed is the one server that tests share for as long as any needs it, since it is slow to start.
@@ -32,7 +32,7 @@ var seaweed struct {
 // the program weed. Its Dir holds that server's files in their own format, so none can be planted.
 func SeaweedFS(t testing.TB) *Remote {
 	t.Helper()
-	program := testtool.Need(t, "weed")
+	program := testkit.Need(t, "weed")
 	prepareRclone()
 	seaweed.Lock()
 	defer seaweed.Unlock()

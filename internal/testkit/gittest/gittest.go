@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // Repo is an ordinary checkout on the branch main. Its Path also serves as a remote.
@@ -83,7 +83,7 @@ func (r *Repo) Pin(path, url, commit string) {
 // InLFS has git-lfs store content in the repository, and gives the pointer to commit.
 func (r *Repo) InLFS(content string) string {
 	r.t.Helper()
-	testtool.Need(r.t, "git-lfs")
+	testkit.Need(r.t, "git-lfs")
 	var pointer strings.Builder
 	if err := r.Stream(r.t.Context(), strings.NewReader(content), &pointer, "lfs", "clean"); err != nil {
 		r.t.Fatal(err)

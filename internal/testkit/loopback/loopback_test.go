@@ -19,22 +19,23 @@ import (
 	"github.com/rclone/rclone/fs/fserrors"
 	"github.com/rclone/rclone/fs/object"
 
-	"github.com/fleetpost/fleetpost/internal/loopback"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
 
 func TestPutListRead(t *testing.T) {
 	t.Parallel()
 	loopback.Each(t, func(t *testing.T, remote *loopback.Remote) {
 		c := connect(t, remote)
-		check(t, c.put("a letter.md", "hello"))
+		testkit.Must(t, c.put("a letter.md", "hello"))
 		c.wantNames("a letter.md")
 		c.wantText("a letter.md", "hello")
 		if remote.Dir == "" {
 			return
 		}
-		check(t, os.Rename(filepath.Join(remote.Dir, "a letter.md"), filepath.Join(remote.Dir, "moved.md")))
+		testkit.Must(t, os.Rename(filepath.Join(remote.Dir, "a letter.md"), filepath.Join(remote.Dir, "moved.md")))
 		c.wantNames("moved.md")
-		check(t, os.WriteFile(filepath.Join(remote.Dir, "moved.md"), []byte("HELLO"), 0o600))
+		testkit.Must(t, os.WriteFile(filepath.Join(remote.Dir, "moved.md"), []byte("HELLO"), 0o600))
 		c.wantText("moved.md", "HELLO")
 	})
 }
@@ -42,7 +43,7 @@ func TestPutListRead(t *testing.T) {
 func TestCryptHidesNames(t *testing.T) {
 	t.Parallel()
 	remote := loopback.Crypt(t)
-	check(t, connect(t, remote).put("letter.md", "hello"))
+	testkit.Must(t, connect(t, remote).put("letter.md", "hello"))
 	if got := strings.Join(remote.Requests(), "\n"); !strings.Contains(got, "PUT /bucket/") || strings.Contains(got, "letter") {
 		t.Errorf("the server saw:\n%s", got)
 	}
@@ -78,7 +79,7 @@ func TestRefuse(t *testing.T) {
 	t.Parallel()
 	loopback.Each(t, func(t *testing.T, remote *loopback.Remote) {
 		c := connect(t, remote)
-		check(t, c.put("kept.md", "hello"))
+		testkit.Must(t, c.put("kept.md", "hello"))
 		remote.Refuse()
 		if remote.Path == remote.Dir+"/" {
 			c.wantNames()
@@ -97,7 +98,7 @@ func TestHang(t *testing.T) {
 			t.Parallel()
 			remote := start(t)
 			c := connect(t, remote)
-			check(t, c.put("kept.md", "hello"))
+			testkit.Must(t, c.put("kept.md", "hello"))
 			remote.Hang()
 			done := make(chan error, 1)
 			go func() { done <- c.put("lost.md", "hello") }()
@@ -149,7 +150,7 @@ func TestDelayAndThrottle(t *testing.T) {
 	rand.Read(noise)
 	text := string(noise)
 	remote.Throttle(1_000_000)
-	wantSlow("a throttled upload", func() { check(t, c.put("big", text)) })
+	wantSlow("a throttled upload", func() { testkit.Must(t, c.put("big", text)) })
 	wantSlow("a throttled download", func() { c.wantText("big", text) })
 }
 
@@ -176,12 +177,12 @@ func TestIntercept(t *testing.T) {
 			t.Errorf("put %s succeeded", name)
 		}
 	}
-	check(t, c.put("watched", "hello"))
-	check(t, c.put("untouched", "hello"))
+	testkit.Must(t, c.put("watched", "hello"))
+	testkit.Must(t, c.put("untouched", "hello"))
 	c.wantNames("after", "untouched", "watched")
 
 	remote.Intercept(nil)
-	check(t, c.put("before", "hello"))
+	testkit.Must(t, c.put("before", "hello"))
 }
 
 func TestForwardOutlivesTheClient(t *testing.T) {
@@ -226,7 +227,7 @@ func connectTrying(t *testing.T, remote *loopback.Remote, tries int) *client {
 	ctx, settings := fs.AddConfig(t.Context())
 	settings.LowLevelRetries = tries
 	f, err := fs.NewFs(ctx, remote.Path)
-	check(t, err)
+	testkit.Must(t, err)
 	return &client{t, ctx, f}
 }
 
@@ -276,11 +277,4 @@ func (c *client) wantText(name, want string) {
 func exists(remote *loopback.Remote, name string) bool {
 	_, err := os.Stat(filepath.Join(remote.Dir, name))
 	return err == nil
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -13,14 +13,14 @@ import (
 
 	"github.com/rclone/rclone/fs/config/obscure"
 
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // Vsftpd is a folder on that FTP server, which lists dot files only when asked to. It needs the
 // program, and takes only the user anonymous, with a password. Settings are further lines of vsftpd.conf.
 func Vsftpd(t testing.TB, settings ...string) *Remote {
 	t.Helper()
-	program := testtool.Need(t, "vsftpd")
+	program := testkit.Need(t, "vsftpd")
 	prepareRclone()
 	dir := newFolder(t, "share")
 	me, err := account.Current()

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/proc"
-	"github.com/fleetpost/fleetpost/internal/testtool"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const patience = 3 * time.Minute
@@ -52,7 +52,7 @@ LEVEL = warn
 // serve runs Gitea until the test ends, with the given accounts, and gives its address.
 func serve(t testing.TB, accounts ...string) string {
 	t.Helper()
-	program, home, port := testtool.Need(t, "gitea"), t.TempDir(), freePort(t)
+	program, home, port := testkit.Need(t, "gitea"), t.TempDir(), freePort(t)
 	address, config := fmt.Sprintf("http://127.0.0.1:%d", port), filepath.Join(home, "app.ini")
 	me, err := user.Current()
 	must(t, err)

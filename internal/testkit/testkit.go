@@ -1,0 +1,49 @@
+// Package testkit holds what the tests of several packages share: checks, waits, files and programs.
+// The packages under it supply remotes, repositories, a forge and services to deploy.
+package testkit
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+)
+
+// Must ends the test if there is an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Equal ends the test unless got == want.
+func Equal[T comparable](t testing.TB, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("got  %#v\nwant %#v", got, want)
+	}
+}
+
+// DeepEqual is [Equal] for values that hold slices, maps or pointers.
+func DeepEqual[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+// ReadFile gives a file's content.
+func ReadFile(t testing.TB, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	Must(t, err)
+	return string(data)
+}
+
+// WriteFile writes a private file, and makes the folders above it.
+func WriteFile(t testing.TB, path, content string) {
+	t.Helper()
+	Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	Must(t, os.WriteFile(path, []byte(content), 0o600))
+}
