@@ -15,7 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
-// dropNulls takes an argument of null for one that was left out, which is how some clients leave one out.
+// dropNulls removes arguments that are null, which is how some clients leave one out.
 func dropNulls(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (_ mcp.Result, err error) {
 		var arguments map[string]json.RawMessage
@@ -29,11 +29,11 @@ func dropNulls(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// validating is how the SDK and its schema library lead up to what is wrong.
+// validating matches the prefix that the SDK and its schema library put before the cause.
 var validating = regexp.MustCompile(`^validating "arguments": (validating root: )?(validating /properties/)?`)
 
-// explainMisfits makes an error document of the SDK's complaint about arguments, and says which the tool takes.
-func (s *server) explainMisfits(next mcp.MethodHandler) mcp.MethodHandler {
+// explainBadArguments makes an error document of the SDK's complaint about arguments, and says which the tool takes.
+func (s *server) explainBadArguments(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		result, err := next(ctx, method, request)
 		call, isCall := request.(*mcp.CallToolRequest)

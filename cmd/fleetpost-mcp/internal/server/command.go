@@ -18,6 +18,7 @@ import (
 	"github.com/fleetpost/fleetpost/cmd/internal/manpages"
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/settings"
+	"github.com/fleetpost/fleetpost/internal/duration"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
 	"github.com/fleetpost/fleetpost/internal/userpath"
@@ -53,7 +54,7 @@ func Run(args []string) int {
 }
 
 func command() *cobra.Command {
-	var o options
+	o := options{limits: mcplimit.Limits{Timeout: mcplimit.DefaultTimeout}}
 	cmd := &cobra.Command{
 		Use:           "fleetpost-mcp",
 		Short:         "Offer this machine's Fleetpost mailbox to an agent, over MCP",
@@ -63,7 +64,7 @@ func command() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			o.noteIdleFlags(cmd)
+			o.warnOfUnusedFlags(cmd)
 			return o.serve(cmd.Context())
 		},
 	}
@@ -79,12 +80,16 @@ func command() *cobra.Command {
 	flags.StringVar(&o.files, "files", "", "let the agent attach and save files under `dir`")
 	flags.BoolVar(&o.allowJobs, "allow-jobs", false, "let the agent ask for actions and changes")
 	flags.BoolVar(&o.allowApply, "allow-apply", false, "let the agent deploy and roll back")
-	flags.DurationVar(&o.limits.Timeout, "call-timeout", mcplimit.DefaultTimeout, "answer every call within this `time`; keep it under the client's own timeout")
-	flags.IntVar(&o.limits.ResultBytes, "result-bytes", mcplimit.DefaultResultBytes, "keep every result within so many `bytes`")
+	flags.Func("call-timeout", "answer every call within this `time`; keep it under the client's own timeout (default "+o.limits.Timeout.String()+")",
+		func(text string) (err error) {
+			o.limits.Timeout, err = duration.Parse(text)
+			return err
+		})
+	flags.IntVar(&o.limits.ResultBytes, "result-bytes", mcplimit.DefaultResultBytes, "keep every result within this many `bytes`")
 	return cmd
 }
 
-func (o options) noteIdleFlags(cmd *cobra.Command) {
+func (o options) warnOfUnusedFlags(cmd *cobra.Command) {
 	note := func(flag string, works bool, needs string) {
 		if cmd.Flags().Changed(flag) && !works {
 			fmt.Fprintf(os.Stderr, "fleetpost-mcp: --%s does nothing without %s\n", flag, needs)

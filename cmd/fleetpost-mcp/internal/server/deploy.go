@@ -21,14 +21,14 @@ const mailedWait = 20 * time.Second
 
 func (s *server) addDeployTools() {
 	s.deploying = newDeploying()
-	addInTurn(s, "validate", adds, "Check the manifest of the watched branch, or with no watcher here of the working copy.", validate)
-	addInTurn(s, "status", reads, "Services and their health, as last published. Without env, on every machine.", services)
-	addInTurn(s, "releases", reads, "Releases, newest first, as last published.", releases)
-	addInTurn(s, "logs", adds, "The end of what services printed.", logs)
-	addInTurn(s, "plan", adds, "Build the head of the watched branch, and say what deploying it would change. Changes nothing that runs.", s.plan)
+	addSerial(s, "validate", adds, "Check the manifest of the watched branch, or with no watcher here of the working copy.", validate)
+	addSerial(s, "status", reads, "Services and their health, as last published. Without env, on every machine.", services)
+	addSerial(s, "releases", reads, "Releases, newest first, as last published.", releases)
+	addSerial(s, "logs", adds, "The end of what services printed.", logs)
+	addSerial(s, "plan", adds, "Build the head of the watched branch, and say what deploying it would change. Changes nothing that runs.", s.plan)
 	if s.allowApply {
-		addInTurn(s, "deploy", destroys, "Apply exactly a plan that you were shown, on the machine that made it, or nothing.", s.deploy)
-		addInTurn(s, "rollback", destroys, "Make an earlier release live again.", rollback)
+		addSerial(s, "deploy", destroys, "Apply exactly a plan that you were shown, on the machine that made it, or nothing.", s.deploy)
+		addSerial(s, "rollback", destroys, "Make an earlier release live again.", rollback)
 	}
 }
 

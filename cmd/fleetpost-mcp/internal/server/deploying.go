@@ -13,8 +13,8 @@ import (
 
 // deploying is what the deploy tools share.
 type deploying struct {
-	// turn lets one run at a time.
-	turn chan struct{}
+	// lock is a channel, so that a cancelled call can stop waiting for it.
+	lock chan struct{}
 	// shown has a machine's name for each [shownPlan].
 	shown sync.Map
 }
@@ -24,7 +24,7 @@ type shownPlan struct {
 	fingerprint string
 }
 
-func newDeploying() *deploying { return &deploying{turn: make(chan struct{}, 1)} }
+func newDeploying() *deploying { return &deploying{lock: make(chan struct{}, 1)} }
 
 // noteShown remembers a plan that is about to be returned. The result of a cancelled call reaches nobody.
 func (d *deploying) noteShown(ctx context.Context, c call, job fleet.Job) {
@@ -35,7 +35,7 @@ func (d *deploying) noteShown(ctx context.Context, c call, job fleet.Job) {
 	key := shownPlan{c.request.Session, plan.Fingerprint}
 	if _, known := d.shown.Swap(key, job.To); !known {
 		go func() {
-			_ = key.client.Wait() // However it ended, it has left.
+			_ = key.client.Wait() // The session is over, whatever the error.
 			d.shown.Delete(key)
 		}()
 	}
@@ -47,12 +47,12 @@ func (d *deploying) planned(c call, fingerprint string) (machine string, shown b
 	return machine, shown
 }
 
-// addInTurn offers a tool of the deploy set.
-func addInTurn[In, Out any](s *server, name string, e effect, description string, handle func(context.Context, call, In) (Out, error)) {
+// addSerial offers a tool of the deploy set. Only one of those runs at a time.
+func addSerial[In, Out any](s *server, name string, e effect, description string, handle func(context.Context, call, In) (Out, error)) {
 	add(s, name, e, description, func(ctx context.Context, c call, in In) (out Out, err error) {
 		select {
-		case s.deploying.turn <- struct{}{}:
-			defer func() { <-s.deploying.turn }()
+		case s.deploying.lock <- struct{}{}:
+			defer func() { <-s.deploying.lock }()
 		case <-ctx.Done():
 			return out, ctx.Err()
 		}

@@ -27,8 +27,8 @@ import (
 
 const (
 	tokenVariable = "FLEET_MCP_TOKEN"
-	// mostRequestBytes holds the longest letter even if JSON escapes much of it.
-	mostRequestBytes = 16 << 20
+	// maxRequestBytes holds the longest letter even if JSON escapes much of it.
+	maxRequestBytes = 16 << 20
 	// firstSessionless is a protocol version. They are dates, and so compare as text.
 	firstSessionless = "2026-07-28"
 )
@@ -68,7 +68,7 @@ func (s *server) routes(token string) http.Handler {
 
 	routes := http.NewServeMux()
 	routes.Handle("/mcp", guard(streamable(this, s.allowApply)))
-	routes.Handle("/sse", guard(mcp.NewSSEHandler(this, &mcp.SSEOptions{MaxRequestBodyBytes: mostRequestBytes})))
+	routes.Handle("/sse", guard(mcp.NewSSEHandler(this, &mcp.SSEOptions{MaxRequestBodyBytes: maxRequestBytes})))
 	routes.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, "{\"status\":\"ok\",\"version\":%q}\n", version.String())
@@ -78,10 +78,10 @@ func (s *server) routes(token string) http.Handler {
 
 // streamable serves both generations of the protocol. The older needs sessions for its
 // subscriptions and cancellations, and the SDK speaks the newer only without them.
-// Where one client must be told from another, all are left to fall back on the older.
+// With needsSessions every client must fall back on the older, so that clients can be told apart.
 func streamable(server func(*http.Request) *mcp.Server, needsSessions bool) http.Handler {
-	older := mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{SessionTimeout: 24 * time.Hour, MaxRequestBodyBytes: mostRequestBytes})
-	newer := mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true, MaxRequestBodyBytes: mostRequestBytes})
+	older := mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{SessionTimeout: 24 * time.Hour, MaxRequestBodyBytes: maxRequestBytes})
+	newer := mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true, MaxRequestBodyBytes: maxRequestBytes})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Mcp-Protocol-Version") >= firstSessionless && !needsSessions {
 			newer.ServeHTTP(w, r)

@@ -43,14 +43,14 @@ func (s *server) readInbox() (string, error) {
 		status, err := m.Status(page)
 		shown := inbox{Machine: status.Machine, PendingCount: status.PendingCount, PendingRequests: status.PendingRequests}
 		if status.PendingCount > page.Limit {
-			shown.NextOffset = page.Limit // It is fleet_status that takes it.
+			shown.NextOffset = page.Limit // The offset is for fleet_status.
 		}
 		return shown, err
 	})
 	if err != nil {
 		return "", err
 	}
-	text, err := marked(shown)
+	text, err := withNotice(shown)
 	return string(text), err
 }
 

@@ -28,12 +28,12 @@ type runActionInput struct {
 	timeout
 }
 
-// dispatch waits for a job here as long as a call may, and for a mailed one as long as is usual.
-func (c call) dispatch(to string, asked timeout, usual time.Duration) fleet.Dispatch {
+// dispatch waits for a local job as long as a call may last, and for a mailed one for the given default.
+func (c call) dispatch(to string, asked timeout, fallback time.Duration) fleet.Dispatch {
 	if to == "" || to == c.Settings().Machine {
-		usual = c.limits.Timeout
+		fallback = c.limits.Timeout
 	}
-	return fleet.Dispatch{To: to, Wait: asked.or(usual, c.limits), Detach: true}
+	return fleet.Dispatch{To: to, Wait: asked.or(fallback, c.limits), Detach: true}
 }
 
 func runAction(ctx context.Context, c call, in runActionInput) (fleet.Job, error) {
@@ -78,7 +78,23 @@ func jobResult(job fleet.Job, err error) (fleet.Job, error) { return showJob(job
 func showJob(job fleet.Job, events int) fleet.Job {
 	job.Events = job.Events[max(len(job.Events)-events, 0):] // Its event_count says if there were more.
 	if job.State == fleet.JobRunning && job.Note == "" {
-		job.Note = "It goes on. fleet_job with timeout_seconds waits for its end."
+		job.Note = "It is still running. fleet_job with timeout_seconds waits for its end."
 	}
 	return job
+}
+
+// requestChangeInput cannot resume a job: that renews its budgets, which is for a person to do.
+type requestChangeInput struct {
+	To    string `json:"to,omitempty"`
+	Topic string `json:"topic,omitempty"`
+	Want  string `json:"want"`
+	Done  string `json:"done,omitempty"`
+	Until string `json:"until,omitempty"`
+	Issue int    `json:"issue,omitempty"`
+}
+
+func requestChange(ctx context.Context, c call, in requestChangeInput) (fleet.Job, error) {
+	request := fleet.ChangeRequest{Dispatch: c.dispatch(in.To, timeout{}, 0), Topic: in.Topic, Want: in.Want, Done: in.Done, Issue: in.Issue}
+	request.Until = in.Until
+	return jobResult(c.RequestChange(ctx, request))
 }

@@ -20,7 +20,7 @@ Start with fleet_sync, then fleet_read_request for what waits. See fleet_capabil
 
 Files can be attached, and saved with fleet_save, only under the folder that the owner gave as --files. A result with next_offset has more: call again with that offset.`
 
-// What one page holds unless the agent asks otherwise, and at most. Fewer come if so many would be too long.
+// The default and maximum sizes of a page. A page is shortened further to fit in a result.
 const (
 	pageItems      = 50
 	maxItems       = 500
@@ -57,7 +57,7 @@ func (s *server) addMailTools() {
 	}
 	add(s, "fleet_send_request", adds, "Ask another machine to do something. Queued if offline. Never include secrets.", send)
 	add(s, "fleet_reply", destroys, "Answer a request and mark it handled.", reply)
-	add(s, "fleet_handle", destroys, "Mark a letter as done with, without answering.", handle)
+	add(s, "fleet_handle", destroys, "Mark a letter as handled, without answering.", handle)
 	add(s, "fleet_wait", adds, "Block until new mail, or the answer to a sent letter. On timeout, call again.", wait)
 	add(s, "fleet_history", reads, "Search sent and received mail, by thread.", history)
 }
@@ -155,8 +155,8 @@ func save(ctx context.Context, c call, in saveInput) (saved, error) {
 	return saved{paths}, err
 }
 
-// usualWait is all that the default --call-timeout allows.
-const usualWait = 50 * time.Second
+// defaultWait is all that the default --call-timeout allows.
+const defaultWait = 50 * time.Second
 
 type waitInput struct {
 	ID string `json:"id,omitempty"`
@@ -164,7 +164,7 @@ type waitInput struct {
 }
 
 func wait(ctx context.Context, c call, in waitInput) (fleet.Waited, error) {
-	return c.Wait(ctx, in.ID, in.or(usualWait, c.limits))
+	return c.Wait(ctx, in.ID, in.or(defaultWait, c.limits))
 }
 
 type historyInput struct {

@@ -17,7 +17,7 @@ func (s *server) addSelfDevTools(ctx context.Context) error {
 	for _, notice := range dev.Settings().Notices {
 		fmt.Fprintln(os.Stderr, "fleetpost-mcp:", notice)
 	}
-	// The server starts all the same: a client shows a tool's error, and hides a server's.
+	// The server still starts, because a client shows a tool's error but hides a server's.
 	if _, err := dev.Repository(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "fleetpost-mcp:", err)
 	}

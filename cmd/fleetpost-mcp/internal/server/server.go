@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,8 +12,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
+	"github.com/fleetpost/fleetpost/internal/mcpprogress"
 	"github.com/fleetpost/fleetpost/internal/mcpschema"
 	"github.com/fleetpost/fleetpost/internal/version"
 	"github.com/fleetpost/fleetpost/selfdev"
@@ -37,7 +40,7 @@ func newServer(ctx context.Context, o options) (*server, error) {
 		SubscribeHandler:   s.subscriber(ctx),
 		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
 	})
-	s.mcp.AddReceivingMiddleware(dropNulls, s.explainMisfits)
+	s.mcp.AddReceivingMiddleware(dropNulls, s.explainBadArguments)
 	for _, set := range slices.Compact(slices.Sorted(slices.Values(o.sets))) {
 		switch set {
 		case "mail":
@@ -58,7 +61,7 @@ func newServer(ctx context.Context, o options) (*server, error) {
 	}
 	switch {
 	case s.deploying != nil:
-		addInTurn(s, "fleet_job", adds, jobDescription, s.job)
+		addSerial(s, "fleet_job", adds, jobDescription, s.job)
 	case o.allowJobs && slices.Contains(o.sets, "mail"):
 		add(s, "fleet_job", adds, jobDescription, s.job)
 	}
@@ -151,4 +154,15 @@ func outline[Out any]() *jsonschema.Schema {
 		schema.Properties[key] = &jsonschema.Schema{Type: property.Type, Types: property.Types}
 	}
 	return mcpschema.Output(schema)
+}
+
+// withProgress turns a call's events into progress notifications until stop is called.
+func withProgress(ctx context.Context, request *mcp.CallToolRequest) (_ context.Context, stop func()) {
+	notify, stop := mcpprogress.Start(ctx, request)
+	return event.WithProgress(ctx, func(e event.Event) {
+		if e.Total > 0 {
+			e.Message += fmt.Sprintf(": %d of %d bytes", e.Done, e.Total)
+		}
+		notify(e.Message)
+	}), stop
 }

@@ -6,19 +6,19 @@ import (
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
 )
 
-// timeToAnswer is what a call keeps for the work before and after its wait.
-const timeToAnswer = 5 * time.Second
+// answerMargin is the time that a call reserves for the work before and after its wait.
+const answerMargin = 5 * time.Second
 
 // timeout is the argument of a tool that waits.
 type timeout struct {
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 }
 
-// or gives the wait that was asked for, or else the usual one, cut so that the call ends in time.
-func (t timeout) or(usual time.Duration, limits mcplimit.Limits) time.Duration {
-	longest := max(limits.Timeout-timeToAnswer, limits.Timeout/2)
+// or returns the wait that was asked for, or else the default, shortened so that the call ends in time.
+func (t timeout) or(fallback time.Duration, limits mcplimit.Limits) time.Duration {
+	longest := max(limits.Timeout-answerMargin, limits.Timeout/2)
 	if t.TimeoutSeconds <= 0 {
-		return min(usual, longest)
+		return min(fallback, longest)
 	}
 	return max(time.Duration(min(t.TimeoutSeconds, longest.Seconds())*float64(time.Second)), time.Millisecond)
 }
