@@ -16,6 +16,9 @@ const (
 	Max = 36525 * Day
 )
 
+// Forms describes the grammar, for hints.
+const Forms = "a duration (90s, 30m, 12h, 3d, 2w, 1h30m)"
+
 var (
 	term = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?(\pL+),? ?`)
 	// 1.000 is a thousand in much of the world, and +3d reads as the future even after --since.

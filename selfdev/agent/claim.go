@@ -67,6 +67,9 @@ func (r *run) observe(ctx context.Context, e gateway.Entry) {
 	if e.Tool == "salvage" && e.Code == selfdev.NoChange {
 		return // That there is nothing to hand over is not why the run failed.
 	}
+	if e.Outcome == gateway.OK && (e.Tool == "submit" || e.Tool == "salvage") {
+		e.Message = "" // The result has it, and the gate's warnings in it should be shown once.
+	}
 	// A terminal shows the message without its step, so it must stand alone.
 	path, message := e.Arguments["path"], cmp.Or(e.Message, "ran "+e.Tool)
 	for _, subject := range []string{e.Arguments["query"], path} {

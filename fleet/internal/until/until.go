@@ -13,10 +13,9 @@ import (
 )
 
 const (
-	durationForms = "a duration (90s, 30m, 12h, 3d, 2w, 1h30m)"
-	momentForms   = "a date (YYYY-MM-DD), a time (YYYY-MM-DD 17:00, local unless UTC or an offset follows), " + durationForms
-	untilForms    = momentForms + ", today or tomorrow"
-	sinceForms    = momentForms + ", today or yesterday"
+	momentForms = "a date (YYYY-MM-DD), a time (YYYY-MM-DD 17:00, local unless UTC or an offset follows), " + duration.Forms
+	untilForms  = momentForms + ", today or tomorrow"
+	sinceForms  = momentForms + ", today or yesterday"
 )
 
 var (
@@ -61,7 +60,7 @@ func ParseSince(text string, now time.Time) (time.Time, error) {
 func ParseDuration(text string) (time.Duration, error) {
 	length, err := duration.ParseStrict(text)
 	if err != nil {
-		return 0, refuse(text, err, durationForms)
+		return 0, refuse(text, err, duration.Forms)
 	}
 	return length, nil
 }

@@ -1,4 +1,4 @@
-// Package cli is the fleet command: flags in, text or JSON out, and nothing else.
+// Package cli is the fleet command. It reads flags, calls package fleet, and prints text or JSON.
 package cli
 
 import (
@@ -25,19 +25,13 @@ const (
 	exitNews  = 10
 )
 
-// app is one run of the program.
+// app is one run of the program: its global flags, its output and its exit code.
 type app struct {
-	source settings.Source
-	dir    string
-	json   bool
-	// wait is the --wait of a command that makes or shows a job.
-	wait   duration
-	out    screen
-	errOut screen
-	exit   int
-	// barLength is that of the progress bar on the screen.
-	barLength int
-	// started is set once the command line has been understood.
+	source  settings.Source
+	dir     string
+	console *console
+	exit    int
+	// started is set once the command line has been parsed and checked.
 	started bool
 }
 
@@ -50,24 +44,25 @@ func Run(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second Ctrl+C ends the program at once.
 
-	a := &app{out: newScreen(os.Stdout), errOut: newScreen(os.Stderr)}
-	root := a.root()
+	c := &console{out: newScreen(os.Stdout), errOut: newScreen(os.Stderr)}
+	a := &app{console: c}
+	root := rootCommand(a)
 	root.SetArgs(args)
-	cmd, err := root.ExecuteContextC(event.WithProgress(ctx, a.event))
+	cmd, err := root.ExecuteContextC(event.WithProgress(ctx, c.progress))
 	if err == nil {
 		return a.exit
 	}
 	if !a.started {
-		a.json = a.json || slices.Contains(args, "--json")
+		c.json = c.json || slices.Contains(args, "--json")
 		if !fault.Is(err, fault.BadInput) {
 			err = fault.New(fault.BadInput, "%w", err).Fix("See `%s --help`.", cmd.CommandPath())
 		}
 	}
-	a.fail(err)
+	c.fail(err)
 	return exitError
 }
 
-func (a *app) root() *cobra.Command {
+func rootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "fleet",
 		Short: "A mailbox for your machines, on any rclone remote",
@@ -82,7 +77,7 @@ func (a *app) root() *cobra.Command {
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.source.Config, "config", "", "settings `file` (default: $FLEETPOST_CONFIG, $CONFIG, ./config.env, ~/.fleetpost/config.env)")
 	flags.StringVarP(&a.dir, "directory", "C", "", "run as if started in `dir`")
-	flags.BoolVar(&a.json, "json", false, "print one JSON document")
+	flags.BoolVar(&a.console.json, "json", false, "print one JSON document")
 
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -92,18 +87,18 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	cobra.EnableCommandSorting = false
-	group("Mail", a.syncCommand(), a.statusCommand(), a.sendCommand(), a.readCommand(), a.replyCommand(), a.handleCommand(),
-		a.waitCommand(), a.historyCommand(), a.capabilitiesCommand())
-	group("Jobs", a.runCommand(), a.selfdevCommand(), a.jobsCommand(), a.jobCommand(), a.cancelCommand())
-	group("Deploying", a.validateCommand(), a.planCommand(), a.deployCommand(), a.rollbackCommand(),
-		a.servicesCommand(), a.releasesCommand(), a.logsCommand(), a.serviceCommand())
-	group("Staying in touch", a.timerCommand(), a.watchCommand(), a.hookCommand())
-	group("Set-up", a.initCommand(), a.remoteCommand(), a.idCommand(), a.trustCommand(), a.retireCommand(), a.doctorCommand())
+	group("Mail", syncCommand(a), statusCommand(a), sendCommand(a), readCommand(a), replyCommand(a), handleCommand(a),
+		waitCommand(a), historyCommand(a), capabilitiesCommand(a))
+	group("Jobs", runCommand(a), selfdevCommand(a), jobsCommand(a), jobCommand(a), cancelCommand(a))
+	group("Deploying", validateCommand(a), planCommand(a), deployCommand(a), rollbackCommand(a),
+		servicesCommand(a), releasesCommand(a), logsCommand(a), serviceCommand(a))
+	group("Staying in touch", timerCommand(a), watchCommand(a), hookCommand(a))
+	group("Set-up", initCommand(a), remoteCommand(a), idCommand(a), trustCommand(a), retireCommand(a), doctorCommand(a))
 	root.AddCommand(manpages.Command())
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Example = "  source <(fleet completion bash)\n  fleet completion fish > ~/.config/fish/completions/fleet.fish"
-		completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() } // So that an unknown shell is an error.
+		completion.RunE = showHelp // So that an unknown shell is an error.
 	}
 	explainArguments(root)
 	flagonce.Watch(root)
@@ -127,10 +122,24 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-// operation is the body of a command that works on this machine.
-type operation func(ctx context.Context, m *fleet.Machine, args []string) error
+// runFunc is the type of cobra's RunE.
+type runFunc = func(cmd *cobra.Command, args []string) error
 
-func (a *app) onMachine(run operation) func(*cobra.Command, []string) error {
+func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+
+// operation calls package fleet with a command's flags and arguments.
+type operation[T any] func(ctx context.Context, m *fleet.Machine, args []string) (T, error)
+
+// onMachine runs an operation on this machine and shows its result.
+func onMachine[T any](a *app, run operation[T], print func(*console, T)) runFunc {
+	return a.withMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
+		result, err := run(ctx, m, args)
+		return show(a.console, result, err, print)
+	})
+}
+
+// withMachine opens this machine for a command that shows its own result.
+func (a *app) withMachine(run func(ctx context.Context, m *fleet.Machine, args []string) error) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		m, err := fleet.Open(a.source)
 		if err != nil {
@@ -138,20 +147,13 @@ func (a *app) onMachine(run operation) func(*cobra.Command, []string) error {
 		}
 		defer m.Close()
 		m.DetachWorkers()
-		for _, notice := range m.Settings().Notices {
-			a.progress("notice", notice)
-		}
+		tellNotices(cmd.Context(), m.Settings().Notices)
 		return run(cmd.Context(), m, args)
 	}
 }
 
-func pageFlags(cmd *cobra.Command, page *fleet.Page, unit string) {
-	cmd.Flags().IntVar(&page.Offset, "offset", 0, "skip this many "+unit)
-	cmd.Flags().IntVar(&page.Limit, "limit", page.Limit, "show at most this many "+unit+", 0 for all")
-}
-
-func require(cmd *cobra.Command, flags ...string) {
-	for _, flag := range flags {
-		cobra.CheckErr(cmd.MarkFlagRequired(flag))
+func tellNotices(ctx context.Context, notices []string) {
+	for _, notice := range notices {
+		event.Tell(ctx, "notice", "%s", notice)
 	}
 }

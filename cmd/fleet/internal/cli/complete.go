@@ -13,13 +13,11 @@ import (
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
-func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, with))
-}
-
 // offer collects completions of what has been typed.
 type offer struct {
 	typed string
+	// prefix is the finished part of a comma-separated list.
+	prefix string
 	// named is on the command line or on offer already.
 	named []string
 	words []cobra.Completion
@@ -44,90 +42,85 @@ func (o *offer) letter(id, name, description string) {
 	}
 }
 
-// fromMachine completes from local files. Without settings there is simply nothing to offer.
-func (a *app) fromMachine(typed string, fill func(*offer, *fleet.Machine)) ([]cobra.Completion, cobra.ShellCompDirective) {
-	o := offer{typed: typed}
+// offerFunc adds one kind of name to an offer. It reads only local files.
+type offerFunc func(*offer, *fleet.Machine)
+
+// complete offers nothing if the machine has no settings.
+func (a *app) complete(o offer, kinds ...offerFunc) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if os.Chdir(cmp.Or(a.dir, ".")) == nil {
 		if m, err := fleet.Open(a.source); err == nil {
 			defer m.Close()
-			fill(&o, m)
+			for _, add := range kinds {
+				add(&o, m)
+			}
 		}
 	}
 	return o.words, cobra.ShellCompDirectiveNoFileComp
 }
 
-func (a *app) fromStatus(typed string, fill func(*offer, fleet.Status)) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return a.fromMachine(typed, func(o *offer, m *fleet.Machine) {
-		status, _ := m.Status(fleet.Page{})
-		fill(o, status)
-	})
-}
-
-func (a *app) machines(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return a.fromStatus(typed, offerMachines(""))
-}
-
-func (a *app) retiredMachines(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return a.fromStatus(typed, func(o *offer, status fleet.Status) {
-		for _, name := range status.Retired {
-			o.add(name, "retired")
+// completeArgs offers the names that are not on the command line yet, if the command takes one more.
+func (a *app) completeArgs(kinds ...offerFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 && cmd.ValidateArgs(append(args, typed)) != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-	})
-}
-
-// recipients also completes after a comma.
-func (a *app) recipients(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return a.fromStatus(typed, func(o *offer, status fleet.Status) {
-		before := typed[:strings.LastIndex(typed, ",")+1]
-		for name := range strings.SplitSeq(before, ",") {
-			o.named = append(o.named, before+name)
-		}
-		offerMachines(before)(o, status)
-		o.add(machinename.All, "every other machine")
-	})
-}
-
-func offerMachines(before string) func(*offer, fleet.Status) {
-	return func(o *offer, status fleet.Status) {
-		for _, member := range status.Fleet {
-			o.add(before+member.Machine, "last cycle "+ago(member.LastCycle))
-		}
+		return a.complete(offer{typed: typed, named: args}, kinds...)
 	}
 }
 
-func offerWaiting(o *offer, status fleet.Status) {
-	for _, s := range status.PendingRequests {
+func (a *app) completeFlag(cmd *cobra.Command, flag string, kinds ...offerFunc) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, func(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return a.complete(offer{typed: typed}, kinds...)
+	}))
+}
+
+func completeWords(cmd *cobra.Command, flag string, words ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func statusOf(m *fleet.Machine) fleet.Status {
+	status, _ := m.Status(fleet.Page{}) // A shell has no place to show the error.
+	return status
+}
+
+func offerMachines(o *offer, m *fleet.Machine) {
+	for _, member := range statusOf(m).Fleet {
+		o.add(o.prefix+member.Machine, "last cycle "+ago(member.LastCycle))
+	}
+}
+
+// offerRecipients also completes after a comma.
+func offerRecipients(o *offer, m *fleet.Machine) {
+	o.prefix = o.typed[:strings.LastIndex(o.typed, ",")+1]
+	for name := range strings.SplitSeq(o.prefix, ",") {
+		o.named = append(o.named, o.prefix+name)
+	}
+	offerMachines(o, m)
+	o.add(machinename.All, "every other machine")
+}
+
+func offerWaiting(o *offer, m *fleet.Machine) {
+	for _, s := range statusOf(m).PendingRequests {
 		o.letter(s.ID, s.Name, "from "+s.Sender()+": "+s.Topic)
 	}
 }
 
-func offerSent(o *offer, status fleet.Status) {
-	for _, s := range status.OutstandingSends {
+func offerSent(o *offer, m *fleet.Machine) {
+	for _, s := range statusOf(m).OutstandingSends {
 		o.letter(s.ID, s.Name, "to "+s.To+": "+s.Topic)
 	}
 }
 
-// letters offers those not yet named, if the command takes one more.
-func (a *app) letters(cmd *cobra.Command, args []string, typed string, fills ...func(*offer, fleet.Status)) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) > 0 && cmd.ValidateArgs(append(args, typed)) != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+func offerJobs(o *offer, m *fleet.Machine) {
+	list, _ := m.Jobs(fleet.Page{Limit: 50})
+	for _, job := range list.Jobs {
+		o.add(job.ID, job.Headline()+": "+job.Topic)
 	}
-	return a.fromStatus(typed, func(o *offer, status fleet.Status) {
-		o.named = args
-		for _, fill := range fills {
-			fill(o, status)
-		}
-	})
 }
 
-func (a *app) waitingLetters(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return a.letters(cmd, args, typed, offerWaiting)
-}
-
-func (a *app) sentLetters(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return a.letters(cmd, args, typed, offerSent)
-}
-
-func (a *app) anyLetters(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return a.letters(cmd, args, typed, offerWaiting, offerSent)
+func offerServices(o *offer, m *fleet.Machine) {
+	list, _ := m.Services("")
+	for _, service := range list.Services {
+		o.add(service.Name, "on "+service.Machine)
+	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
+func doctorCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "doctor",
 		Short:   "Check this machine's set-up, and say how to fix what is wrong",
@@ -20,22 +20,22 @@ func (a *app) doctorCommand() *cobra.Command {
 			if !diagnosis.OK {
 				a.exit = exitError
 			}
-			return show(a, diagnosis, nil, a.printDiagnosis)
+			return show(a.console, diagnosis, nil, printDiagnosis)
 		},
 	}
 }
 
-func (a *app) printDiagnosis(d fleet.Diagnosis) {
+func printDiagnosis(c *console, d fleet.Diagnosis) {
 	if len(d.Settings) > 0 {
-		a.out.styled(bold, "Settings (%s)", cmp.Or(d.Config, "no file"))
-		a.out.table("  ", rows(d.Settings, func(s fleet.Setting) []string { return []string{s.Key, s.From, cmp.Or(s.Value, "(empty)")} }))
-		a.out.line("")
+		c.out.styled(bold, "Settings (%s)", cmp.Or(d.Config, "no file"))
+		c.out.table("  ", rows(d.Settings, func(s fleet.Setting) []string { return []string{s.Key, s.From, cmp.Or(s.Value, "(empty)")} }))
+		c.out.line("")
 	}
 	styles := map[fleet.Verdict]style{fleet.Warning: yellow, fleet.Failed: red}
 	for _, finding := range d.Findings {
-		a.out.styled(styles[finding.Verdict], "%-8s %s: %s", finding.Verdict, finding.Check, finding.Message)
+		c.out.styled(styles[finding.Verdict], "%-8s %s: %s", finding.Verdict, finding.Check, finding.Message)
 		if finding.Fix != "" {
-			a.out.line("%-8s %s", "", finding.Fix)
+			c.out.line("%-8s %s", "", finding.Fix)
 		}
 	}
 }

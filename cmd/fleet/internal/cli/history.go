@@ -10,7 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 )
 
-func (a *app) historyCommand() *cobra.Command {
+func historyCommand(a *app) *cobra.Command {
 	query := fleet.HistoryQuery{Page: fleet.Page{Limit: 50}}
 	cmd := &cobra.Command{
 		Use:   "history [WORDS...]",
@@ -20,11 +20,10 @@ func (a *app) historyCommand() *cobra.Command {
   fleet history installer signed --machine builder --since 2w
   fleet history --thread 3f2a`,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.onMachine(func(_ context.Context, m *fleet.Machine, args []string) error {
+		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, args []string) (fleet.History, error) {
 			query.Words = strings.Join(args, " ")
-			history, err := m.History(query)
-			return show(a, history, err, a.printHistory)
-		}),
+			return m.History(query)
+		}, printHistory),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&query.Machine, "machine", "", "only letters from or to this `machine`")
@@ -33,16 +32,16 @@ func (a *app) historyCommand() *cobra.Command {
 	flags.StringVar(&query.Before, "before", "", "only letters before this `time`")
 	flags.StringVar(&query.Thread, "thread", "", "only the thread of this `letter`")
 	pageFlags(cmd, &query.Page, "threads")
-	complete(cmd, "machine", a.machines)
-	complete(cmd, "state", cobra.FixedCompletions(fleet.HistoryStates(), cobra.ShellCompDirectiveNoFileComp))
-	complete(cmd, "thread", a.anyLetters)
+	a.completeFlag(cmd, "machine", offerMachines)
+	completeWords(cmd, "state", fleet.HistoryStates()...)
+	a.completeFlag(cmd, "thread", offerWaiting, offerSent)
 	return cmd
 }
 
-func (a *app) printHistory(history fleet.History) {
-	a.out.line("Letters: %d, in threads: %d.", history.TotalLetters, history.Total)
+func printHistory(c *console, history fleet.History) {
+	c.out.line("Letters: %d, in threads: %d.", history.TotalLetters, history.Total)
 	for _, thread := range history.Threads {
-		a.out.section(thread.Topic, rows(thread.Letters, func(l fleet.PastLetter) []string {
+		c.out.section(thread.Topic, rows(thread.Letters, func(l fleet.PastLetter) []string {
 			who, date := "to "+strings.Join(l.To, ","), "undated"
 			if l.Direction == "received" {
 				who = "from " + cmp.Or(l.From, "?") + " (" + l.LabelText() + ")"
@@ -53,7 +52,7 @@ func (a *app) printHistory(history fleet.History) {
 			return []string{l.ID, date, string(l.Kind), who, statesOf(l)}
 		}))
 	}
-	a.out.more(history.More)
+	c.out.more(history.More)
 }
 
 func statesOf(l fleet.PastLetter) string {

@@ -21,62 +21,57 @@ const (
 	exitWake = 2
 )
 
-func (a *app) hookCommand() *cobra.Command {
+func hookCommand(a *app) *cobra.Command {
 	var wake bool
-	timeout := duration{24 * time.Hour}
+	timeout := 24 * time.Hour
 	cmd := &cobra.Command{
 		Use:   "hook",
-		Short: "For an agent's start-up: say what waits, or nothing",
+		Short: "Tell an agent at its start-up what mail is waiting, if any",
 		Long: `Reads local files only, prints no letter's body, and always exits 0.
 
-With --wake it is for the end of an agent's turn: it runs cycles until a letter waits that has
-woken no agent yet, then says so on stderr and exits 2. Otherwise it exits 0 in silence.`,
+Use --wake at the end of an agent's turn. It runs cycles until there is a letter that has not woken
+an agent yet, then says so on stderr and exits 2. Otherwise it prints nothing and exits 0.`,
 		Example: `  fleet hook
   fleet hook --wake --timeout 12h`,
-		// Whatever an agent's host passes, and whatever is wrong, its start-up goes on.
+		// An agent must start even if its host passes unknown flags or the settings are broken.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		PersistentPreRun:   func(*cobra.Command, []string) {},
 		Run: func(cmd *cobra.Command, _ []string) {
 			if wake {
-				a.wakeAgent(cmd, timeout.Duration)
+				wakeAgent(a, cmd, timeout)
 			} else {
-				a.briefAgent(cmd)
+				briefAgent(a, cmd)
 			}
 		},
 	}
 	cmd.Flags().BoolVar(&wake, "wake", false, "wait for mail, and exit 2 when it comes")
-	cmd.Flags().Var(&timeout, "timeout", "with --wake, give up after this long")
+	durationFlag(cmd, &timeout, "timeout", "with --wake, give up after this long")
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		a.out.line("Fleetpost: the hook's command line is wrong: %v", err)
+		a.console.out.line("Fleetpost: the hook's command line is wrong: %v", err)
 		return nil
 	})
 	return cmd
 }
 
-func (a *app) briefAgent(cmd *cobra.Command) {
-	briefing, err := a.briefing(cmd, (*fleet.Machine).Briefing)
+func briefAgent(a *app, cmd *cobra.Command) {
+	briefing, err := getBriefing(a, cmd, (*fleet.Machine).Briefing)
 	// A machine that does not use Fleetpost may share the agent's settings with one that does.
 	named := cmp.Or(a.source.Config, os.Getenv("FLEETPOST_CONFIG")) != ""
 	if err != nil && (named || !fault.Is(err, fault.NoSettings)) {
 		briefing.Text = cannotLook
 	}
-	_ = show(a, briefing, nil, func(b fleet.Briefing) { a.out.text(b.Text) })
+	_ = show(a.console, briefing, nil, func(c *console, b fleet.Briefing) { c.out.text(b.Text) })
 }
 
 // wakeAgent keeps quiet about failures, which would otherwise wake the agent after every turn.
-func (a *app) wakeAgent(cmd *cobra.Command, timeout time.Duration) {
-	briefing, _ := a.briefing(cmd, func(m *fleet.Machine) (fleet.Briefing, error) {
-		return m.Wake(silently(cmd.Context()), hookSession(), timeout)
+func wakeAgent(a *app, cmd *cobra.Command, timeout time.Duration) {
+	briefing, _ := getBriefing(a, cmd, func(m *fleet.Machine) (fleet.Briefing, error) {
+		return m.Wake(cmd.Context(), hookSession(), timeout)
 	})
 	if briefing.Text != "" {
 		a.exit = exitWake
 	}
-	_ = show(a, briefing, nil, func(b fleet.Briefing) { a.errOut.text(b.Text) })
-}
-
-// silently drops progress, which holds names and topics that no key vouches for.
-func silently(ctx context.Context) context.Context {
-	return event.WithProgress(ctx, func(event.Event) {})
+	_ = show(a.console, briefing, nil, func(c *console, b fleet.Briefing) { c.errOut.text(b.Text) })
 }
 
 // hookSession reads which of its sessions an agent's host is calling for. Callers that name none count as one.
@@ -95,21 +90,21 @@ func hookSession() string {
 	select {
 	case id := <-session:
 		return id
-	case <-time.After(2 * time.Second): // A host writes at once; a shell may leave stdin open for good.
+	case <-time.After(2 * time.Second): // A host writes at once; a shell may never close stdin.
 		return ""
 	}
 }
 
-func (a *app) briefing(cmd *cobra.Command, get func(*fleet.Machine) (fleet.Briefing, error)) (briefing fleet.Briefing, err error) {
+func getBriefing(a *app, cmd *cobra.Command, get func(*fleet.Machine) (fleet.Briefing, error)) (briefing fleet.Briefing, err error) {
 	defer fault.Recover(&err)
 	if err := a.begin(cmd, nil); err != nil {
 		return briefing, err
 	}
-	m, err := fleet.Open(a.source)
-	if err != nil {
-		return briefing, err
-	}
-	defer m.Close()
-	m.DetachWorkers()
-	return get(m)
+	// Progress is dropped, because it holds names and topics that no signature covers.
+	cmd.SetContext(event.WithProgress(cmd.Context(), func(event.Event) {}))
+	err = a.withMachine(func(_ context.Context, m *fleet.Machine, _ []string) (err error) {
+		briefing, err = get(m)
+		return err
+	})(cmd, nil)
+	return briefing, err
 }

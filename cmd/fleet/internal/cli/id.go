@@ -8,15 +8,14 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 )
 
-func (a *app) idCommand() *cobra.Command {
+func idCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "id",
 		Short:   "Print this machine's name and the fingerprint of its key",
 		Example: "  fleet id\n  fleet id --json    # with the public key",
 		Args:    cobra.NoArgs,
-		RunE: a.onMachine(func(_ context.Context, m *fleet.Machine, _ []string) error {
-			id, err := m.ID()
-			return show(a, id, err, func(id fleet.Identity) { a.out.line("%s %s", id.Machine, id.Fingerprint) })
-		}),
+		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Identity, error) {
+			return m.ID()
+		}, func(c *console, id fleet.Identity) { c.out.line("%s %s", id.Machine, id.Fingerprint) }),
 	}
 }

@@ -17,12 +17,12 @@ import (
 	"github.com/fleetpost/fleetpost/internal/machinename"
 )
 
-func (a *app) initCommand() *cobra.Command {
+func initCommand(a *app) *cobra.Command {
 	var setup fleet.Setup
 	var others []string
 	cmd := &cobra.Command{
 		Use:   "init",
-		Short: "Set this machine up, or finish doing so",
+		Short: "Set this machine up, or finish an interrupted set-up",
 		Long: `Writes the settings, makes this machine's key and its folder in the shared folder,
 and publishes a first capabilities page. On a terminal it asks for what the flags leave out.`,
 		Example: `  fleet init
@@ -34,27 +34,27 @@ and publishes a first capabilities page. On a terminal it asks for what the flag
 			if cmd.Flags().Changed("machine") && setup.Machine == "" {
 				return fault.New(fault.BadInput, "--machine is empty").Fix("%s", machinename.Rule)
 			}
-			if _, err := settings.Load(a.source); fault.Is(err, fault.NoSettings) && !a.json && term.IsTerminal(int(os.Stdin.Fd())) {
-				if err := a.askSetup(&setup); err != nil {
+			if _, err := settings.Load(a.source); fault.Is(err, fault.NoSettings) && !a.console.json && term.IsTerminal(int(os.Stdin.Fd())) {
+				if err := askSetup(a.console, &setup); err != nil {
 					return err
 				}
 			}
 			installation, err := fleet.Init(cmd.Context(), a.source, setup)
-			return show(a, installation, err, a.printInstallation)
+			return show(a.console, installation, err, printInstallation)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&setup.Remote, "remote", "", "rclone `remote` or local folder that the machines share (default ~/.fleetpost/shared)")
 	flags.StringVar(&setup.CoordDir, "coord-dir", "", "the shared `folder` inside the remote (default "+settings.DefaultCoordDir+")")
 	flags.StringVar(&setup.Machine, "machine", "", "this machine's `name` (default: its host name)")
-	flags.StringArrayVar(&others, "fleet", nil, "`names` of the other machines; they are also found by themselves")
+	flags.StringArrayVar(&others, "fleet", nil, "`names` of the other machines; they are also found in the shared folder")
 	flags.StringVar(&setup.LocalRoot, "local-root", "", "`folder` for this machine's mail and key (default ~/.agent-coordination)")
 	flags.BoolVar(&setup.Force, "force", false, "rewrite settings that are already there")
 	flags.BoolVar(&setup.Adopt, "adopt", false, "take over the name after a reinstall, with its waiting mail")
 	return cmd
 }
 
-func (a *app) askSetup(setup *fleet.Setup) error {
+func askSetup(c *console, setup *fleet.Setup) error {
 	defaults, err := fleet.DefaultSetup()
 	if err != nil {
 		return err
@@ -69,8 +69,9 @@ func (a *app) askSetup(setup *fleet.Setup) error {
 		return cmp.Or(strings.Trim(answers.Text(), " \t\"'"), usual), nil
 	}
 	if setup.Remote == "" {
-		a.errOut.line("Machines share a folder: on an rclone remote such as gdrive: (`fleet remote` adds one), or a local or synced one.")
-		if setup.Remote, err = ask("Remote or folder", defaults.Remote); err != nil {
+		c.errOut.line("Machines share a folder: on an rclone remote such as gdrive: (`fleet remote` adds one), or a local or synced one.")
+		setup.Remote, err = ask("Remote or folder", defaults.Remote)
+		if err != nil {
 			return err
 		}
 	}
@@ -82,22 +83,20 @@ func (a *app) askSetup(setup *fleet.Setup) error {
 		if machinename.Check(name) == nil {
 			setup.Machine = name
 		} else {
-			a.errOut.line("%s", machinename.Rule)
+			c.errOut.line("%s", machinename.Rule)
 		}
 	}
 	return nil
 }
 
-func (a *app) printInstallation(i fleet.Installation) {
-	a.out.styled(bold, "%s is set up.", i.Machine)
-	a.out.table("  ", [][]string{
+func printInstallation(c *console, i fleet.Installation) {
+	c.out.styled(bold, "%s is set up.", i.Machine)
+	c.out.table("  ", [][]string{
 		{"Shared folder", i.SharedFolder},
 		{"Settings", i.Config},
 		{"Key", i.Fingerprint},
 		{"Other machines", cmp.Or(strings.Join(i.Others, " "), "none yet: run `fleet init` on them with the same shared folder")},
 	})
-	a.out.line("Say what this machine can do in %s, then run `fleet sync`.", i.Capabilities)
-	for _, note := range i.Notes {
-		a.out.styled(yellow, "%s", note)
-	}
+	c.out.line("Say what this machine can do in %s, then run `fleet sync`.", i.Capabilities)
+	c.out.notes(yellow, i.Notes...)
 }

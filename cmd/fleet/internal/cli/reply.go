@@ -9,7 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 )
 
-func (a *app) replyCommand() *cobra.Command {
+func replyCommand(a *app) *cobra.Command {
 	var answer fleet.Answer
 	var to []string
 	cmd := &cobra.Command{
@@ -18,15 +18,14 @@ func (a *app) replyCommand() *cobra.Command {
 		Example: `  fleet reply 3f2a --text "Built; the smoke test passed." --attach setup.exe
   fleet reply 3f2a --text "Started, about an hour to go." --keep-open`,
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.waitingLetters,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
+		ValidArgsFunction: a.completeArgs(offerWaiting),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Receipt, error) {
 			if err := fromStdin(&answer.Text); err != nil {
-				return err
+				return fleet.Receipt{}, err
 			}
 			answer.Letter, answer.To = args[0], strings.Join(to, ",")
-			receipt, err := m.Reply(ctx, answer)
-			return show(a, receipt, err, a.printReceipt)
-		}),
+			return m.Reply(ctx, answer)
+		}, printReceipt),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&answer.Text, "text", "", "what you did and how you verified it; - reads stdin")
@@ -35,6 +34,6 @@ func (a *app) replyCommand() *cobra.Command {
 	flags.StringSliceVar(&to, "to", nil, "the `machines` to answer, if the letter does not show who sent it")
 	flags.BoolVar(&answer.AllowSecrets, "allow-secrets", false, allowSecretsHelp)
 	require(cmd, "text")
-	complete(cmd, "to", a.machines)
+	a.completeFlag(cmd, "to", offerMachines)
 	return cmd
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
-func (a *app) runCommand() *cobra.Command {
-	var d dispatch
-	var pairs, attach []string
+func runCommand(a *app) *cobra.Command {
+	request := fleet.ActionRequest{Args: map[string]string{}}
+	var pairs []string
 	cmd := &cobra.Command{
 		Use:   "run ACTION",
 		Short: "Run an action that a machine's owner has defined",
@@ -21,21 +21,21 @@ func (a *app) runCommand() *cobra.Command {
   fleet run sign --attach setup.exe    # on this machine`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
-			request := fleet.ActionRequest{Dispatch: d.get(), Action: args[0], Args: map[string]string{}, Attach: attach}
+		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Job, error) {
+			request.Action = args[0]
 			for _, pair := range pairs {
 				name, value, isPair := strings.Cut(pair, "=")
 				if _, twice := request.Args[name]; twice || !isPair {
-					return fault.New(fault.BadInput, "--arg %q is not NAME=VALUE, or repeats a name", name).Fix("Write each once, like --arg channel=stable.")
+					return fleet.Job{}, fault.New(fault.BadInput, "--arg %q is not NAME=VALUE, or repeats a name", name).Fix("Write each once, like --arg channel=stable.")
 				}
 				request.Args[name] = value
 			}
-			return a.showJob(m.RunAction(ctx, request))
+			return m.RunAction(ctx, request)
 		}),
 	}
 	cmd.Flags().StringArrayVar(&pairs, "arg", nil, "an argument, as `NAME=VALUE`; may be repeated")
-	cmd.Flags().StringArrayVar(&attach, "attach", nil, attachHelp)
-	cmd.Flags().BoolVar(&d.AllowSecrets, "allow-secrets", false, allowSecretsHelp)
-	a.dispatchFlags(cmd, &d)
+	cmd.Flags().StringArrayVar(&request.Attach, "attach", nil, attachHelp)
+	cmd.Flags().BoolVar(&request.AllowSecrets, "allow-secrets", false, allowSecretsHelp)
+	dispatchFlags(a, cmd, &request.Dispatch)
 	return cmd
 }

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -13,11 +11,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
-// screen is the only way that commands print, so no text of another machine's can steer the terminal.
+// screen is the only way that commands print, so another machine's text cannot send control sequences to the terminal.
 type screen struct {
 	file     *os.File
 	terminal bool
@@ -65,6 +62,15 @@ func (s screen) output(block string) {
 	fmt.Fprint(s.file, plaintext.Block(block))
 }
 
+// notes prints each message that is not empty.
+func (s screen) notes(st style, messages ...string) {
+	for _, message := range messages {
+		if message != "" {
+			s.styled(st, "%s", message)
+		}
+	}
+}
+
 // section prints a heading over a table, or nothing if there are no rows.
 func (s screen) section(heading string, rows [][]string) {
 	if len(rows) > 0 {
@@ -88,11 +94,11 @@ func (s screen) table(indent string, rows [][]string) {
 
 func (s screen) more(more fleet.More) {
 	if more.NextOffset > 0 {
-		s.line("\nThere is more: go on with --offset %d.", more.NextOffset)
+		s.line("\nThere is more: continue with --offset %d.", more.NextOffset)
 	}
 }
 
-// document prints JSON. Beyond what JSON requires, it escapes whatever could steer a terminal.
+// document prints JSON. Beyond what JSON requires, it escapes the characters that a terminal would act on.
 func (s screen) document(value any, indent string) error {
 	var encoded, safe strings.Builder
 	encoder := json.NewEncoder(&encoded)
@@ -112,34 +118,7 @@ func (s screen) document(value any, indent string) error {
 	return err
 }
 
-// show prints an operation's result as JSON or through text, unless the operation failed.
-func show[T any](a *app, result T, err error, text func(T)) error {
-	a.clearBar()
-	switch {
-	case err != nil:
-		return err
-	case a.json:
-		return a.out.document(result, "  ")
-	}
-	text(result)
-	return nil
-}
-
-func (a *app) fail(err error) {
-	a.clearBar()
-	if errors.Is(err, context.Canceled) {
-		err = fault.New(fault.Failed, "interrupted")
-	}
-	failure := fault.From(err)
-	if a.json {
-		_ = a.out.document(fault.Document{Error: failure}, "  ") // There is nowhere left to report to.
-		return
-	}
-	a.errOut.styled(red, "fleet: %s", failure.Message)
-	a.errOut.text(failure.Hint)
-}
-
-// ago words a time for people. Nil is never.
+// ago formats a time relative to now. Nil means never.
 func ago(t *time.Time) string {
 	if t == nil {
 		return "never"
@@ -159,3 +138,23 @@ func ago(t *time.Time) string {
 }
 
 func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+
+func size(bytes int64) string {
+	amount, unit := float64(bytes), "bytes"
+	for _, next := range []string{"KiB", "MiB", "GiB"} {
+		if amount >= 1024 {
+			amount, unit = amount/1024, next
+		}
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", amount), ".0") + " " + unit
+}
+
+func rows[T any](items []T, row func(T) []string) [][]string {
+	table := make([][]string, len(items))
+	for i, item := range items {
+		table[i] = row(item)
+	}
+	return table
+}
+
+func oneCell(text string) []string { return []string{text} }

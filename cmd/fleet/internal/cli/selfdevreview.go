@@ -13,16 +13,16 @@ import (
 	"github.com/fleetpost/fleetpost/selfdev"
 )
 
-func (a *app) reviewCommand() *cobra.Command {
+func reviewCommand(a *app) *cobra.Command {
 	var fetch bool
 	cmd := &cobra.Command{
 		Use:               "review ID",
 		Short:             "Show the change that a request came back with, and its test evidence",
-		Long:              "Exits 1 if the job ended without success. Its work so far is shown and fetched all the same.",
+		Long:              "Exits 1 if the job ended without success. Its work so far is still shown and fetched.",
 		Example:           "  fleet selfdev review 3f2a\n  fleet selfdev review 3f2a --fetch    # in your checkout",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.jobs,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
+		ValidArgsFunction: a.completeArgs(offerJobs),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Review, error) {
 			var checkout string
 			if fetch {
 				checkout = "."
@@ -31,70 +31,71 @@ func (a *app) reviewCommand() *cobra.Command {
 			if review.Unsuccessful() {
 				a.exit = exitError
 			}
-			return show(a, review, err, a.printReview)
-		}),
+			return review, err
+		}, printReview),
 	}
 	cmd.Flags().BoolVar(&fetch, "fetch", false, "make its branch in this checkout, without checking it out")
 	return cmd
 }
 
-func (a *app) printReview(review fleet.Review) {
+func printReview(c *console, review fleet.Review) {
 	var branch string
 	printAs(review.Job, func(result fleet.ChangeResult) {
 		branch = plaintext.Line(result.Branch)
-		a.printGateWarnings(result)
-		a.out.text(result.Patch)
+		printGateWarnings(c, result)
+		c.out.text(result.Patch)
 		if result.PatchTruncated {
-			a.out.styled(yellow, "The middle of the diff is left out. With --fetch, git shows all of it.")
+			c.out.styled(yellow, "The middle of the diff is left out. With --fetch, git shows all of it.")
 		}
 		if tests := result.Tests; tests != nil {
-			a.out.line("")
-			a.out.styled(bold, "$ %s", plaintext.Line(tests.Command))
-			a.quote(tests.Output)
+			c.out.line("")
+			c.out.styled(bold, "$ %s", plaintext.Line(tests.Command))
+			quote(c, tests.Output)
 		}
-		a.printChange(result)
+		printChange(c, result)
 	})
 	// The rest of the job document, without what has just been shown.
 	job := review.Job
 	job.Result, job.Files = nil, nil
-	a.printJob(job)
+	printJob(c, job)
 	if review.Fetched != "" {
-		a.out.line("Fetched %s at %.12s. To take it: git merge %[1]s", branch, review.Fetched)
+		c.out.line("Fetched %s at %.12s. To take it: git merge %[1]s", branch, review.Fetched)
 	} else if len(review.Files) > 0 {
-		a.out.line("In your checkout, `fleet selfdev review %s --fetch` makes the branch.", review.ID)
+		c.out.line("In your checkout, `fleet selfdev review %s --fetch` makes the branch.", review.ID)
 	}
 }
 
-func (a *app) printChangeJob(job fleet.Job) {
+func printChangeJob(c *console, job fleet.Job) {
 	printAs(job, func(result fleet.ChangeResult) {
-		a.printGateWarnings(result)
-		if a.printChange(result); result.Bundled {
-			a.out.line("`fleet selfdev review %s` shows the diff and the evidence.", job.ID)
+		printGateWarnings(c, result)
+		printChange(c, result)
+		if result.Bundled {
+			c.out.line("`fleet selfdev review %s` shows the diff and the evidence.", job.ID)
 		}
 	})
 }
 
 // printGateWarnings comes before all that the agent wrote.
-func (a *app) printGateWarnings(r fleet.ChangeResult) {
+func printGateWarnings(c *console, r fleet.ChangeResult) {
 	for _, warning := range r.Warnings {
-		a.out.styled(red, "%s", plaintext.Line(warning))
+		c.out.styled(red, "%s", plaintext.Line(warning))
 	}
 	if base := r.BaseTests; base != nil && !base.Passed {
-		a.quote(base.Output)
-		a.out.section("As the base commit has them, for that run", rows(base.Restored, func(path string) []string { return []string{path} }))
+		quote(c, base.Output)
+		c.out.section("Files restored from the base commit for that run", rows(base.Restored, oneCell))
 	}
 	if len(r.Warnings) > 0 {
-		a.out.line("")
+		c.out.line("")
 	}
 }
 
-func (a *app) printChange(r fleet.ChangeResult) {
+func printChange(c *console, r fleet.ChangeResult) {
 	if r.Summary != "" {
-		a.out.line("")
-		a.out.styled(bold, "The agent says")
-		a.quote(r.Summary)
+		c.out.line("")
+		c.out.styled(bold, "The agent says")
+		quote(c, r.Summary)
 	}
-	a.out.section("Changed on "+r.Branch, rows(r.Files, func(f selfdev.FileChange) []string {
+	c.out.section("Changed on "+r.Branch, rows(r.Files, func(f selfdev.FileChange) []string {
 		if slices.Contains(r.GateScripts, f.Path) {
 			return []string{f.Status, f.Path, "a script of the gate: it can decide whether the tests pass"}
 		}
@@ -103,22 +104,23 @@ func (a *app) printChange(r fleet.ChangeResult) {
 		}
 		return []string{f.Status, f.Path}
 	}))
-	a.out.section("Protected, and left for a person to change", rows(r.Protected, func(path string) []string { return []string{path} }))
-	a.out.line("")
+	c.out.section("Protected, and left for a person to change", rows(r.Protected, oneCell))
+	c.out.line("")
 	if tests := r.Tests; tests != nil {
-		a.out.line("On tree %.12s %s (sandbox: %s).", plaintext.Line(tests.Tree), plaintext.Line(tests.Summary()), plaintext.Line(tests.Sandbox))
+		c.out.line("On tree %.12s %s (sandbox: %s).", plaintext.Line(tests.Tree), plaintext.Line(tests.Summary()), plaintext.Line(tests.Sandbox))
 	}
 	if base := r.BaseTests; base != nil && base.Passed {
-		a.out.line("The base commit's own tests pass on the new code too.")
+		c.out.line("The base commit's own tests pass on the new code too.")
 	}
-	a.out.text(r.Message)
-	a.out.line("Spent by %s: steps %d, tokens %d, time %s.", plaintext.Line(r.Planner), r.Spent.Steps,
+	// The message begins with the warnings, which have been printed already.
+	c.out.text(strings.TrimSpace(strings.TrimPrefix(r.Message, strings.Join(r.Warnings, " "))))
+	c.out.line("Spent by %s: steps %d, tokens %d, time %s.", plaintext.Line(r.Planner), r.Spent.Steps,
 		r.Spent.InputTokens+r.Spent.OutputTokens, time.Duration(r.Spent.Seconds)*time.Second)
 }
 
 // quote marks every line, so that what an agent or its code printed cannot pass for the evidence.
-func (a *app) quote(text string) {
+func quote(c *console, text string) {
 	for line := range strings.Lines(text) {
-		a.out.line("  | %s", strings.TrimSuffix(line, "\n"))
+		c.out.line("  | %s", strings.TrimSuffix(line, "\n"))
 	}
 }

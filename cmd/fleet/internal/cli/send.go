@@ -13,47 +13,42 @@ const (
 	attachHelp       = "a `file` or folder to send along; may be repeated"
 )
 
-func (a *app) sendCommand() *cobra.Command {
+func sendCommand(a *app) *cobra.Command {
 	var request fleet.Request
 	cmd := &cobra.Command{
 		Use:   "send --to MACHINE --topic T --want W --done D --until U",
 		Short: "Ask another machine for something",
-		Long: `The letter is safe on this machine at once. If the remote cannot be reached, it is
+		Long: `The letter is first saved on this machine. If the remote cannot be reached, it is
 queued and a later cycle sends it. A text flag given as - is read from stdin.`,
 		Example: `  fleet send --to desktop --topic "Build for Windows" --want "Build main at 3f2a91c" \
     --done "The installer's SHA-256 is in the answer" --until 3d
   fleet send --to all --topic "Review this" --want - --done "Each hunk has a verdict" \
     --until tomorrow --attach change.patch < notes.md`,
 		Args: cobra.NoArgs,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, _ []string) error {
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Receipt, error) {
 			if err := fromStdin(&request.Topic, &request.Want, &request.Done, &request.ReplyTo); err != nil {
-				return err
+				return fleet.Receipt{}, err
 			}
-			receipt, err := m.Send(ctx, request)
-			return show(a, receipt, err, a.printReceipt)
-		}),
+			return m.Send(ctx, request)
+		}, printReceipt),
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&request.To, "to", nil, "the `machines` to ask, separated by commas, or all")
 	flags.StringVar(&request.Topic, "topic", "", "one `line` that says what it is about")
 	flags.StringVar(&request.Want, "want", "", "what you want, as `text` that needs no other context")
 	flags.StringVar(&request.Done, "done", "", "`text` that says how they will know it is done")
-	flags.StringVar(&request.Until, "until", "", "`when` it stops mattering: 2027-01-31, a timestamp, 3d, tomorrow")
+	flags.StringVar(&request.Until, "until", "", "`when` the request expires: 2027-01-31, a timestamp, 3d, tomorrow")
 	flags.StringVar(&request.ReplyTo, "reply-to", "", "`where` the answer goes: a machine, or words (default: this machine)")
 	flags.StringArrayVar(&request.Attach, "attach", nil, attachHelp)
 	flags.BoolVar(&request.AllowSecrets, "allow-secrets", false, allowSecretsHelp)
 	require(cmd, "to", "topic", "want", "done", "until")
-	complete(cmd, "to", a.recipients)
-	complete(cmd, "reply-to", a.machines)
+	a.completeFlag(cmd, "to", offerRecipients)
+	a.completeFlag(cmd, "reply-to", offerMachines)
 	return cmd
 }
 
-func (a *app) printReceipt(r fleet.Receipt) {
-	a.out.line("%s", r.Filename)
-	a.out.table("  ", rows(r.Recipients, func(s fleet.OutstandingSend) []string { return sendRow(s)[:3] }))
-	for _, note := range []string{r.Note, r.Warning} {
-		if note != "" {
-			a.out.styled(yellow, "%s", note)
-		}
-	}
+func printReceipt(c *console, r fleet.Receipt) {
+	c.out.line("%s", r.Filename)
+	c.out.table("  ", rows(r.Recipients, func(s fleet.OutstandingSend) []string { return sendRow(s)[:3] }))
+	c.out.notes(yellow, r.Note, r.Warning)
 }

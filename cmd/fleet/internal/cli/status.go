@@ -12,69 +12,58 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
-func (a *app) statusCommand() *cobra.Command {
+func statusCommand(a *app) *cobra.Command {
 	var page fleet.Page
 	cmd := &cobra.Command{
 		Use:     "status",
-		Short:   "Show what waits here, what was sent, and the other machines",
+		Short:   "Show waiting mail, sent letters and the other machines",
 		Long:    "Reads local files only. Exits 10 if something is waiting.",
 		Example: "  fleet status\n  fleet status --json --limit 20",
 		Args:    cobra.NoArgs,
-		RunE: a.onMachine(func(_ context.Context, m *fleet.Machine, _ []string) error {
+		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Status, error) {
 			status, err := m.Status(page)
 			if status.Waiting() {
 				a.exit = exitNews
 			}
-			return show(a, status, err, func(status fleet.Status) {
-				// The settings' own notices have been printed already.
+			if !a.console.json { // The settings' notices have been printed already.
 				status.Warnings = slices.DeleteFunc(status.Warnings, func(w string) bool { return slices.Contains(m.Settings().Notices, w) })
-				a.printStatus(status)
-			})
-		}),
+			}
+			return status, err
+		}, printStatus),
 	}
 	pageFlags(cmd, &page, "items of each list")
 	return cmd
 }
 
-func (a *app) printStatus(s fleet.Status) {
+func printStatus(c *console, s fleet.Status) {
 	synced := "not synced yet"
 	if s.LastSync != nil {
 		synced = "last synced " + ago(s.LastSync)
 	}
-	a.out.line("%s, %s. Waiting: %d.", s.Machine, synced, s.PendingCount)
+	c.out.line("%s, %s. Waiting: %d.", s.Machine, synced, s.PendingCount)
 	if failure := s.LastFailure; failure != nil {
-		a.out.styled(red, "The last cycle failed %s (%s): %s", ago(&failure.At), clock(failure.At), failure.Message)
-		a.out.text(failure.Hint)
+		c.out.styled(red, "The last cycle failed %s (%s): %s", ago(&failure.At), clock(failure.At), failure.Message)
+		c.out.text(failure.Hint)
 	}
 	if s.QueuedCount+s.UnfiledCount > 0 {
-		a.out.line("For the next cycle: %d queued to send, %d handled to move.", s.QueuedCount, s.UnfiledCount)
+		c.out.line("For the next cycle: %d queued to send, %d handled to move.", s.QueuedCount, s.UnfiledCount)
 	}
-	a.printWarnings(s)
-	a.out.section(fmt.Sprintf("Waiting (%d)", s.PendingCount), rows(s.PendingRequests, letterRow))
-	a.out.section(fmt.Sprintf("Sent (%d)", s.OutstandingCount), rows(s.OutstandingSends, sendRow))
-	a.out.section(fmt.Sprintf("Machines (%d)", s.FleetCount), rows(s.Fleet, memberRow))
+	printWarnings(c, s)
+	c.out.section(fmt.Sprintf("Waiting (%d)", s.PendingCount), rows(s.PendingRequests, letterRow))
+	c.out.section(fmt.Sprintf("Sent (%d)", s.OutstandingCount), rows(s.OutstandingSends, sendRow))
+	c.out.section(fmt.Sprintf("Machines (%d)", s.FleetCount), rows(s.Fleet, memberRow))
 	if s.Deployed != nil {
-		a.out.line("")
-		a.printServices(*s.Deployed)
+		c.out.line("")
+		printServices(c, *s.Deployed)
 	}
-	a.out.more(s.More)
+	c.out.more(s.More)
 }
 
-func (a *app) printWarnings(s fleet.Status) {
+func printWarnings(c *console, s fleet.Status) {
 	if s.ProtocolChangePending {
-		a.out.styled(yellow, "The protocol has changed. Read %s in this machine's local folder, then delete SIGNAL.md there.", mailbox.ProtocolFile)
+		c.out.styled(yellow, "The protocol has changed. Read %s in this machine's local folder, then delete SIGNAL.md there.", mailbox.ProtocolFile)
 	}
-	for _, warning := range s.Warnings {
-		a.out.styled(yellow, "%s", warning)
-	}
-}
-
-func rows[T any](items []T, row func(T) []string) [][]string {
-	table := make([][]string, len(items))
-	for i, item := range items {
-		table[i] = row(item)
-	}
-	return table
+	c.out.notes(yellow, s.Warnings...)
 }
 
 func letterRow(s fleet.Summary) []string {

@@ -6,44 +6,45 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
 )
 
-func (a *app) syncCommand() *cobra.Command {
+func syncCommand(a *app) *cobra.Command {
 	var wait bool
 	cmd := &cobra.Command{
 		Use:     "sync",
 		Short:   "Run one cycle: send what is queued and fetch what is new",
 		Long:    "Exits 10 if something is new, 0 if nothing is, and 1 if the remote could not be reached.",
-		Example: "  fleet sync\n  fleet sync --wait    # and stay while jobs run",
+		Example: "  fleet sync\n  fleet sync --wait    # also wait for jobs to finish",
 		Args:    cobra.NoArgs,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, _ []string) error {
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.SyncResult, error) {
 			sync := m.Sync
 			if wait {
 				sync = m.SyncAndWait
 			}
 			result, err := sync(ctx)
-			if wait && !a.json {
+			if wait && !a.console.json {
 				result.Log = "" // It was shown ahead of the workers' progress.
 			}
 			if err != nil && !wait && result.Log != "" {
-				a.progress("cycle", result.Log)
+				event.Tell(ctx, "cycle", "%s", result.Log)
 			}
 			if result.SomethingNew {
 				a.exit = exitNews
 			}
-			return show(a, result, err, a.printSync)
-		}),
+			return result, err
+		}, printSync),
 	}
-	cmd.Flags().BoolVar(&wait, "wait", false, "stay until the workers have finished, showing their progress")
+	cmd.Flags().BoolVar(&wait, "wait", false, "wait until the workers have finished, showing their progress")
 	return cmd
 }
 
-func (a *app) printSync(result fleet.SyncResult) {
-	a.out.text(result.Log)
-	a.printWarnings(result.Status)
+func printSync(c *console, result fleet.SyncResult) {
+	c.out.text(result.Log)
+	printWarnings(c, result.Status)
 	if !result.SomethingNew {
-		a.out.line("Nothing new. Waiting: %d.", result.Status.PendingCount)
+		c.out.line("Nothing new. Waiting: %d.", result.Status.PendingCount)
 	} else {
-		a.out.styled(bold, "Waiting: %d. See `fleet status`.", result.Status.PendingCount)
+		c.out.styled(bold, "Waiting: %d. See `fleet status`.", result.Status.PendingCount)
 	}
 }

@@ -11,98 +11,85 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 )
 
-func (a *app) timerCommand() *cobra.Command {
+func timerCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "timer",
 		Short:   "Have the system run cycles: at start-up, then every hour",
 		Example: "  fleet timer install\n  fleet timer print --scheduler cron\n  fleet timer remove",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE:    showHelp,
 	}
-	cmd.AddCommand(a.timerInstallCommand(), a.timerRemoveCommand(), a.timerPrintCommand())
+	cmd.AddCommand(timerInstallCommand(a), timerRemoveCommand(a), timerPrintCommand(a))
 	return cmd
 }
 
-func (a *app) timerInstallCommand() *cobra.Command {
-	return a.withTimerOptions(&cobra.Command{
+func timerInstallCommand(a *app) *cobra.Command {
+	return withTimerOptions(a, &cobra.Command{
 		Use:     "install",
 		Short:   "Install this machine's timer, in place of any earlier one",
-		Long:    "The timer keeps today's PATH and the places of fleet and its settings. Install it again when one of them changes.",
+		Long:    "The timer records the current PATH and the paths of fleet and its settings. Install it again when one of them changes.",
 		Example: "  fleet timer install\n  fleet timer install --every 10m --scheduler cron",
-	}, func(ctx context.Context, m *fleet.Machine, options fleet.TimerOptions) error {
-		installed, err := m.TimerInstall(ctx, options)
-		return show(a, installed, err, func(t fleet.InstalledTimer) {
-			a.out.line("Installed %s with %s: a cycle at start-up, then %s.", t.Name, t.Scheduler, t.Schedule)
-			a.out.text(t.LoggedOut)
-			a.warnOfTimer(t.Timer)
-		})
+	}, (*fleet.Machine).TimerInstall, func(c *console, t fleet.InstalledTimer) {
+		c.out.line("Installed %s with %s: a cycle at start-up, then %s.", t.Name, t.Scheduler, t.Schedule)
+		c.out.text(t.LoggedOut)
+		c.errOut.notes(yellow, t.Warnings...)
 	})
 }
 
-func (a *app) timerRemoveCommand() *cobra.Command {
+func timerRemoveCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "remove",
 		Short:   "Undo what install did",
 		Example: "  fleet timer remove",
 		Args:    cobra.NoArgs,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, _ []string) error {
-			removed, err := m.TimerRemove(ctx)
-			return show(a, removed, err, func(t fleet.RemovedTimer) {
-				if t.Removed {
-					a.out.line("Removed %s from %s.", t.Name, t.Scheduler)
-				} else {
-					a.out.line("This machine has no timer installed.")
-				}
-			})
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.RemovedTimer, error) {
+			return m.TimerRemove(ctx)
+		}, func(c *console, t fleet.RemovedTimer) {
+			if t.Removed {
+				c.out.line("Removed %s from %s.", t.Name, t.Scheduler)
+			} else {
+				c.out.line("This machine has no timer installed.")
+			}
 		}),
 	}
 }
 
-func (a *app) timerPrintCommand() *cobra.Command {
-	return a.withTimerOptions(&cobra.Command{
+func timerPrintCommand(a *app) *cobra.Command {
+	return withTimerOptions(a, &cobra.Command{
 		Use:     "print",
 		Short:   "Show what install would write, and change nothing",
 		Example: "  fleet timer print\n  fleet timer print --scheduler launchd --every 15m",
-	}, func(ctx context.Context, m *fleet.Machine, options fleet.TimerOptions) error {
-		timer, err := m.TimerPrint(ctx, options)
-		return show(a, timer, err, a.printTimer)
-	})
+	}, (*fleet.Machine).TimerPrint, printTimer)
 }
 
 // printTimer prints a lone crontab or file bare, so that it can be piped.
-func (a *app) printTimer(t fleet.Timer) {
-	a.out.text(t.Crontab)
+func printTimer(c *console, t fleet.Timer) {
+	c.out.text(t.Crontab)
 	for i, file := range t.Files {
 		if i > 0 || t.Crontab != "" {
-			a.out.line("")
+			c.out.line("")
 		}
 		if len(t.Files) > 1 || t.Crontab != "" {
-			a.out.styled(bold, "# %s", file.Path)
+			c.out.styled(bold, "# %s", file.Path)
 		}
-		a.out.text(file.Text)
+		c.out.text(file.Text)
 	}
-	a.warnOfTimer(t)
+	c.errOut.notes(yellow, t.Warnings...)
 }
 
-func (a *app) warnOfTimer(t fleet.Timer) {
-	for _, warning := range t.Warnings {
-		a.errOut.styled(yellow, "%s", warning)
-	}
-}
-
-func (a *app) withTimerOptions(cmd *cobra.Command, run func(context.Context, *fleet.Machine, fleet.TimerOptions) error) *cobra.Command {
+func withTimerOptions[T any](a *app, cmd *cobra.Command, run func(*fleet.Machine, context.Context, fleet.TimerOptions) (T, error), print func(*console, T)) *cobra.Command {
 	var options fleet.TimerOptions
 	cmd.Flags().StringVar(&options.Every, "every", "", "`duration` between cycles, from 1m to 24h (default: hourly at TIMER_MINUTE)")
 	cmd.Flags().StringVar(&options.Scheduler, "scheduler", "", "`name`: systemd, cron, launchd or schtasks (default: this system's)")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("scheduler",
-		cobra.FixedCompletions([]string{"systemd", "cron", "launchd", "schtasks"}, cobra.ShellCompDirectiveNoFileComp)))
+	completeWords(cmd, "scheduler", "systemd", "cron", "launchd", "schtasks")
 	cmd.Args = cobra.NoArgs
-	cmd.RunE = a.onMachine(func(ctx context.Context, m *fleet.Machine, _ []string) (err error) {
-		if options.Program, err = ownPath(); err != nil {
-			return err
+	cmd.RunE = onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (result T, err error) {
+		options.Program, err = ownPath()
+		if err != nil {
+			return result, err
 		}
-		return run(ctx, m, options)
-	})
+		return run(m, ctx, options)
+	}, print)
 	return cmd
 }
 

@@ -10,11 +10,10 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 )
 
-func (a *app) trustCommand() *cobra.Command {
-	list := a.onMachine(func(_ context.Context, m *fleet.Machine, _ []string) error {
-		list, err := m.TrustList()
-		return show(a, list, err, func(list fleet.TrustList) { a.printTrust(list.Machines...) })
-	})
+func trustCommand(a *app) *cobra.Command {
+	list := onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.TrustList, error) {
+		return m.TrustList()
+	}, printTrustList)
 	cmd := &cobra.Command{
 		Use:     "trust",
 		Short:   "Confirm other machines' keys, and say what they may do here",
@@ -24,12 +23,12 @@ func (a *app) trustCommand() *cobra.Command {
 	}
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "List the pinned keys and their grants", Example: "  fleet trust list", Args: cobra.NoArgs, RunE: list},
-		a.trustAddCommand(), a.trustRemoveCommand(), a.trustConfirmCommand(),
+		trustAddCommand(a), trustRemoveCommand(a), trustConfirmCommand(a),
 	)
 	return cmd
 }
 
-func (a *app) trustAddCommand() *cobra.Command {
+func trustAddCommand(a *app) *cobra.Command {
 	var fingerprint string
 	var grants []string
 	cmd := &cobra.Command{
@@ -39,11 +38,10 @@ func (a *app) trustAddCommand() *cobra.Command {
 		Example: `  fleet trust add laptop --fingerprint SHA256:…
   fleet trust add laptop --fingerprint SHA256:… --allow inspect,action:sign`,
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.machines,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
-			trust, err := m.TrustAdd(ctx, args[0], fingerprint, grants)
-			return show(a, trust, err, func(trust fleet.Trust) { a.printTrust(trust) })
-		}),
+		ValidArgsFunction: a.completeArgs(offerMachines),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Trust, error) {
+			return m.TrustAdd(ctx, args[0], fingerprint, grants)
+		}, printTrust),
 	}
 	cmd.Flags().StringVar(&fingerprint, "fingerprint", "", "the `fingerprint` that \"fleet id\" prints on that machine")
 	cmd.Flags().StringSliceVar(&grants, "allow", nil, "`grants` to add: inspect, deploy, selfdev, action:NAME")
@@ -51,43 +49,45 @@ func (a *app) trustAddCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) trustRemoveCommand() *cobra.Command {
+func trustRemoveCommand(a *app) *cobra.Command {
 	var grants []string
 	cmd := &cobra.Command{
 		Use:               "remove MACHINE",
 		Short:             "Take a machine's grants and confirmation away; its key stays pinned",
 		Example:           "  fleet trust remove laptop\n  fleet trust remove laptop --allow deploy    # only that grant",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.machines,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
-			trust, err := m.TrustRemove(ctx, args[0], grants)
-			return show(a, trust, err, func(trust fleet.Trust) { a.printTrust(trust) })
-		}),
+		ValidArgsFunction: a.completeArgs(offerMachines),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Trust, error) {
+			return m.TrustRemove(ctx, args[0], grants)
+		}, printTrust),
 	}
 	cmd.Flags().StringSliceVar(&grants, "allow", nil, "remove only these `grants`")
 	return cmd
 }
 
-func (a *app) trustConfirmCommand() *cobra.Command {
+func trustConfirmCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "confirm",
 		Short:   "Let jobs run again after this machine was restored from a backup",
 		Long:    "It confirms every grant in `fleet trust list`. First remove any that was taken away after the backup was made.",
 		Example: "  fleet trust list\n  fleet trust remove old-laptop\n  fleet trust confirm",
 		Args:    cobra.NoArgs,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, _ []string) error {
-			list, err := m.TrustConfirm(ctx)
-			return show(a, list, err, func(list fleet.TrustList) { a.printTrust(list.Machines...) })
-		}),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.TrustList, error) {
+			return m.TrustConfirm(ctx)
+		}, printTrustList),
 	}
 }
 
-func (a *app) printTrust(machines ...fleet.Trust) {
-	if len(machines) == 0 {
-		a.out.line("No key is pinned yet. A cycle pins those of the machines that it finds.")
+func printTrust(c *console, t fleet.Trust) {
+	printTrustList(c, fleet.TrustList{Machines: []fleet.Trust{t}})
+}
+
+func printTrustList(c *console, list fleet.TrustList) {
+	if len(list.Machines) == 0 {
+		c.out.line("No key is pinned yet. A cycle pins those of the machines that it finds.")
 	}
 	var rows [][]string
-	for _, t := range machines {
+	for _, t := range list.Machines {
 		rows = append(rows, []string{t.Machine, t.Fingerprint, string(t.State), cmp.Or(strings.Join(t.Grants, ","), "no grants")})
 		if len(t.UnconfirmedGrants) > 0 {
 			rows = append(rows, []string{t.Machine, t.Fingerprint, "unconfirmed", strings.Join(t.UnconfirmedGrants, ",") + " (not used until `fleet trust confirm`)"})
@@ -96,5 +96,5 @@ func (a *app) printTrust(machines ...fleet.Trust) {
 			rows = append(rows, []string{t.Machine, t.NewFingerprint, "changed", "not used until accepted with `fleet trust add`"})
 		}
 	}
-	a.out.table("", rows)
+	c.out.table("", rows)
 }

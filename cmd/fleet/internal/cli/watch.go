@@ -10,28 +10,26 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 )
 
-func (a *app) watchCommand() *cobra.Command {
-	every := duration{30 * time.Second}
+func watchCommand(a *app) *cobra.Command {
+	every := 30 * time.Second
 	cmd := &cobra.Command{
 		Use:   "watch",
-		Short: "Keep running cycles, within seconds of anything to do",
+		Short: "Keep running, and start a cycle whenever there is work",
 		Long: `Runs until interrupted. A cycle starts when a letter is queued, when this machine's pages
 change, and when a local or change-reporting remote has new mail. It also polls.`,
 		Example: "  fleet watch\n  fleet watch --every 10s",
 		Args:    cobra.NoArgs,
-		RunE: a.onMachine(func(ctx context.Context, m *fleet.Machine, _ []string) error {
-			watched, err := m.Watch(event.WithProgress(ctx, a.timedEvent), every.Duration)
-			return show(a, watched, err, func(w fleet.Watched) { a.out.line("Stopped. Cycles run: %d.", w.Cycles) })
-		}),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Watched, error) {
+			// Each line gets its time, since the log may be read days later.
+			ctx = event.WithProgress(ctx, func(e event.Event) {
+				if !a.console.json && e.Total == 0 {
+					e.Message = e.Time.Local().Format(time.DateTime) + "  " + e.Message
+				}
+				a.console.progress(e)
+			})
+			return m.Watch(ctx, every)
+		}, func(c *console, w fleet.Watched) { c.out.line("Stopped. Cycles run: %d.", w.Cycles) }),
 	}
-	cmd.Flags().Var(&every, "every", "how often to poll")
+	durationFlag(cmd, &every, "every", "how often to poll")
 	return cmd
-}
-
-// timedEvent is for a log that may be read days later.
-func (a *app) timedEvent(e event.Event) {
-	if !a.json && e.Total == 0 {
-		e.Message = e.Time.Local().Format(time.DateTime) + "  " + e.Message
-	}
-	a.event(e)
 }

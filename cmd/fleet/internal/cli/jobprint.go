@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/watcher"
+)
+
+// jobPrinter prints the job document.
+type jobPrinter struct {
+	*console
+	job   fleet.Job
+	steps []event.Event
+	// waited says that --wait was given.
+	waited bool
+}
+
+func printJob(c *console, job fleet.Job) { jobPrinter{console: c, job: job}.print() }
+
+// report is where Fleetpost's own messages about the job go. In a pipe, stdout is kept for what a program printed.
+func (p jobPrinter) report() screen {
+	if !p.out.terminal && (p.job.Kind == "action" || p.job.Kind == "logs") {
+		return p.errOut
+	}
+	return p.out
+}
+
+func (p jobPrinter) print() {
+	job, report := p.job, p.report()
+	if job.FailedLater() { // This comes first, because the steps and the result still show a success.
+		p.headline()
+	}
+	report.table("", rows(p.steps, func(e event.Event) []string { return []string{clock(e.Time), e.Step, e.Message} }))
+	p.result()
+	if job.From == job.To && job.State == fleet.JobSucceeded && job.Kind != "action" && len(job.Later)+len(job.Warnings)+len(job.Files) == 0 {
+		return // The result needs no headline.
+	}
+	if !job.FailedLater() {
+		p.headline()
+	}
+	report.text(job.Note)
+	report.notes(yellow, job.Warnings...)
+	for _, ev := range job.Later {
+		report.line("Later, %s: %s", clock(ev.Time), ev.Message)
+	}
+	for _, path := range job.Saved {
+		report.line("Saved %s", path)
+	}
+	switch {
+	case len(job.Files) > 0 && len(job.Saved) == 0:
+		report.line("It made %s. Get that with `fleet job %s --save DIR`.", strings.Join(job.Files, ", "), job.ID)
+	case !job.State.Final() && p.waited:
+		report.line("The wait ended before the job did. Follow it with `fleet job %s --wait 10m`.", job.ID)
+	case !job.State.Final():
+		report.line("Follow it with `fleet job %s --wait 10m`.", job.ID)
+	}
+}
+
+func (p jobPrinter) headline() {
+	job, report, st := p.job, p.report(), bold
+	if job.Unsuccessful() {
+		st = red
+	}
+	report.styled(st, "Job %s on %s: %s (%s)", job.ID, cmp.Or(job.To, "this machine"), job.Headline(), job.Topic)
+	if job.Error != nil {
+		report.text(job.Error.Message)
+		report.text(job.Error.Hint)
+	}
+}
+
+func (p jobPrinter) result() {
+	switch c, job := p.console, p.job; job.Kind {
+	case "action":
+		printAs(job, func(result fleet.ActionResult) {
+			c.out.output(result.Output)
+			if result.OmittedBytes > 0 {
+				p.report().styled(yellow, "%d bytes in the middle of the output were left out. Have the action write long results to $FLEET_OUT.", result.OmittedBytes)
+			}
+		})
+	case "selfdev":
+		printChangeJob(c, job)
+	case "validate":
+		if job.State == fleet.JobSucceeded { // Otherwise its error lists the problems.
+			printAs(job, func(v watcher.Validation) { printValidation(c, v) })
+		}
+	case "plan":
+		printAs(job, func(plan watcher.Plan) { printPlan(c, plan, job) })
+	case "deploy", "rollback":
+		printAs(job, func(result watcher.Result) { printDeployed(c, result, job) })
+	case "service":
+		printAs(job, func(s descriptors.Service) {
+			c.out.line("%s: %s", s.Name, cmp.Or(s.Last, string(s.State)))
+			printServiceProblem(c, s, job.To)
+		})
+	case "logs":
+		printAs(job, func(logs fleet.Logs) { printLogs(c.out, p.report(), logs) })
+	}
+}
+
+// printAs prints a job's result if it has one.
+func printAs[T any](job fleet.Job, print func(T)) {
+	var result *T
+	if json.Unmarshal(job.Result, &result) == nil && result != nil {
+		print(*result)
+	}
+}
