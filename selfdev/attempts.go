@@ -46,7 +46,9 @@ func (a attempts) charged(task string, bytes, most int) (attempts, error) {
 	return a, nil
 }
 
-func (t *Task) attemptsLeft() int { return max(t.repo.config.maxAttempts()-t.state.Attempts.Used, 0) }
+func (w *workspace) attemptsLeft() int {
+	return max(w.repo.config.maxAttempts()-w.state.Attempts.Used, 0)
+}
 
 // written is the result of the tools that write.
 type written struct {
@@ -63,23 +65,23 @@ func (w written) Summary() string {
 }
 
 // apply counts a change before it is made, so that no crash gives a write for free.
-func (t *Task) apply(ctx context.Context, change files.Change, did string, bytes int) (written, error) {
+func (w *workspace) apply(ctx context.Context, change files.Change, did string, bytes int) (written, error) {
 	if change.Creates {
-		if err := t.checkNotIgnored(ctx, change.Path); err != nil {
+		if err := w.checkNotIgnored(ctx, change.Path); err != nil {
 			return written{}, err
 		}
 		did = "created"
 	}
-	t.takeRenewal()
-	next, err := t.state.Attempts.charged(t.name, bytes, t.repo.config.maxAttempts())
+	w.takeRenewal()
+	next, err := w.state.Attempts.charged(w.name, bytes, w.repo.config.maxAttempts())
 	if err != nil {
 		return written{}, err
 	}
-	t.state.Attempts = next
-	if err := t.save(); err != nil {
+	w.state.Attempts = next
+	if err := w.save(); err != nil {
 		return written{}, err
 	}
-	return written{Path: change.Path, Did: did, Attempt: next.Used, AttemptsLeft: t.attemptsLeft()}, t.folder.Apply(change)
+	return written{Path: change.Path, Did: did, Attempt: next.Used, AttemptsLeft: w.attemptsLeft()}, w.folder.Apply(change)
 }
 
 // Renew gives a task its attempts back, on a person's word. An open task has them at its next write.
@@ -100,8 +102,13 @@ func (r *Repository) Renew(actor, task string) error {
 // renewalFile tells whichever process has the task that it was renewed.
 const renewalFile = "renewed"
 
-func (t *Task) takeRenewal() {
-	if os.Remove(t.path(renewalFile)) == nil {
-		t.state.Attempts = attempts{}
+func (w *workspace) takeRenewal() {
+	if os.Remove(w.path(renewalFile)) == nil {
+		w.state.Attempts = attempts{}
 	}
+}
+
+func (w *workspace) endAttempt(run TestRun) (TestRun, error) {
+	w.state.Attempts.Open, run.AttemptsLeft = false, w.attemptsLeft()
+	return run, w.save()
 }

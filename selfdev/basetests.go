@@ -2,16 +2,14 @@ package selfdev
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
-	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/selfdev/internal/excerpt"
 	"github.com/fleetpost/fleetpost/selfdev/internal/scripts"
 )
@@ -62,8 +60,8 @@ type gateChanges struct {
 }
 
 // gateChanges takes the whole difference from the base commit, so that no earlier round hides a change.
-func (t *Task) gateChanges(ctx context.Context, files []FileChange) (changes gateChanges, err error) {
-	roles, err := t.gateRoles(ctx, files)
+func (w *workspace) gateChanges(ctx context.Context, files []FileChange) (changes gateChanges, err error) {
+	roles, err := w.gateRoles(ctx, files)
 	if err != nil {
 		return changes, err
 	}
@@ -81,7 +79,7 @@ func (t *Task) gateChanges(ctx context.Context, files []FileChange) (changes gat
 		case role == scripts.Either:
 			programs = append(programs, file)
 		case path.Ext(file.Path) == ".rs" && file.Status == "modified":
-			if file.oldID, err = t.withBaseRustTests(ctx, file); err != nil {
+			if file.oldID, err = w.repo.git.withBaseRustTests(ctx, file); err != nil {
 				return changes, err
 			}
 			if file.oldID != file.newID {
@@ -94,7 +92,7 @@ func (t *Task) gateChanges(ctx context.Context, files []FileChange) (changes gat
 		if len(restore) == 0 {
 			continue
 		}
-		tree, err := t.restored(ctx, restore)
+		tree, err := w.restored(ctx, restore)
 		if err != nil {
 			return changes, err
 		}
@@ -105,20 +103,17 @@ func (t *Task) gateChanges(ctx context.Context, files []FileChange) (changes gat
 }
 
 // gateRoles reads the scripts of the base commit alone. A file that the change adds counts if those would run it.
-func (t *Task) gateRoles(ctx context.Context, files []FileChange) (map[string]scripts.Role, error) {
-	listing, err := t.repo.git.Output(ctx, "ls-tree", "-r", "-z", "--long", t.state.Base)
+func (w *workspace) gateRoles(ctx context.Context, files []FileChange) (map[string]scripts.Role, error) {
+	entries, err := w.repo.git.Entries(ctx, w.state.Base)
 	if err != nil {
 		return nil, err
 	}
 	var paths []string
 	blobs := make(map[string]string)
-	for _, entry := range splitNUL(listing) {
-		about, name, _ := strings.Cut(entry, "\t")
-		paths = append(paths, name)
-		var mode, id string
-		var size int64
-		if _, err := fmt.Sscanf(about, "%s blob %s %d", &mode, &id, &size); err == nil && size <= maxScriptBytes {
-			blobs[name] = id
+	for _, entry := range entries {
+		paths = append(paths, entry.Path)
+		if !entry.IsSubmodule() && entry.Size <= maxScriptBytes {
+			blobs[entry.Path] = entry.ID
 		}
 	}
 	for _, file := range files {
@@ -126,22 +121,22 @@ func (t *Task) gateRoles(ctx context.Context, files []FileChange) (map[string]sc
 			paths = append(paths, file.Path)
 		}
 	}
-	return scripts.Called(t.repo.config.TestCommand, paths, func(name string) (string, error) {
+	return scripts.Called(w.repo.config.TestCommand, paths, func(name string) (string, error) {
 		if blobs[name] == "" {
 			return "", nil
 		}
-		content, err := t.repo.git.Output(ctx, "cat-file", "blob", blobs[name])
+		content, err := w.repo.git.blob(ctx, blobs[name])
 		return plaintext.Decode([]byte(content)), err
 	})
 }
 
 // withBaseRustTests gives the blob of the new file with the old one's modules of tests.
-func (t *Task) withBaseRustTests(ctx context.Context, file FileChange) (string, error) {
-	before, err := t.repo.git.Output(ctx, "cat-file", "blob", file.oldID)
+func (c clone) withBaseRustTests(ctx context.Context, file FileChange) (string, error) {
+	before, err := c.blob(ctx, file.oldID)
 	if err != nil {
 		return "", err
 	}
-	after, err := t.repo.git.Output(ctx, "cat-file", "blob", file.newID)
+	after, err := c.blob(ctx, file.newID)
 	if err != nil {
 		return "", err
 	}
@@ -157,43 +152,29 @@ func (t *Task) withBaseRustTests(ctx context.Context, file FileChange) (string, 
 		return module
 	})
 	content = strings.Join(append([]string{strings.TrimSpace(content)}, tests...), "\n\n") + "\n"
-	var id strings.Builder
-	err = t.repo.git.Stream(ctx, strings.NewReader(content), &id, "hash-object", "-w", "--no-filters", "--stdin")
-	return strings.TrimSpace(id.String()), err
+	return c.Feed(ctx, content, "hash-object", "-w", "--no-filters", "--stdin")
 }
 
 // restored makes the tree of the work with those changes undone.
-func (t *Task) restored(ctx context.Context, files []FileChange) (tree baseTree, err error) {
-	index := t.path("base-index")
-	if err := errors.Join(statefile.Remove(index), statefile.Remove(index+".lock")); err != nil {
-		return tree, err
-	}
-	defer func() { err = errors.Join(err, statefile.Remove(index)) }()
-	var entries strings.Builder
+func (w *workspace) restored(ctx context.Context, files []FileChange) (tree baseTree, err error) {
+	var entries []git.Entry
 	for _, file := range files {
-		fmt.Fprintf(&entries, "%s %s\t%s\x00", file.oldMode, file.oldID, file.Path) // An added file's old mode is 0, which removes it.
+		entries = append(entries, git.Entry{Mode: file.oldMode, ID: file.oldID, Path: file.Path}) // An added file's old mode is 0.
 		tree.restored = append(tree.restored, file.Path)
 	}
-	repo := t.repo.at(t.dir, index)
-	if err := repo.Run(ctx, "read-tree", t.state.Tree); err != nil {
-		return tree, err
-	}
-	if err := repo.Stream(ctx, strings.NewReader(entries.String()), nil, "update-index", "-z", "--index-info"); err != nil {
-		return tree, err
-	}
-	tree.id, err = repo.Output(ctx, "write-tree")
+	tree.id, err = w.repo.git.editTree(ctx, w.path("edit-index"), w.state.Tree, entries)
 	return tree, err
 }
 
 // runBaseTests gives the first run that fails, or else the last. With no tree there is none.
-func (t *Task) runBaseTests(ctx context.Context, trees []baseTree) (result *BaseTests, err error) {
+func (g *testGate) runBaseTests(ctx context.Context, trees []baseTree) (result *BaseTests, err error) {
 	for _, tree := range trees {
 		event.Tell(ctx, "test", "putting back the base commit's own tests")
-		run, err := t.testAfresh(ctx, t.state, tree.id)
+		run, err := g.testAfresh(ctx, g.work.state, tree.id)
 		if err != nil {
 			return nil, err
 		}
-		run.Output, run.AttemptsLeft = excerpt.Of(run.Output, maxBaseOutputBytes), t.attemptsLeft()
+		run.Output, run.AttemptsLeft = excerpt.Of(run.Output, maxBaseOutputBytes), g.work.attemptsLeft()
 		result = &BaseTests{run, tree.restored, tree.maybeUnderTest}
 		if !run.Passed {
 			break

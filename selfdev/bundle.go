@@ -12,13 +12,13 @@ import (
 )
 
 // bundle writes the branch's commits to a file. Anyone who has the base branch can fetch from it.
-func (t *Task) bundle(ctx context.Context, file string) error {
-	ref := "refs/heads/" + t.Branch()
-	if err := t.setRef(ctx, ref, t.state.Head); err != nil {
+func (w *workspace) bundle(ctx context.Context, file string) error {
+	ref := "refs/heads/" + w.branch()
+	if err := w.repo.git.setRef(ctx, ref, w.state.Head); err != nil {
 		return err
 	}
-	staged, err := statefile.Stage(filepath.Dir(file), func(w io.Writer) error {
-		return t.repo.git.Stream(ctx, nil, w, "bundle", "create", "--quiet", "-", ref, "^"+t.state.Base)
+	staged, err := statefile.Stage(filepath.Dir(file), func(to io.Writer) error {
+		return w.repo.git.Stream(ctx, nil, to, "bundle", "create", "--quiet", "-", ref, "^"+w.state.Base)
 	})
 	if err != nil {
 		return err

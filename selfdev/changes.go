@@ -1,8 +1,8 @@
 package selfdev
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -10,18 +10,13 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors/protected"
 	"github.com/fleetpost/fleetpost/internal/clip"
-	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
 const mostPatchBytes = 48 << 10
 
-var (
-	testPath = regexp.MustCompile(`(^|/)((?i:tests?|__tests__|specs?|testdata|fixtures|__snapshots__|e2e)/|` +
-		`(test[_.-]|conftest\.|(jest|vitest)\.config\.)[^/]*$)|([_.-](tests?|spec)|Tests?)\.\w+$`)
-	conflictMarker = regexp.MustCompile(`(?m)^(<{7}|>{7}) [0-9a-f]{40,64}\b`)
-)
+var testPath = regexp.MustCompile(`(^|/)((?i:tests?|__tests__|specs?|testdata|fixtures|__snapshots__|e2e)/|` +
+	`(test[_.-]|conftest\.|(jest|vitest)\.config\.)[^/]*$)|([_.-](tests?|spec)|Tests?)\.\w+$`)
 
 // FileChange is one file of a [Diff]. A rename is a deletion and an addition.
 type FileChange struct {
@@ -63,12 +58,12 @@ func (d Diff) String() string {
 
 // Diff gives the whole change so far.
 func (t *Task) Diff(ctx context.Context) (Diff, error) {
-	diff, err := t.diff(ctx, "")
+	diff, err := t.work.diff(ctx, "")
 	diff.Patch = secrets.Mask(diff.Patch, t.repo.config.secrets())
 	return diff, err
 }
 
-func (t *Task) diff(ctx context.Context, under string) (Diff, error) {
+func (w *workspace) diff(ctx context.Context, under string) (Diff, error) {
 	under, err := protected.Canonical(under)
 	if err != nil {
 		return Diff{}, err
@@ -77,112 +72,39 @@ func (t *Task) diff(ctx context.Context, under string) (Diff, error) {
 	if under != "." {
 		only = []string{":(literal)" + under}
 	}
-	return locked(ctx, t, func() (diff Diff, err error) {
-		tree, err := t.snapshot(ctx)
+	return locked(ctx, w, func() (diff Diff, err error) {
+		tree, err := w.snapshot(ctx)
 		if err != nil {
 			return Diff{}, err
 		}
-		if diff.Files, err = t.changes(ctx, t.state.Base, tree, only...); err != nil {
+		if diff.Files, err = w.repo.git.changes(ctx, w.state.Base, tree, only...); err != nil {
 			return Diff{}, err
 		}
-		committed, err := t.treeOf(ctx, t.state.Head)
+		committed, err := w.repo.git.treeOf(ctx, w.state.Head)
 		if err != nil {
 			return Diff{}, err
 		}
 		patch := clip.New(mostPatchBytes)
-		masked := secrets.NewWriter(patch, t.repo.config.secrets())
-		err = cmp.Or(t.repo.git.Stream(ctx, nil, masked, append([]string{"diff-tree", "-r", "-p", "-M", t.state.Base, tree, "--"}, only...)...), masked.Close())
+		masked := secrets.NewWriter(patch, w.repo.config.secrets())
+		err = errors.Join(w.repo.git.Stream(ctx, nil, masked, append([]string{"diff-tree", "-r", "-p", "-M", w.state.Base, tree, "--"}, only...)...), masked.Close())
 		diff.Patch, diff.Truncated, diff.Unsent = patch.String(), patch.Omitted() > 0, tree != committed
 		return diff, err
 	})
 }
 
-func (t *Task) changes(ctx context.Context, from, to string, only ...string) ([]FileChange, error) {
-	raw, err := t.repo.git.Output(ctx, append([]string{"diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to, "--"}, only...)...)
-	changes := []FileChange{}
-	for parts := splitNUL(raw); err == nil && len(parts) >= 2; parts = parts[2:] {
-		change := FileChange{Path: parts[1], Test: testPath.MatchString(parts[1])}
-		_, err = fmt.Sscanf(parts[0], ":%s %s %s %s %s", &change.oldMode, &change.newMode, &change.oldID, &change.newID, &change.Status)
-		change.Status = cmp.Or(map[string]string{"A": "added", "D": "deleted"}[change.Status], "modified")
-		changes = append(changes, change)
-	}
-	return changes, err
-}
-
-// inspect checks all that self-dev would add to the remote, however it came into the tree.
-func (t *Task) inspect(ctx context.Context, tree string) error {
-	changes, err := t.changes(ctx, t.state.Origin, tree)
-	if err != nil {
-		return err
-	}
-	var written []string
-	for _, change := range changes {
-		if err := t.protected.Check(change.Path); err != nil {
-			return err
-		}
-		if change.oldMode == submoduleMode || change.newMode == submoduleMode || change.newMode == linkMode {
-			return fault.New(fault.Refused, "%q is a submodule or a new symbolic link", change.Path).Fix("Only a person can make that change.")
-		}
-		if change.Status == "deleted" {
-			continue
-		}
-		written = append(written, change.Path)
-		added, err := t.addedLines(ctx, change)
-		if err != nil {
-			return err
-		}
-		if err := t.checkNoSecret(fmt.Sprintf("%q", change.Path), change.Path+"\n"+added); err != nil {
-			return err
-		}
-		if conflictMarker.MatchString(added) {
-			return fault.New(fault.Refused, "%q still holds conflict markers", change.Path).Fix("Edit the lines from <<<<<<< to >>>>>>> into one version.")
-		}
-	}
-	return t.checkNotInLFS(ctx, written...)
-}
-
-func (t *Task) checkNoSecret(where, text string) error {
-	if what, found := secrets.Find(text, t.repo.config.secrets()); found {
-		return fault.New(fault.HoldsSecret, "%s holds %s", where, what).Fix("Take it out. A test can put a made-up value together from parts.")
-	}
-	return nil
-}
-
-// addedLines compares the files themselves, because a patch would skip UTF-16 and binary ones.
-func (t *Task) addedLines(ctx context.Context, change FileChange) (string, error) {
-	had := make(map[string]bool)
-	if change.Status != "added" {
-		old, err := t.repo.git.Output(ctx, "cat-file", "blob", change.oldID)
-		if err != nil {
-			return "", err
-		}
-		for line := range strings.SplitSeq(plaintext.Decode([]byte(old)), "\n") {
-			had[line] = true
-		}
-	}
-	content, err := t.repo.git.Output(ctx, "cat-file", "blob", change.newID)
-	var added strings.Builder
-	for line := range strings.SplitSeq(plaintext.Decode([]byte(content)), "\n") {
-		if !had[line] {
-			added.WriteString(line + "\n")
-		}
-	}
-	return added.String(), err
-}
-
 // recent lists the paths that the task's work and the last commits before it changed.
-func (t *Task) recent(ctx context.Context, commits int) ([]string, error) {
-	return locked(ctx, t, func() ([]string, error) {
-		tree, err := t.snapshot(ctx)
+func (w *workspace) recent(ctx context.Context, commits int) ([]string, error) {
+	return locked(ctx, w, func() ([]string, error) {
+		tree, err := w.snapshot(ctx)
 		if err != nil {
 			return nil, err
 		}
-		own, err := t.repo.git.Output(ctx, "diff-tree", "-r", "-z", "--name-only", t.state.Base, tree)
+		own, err := w.repo.git.Output(ctx, "diff-tree", "-r", "-z", "--name-only", w.state.Base, tree)
 		if err != nil {
 			return nil, err
 		}
 		// A first commit changes every file, which says nothing.
-		before, err := t.repo.git.Output(ctx, "log", "-z", "--name-only", "--format=", "--min-parents=1", "--no-merges", fmt.Sprint("--max-count=", commits), t.state.Base, "--")
+		before, err := w.repo.git.Output(ctx, "log", "-z", "--name-only", "--format=", "--min-parents=1", "--no-merges", fmt.Sprint("--max-count=", commits), w.state.Base, "--")
 		return slices.Compact(slices.Sorted(slices.Values(splitNUL(own + before)))), err
 	})
 }

@@ -17,7 +17,7 @@ import (
 // checkOutForRun makes the throwaway copy in which a command runs: tree, as work on top of the commit head.
 // It lists the copy's paths in the file index, which the command must not be able to reach.
 func (r *Repository) checkOutForRun(ctx context.Context, head, tree, dir, index string) error {
-	commit, err := r.committed(ctx, head, tree)
+	commit, err := r.git.committed(ctx, head, tree)
 	if err != nil {
 		return err
 	}
@@ -43,8 +43,8 @@ func (r *Repository) checkOutForRun(ctx context.Context, head, tree, dir, index 
 }
 
 // committed gives head, or a commit of tree on top of it, since tests may insist on a clean `git status`.
-func (r *Repository) committed(ctx context.Context, head, tree string) (string, error) {
-	out, err := r.git.Output(ctx, "rev-parse", head+"^{commit}", head+"^{tree}", tree+"^{tree}")
+func (c clone) committed(ctx context.Context, head, tree string) (string, error) {
+	out, err := c.Output(ctx, "rev-parse", head+"^{commit}", head+"^{tree}", tree+"^{tree}")
 	if err != nil {
 		return "", err
 	}
@@ -52,11 +52,11 @@ func (r *Repository) committed(ctx context.Context, head, tree string) (string, 
 	if ids[1] == ids[2] {
 		return ids[0], nil
 	}
-	return r.git.Output(ctx, "commit-tree", "--no-gpg-sign", "-m", "Work in progress", "-p", ids[0], ids[2])
+	return c.commit(ctx, ids[2], ids[0], "Work in progress")
 }
 
 // untracked lists what a command has added to such a copy. It does not ask the copy's git, whose settings the command could write.
-func (r *Repository) untracked(_ context.Context, dir, index string) (made []string, err error) {
+func untracked(dir, index string) (made []string, err error) {
 	listing, err := os.ReadFile(index)
 	if err != nil {
 		return nil, err

@@ -98,7 +98,7 @@ func (t *Task) describe(s Submission, d Delivery) string {
 		if file.Test && file.Status != "added" {
 			tests.WriteString(line)
 		}
-		if _, protected := t.protected.Match(file.Path); protected {
+		if _, protected := t.work.protected.Match(file.Path); protected {
 			guarded.WriteString(line)
 		}
 	}
@@ -108,7 +108,7 @@ func (t *Task) describe(s Submission, d Delivery) string {
 	if guarded.Len() > 0 {
 		out.WriteString("**Commits that were already on this branch change protected paths.**\n\n" + verbatim(guarded.String(), mostPointedOut))
 	}
-	if number := issueOf(t.name); number > 0 {
+	if number := issueOf(t.Name()); number > 0 {
 		fmt.Fprintf(&out, "Closes #%d\n\n", number)
 	}
 	if s.Body != "" {

@@ -67,7 +67,7 @@ func (r *Repository) baseFinding(ctx context.Context) Finding {
 	if err != nil {
 		return finding.Fail("repository", err)
 	}
-	set, err := protected.Load(ctx, r.git, found.base, r.config.ManifestPath)
+	set, err := protected.Load(ctx, r.git.Repo, found.base, r.config.ManifestPath)
 	if err == nil {
 		if rule, _ := set.Match("any"); rule.Source == protected.BrokenManifest {
 			err = fault.New(fault.BadInput, "every path is %s", rule.Reason).Fix("Repair the manifest on %s.", found.baseBranch)

@@ -1,3 +1,7 @@
 package selfdev
 
-var Recent = (*Task).recent
+import "context"
+
+func Recent(t *Task, ctx context.Context, commits int) ([]string, error) {
+	return t.work.recent(ctx, commits)
+}

@@ -77,7 +77,7 @@ func (t *Task) Brief(ctx context.Context) (brief string, err error) {
 }
 
 func (t *Task) brief(ctx context.Context) (string, error) {
-	number := issueOf(t.name)
+	number := issueOf(t.Name())
 	if t.repo.place == nil || number == 0 && !t.opening.Resumed {
 		return "", nil
 	}

@@ -10,7 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
@@ -56,61 +59,85 @@ func (r TestRun) String() string {
 	return fmt.Sprintf("$ %s\n%s\n[%s; attempts left: %d]", r.Command, strings.TrimRight(r.Output, "\n"), r.Summary(), r.AttemptsLeft)
 }
 
+// testGate runs the owner's test command on a task's work, one run at a time.
+type testGate struct {
+	work *workspace
+	// closing ends when the task is being closed, which stops a run.
+	closing context.Context
+	abandon context.CancelFunc
+
+	// running is held for a run, and guards lastRun. Whoever also needs the workspace's lock takes this one first.
+	running *semaphore.Weighted
+	lastRun TestRun
+}
+
+func newTestGate(work *workspace) *testGate {
+	closing, abandon := context.WithCancel(context.Background())
+	return &testGate{work: work, closing: closing, abandon: abandon, running: semaphore.NewWeighted(1)}
+}
+
+// withGate runs work as the gate's only user, until the task is closed.
+func withGate[T any](ctx context.Context, g *testGate, work func(context.Context) (T, error)) (result T, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(g.closing, func() { cancel(g.work.errClosed()) })()
+	if g.running.Acquire(ctx, 1) != nil {
+		return result, context.Cause(ctx)
+	}
+	defer g.running.Release(1)
+	return work(ctx)
+}
+
 // runTests leaves the workspace free for other calls while the tests run on their copy.
 // Failing tests are a result, not an error.
-func (t *Task) runTests(ctx context.Context) (TestRun, error) {
-	if err := t.repo.config.needTestCommand(); err != nil {
+func (g *testGate) runTests(ctx context.Context) (TestRun, error) {
+	if err := g.work.repo.config.needTestCommand(); err != nil {
 		return TestRun{}, err
 	}
-	return tester(ctx, t, func(ctx context.Context) (TestRun, error) {
-		state, err := locked(ctx, t, func() (taskState, error) {
-			_, err := t.snapshot(ctx)
-			return t.state, err
+	return withGate(ctx, g, func(ctx context.Context) (TestRun, error) {
+		state, err := locked(ctx, g.work, func() (taskState, error) {
+			_, err := g.work.snapshot(ctx)
+			return g.work.state, err
 		})
 		if err != nil {
 			return TestRun{}, err
 		}
-		if t.lastRun, err = t.test(ctx, state, state.Tree); err != nil {
+		if g.lastRun, err = g.test(ctx, state, state.Tree); err != nil {
 			return TestRun{}, err
 		}
-		return locked(context.WithoutCancel(ctx), t, func() (TestRun, error) { return t.endAttempt(t.lastRun) })
+		return locked(context.WithoutCancel(ctx), g.work, func() (TestRun, error) { return g.work.endAttempt(g.lastRun) })
 	})
 }
 
-// evidence gives a test run of the work: the last one, if that passed and will do. The caller is the task's [tester].
-func (t *Task) evidence(ctx context.Context, needFresh bool) (_ TestRun, err error) {
-	switch last := t.lastRun; {
-	case last.Passed && last.Tree == t.state.Tree && (last.fresh || !needFresh):
+// evidence gives a test run of the work: the last one, if that passed and will do. The caller is inside [withGate].
+func (g *testGate) evidence(ctx context.Context, needFresh bool) (_ TestRun, err error) {
+	switch last := g.lastRun; {
+	case last.Passed && last.Tree == g.work.state.Tree && (last.fresh || !needFresh):
 	case needFresh:
-		t.lastRun, err = t.testAfresh(ctx, t.state, t.state.Tree)
+		g.lastRun, err = g.testAfresh(ctx, g.work.state, g.work.state.Tree)
 	default:
-		t.lastRun, err = t.test(ctx, t.state, t.state.Tree)
+		g.lastRun, err = g.test(ctx, g.work.state, g.work.state.Tree)
 	}
-	return t.lastRun, err
+	return g.lastRun, err
 }
 
-func (t *Task) endAttempt(run TestRun) (TestRun, error) {
-	t.state.Attempts.Open, run.AttemptsLeft = false, t.attemptsLeft()
-	return run, t.save()
+// folders are removed, cache included, when the task is submitted or closed.
+func (g *testGate) folders() sandbox.Folders {
+	dir := g.work.path("run")
+	return sandbox.Folders{Run: filepath.Join(dir, "job"), Cache: filepath.Join(dir, "cache"), Dependencies: filepath.Join(g.work.repo.dir, "dependencies")}
 }
 
-// folders lie in the one that goes when the task is submitted or closed, and the cache with it.
-func (t *Task) folders() sandbox.Folders {
-	dir := t.path("run")
-	return sandbox.Folders{Run: filepath.Join(dir, "job"), Cache: filepath.Join(dir, "cache"), Dependencies: filepath.Join(t.repo.dir, "dependencies")}
-}
-
-// testAfresh is [Task.test] without what earlier runs, of code that is no longer in the diff, left in the cache.
-func (t *Task) testAfresh(ctx context.Context, state taskState, tree string) (TestRun, error) {
-	if err := scratch.Remove(t.folders().Cache); err != nil {
+// testAfresh is [testGate.test] without what earlier runs, of code that is no longer in the diff, left in the cache.
+func (g *testGate) testAfresh(ctx context.Context, state taskState, tree string) (TestRun, error) {
+	if err := scratch.Remove(g.folders().Cache); err != nil {
 		return TestRun{}, err
 	}
-	return t.test(ctx, state, tree)
+	return g.test(ctx, state, tree)
 }
 
 // test runs the owner's command on a copy of tree, which is then thrown away.
-func (t *Task) test(ctx context.Context, state taskState, tree string) (_ TestRun, err error) {
-	r := t.repo
+func (g *testGate) test(ctx context.Context, state taskState, tree string) (_ TestRun, err error) {
+	r := g.work.repo
 	box, err := r.sandbox()
 	if err != nil {
 		return TestRun{}, err
@@ -119,11 +146,11 @@ func (t *Task) test(ctx context.Context, state taskState, tree string) (_ TestRu
 		return TestRun{}, err
 	}
 	_ = scratch.Remove(filepath.Join(r.dir, "cache")) // Tasks once shared it. It is never read, and the next run tries again.
-	folders := t.folders()
+	folders := g.folders()
 	cached, cacheErr := os.ReadDir(folders.Cache)
 	fresh := len(cached) == 0 && (cacheErr == nil || os.IsNotExist(cacheErr))
 	defer func() { err = errors.Join(err, scratch.Remove(folders.Run)) }()
-	if err := r.checkOutForRun(ctx, state.Head, tree, folders.Work(), t.path("run-index")); err != nil {
+	if err := r.checkOutForRun(ctx, state.Head, tree, folders.Work(), g.work.path("run-index")); err != nil {
 		return TestRun{}, err
 	}
 	if err := r.supply(ctx, box, state.Base, folders); err != nil {
@@ -139,4 +166,28 @@ func (t *Task) test(ctx context.Context, state taskState, tree string) (_ TestRu
 		Passed: outcome.Passed(), Command: command, ExitCode: outcome.ExitCode, Stopped: outcome.Stopped, Output: outcome.Output,
 		Seconds: outcome.Duration.Round(time.Millisecond).Seconds(), Tree: tree, Sandbox: string(box.Kind), fresh: fresh,
 	}, nil
+}
+
+// pass needs the work's own tests to pass. The base commit's may fail, since a change can rightly alter tests.
+func (g *testGate) pass(ctx context.Context, d *Delivery) error {
+	changes, err := g.work.gateChanges(ctx, d.Files)
+	if err != nil {
+		return err
+	}
+	// Whichever run has the base commit's tests starts with an empty cache.
+	run, err := g.evidence(ctx, !changes.changesTests)
+	if err != nil {
+		return err
+	}
+	if run, err = g.work.endAttempt(run); err != nil {
+		return err
+	}
+	d.Tests = &run
+	if !run.Passed {
+		return fault.New(TestsFailed, "nothing was submitted, because %s\n%s", run.Summary(), run.Output).Fix("Mend the failure, and submit again.")
+	}
+	d.GateScripts = changes.scripts
+	d.BaseTests, err = g.runBaseTests(ctx, changes.trees)
+	d.Warnings = d.warnings()
+	return err
 }

@@ -40,7 +40,7 @@ type Repository struct {
 	config  Config
 	remote  git.Remote
 	dir     string
-	git     git.Repo
+	git     clone
 	sandbox func() (*sandbox.Sandbox, error)
 	// place is nil if there is no forge.
 	place     *forge.Place
@@ -60,9 +60,9 @@ func Open(ctx context.Context, config Config) (*Repository, error) {
 	dir := filepath.Join(config.Dir, "repositories", fmt.Sprintf("%x", id[:6]))
 	return &Repository{
 		config: config, remote: remote, place: place, dir: dir, sandbox: sync.OnceValues(config.sandbox),
-		git: git.Repo{Dir: filepath.Join(dir, "git"), Env: []string{
+		git: clone{git.Repo{Dir: filepath.Join(dir, "git"), Env: []string{
 			"GIT_AUTHOR_NAME=" + botName, "GIT_AUTHOR_EMAIL=" + botEmail, "GIT_COMMITTER_NAME=" + botName, "GIT_COMMITTER_EMAIL=" + botEmail,
-		}},
+		}}},
 	}, nil
 }
 
@@ -101,7 +101,7 @@ func (r *Repository) fetch(ctx context.Context, branch string) (tips, error) {
 	var refspecs []string
 	for _, name := range branches {
 		refspecs = append(refspecs, "+refs/heads/"+name+":"+fetchedRef(name))
-		r.clearLock(fetchedRef(name))
+		r.git.clearLock(fetchedRef(name))
 	}
 	_ = git.Repo{Dir: filepath.Join(r.git.Dir, "refs", "tags")}.ClearLocks() // Only a fetch writes tags. Git will report a lock that stays.
 	if err := r.git.FetchWithTags(ctx, r.remote, refspecs...); err != nil {
@@ -114,11 +114,6 @@ func (r *Repository) fetch(ctx context.Context, branch string) (tips, error) {
 }
 
 func fetchedRef(branch string) string { return "refs/remotes/origin/" + branch }
-
-// clearLock removes what a killed git left beside a ref that only the caller writes.
-func (r *Repository) clearLock(ref string) {
-	_ = statefile.Remove(filepath.Join(r.git.Dir, ref+".lock")) // Git will report one that stays.
-}
 
 func (r *Repository) baseBranch(heads git.Heads) (string, error) {
 	candidates := []string{heads.Default, "main", "master"}

@@ -84,7 +84,7 @@ func (s *Session) current() (*Task, error) {
 
 func (s *Session) taskName() string {
 	if task := s.task.Load(); task != nil {
-		return task.name
+		return task.Name()
 	}
 	return ""
 }
@@ -95,8 +95,8 @@ func (s *Session) treeState(ctx context.Context, _ json.RawMessage) string {
 	if err != nil {
 		return ""
 	}
-	tree, _ := locked(ctx, t, func() (string, error) { return t.snapshot(ctx) }) // The call itself will meet the same error.
-	return t.name + " " + tree
+	tree, _ := locked(ctx, t.work, func() (string, error) { return t.work.snapshot(ctx) }) // The call itself will meet the same error.
+	return t.Name() + " " + tree
 }
 
 type startArguments struct {
@@ -160,11 +160,10 @@ func (s *Session) switchTo(ctx context.Context, repo *Repository, name string) (
 			return nil, err
 		}
 	}
-	task, err := repo.start(ctx, name, false)
+	task, err := repo.start(ctx, name, false, s.gateway, gateway.BuiltIn())
 	if err != nil {
 		return nil, err
 	}
-	task.gateway, task.allow = s.gateway, gateway.BuiltIn()
 	if previous := s.task.Swap(task); previous != nil {
 		err = previous.Close()
 	}

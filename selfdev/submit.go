@@ -91,43 +91,43 @@ func (t *Task) submit(ctx context.Context, s Submission) (Delivery, error) {
 	if err := t.repo.config.needTestCommand(); err != nil {
 		return Delivery{}, err
 	}
-	return tester(ctx, t, func(ctx context.Context) (Delivery, error) {
-		return locked(ctx, t, func() (Delivery, error) { return t.deliver(ctx, s) })
+	return withGate(ctx, t.gate, func(ctx context.Context) (Delivery, error) {
+		return locked(ctx, t.work, func() (Delivery, error) { return t.deliver(ctx, s) })
 	})
 }
 
 func (t *Task) deliver(ctx context.Context, s Submission) (d Delivery, err error) {
 	if t.allow.Has(gateway.Push) {
 		// A bundle needs no remote, and the push will report the same failure.
-		if err := t.refresh(ctx); err != nil && (s.Bundle == "" || !fault.Is(err, fault.Unreachable)) {
+		if err := t.work.refresh(ctx); err != nil && (s.Bundle == "" || !fault.Is(err, fault.Unreachable)) {
 			return d, err
 		}
 	}
 	if d, err = t.checked(ctx, &s); err != nil {
 		return d, err
 	}
-	if err := t.passGate(ctx, &d); err != nil {
+	if err := t.gate.pass(ctx, &d); err != nil {
 		return d, err
 	}
 	defer func() { d.Message = d.afterWarnings(d.Message) }()
-	if err := t.record(ctx, s, &d); err != nil {
+	if err := t.work.record(ctx, s, &d); err != nil {
 		return d, err
 	}
 	if err := t.publish(ctx, s, &d); err != nil {
 		return d, err
 	}
-	return d, t.pack(ctx)
+	return d, t.work.pack(ctx)
 }
 
 // Salvage commits unfinished work and writes it to the bundle, so that a run which failed can hand over what it has.
 // The work is checked and scanned but not tested, and is never pushed. With none, it fails with [NoChange].
 func (t *Task) Salvage(ctx context.Context, s Submission) (delivery Delivery, err error) {
 	err = t.gateway.Do("salvage", nil, func() (string, error) {
-		delivery, err = locked(ctx, t, func() (d Delivery, err error) {
+		delivery, err = locked(ctx, t.work, func() (d Delivery, err error) {
 			if d, err = t.checked(ctx, &s); err != nil {
 				return d, err
 			}
-			changes, err := t.gateChanges(ctx, d.Files)
+			changes, err := t.work.gateChanges(ctx, d.Files)
 			if err != nil {
 				return d, err
 			}
@@ -135,34 +135,12 @@ func (t *Task) Salvage(ctx context.Context, s Submission) (delivery Delivery, er
 			d.Warnings = d.warnings()
 			s.Title = "Unfinished: " + s.Title
 			d.Message = d.afterWarnings("The work so far is on " + d.Branch + ". It has not passed the tests, and was not pushed.")
-			err = t.record(ctx, s, &d)
+			err = t.work.record(ctx, s, &d)
 			return d, err
 		})
 		return delivery.Message, err
 	})
 	return delivery, err
-}
-
-// refresh takes in what people have done since the start: commits on the task's branch, and changes to what is protected.
-func (t *Task) refresh(ctx context.Context) error {
-	found, err := t.repo.fetch(ctx, t.Branch())
-	if err != nil || found == t.tips {
-		return err
-	}
-	if found.task != t.tips.task {
-		conflicts, err := t.catchUp(ctx, found)
-		if err == nil && len(conflicts) > 0 {
-			return fault.New(fault.Refused, "people have added commits to %s that conflict with this work in %s", t.Branch(), strings.Join(conflicts, ", ")).
-				Fix("Those files now hold both versions. Edit them into one, and submit again.")
-		}
-		return err
-	}
-	set, err := t.loadProtected(ctx, found.base, t.state.Tree)
-	if err != nil {
-		return err
-	}
-	t.tips, t.protected = found, set
-	return t.pack(ctx) // The next workspace gets the new rules.
 }
 
 // checked fixes the tree to be delivered, and refuses what must not leave this machine.
@@ -172,68 +150,44 @@ func (t *Task) checked(ctx context.Context, s *Submission) (d Delivery, err erro
 	if s.Title == "" || len(s.Title) > mostTitleBytes || len(s.Body) > mostBodyBytes {
 		return d, fault.New(fault.BadInput, "the title must have 1 to %d bytes, and the body at most %d", mostTitleBytes, mostBodyBytes)
 	}
-	if err := t.checkNoSecret("the title or the body", s.Title+"\n"+s.Body); err != nil {
+	if err := t.repo.config.checkNoSecret("the title or the body", s.Title+"\n"+s.Body); err != nil {
 		return d, err
 	}
-	tree, err := t.snapshot(ctx)
+	tree, err := t.work.snapshot(ctx)
 	if err != nil {
 		return d, err
 	}
-	d = Delivery{Branch: t.Branch(), BaseBranch: t.tips.baseBranch, Base: t.state.Base}
-	if d.Files, err = t.changes(ctx, t.state.Base, tree); err != nil {
+	d = Delivery{Branch: t.Branch(), BaseBranch: t.work.tips.baseBranch, Base: t.work.state.Base}
+	if d.Files, err = t.repo.git.changes(ctx, t.work.state.Base, tree); err != nil {
 		return d, err
 	}
 	if len(d.Files) == 0 {
 		return d, fault.New(NoChange, "nothing differs from %s, so there is nothing to submit", d.BaseBranch)
 	}
-	return d, t.inspect(ctx, tree)
-}
-
-// passGate needs the work's own tests to pass. The base commit's may fail, since a change can rightly alter tests.
-func (t *Task) passGate(ctx context.Context, d *Delivery) error {
-	changes, err := t.gateChanges(ctx, d.Files)
-	if err != nil {
-		return err
-	}
-	// Whichever run has the base commit's tests starts with an empty cache.
-	run, err := t.evidence(ctx, !changes.changesTests)
-	if err != nil {
-		return err
-	}
-	if run, err = t.endAttempt(run); err != nil {
-		return err
-	}
-	d.Tests = &run
-	if !run.Passed {
-		return fault.New(TestsFailed, "nothing was submitted, because %s\n%s", run.Summary(), run.Output).Fix("Mend the failure, and submit again.")
-	}
-	d.GateScripts = changes.scripts
-	d.BaseTests, err = t.runBaseTests(ctx, changes.trees)
-	d.Warnings = d.warnings()
-	return err
+	return d, t.work.inspect(ctx, tree)
 }
 
 // record commits the tree that was checked, unless the branch already ends in it, and writes the bundle.
 // Work that was salvaged and then passed as it stood gets an empty commit, so that the branch does not end in "Unfinished".
-func (t *Task) record(ctx context.Context, s Submission, d *Delivery) error {
-	committed, err := t.treeOf(ctx, t.state.Head)
+func (w *workspace) record(ctx context.Context, s Submission, d *Delivery) error {
+	committed, err := w.repo.git.treeOf(ctx, w.state.Head)
 	if err != nil {
 		return err
 	}
-	if committed != t.state.Tree || d.Tests != nil && t.state.Head == t.state.Salvaged {
-		commit, err := t.commit(ctx, t.state.Tree, t.state.Head, strings.TrimSpace(s.Title+"\n\n"+s.Body))
+	if committed != w.state.Tree || d.Tests != nil && w.state.Head == w.state.Salvaged {
+		commit, err := w.repo.git.commit(ctx, w.state.Tree, w.state.Head, strings.TrimSpace(s.Title+"\n\n"+s.Body))
 		if err != nil {
 			return err
 		}
-		if t.state.Head = commit; d.Tests == nil {
-			t.state.Salvaged = commit
+		if w.state.Head = commit; d.Tests == nil {
+			w.state.Salvaged = commit
 		}
-		if err := t.keep(ctx); err != nil {
+		if err := w.keep(ctx); err != nil {
 			return err
 		}
 	}
-	if d.Commit = t.state.Head; s.Bundle != "" {
-		err = t.bundle(ctx, s.Bundle)
+	if d.Commit = w.state.Head; s.Bundle != "" {
+		err = w.bundle(ctx, s.Bundle)
 		d.Bundled = err == nil
 	}
 	return err
@@ -248,8 +202,8 @@ func (t *Task) publish(ctx context.Context, s Submission, d *Delivery) error {
 	if err := t.repo.git.Push(ctx, t.repo.remote, d.Commit, t.Branch()); err != nil {
 		return err
 	}
-	d.Pushed, t.state.Pushed, t.state.Origin, t.tips.task = true, true, d.Commit, d.Commit
-	if err := t.save(); err != nil {
+	d.Pushed, t.work.state.Pushed, t.work.state.Origin, t.work.tips.task = true, true, d.Commit, d.Commit
+	if err := t.work.save(); err != nil {
 		return err
 	}
 	return t.propose(ctx, s, d)

@@ -7,22 +7,16 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/fleetpost/fleetpost/descriptors/protected"
-	"github.com/fleetpost/fleetpost/internal/event"
-	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/scratch"
-	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
-	"github.com/fleetpost/fleetpost/selfdev/internal/files"
+	"github.com/fleetpost/fleetpost/selfdev/index"
 )
 
 const (
 	// keptFor is how long a task that nobody starts keeps its unsent work and its count of attempts.
 	keptFor = 30 * 24 * time.Hour
-	// claimPatience outlasts another process's tidying.
-	claimPatience = 3 * time.Second
+	// claimTimeout is longer than another process takes to tidy a task.
+	claimTimeout = 3 * time.Second
 )
 
 // Assignment says which task an agent is to work on, and what it may do.
@@ -39,43 +33,12 @@ type Assignment struct {
 
 // Task is work on one branch. One process has it at a time, and its methods are safe for concurrent use.
 type Task struct {
-	repo      *Repository
-	name, dir string
-	release   func()
-	gateway   *gateway.Gateway
-	allow     gateway.Permissions
-	opening   Opening
-	// closing ends when the task is being closed, which stops a test run.
-	closing context.Context
-	abandon context.CancelFunc
-
-	// testing is held for a test run, and working for any use of what follows. Whoever needs both takes testing first.
-	testing, working *semaphore.Weighted
-	lastRun          TestRun // under testing
-	state            taskState
-	tips             tips
-	protected        *protected.Set
-	folder           *files.Folder // nil while there is no workspace
-	closed           bool
-}
-
-const taskFormat statefile.Format[taskState] = 1
-
-// taskState is all that lasts of a task, besides the git objects that it names.
-type taskState struct {
-	// Base is the newest commit of the base branch that the task's history holds.
-	Base string `json:"base"`
-	// Origin is the commit that the remote already has: what follows it is self-dev's own.
-	Origin string `json:"origin"`
-	// Pushed says that the remote had the task's branch when last seen.
-	Pushed bool   `json:"pushed"`
-	Head   string `json:"head"`
-	// Salvaged is the last commit that was made of unfinished work.
-	Salvaged string `json:"salvaged,omitempty"`
-	// Tree is the work. While there is a workspace, that may be ahead of it.
-	Tree     string    `json:"tree"`
-	Attempts attempts  `json:"attempts"`
-	Saved    time.Time `json:"saved"`
+	repo    *Repository
+	gateway *gateway.Gateway
+	allow   gateway.Permissions
+	opening Opening
+	work    *workspace
+	gate    *testGate
 }
 
 // Opening is how a task stood when it was started.
@@ -99,10 +62,9 @@ func (r *Repository) Start(ctx context.Context, a Assignment) (task *Task, err e
 	}
 	g := r.config.gateway(a.Actor, func() string { return name }, a.Allow, a.Hooks)
 	err = g.Do("start", nil, func() (string, error) {
-		if task, err = r.start(ctx, name, a.Renew); err != nil {
+		if task, err = r.start(ctx, name, a.Renew, g, a.Allow); err != nil {
 			return "", err
 		}
-		task.gateway, task.allow = g, a.Allow
 		return "working on " + task.Branch(), g.Add(r.config.workTools(func() (*Task, error) { return task, nil })...)
 	})
 	if err != nil && task != nil {
@@ -115,73 +77,28 @@ func (c Config) gateway(actor string, task func() string, allow gateway.Permissi
 	return gateway.New(gateway.Options{Actor: actor, Task: task, Allow: allow, Secrets: c.secrets(), AuditFile: c.AuditFile(), Hooks: hooks})
 }
 
-func (r *Repository) start(ctx context.Context, name string, renew bool) (*Task, error) {
-	t, err := r.claim(ctx, name, claimPatience)
+func (r *Repository) start(ctx context.Context, name string, renew bool, g *gateway.Gateway, allow gateway.Permissions) (*Task, error) {
+	w, err := r.claim(ctx, name, claimTimeout)
 	if err != nil {
 		return nil, err
 	}
 	if renew {
-		t.state.Attempts = attempts{}
+		w.state.Attempts = attempts{}
 	}
-	if err := t.open(ctx); err != nil {
-		t.release()
+	opening, err := w.open(ctx)
+	if err != nil {
+		w.release()
 		return nil, err
 	}
 	r.tidy(ctx)
-	return t, nil
-}
-
-// claim takes a task's lock and reads its state.
-func (r *Repository) claim(ctx context.Context, name string, patience time.Duration) (*Task, error) {
-	wait, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	lock := filepath.Join(r.dir, "locks", name)
-	release, err := statefile.TryLock(lock)
-	if err == nil && release == nil {
-		if release, err = statefile.Lock(wait, lock); errors.Is(err, context.DeadlineExceeded) {
-			err = fault.New(fault.Busy, "another agent is working on %s", name).Fix("Wait for it to finish, or end its session.")
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	t := &Task{
-		repo: r, name: name, dir: r.taskDir(name), release: release,
-		testing: semaphore.NewWeighted(1), working: semaphore.NewWeighted(1),
-	}
-	t.closing, t.abandon = context.WithCancel(context.Background())
-	if t.state, _, err = taskFormat.Load(t.path("state.json")); err != nil {
-		release()
-		return nil, err
-	}
-	return t, nil
-}
-
-func (t *Task) open(ctx context.Context) error {
-	event.Tell(ctx, "fetch", "fetching %s", t.repo.remote.URL)
-	found, err := t.repo.fetch(ctx, t.Branch())
-	if err != nil {
-		return err
-	}
-	t.takeRenewal()
-	t.state.Attempts.Open = false
-	conflicts, err := t.catchUp(ctx, found)
-	if err != nil {
-		return err
-	}
-	unchanged, err := t.treeOf(ctx, t.state.Base)
-	if err != nil {
-		return err
-	}
-	t.opening = Opening{t.name, t.Branch(), found.baseBranch, t.state.Tree != unchanged, t.attemptsLeft(), conflicts}
-	return t.unpack(ctx)
+	return &Task{repo: r, gateway: g, allow: allow, opening: opening, work: w, gate: newTestGate(w)}, nil
 }
 
 // Name is the task's name, as [TaskName] spells it.
-func (t *Task) Name() string { return t.name }
+func (t *Task) Name() string { return t.work.name }
 
 // Branch is the only branch that the task can push.
-func (t *Task) Branch() string { return branchPrefix + t.name }
+func (t *Task) Branch() string { return t.work.branch() }
 
 // Opening says how the task stood when it was started.
 func (t *Task) Opening() Opening { return t.opening }
@@ -192,59 +109,14 @@ func (t *Task) Gateway() *gateway.Gateway { return t.gateway }
 
 // Dir is the workspace, for the program's own reading; an agent is never told of it.
 // It has no .git, and is removed when the task is submitted or closed.
-func (t *Task) Dir() string { return t.path("workspace") }
+func (t *Task) Dir() string { return t.work.root() }
 
 // Close stops any test run, removes the workspace and lets go of the task. Its work is kept for the next start.
 func (t *Task) Close() error {
-	t.abandon()
-	ctx := context.Background()
-	_ = t.testing.Acquire(ctx, 1) // That context never ends.
-	defer t.testing.Release(1)
-	_ = t.working.Acquire(ctx, 1)
-	defer t.working.Release(1)
-	if t.closed {
-		return nil
-	}
-	t.closed = true
-	defer t.release()
-	return t.pack(ctx)
-}
-
-// tester runs work as the only one that tests the task, until the task is closed.
-func tester[T any](ctx context.Context, t *Task, work func(context.Context) (T, error)) (result T, err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(t.closing, func() { cancel(t.errClosed()) })()
-	if t.testing.Acquire(ctx, 1) != nil {
-		return result, context.Cause(ctx)
-	}
-	defer t.testing.Release(1)
-	return work(ctx)
-}
-
-func (t *Task) errClosed() error {
-	return fault.New(fault.Refused, "the task %s has been closed", t.name).Fix("Start it again.")
-}
-
-// locked runs work as the only user of the task's state and workspace.
-func locked[T any](ctx context.Context, t *Task, work func() (T, error)) (result T, err error) {
-	if t.working.Acquire(ctx, 1) != nil {
-		return result, context.Cause(ctx)
-	}
-	defer t.working.Release(1)
-	if t.closed {
-		return result, t.errClosed()
-	}
-	return work()
-}
-
-func (r *Repository) taskDir(name string) string { return filepath.Join(r.dir, "tasks", name) }
-
-func (t *Task) path(name string) string { return filepath.Join(t.dir, name) }
-
-func (t *Task) save() error {
-	t.state.Saved = time.Now().UTC()
-	return taskFormat.Save(t.path("state.json"), t.state)
+	t.gate.abandon()
+	_ = t.gate.running.Acquire(context.Background(), 1) // That context never ends.
+	defer t.gate.running.Release(1)
+	return t.work.close()
 }
 
 // tidy removes the workspaces that crashes left, and forgets tasks that were given up long ago.
@@ -252,14 +124,30 @@ func (t *Task) save() error {
 func (r *Repository) tidy(ctx context.Context) {
 	entries, _ := os.ReadDir(filepath.Join(r.dir, "tasks"))
 	for _, entry := range entries {
-		t, err := r.claim(ctx, entry.Name(), 0)
+		w, err := r.claim(ctx, entry.Name(), 0)
 		if err != nil {
 			continue
 		}
-		if t.pack(ctx) == nil && time.Since(t.state.Saved) > keptFor && scratch.Remove(t.dir) == nil {
-			_ = r.git.Run(ctx, "update-ref", "-d", t.keptRef())
-			_ = r.git.Run(ctx, "update-ref", "-d", "refs/heads/"+t.Branch())
+		if w.pack(ctx) == nil && time.Since(w.state.Saved) > keptFor && scratch.Remove(w.dir) == nil {
+			_ = r.git.Run(ctx, "update-ref", "-d", w.keptRef())
+			_ = r.git.Run(ctx, "update-ref", "-d", "refs/heads/"+w.branch())
 		}
-		t.release()
+		w.release()
 	}
+}
+
+// Relevant gives excerpts of the files that text is most likely about, in at most so many tokens.
+// It checks no permission: the caller puts it behind the gateway.
+func (t *Task) Relevant(ctx context.Context, text string, tokens int) (string, error) {
+	recent, err := t.work.recent(ctx, index.RecentCommits)
+	if err != nil {
+		return "", err
+	}
+	return unpacked(ctx, t.work, func() (string, error) {
+		x, err := index.Open(ctx, index.Options{Dir: t.Dir(), File: filepath.Join(t.repo.dir, "index"), Secrets: t.repo.config.secrets()})
+		if err != nil {
+			return "", err
+		}
+		return x.Brief(index.Query{Text: text, Tokens: tokens, Recent: recent}), nil
+	})
 }

@@ -72,19 +72,19 @@ func (c Config) workTools(current currentTask) []gateway.Tool {
 		}
 	}
 	return []gateway.Tool{
-		inWorkspace(current, reads("read_file", "Read a text file, or a range of its lines."), (*Task).readFile),
-		inWorkspace(current, reads("list_files", "List files. A large tree is shown one level at a time."), (*Task).listFiles),
-		inWorkspace(current, reads("search", "Find lines in the repository's text files. Gives up to 100, as path:line: text."), (*Task).search),
-		inWorkspace(current, writes("write_file", "Make a file, or replace all of one. Its line endings and encoding are kept."), (*Task).writeFile),
-		inWorkspace(current, writes("edit_file", "Replace the one occurrence of old in a file with new."), (*Task).editFile),
-		inWorkspace(current, writes("delete_file", "Delete a file."), (*Task).deleteFile),
+		inWorkspace(current, reads("read_file", "Read a text file, or a range of its lines."), (*workspace).readFile),
+		inWorkspace(current, reads("list_files", "List files. A large tree is shown one level at a time."), (*workspace).listFiles),
+		inWorkspace(current, reads("search", "Find lines in the repository's text files. Gives up to 100, as path:line: text."), (*workspace).search),
+		inWorkspace(current, writes("write_file", "Make a file, or replace all of one. Its line endings and encoding are kept."), (*workspace).writeFile),
+		inWorkspace(current, writes("edit_file", "Replace the one occurrence of old in a file with new."), (*workspace).editFile),
+		inWorkspace(current, writes("delete_file", "Delete a file."), (*workspace).deleteFile),
 		onTask(current, reads("diff", "Show how the work differs from the base branch."),
-			func(t *Task, ctx context.Context, in diffArguments) (Diff, error) { return t.diff(ctx, in.Path) }),
+			func(t *Task, ctx context.Context, in diffArguments) (Diff, error) { return t.work.diff(ctx, in.Path) }),
 		onTask(current, gateway.Tool{
 			Name: "run_tests", Description: "Run the owner's test command on a copy of the work, with no network. " +
 				"It ends an attempt, and the next write opens one of a limited number, so finish a round of edits first.",
 			Needs: []gateway.Permission{gateway.Exec}, Timeout: c.gateTimeout(), Mutates: true, Idempotent: true,
-		}, func(t *Task, ctx context.Context, _ struct{}) (TestRun, error) { return t.runTests(ctx) }),
+		}, func(t *Task, ctx context.Context, _ struct{}) (TestRun, error) { return t.gate.runTests(ctx) }),
 	}
 }
 
@@ -101,14 +101,9 @@ func onTask[In, Out any](current currentTask, tool gateway.Tool, handle func(*Ta
 	})
 }
 
-func inWorkspace[In, Out any](current currentTask, tool gateway.Tool, handle func(*Task, context.Context, In) (Out, error)) gateway.Tool {
+func inWorkspace[In, Out any](current currentTask, tool gateway.Tool, handle func(*workspace, context.Context, In) (Out, error)) gateway.Tool {
 	return onTask(current, tool, func(t *Task, ctx context.Context, in In) (Out, error) {
-		return locked(ctx, t, func() (out Out, err error) {
-			if err := t.unpack(ctx); err != nil {
-				return out, err
-			}
-			return handle(t, ctx, in)
-		})
+		return unpacked(ctx, t.work, func() (Out, error) { return handle(t.work, ctx, in) })
 	})
 }
 
@@ -119,24 +114,20 @@ func (current currentTask) fileState(ctx context.Context, arguments json.RawMess
 	if err != nil || json.Unmarshal(arguments, &in) != nil {
 		return ""
 	}
-	state, _ := locked(ctx, t, func() (string, error) { // The call itself will meet the same error.
-		if err := t.unpack(ctx); err != nil {
-			return "", err
-		}
-		return t.name + " " + t.folder.Fingerprint(in.Path), nil
-	})
+	// The call itself will meet the same error.
+	state, _ := unpacked(ctx, t.work, func() (string, error) { return t.Name() + " " + t.work.folder.Fingerprint(in.Path), nil })
 	return state
 }
 
-func (t *Task) editor() files.Editor {
-	return files.Editor{Folder: t.folder, Git: t.workspace(), Secrets: t.repo.config.secrets()}
+func (w *workspace) editor() files.Editor {
+	return files.Editor{Folder: w.folder, Git: w.git(), Secrets: w.repo.config.secrets()}
 }
 
-func (t *Task) readFile(ctx context.Context, in readArguments) (files.Excerpt, error) {
-	if err := t.checkInWorkspace(in.Path); err != nil {
+func (w *workspace) readFile(ctx context.Context, in readArguments) (files.Excerpt, error) {
+	if err := w.checkInWorkspace(in.Path); err != nil {
 		return files.Excerpt{}, err
 	}
-	text, err := t.folder.Read(in.Path)
+	text, err := w.folder.Read(in.Path)
 	if err != nil {
 		return files.Excerpt{}, err
 	}
@@ -153,24 +144,29 @@ func (t *Task) readFile(ctx context.Context, in readArguments) (files.Excerpt, e
 	})
 }
 
-func (t *Task) choose(ctx context.Context, under, glob string) (dir string, paths []string, err error) {
-	if err := t.checkInWorkspace(under); err != nil {
+func (w *workspace) choose(ctx context.Context, under, glob string) (dir string, paths []string, err error) {
+	if err := w.checkInWorkspace(under); err != nil {
 		return "", nil, err
 	}
-	if paths, err = t.paths(ctx); err != nil {
+	tree, err := w.snapshot(ctx)
+	if err != nil {
 		return "", nil, err
 	}
-	return t.folder.Choose(paths, under, glob)
+	listing, err := w.repo.git.Output(ctx, "ls-tree", "-r", "-z", "--name-only", tree)
+	if err != nil {
+		return "", nil, err
+	}
+	return w.folder.Choose(splitNUL(listing), under, glob)
 }
 
-func (t *Task) listFiles(ctx context.Context, in listArguments) (files.Listing, error) {
-	dir, paths, err := t.choose(ctx, in.Path, in.Glob)
+func (w *workspace) listFiles(ctx context.Context, in listArguments) (files.Listing, error) {
+	dir, paths, err := w.choose(ctx, in.Path, in.Glob)
 	return mcplimit.Page(mcplimit.ResultBytes(ctx), files.MaxListed, func(limit int) (files.Listing, error) {
 		return files.List(paths, dir, in.Offset, limit), err
 	})
 }
 
-func (t *Task) search(ctx context.Context, in searchArguments) (files.Matches, error) {
+func (w *workspace) search(ctx context.Context, in searchArguments) (files.Matches, error) {
 	if in.Query == "" || len(in.Query) > 1000 {
 		return files.Matches{}, fault.New(fault.BadInput, "the query must have 1 to 1000 bytes")
 	}
@@ -184,35 +180,35 @@ func (t *Task) search(ctx context.Context, in searchArguments) (files.Matches, e
 	if err != nil {
 		return files.Matches{}, fault.New(fault.BadInput, "%w", err).Fix("Correct the expression, or leave regex out to find the text as it is.")
 	}
-	_, paths, err := t.choose(ctx, in.Path, in.Glob)
+	_, paths, err := w.choose(ctx, in.Path, in.Glob)
 	if err != nil {
 		return files.Matches{}, err
 	}
-	return t.folder.Search(ctx, paths, pattern)
+	return w.folder.Search(ctx, paths, pattern)
 }
 
-func (t *Task) writeFile(ctx context.Context, in writeArguments) (written, error) {
-	change, err := t.editor().Write(ctx, in.Path, in.Content, in.Executable)
+func (w *workspace) writeFile(ctx context.Context, in writeArguments) (written, error) {
+	change, err := w.editor().Write(ctx, in.Path, in.Content, in.Executable)
 	if err != nil {
 		return written{}, err
 	}
-	return t.apply(ctx, change, "changed", len(in.Content))
+	return w.apply(ctx, change, "changed", len(in.Content))
 }
 
-func (t *Task) editFile(ctx context.Context, in editArguments) (written, error) {
-	change, line, err := t.editor().Edit(ctx, in.Path, in.Old, in.New)
+func (w *workspace) editFile(ctx context.Context, in editArguments) (written, error) {
+	change, line, err := w.editor().Edit(ctx, in.Path, in.Old, in.New)
 	if err != nil {
 		return written{}, err
 	}
-	result, err := t.apply(ctx, change, "changed", len(in.New))
+	result, err := w.apply(ctx, change, "changed", len(in.New))
 	result.Line = line
 	return result, err
 }
 
-func (t *Task) deleteFile(ctx context.Context, in pathArguments) (written, error) {
-	change, err := t.folder.Delete(in.Path)
+func (w *workspace) deleteFile(ctx context.Context, in pathArguments) (written, error) {
+	change, err := w.folder.Delete(in.Path)
 	if err != nil {
 		return written{}, err
 	}
-	return t.apply(ctx, change, "deleted", 0)
+	return w.apply(ctx, change, "deleted", 0)
 }

@@ -58,10 +58,8 @@ func IsUnpushed(ctx context.Context, dir, commit string, target descriptors.Depl
 	if source.IsCommitID(target.Head) {
 		pushed = append(pushed, target.Head)
 	}
-	var missing strings.Builder
-	wanted := commit + "\n^" + strings.Join(pushed, "\n^") + "\n"
-	err = repo.Stream(ctx, strings.NewReader(wanted), &missing, "rev-list", "--max-count=1", "--ignore-missing", "--stdin")
-	return err == nil && missing.Len() > 0
+	missing, err := repo.Feed(ctx, commit+"\n^"+strings.Join(pushed, "\n^")+"\n", "rev-list", "--max-count=1", "--ignore-missing", "--stdin")
+	return err == nil && missing != ""
 }
 
 // MakeBundle writes a git bundle of commit from the checkout that holds dir, and changes nothing there. It leaves out

@@ -1,7 +1,6 @@
 package git
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -25,25 +25,29 @@ type Conversion struct {
 
 // Conversions lists those of a commit or a tree, in git's order. It leaves out a submodule that a clone would skip.
 func (r Repo) Conversions(ctx context.Context, tree string) ([]Conversion, error) {
-	entries, err := r.entries(ctx, tree)
+	entries, err := r.Entries(ctx, tree)
 	if err != nil {
 		return nil, err
 	}
-	attributes, err := r.attributes(ctx, entries, pathsOf(entries))
+	var paths []string
+	for _, e := range entries {
+		paths = append(paths, e.Path)
+	}
+	attributes, err := r.attributes(ctx, entries, paths)
 	if err != nil {
 		return nil, err
 	}
 	var modules map[string]submodule
-	if slices.ContainsFunc(entries, entry.isSubmodule) {
+	if slices.ContainsFunc(entries, Entry.IsSubmodule) {
 		if modules, err = r.submodules(ctx, tree); err != nil {
 			return nil, err
 		}
 	}
 	var conversions []Conversion
 	for _, e := range entries {
-		c := Conversion{Path: e.path, ID: e.id, Submodule: e.isSubmodule() && !modules[e.path].skipped}
+		c := Conversion{Path: e.Path, ID: e.ID, Submodule: e.IsSubmodule() && !modules[e.Path].skipped}
 		if e.isFile() {
-			c.LFS, c.Text = attributes[e.path].inLFS(), attributes[e.path].conversions()
+			c.LFS, c.Text = attributes[e.Path].inLFS(), attributes[e.Path].conversions()
 		}
 		if c.Submodule || c.LFS || c.Text != "" {
 			conversions = append(conversions, c)
@@ -54,7 +58,7 @@ func (r Repo) Conversions(ctx context.Context, tree string) ([]Conversion, error
 
 // InLFS gives those of the paths that the attributes of a commit or a tree put in Git LFS. They need not exist.
 func (r Repo) InLFS(ctx context.Context, tree string, paths ...string) ([]string, error) {
-	entries, err := r.entries(ctx, tree)
+	entries, err := r.Entries(ctx, tree)
 	if err != nil {
 		return nil, err
 	}
@@ -71,9 +75,7 @@ func (r Repo) Add(ctx context.Context, path string, content []byte) (string, err
 	}
 	defer remove()
 	view.WorkTree = r.WorkTree
-	var id strings.Builder
-	err = view.Stream(ctx, bytes.NewReader(content), &id, "hash-object", "-w", "--stdin", "--path="+path)
-	return strings.TrimSpace(id.String()), err
+	return view.Feed(ctx, string(content), "hash-object", "-w", "--stdin", "--path="+path)
 }
 
 // withAttributes gives r's objects in a temporary repository in which overrides takes the place of [verbatim].
@@ -96,28 +98,28 @@ func (r Repo) withAttributes(overrides string) (view Repo, remove func(), err er
 	return Repo{Dir: dir, Env: []string{"GIT_OBJECT_DIRECTORY=" + r.objects()}}, remove, nil
 }
 
-// entry is a line of `git ls-tree`.
-type entry struct{ mode, id, path string }
+// Entry is a file, a link or a submodule of a tree.
+type Entry struct {
+	Mode, ID, Path string
+	Size           int64
+}
 
-func (e entry) isFile() bool      { return strings.HasPrefix(e.mode, "100") }
-func (e entry) isSubmodule() bool { return e.mode == "160000" }
+func (e Entry) isFile() bool { return strings.HasPrefix(e.Mode, "100") }
 
-func (r Repo) entries(ctx context.Context, tree string) (entries []entry, err error) {
-	listing, err := r.Output(ctx, "ls-tree", "-r", "-z", "--full-tree", tree)
+// IsSubmodule reports whether the entry's ID is a commit of another repository.
+func (e Entry) IsSubmodule() bool { return e.Mode == "160000" }
+
+// Entries lists all of a commit or a tree, in git's order.
+func (r Repo) Entries(ctx context.Context, tree string) (entries []Entry, err error) {
+	listing, err := r.Output(ctx, "ls-tree", "-r", "-z", "--long", "--full-tree", tree)
 	for line := range strings.SplitSeq(listing, "\x00") {
 		about, path, _ := strings.Cut(line, "\t")
-		if fields := strings.Fields(about); len(fields) == 3 {
-			entries = append(entries, entry{fields[0], fields[2], path})
+		if fields := strings.Fields(about); len(fields) == 4 {
+			size, _ := strconv.ParseInt(fields[3], 10, 64) // A submodule has none.
+			entries = append(entries, Entry{fields[0], fields[2], path, size})
 		}
 	}
 	return entries, err
-}
-
-func pathsOf(entries []entry) (paths []string) {
-	for _, e := range entries {
-		paths = append(paths, e.path)
-	}
-	return paths
 }
 
 // attributes holds one path's, by name. A value may be "set" or "unset".
@@ -144,11 +146,11 @@ func (a attributes) conversions() string {
 }
 
 // attributes gives what the .gitattributes files among entries say of each path.
-func (r Repo) attributes(ctx context.Context, entries []entry, paths []string) (map[string]attributes, error) {
+func (r Repo) attributes(ctx context.Context, entries []Entry, paths []string) (map[string]attributes, error) {
 	var index strings.Builder
 	for _, e := range entries {
-		if e.isFile() && path.Base(e.path) == ".gitattributes" {
-			fmt.Fprintf(&index, "%s %s\t%s\x00", e.mode, e.id, e.path)
+		if e.isFile() && path.Base(e.Path) == ".gitattributes" {
+			fmt.Fprintf(&index, "%s %s\t%s\x00", e.Mode, e.ID, e.Path)
 		}
 	}
 	found := map[string]attributes{}
@@ -164,9 +166,8 @@ func (r Repo) attributes(ctx context.Context, entries []entry, paths []string) (
 	if err := view.Stream(ctx, strings.NewReader(index.String()), nil, "update-index", "-z", "--index-info"); err != nil {
 		return nil, err
 	}
-	var out strings.Builder
-	err = view.Stream(ctx, strings.NewReader(strings.Join(paths, "\x00")+"\x00"), &out, "check-attr", "--cached", "--all", "--stdin", "-z")
-	for parts := strings.Split(out.String(), "\x00"); len(parts) >= 3; parts = parts[3:] {
+	out, err := view.Feed(ctx, strings.Join(paths, "\x00")+"\x00", "check-attr", "--cached", "--all", "--stdin", "-z")
+	for parts := strings.Split(out, "\x00"); len(parts) >= 3; parts = parts[3:] {
 		if found[parts[0]] == nil {
 			found[parts[0]] = attributes{}
 		}

@@ -1,7 +1,6 @@
 package git
 
 import (
-	"bytes"
 	"context"
 	"os"
 	"path/filepath"
@@ -42,18 +41,18 @@ func (r Repo) EncodingOf(ctx context.Context, path, text string) (Encoding, erro
 
 // survivesCheckout reads the result back, since git only warns of text that it cannot convert.
 func (r Repo) survivesCheckout(ctx context.Context, path, text string) (bool, error) {
-	var stored, again strings.Builder
-	var checkedOut bytes.Buffer
-	if err := r.Stream(ctx, strings.NewReader(text), &stored, "hash-object", "-w", "--stdin", "--no-filters"); err != nil {
+	stored, err := r.Feed(ctx, text, "hash-object", "-w", "--stdin", "--no-filters")
+	if err != nil {
 		return false, err
 	}
-	if err := r.Stream(ctx, nil, &checkedOut, "cat-file", "--filters", "--path="+path, strings.TrimSpace(stored.String())); err != nil {
+	var checkedOut strings.Builder
+	if err := r.Stream(ctx, nil, &checkedOut, "cat-file", "--filters", "--path="+path, stored); err != nil {
 		return false, err
 	}
 	// Only with -w does it fail on bytes that are not in the encoding.
-	err := r.Stream(ctx, &checkedOut, &again, "hash-object", "-w", "--stdin", "--path="+path)
+	again, err := r.Feed(ctx, checkedOut.String(), "hash-object", "-w", "--stdin", "--path="+path)
 	if ExitCode(err) > 0 {
 		return false, nil
 	}
-	return again.String() == stored.String(), err
+	return again == stored, err
 }

@@ -36,7 +36,12 @@ func (r Repo) Run(ctx context.Context, args ...string) error {
 
 // Output is [Repo.Run] that gives what the command printed, less a final newline.
 func (r Repo) Output(ctx context.Context, args ...string) (string, error) {
-	return r.local(args).output(ctx)
+	return r.local(args).output(ctx, nil)
+}
+
+// Feed is [Repo.Output] for a command that reads input.
+func (r Repo) Feed(ctx context.Context, input string, args ...string) (string, error) {
+	return r.local(args).output(ctx, strings.NewReader(input))
 }
 
 // Stream is [Repo.Run] with input and output, either of which may be nil.
@@ -96,9 +101,9 @@ var fixedEnv = []string{
 	"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never",
 }
 
-func (c command) output(ctx context.Context) (string, error) {
+func (c command) output(ctx context.Context, stdin io.Reader) (string, error) {
 	var out strings.Builder
-	err := c.run(ctx, nil, &out)
+	err := c.run(ctx, stdin, &out)
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 

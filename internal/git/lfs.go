@@ -181,14 +181,15 @@ func (c checkout) lfsOrigin(ctx context.Context) (from origin, settings []string
 
 // commitOf makes a commit of these pointers alone, since git-lfs fetches by commit and its patterns cannot name every path.
 func (c checkout) commitOf(ctx context.Context, pointers []pointer) (string, error) {
-	var listing, tree strings.Builder
+	var listing strings.Builder
 	for i, p := range pointers {
 		fmt.Fprintf(&listing, "100644 blob %s\t%d\n", p.ID, i)
 	}
-	if err := c.store.Stream(ctx, strings.NewReader(listing.String()), &tree, "mktree"); err != nil {
+	tree, err := c.store.Feed(ctx, listing.String(), "mktree")
+	if err != nil {
 		return "", err
 	}
-	return c.store.Output(ctx, "-c", "user.name=Fleetpost", "-c", "user.email=lfs@fleetpost.invalid", "commit-tree", "-m", "LFS", strings.TrimSpace(tree.String()))
+	return c.store.Output(ctx, "-c", "user.name=Fleetpost", "-c", "user.email=lfs@fleetpost.invalid", "commit-tree", "-m", "LFS", tree)
 }
 
 func (c checkout) replacePointer(p pointer) error {

@@ -16,14 +16,14 @@ type Links map[string]string
 
 // Links reads those of a commit or a tree.
 func (r Repo) Links(ctx context.Context, tree string) (Links, error) {
-	entries, err := r.entries(ctx, tree)
-	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.mode != "120000" })
+	entries, err := r.Entries(ctx, tree)
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Mode != "120000" })
 	if len(entries) == 0 {
 		return nil, err
 	}
 	var ids, texts strings.Builder
 	for _, e := range entries {
-		ids.WriteString(e.id + "\n")
+		ids.WriteString(e.ID + "\n")
 	}
 	if err := r.Stream(ctx, strings.NewReader(ids.String()), &texts, "cat-file", "--batch=%(objectsize)"); err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func (r Repo) Links(ctx context.Context, tree string) (Links, error) {
 		if err != nil {
 			return nil, err
 		}
-		links[e.path], rest = after[:size], after[size+1:]
+		links[e.Path], rest = after[:size], after[size+1:]
 	}
 	return links, nil
 }

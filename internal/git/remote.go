@@ -3,6 +3,7 @@ package git
 import (
 	"context"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -83,9 +84,8 @@ func (r Repo) reach(ctx context.Context, remote Remote, args []string) (string, 
 		return "", err
 	}
 	c := command{options: []string{"--git-dir=" + r.Dir}, args: args, token: remote.Token}
-	c.env = append(c.env, r.Env...)
 	// GIT_ALLOW_PROTOCOL outranks every setting. A server that stalls is given up on.
-	c.env = append(c.env, "GIT_ALLOW_PROTOCOL="+strings.Join(protocols, ":"))
+	c.env = append(slices.Clone(r.Env), "GIT_ALLOW_PROTOCOL="+strings.Join(protocols, ":"))
 	c.settings = []string{"http.lowSpeedLimit=1", "http.lowSpeedTime=120"}
 	if u, err := url.Parse(remote.URL); err == nil && remote.Token != "" && (u.Scheme == "https" || u.Scheme == "http") {
 		if strings.ContainsAny(remote.Token, "\r\n\x00") {
@@ -95,7 +95,7 @@ func (r Repo) reach(ctx context.Context, remote Remote, args []string) (string, 
 		c.settings = append(c.settings, "credential.helper=", "credential."+u.Scheme+"://"+u.Host+".helper="+tokenHelper)
 		c.env = append(c.env, tokenVariable+"="+remote.Token)
 	}
-	out, err := c.output(ctx)
+	out, err := c.output(ctx, nil)
 	if ExitCode(err) > 0 {
 		return "", explain(err)
 	}
@@ -105,12 +105,7 @@ func (r Repo) reach(ctx context.Context, remote Remote, args []string) (string, 
 // explain sorts a failure by git's own words, as its exit status does not tell them apart.
 func explain(err error) error {
 	says := func(phrases ...string) bool {
-		for _, phrase := range phrases {
-			if strings.Contains(err.Error(), phrase) {
-				return true
-			}
-		}
-		return false
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
 	}
 	switch {
 	case says("couldn't find remote ref"):

@@ -44,7 +44,7 @@ func Init(ctx context.Context, dir string) (Repo, error) {
 // Discover finds the user's checkout that holds dir, or fails with [fault.NotFound].
 // Its own settings can name filters, so use it to read refs, objects and settings, not its work tree.
 func Discover(ctx context.Context, dir string) (Repo, error) {
-	out, err := command{options: []string{"-C", dir}, args: []string{"rev-parse", "--absolute-git-dir", "--show-toplevel"}}.output(ctx)
+	out, err := command{options: []string{"-C", dir}, args: []string{"rev-parse", "--absolute-git-dir", "--show-toplevel"}}.output(ctx, nil)
 	if ExitCode(err) > 0 {
 		return Repo{}, fault.New(fault.NotFound, "%s is not in a git checkout: %w", dir, err)
 	}

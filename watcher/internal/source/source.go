@@ -50,9 +50,8 @@ func (r Repo) entry(ctx context.Context, commit, path string) (id, kind string, 
 	if path == "." {
 		path = ""
 	}
-	var out strings.Builder
-	err = r.Stream(ctx, strings.NewReader(commit+":"+path+"\n"), &out, "cat-file", "--batch-check=%(objectname) %(objecttype)")
-	id, kind, _ = strings.Cut(strings.TrimSpace(out.String()), " ")
+	out, err := r.Feed(ctx, commit+":"+path+"\n", "cat-file", "--batch-check=%(objectname) %(objecttype)")
+	id, kind, _ = strings.Cut(out, " ")
 	return id, kind, err
 }
 

@@ -1,0 +1,151 @@
+package selfdev
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fleetpost/fleetpost/descriptors/protected"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/secrets"
+	"github.com/fleetpost/fleetpost/selfdev/internal/files"
+	"github.com/fleetpost/fleetpost/selfdev/internal/scripts"
+)
+
+const (
+	linkMode      = "120000"
+	submoduleMode = "160000"
+
+	// These are the reasons for which a path is protected whose content is not in the workspace.
+	inSubmodule = "a submodule"
+	inLFS       = "kept in Git LFS"
+)
+
+var conflictMarker = regexp.MustCompile(`(?m)^(<{7}|>{7}) [0-9a-f]{40,64}\b`)
+
+// loadProtected reads the rules from the base branch, where only people's merges arrive.
+func (w *workspace) loadProtected(ctx context.Context, base, tree string) (*protected.Set, error) {
+	c := w.repo.config
+	set, err := protected.Load(ctx, w.repo.git.Repo, base, c.ManifestPath, slices.Concat(scripts.Of(c.TestCommand), scripts.Of(c.SetupCommand))...)
+	if err != nil {
+		return nil, err
+	}
+	set.Add(files.Staged, "Fleetpost's own")
+	entries, err := w.repo.git.Entries(ctx, tree)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if entry.IsSubmodule() {
+			set.Add(entry.Path, inSubmodule)
+		}
+	}
+	conversions, err := w.repo.git.Conversions(ctx, base)
+	for _, file := range conversions {
+		if file.LFS {
+			set.Add(file.Path, inLFS)
+		}
+	}
+	return set, err
+}
+
+// checkInWorkspace refuses a path at which an agent would find a pointer or an empty folder, and take that for the content.
+func (w *workspace) checkInWorkspace(name string) error {
+	path, err := w.folder.Resolve(name)
+	if err != nil {
+		return err
+	}
+	if rule, found := w.protected.Covering(path, inSubmodule, inLFS); found {
+		return fault.New(fault.NotFound, "%q is not in the workspace: it is %s", path, rule).Fix("The tests get its content, which can be neither read nor changed here.")
+	}
+	return nil
+}
+
+// checkNotIgnored refuses a new file that the repository's people would never have committed.
+func (w *workspace) checkNotIgnored(ctx context.Context, path string) error {
+	if err := w.checkNotInLFS(ctx, path); err != nil {
+		return err
+	}
+	err := w.git().Run(ctx, "check-ignore", "--quiet", "--no-index", "--", path)
+	if git.ExitCode(err) == 1 || err == nil && w.repo.git.Run(ctx, "cat-file", "-e", w.state.Origin+":"+path) == nil {
+		return nil
+	}
+	if err == nil {
+		return fault.New(fault.Refused, "%q is ignored by .gitignore, so it does not belong in a commit", path).Fix("Choose another path.")
+	}
+	return err
+}
+
+// checkNotInLFS refuses files of which a commit would hold only a pointer, which neither a reviewer nor the scan can read.
+func (w *workspace) checkNotInLFS(ctx context.Context, paths ...string) error {
+	found, err := w.repo.git.InLFS(ctx, w.state.Origin, paths...)
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	return fault.New(fault.Refused, "%q belongs in Git LFS, to which self-dev does not write", found[0]).Fix("Choose another path, or say what a person should add.")
+}
+
+// inspect checks all that self-dev would add to the remote, however it came into the tree.
+func (w *workspace) inspect(ctx context.Context, tree string) error {
+	changes, err := w.repo.git.changes(ctx, w.state.Origin, tree)
+	if err != nil {
+		return err
+	}
+	var written []string
+	for _, change := range changes {
+		if err := w.protected.Check(change.Path); err != nil {
+			return err
+		}
+		if change.oldMode == submoduleMode || change.newMode == submoduleMode || change.newMode == linkMode {
+			return fault.New(fault.Refused, "%q is a submodule or a new symbolic link", change.Path).Fix("Only a person can make that change.")
+		}
+		if change.Status == "deleted" {
+			continue
+		}
+		written = append(written, change.Path)
+		added, err := w.repo.git.addedLines(ctx, change)
+		if err != nil {
+			return err
+		}
+		if err := w.repo.config.checkNoSecret(fmt.Sprintf("%q", change.Path), change.Path+"\n"+added); err != nil {
+			return err
+		}
+		if conflictMarker.MatchString(added) {
+			return fault.New(fault.Refused, "%q still holds conflict markers", change.Path).Fix("Edit the lines from <<<<<<< to >>>>>>> into one version.")
+		}
+	}
+	return w.checkNotInLFS(ctx, written...)
+}
+
+func (c Config) checkNoSecret(where, text string) error {
+	if what, found := secrets.Find(text, c.secrets()); found {
+		return fault.New(fault.HoldsSecret, "%s holds %s", where, what).Fix("Take it out. A test can put a made-up value together from parts.")
+	}
+	return nil
+}
+
+// addedLines compares the files themselves, because a patch would skip UTF-16 and binary ones.
+func (c clone) addedLines(ctx context.Context, change FileChange) (string, error) {
+	had := make(map[string]bool)
+	if change.Status != "added" {
+		old, err := c.blob(ctx, change.oldID)
+		if err != nil {
+			return "", err
+		}
+		for line := range strings.SplitSeq(plaintext.Decode([]byte(old)), "\n") {
+			had[line] = true
+		}
+	}
+	content, err := c.blob(ctx, change.newID)
+	var added strings.Builder
+	for line := range strings.SplitSeq(plaintext.Decode([]byte(content)), "\n") {
+		if !had[line] {
+			added.WriteString(line + "\n")
+		}
+	}
+	return added.String(), err
+}
