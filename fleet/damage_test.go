@@ -123,8 +123,10 @@ func fileKinds() map[string]fileKind {
 	return map[string]fileKind{
 		"key":            {pattern: `keys/id_ed25519`, hint: "from a backup", follow: func(h *livedIn) { h.restore("keys/id_ed25519") }},
 		"list of mail":   {pattern: `state/mail\.json`, hint: "No letter was lost"},
+		"log of mail":    {pattern: `state/mail\.json\.[01]\.log`, hint: "No letter was lost"},
 		"history":        {pattern: `state/history\.v1\.log`, hint: "No letter was lost"},
 		"ledger":         {pattern: `state/ledger\.json`, hint: "Send again any job", costs: []string{"job's result", "sent job"}},
+		"log of jobs":    {pattern: `state/ledger\.json\.[01]\.log`, hint: "Send again any job", costs: []string{"job's result", "sent job"}},
 		"grants":         {pattern: `state/trust\.json`, hint: "fleet trust add", follow: func(h *livedIn) { h.desktop.trust(h.laptop, "action:work") }},
 		"serial":         {pattern: `state/serial\.json`, hint: "fleet trust confirm", follow: func(h *livedIn) { h.desktop.confirm() }},
 		"retired":        {pattern: `state/retired\.json`, hint: "fleet retire", follow: func(h *livedIn) { _, _ = h.desktop.Retire(h.t.Context(), "old") }},
@@ -192,12 +194,15 @@ func TestADamagedFileCostsOnlyWhatItAloneHeld(t *testing.T) {
 					testkit.Must(t, err)
 					equal(t, "new mail came at once", h.facts()["new mail"](), true)
 				}
-				h.followDoctor(kind, files[i], kind.hint != "" && !slices.Contains(kind.unnoticed, way))
+				h.followDoctor(kind, journalLog.ReplaceAllString(files[i], ""), kind.hint != "" && !slices.Contains(kind.unnoticed, way))
 				h.checkAllBut(kind.costs)
 			})
 		}
 	}
 }
+
+// The log of a state file is reported under that file's name.
+var journalLog = regexp.MustCompile(`\.[01]\.log$`)
 
 var reportFolder = regexp.MustCompile(`delete the folder (.+)$`)
 

@@ -161,7 +161,7 @@ func TestReleasedFleetCarriesOn(t *testing.T) {
 }
 
 func TestNewerFormatsAreReportedAndLeftUntouched(t *testing.T) {
-	const newer = `{"format":2,"state":"from a later release"}`
+	const newer = `{"format":99,"state":"from a later release"}`
 	eachRelease(t, func(t *testing.T, archive string) {
 		for _, name := range []string{"state/mail.json", "state/peers.json", "state/trust.json", "state/ledger.json", "state/cycle.json", "watcher/state.json"} {
 			_, desktop := unpack(t, archive)
@@ -169,7 +169,7 @@ func TestNewerFormatsAreReportedAndLeftUntouched(t *testing.T) {
 			testkit.WriteFile(t, desktop.local(name), newer)
 			result, err := desktop.SyncAndWait(t.Context())
 			if strings.HasPrefix(name, "watcher") {
-				mentions(t, result.Status.Deployed.Watchers[0].Problem, "has format 2")
+				mentions(t, result.Status.Deployed.Watchers[0].Problem, "has format 99")
 			} else {
 				refused(t, err, fault.NewerFormat, filepath.Base(name), "Upgrade")
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
@@ -25,6 +26,11 @@ func (m *machine) backUp() (restore func(only ...string)) {
 		m.t.Helper()
 		for _, name := range only {
 			testkit.WriteFile(m.t, m.local(name), testkit.ReadFile(m.t, filepath.Join(backup, name)))
+			for _, log := range statefile.LogPaths(name) {
+				if exists(filepath.Join(backup, log)) {
+					testkit.WriteFile(m.t, m.local(log), testkit.ReadFile(m.t, filepath.Join(backup, log)))
+				}
+			}
 		}
 		if len(only) == 0 {
 			testkit.Must(m.t, os.RemoveAll(m.root))

@@ -103,8 +103,8 @@ func (b *Box) Tidy() error {
 		return err
 	}
 	needed := make(map[string]bool)
-	for i := range ix.Waiting {
-		needed[ix.Waiting[i].cacheDir()] = true
+	for _, r := range ix.waiting.All() {
+		needed[r.cacheDir()] = true
 	}
 	passed := b.Passed()
 	errs := []error{

@@ -106,7 +106,7 @@ func (b *Box) verifySent(id string, c localCopy) (whole bool, err error) {
 	}
 	// Another process may be naming the letter, or closing it.
 	err = b.update(func(ix *index) (err error) {
-		if sent := ix.sent(id); sent != nil && sent.Closed.IsZero() {
+		if sent := ix.sent.Get(id); sent != nil && sent.Closed.IsZero() {
 			whole, err = b.verify(c)
 		}
 		return err

@@ -26,43 +26,45 @@ type Change struct {
 	State    State
 }
 
-// leg is one letter on its way to one recipient.
-type leg struct {
+// transition is what a visit learns about one letter's delivery to one recipient.
+type transition struct {
 	letter *Sent
 	before Delivery
 	after  Delivery
 }
 
-func (ix *index) legs(keep func(*Sent, Delivery) bool) (legs []*leg) {
-	for i := range ix.Sent {
-		for _, d := range ix.Sent[i].Deliveries {
-			if keep(&ix.Sent[i], d) {
-				legs = append(legs, &leg{&ix.Sent[i], d, d})
+func transitionsOf(letters []*Sent, keep func(Delivery) bool) (transitions []*transition) {
+	for _, sent := range letters {
+		for _, d := range sent.Deliveries {
+			if keep(d) {
+				transitions = append(transitions, &transition{sent, d, d})
 			}
 		}
 	}
-	return legs
+	return transitions
 }
 
-// record commits what was learnt about legs, except where another process learnt more meanwhile.
-func (b *Box) record(legs []*leg) (changes []Change, err error) {
-	learnt := make(map[[2]string]*leg)
-	for _, l := range legs {
-		if l.after != l.before {
-			learnt[[2]string{l.letter.ID, l.before.To}] = l
+// record commits transitions, except where another process learnt more meanwhile.
+func (b *Box) record(transitions []*transition) (changes []Change, err error) {
+	var ids []string
+	learnt := make(map[[2]string]*transition)
+	for _, t := range transitions {
+		if t.after != t.before {
+			learnt[[2]string{t.letter.ID, t.before.To}] = t
+			ids = append(ids, t.letter.ID)
 		}
 	}
 	if len(learnt) == 0 {
 		return nil, nil
 	}
-	err = b.updateSent(func(s *Sent, d *Delivery) {
-		if l := learnt[[2]string{s.ID, d.To}]; l != nil && *d == l.before {
-			if l.after.State != d.State {
-				changes = append(changes, Change{s.Name, d.To, s.Kind, l.after.State})
+	err = b.updateSent(slices.Compact(ids), func(s *Sent, d *Delivery) {
+		if t := learnt[[2]string{s.ID, d.To}]; t != nil && *d == t.before {
+			if t.after.State != d.State {
+				changes = append(changes, Change{s.Name, d.To, s.Kind, t.after.State})
 			}
 			// Whatever lost the letter may have lost its parcels, which must go first.
-			s.ParcelsUp = s.ParcelsUp && l.after.Resends == d.Resends
-			*d, l.before = l.after, l.after
+			s.ParcelsUp = s.ParcelsUp && t.after.Resends == d.Resends
+			*d, t.before = t.after, t.after
 		}
 	})
 	return changes, err
@@ -75,7 +77,7 @@ func (b *Box) Send(ctx context.Context, v *Visit, sent Sent, progress Progress) 
 			return lost, err
 		}
 	}
-	return b.upload(ctx, v, []Sent{sent}, func(d Delivery) bool { return !d.Tried || d.Misses > 0 })
+	return b.upload(ctx, v, []*Sent{&sent}, func(d Delivery) bool { return !d.Tried || d.Misses > 0 })
 }
 
 // Deliver follows up the open letters and then uploads the queued ones, so that a
@@ -88,8 +90,8 @@ func (b *Box) Deliver(ctx context.Context, v *Visit) ([]Change, error) {
 	if err != nil {
 		return changes, err
 	}
-	errs := []error{outboxErr, followErr, b.followUpParcels(ctx, v, ix.Sent)}
-	queued := slices.DeleteFunc(ix.Sent, func(s Sent) bool { return s.State() != Queued })
+	errs := []error{outboxErr, followErr, b.followUpParcels(ctx, v, ix.sent.All())}
+	queued := slices.DeleteFunc(ix.sent.All(), func(s *Sent) bool { return s.State() != Queued })
 	for letters := range slices.Chunk(queued, batch) {
 		uploaded, err := b.upload(ctx, v, letters, func(d Delivery) bool { return !d.Tried || !unseen[d.To] })
 		changes, errs = append(changes, uploaded...), append(errs, err)
@@ -97,9 +99,9 @@ func (b *Box) Deliver(ctx context.Context, v *Visit) ([]Change, error) {
 	return changes, fault.Join(errs...)
 }
 
-func (b *Box) upload(ctx context.Context, v *Visit, letters []Sent, due func(Delivery) bool) ([]Change, error) {
+func (b *Box) upload(ctx context.Context, v *Visit, letters []*Sent, due func(Delivery) bool) ([]Change, error) {
 	// A letter's lock keeps a send and a cycle from both uploading it.
-	held := make(map[string]bool)
+	var held []string
 	for _, sent := range letters {
 		unlock, err := statefile.TryLock(b.path(sent.lockFile()))
 		if err := v.passOver(err, "Letter %s cannot be uploaded", sent.ID); err != nil {
@@ -107,30 +109,30 @@ func (b *Box) upload(ctx context.Context, v *Visit, letters []Sent, due func(Del
 		}
 		if unlock != nil {
 			defer unlock()
-			held[sent.ID] = true
+			held = append(held, sent.ID)
 		}
 	}
 	ix, err := b.load()
 	if err != nil {
 		return nil, err
 	}
-	legs := ix.legs(func(s *Sent, d Delivery) bool { return held[s.ID] && d.State == Queued && due(d) })
+	transitions := transitionsOf(ix.sentWith(held), func(d Delivery) bool { return d.State == Queued && due(d) })
 	passed := b.Passed()
-	leaving := slices.DeleteFunc(slices.Clone(legs), func(l *leg) bool { return !b.prepare(v, l, passed) })
-	closed, err := b.record(legs)
+	leaving := slices.DeleteFunc(slices.Clone(transitions), func(t *transition) bool { return !b.prepare(v, t, passed) })
+	closed, err := b.record(transitions)
 	if err != nil {
 		return nil, err
 	}
 	// One that was withdrawn meanwhile did not get its mark.
-	leaving = slices.DeleteFunc(leaving, func(l *leg) bool { return l.before != l.after })
-	uploadErr := parallel.Each(v.Parallel(), leaving, func(_ int, l *leg) error {
-		switch err := b.uploadLeg(ctx, v, l); {
+	leaving = slices.DeleteFunc(leaving, func(t *transition) bool { return t.before != t.after })
+	uploadErr := parallel.Each(v.Parallel(), leaving, func(_ int, t *transition) error {
+		switch err := b.uploadOne(ctx, v, t); {
 		case remote.IsOutage(err):
 			return err
 		case err != nil:
-			l.after.Why = b.Explain(err)
+			t.after.Why = b.Explain(err)
 		default:
-			l.after.State, l.after.Why, l.after.Misses = Pending, "", 0
+			t.after.State, t.after.Why, t.after.Misses = Pending, "", 0
 		}
 		return nil
 	})
@@ -139,34 +141,34 @@ func (b *Box) upload(ctx context.Context, v *Visit, letters []Sent, due func(Del
 }
 
 // prepare marks a queued letter as about to be uploaded, or notes why it is not.
-func (b *Box) prepare(v *Visit, l *leg, passed time.Time) (leaves bool) {
+func (b *Box) prepare(v *Visit, t *transition, passed time.Time) (leaves bool) {
 	switch {
-	case l.letter.Expired(passed):
-		l.after.State = Expired
+	case t.letter.Expired(passed):
+		t.after.State = Expired
 		return false
-	case l.letter.AwaitsParcels():
-		l.after.Why = cmp.Or(l.letter.Refused.Why, "its attachments are not uploaded yet")
+	case t.letter.AwaitsParcels():
+		t.after.Why = cmp.Or(t.letter.Refused.Why, "its attachments are not uploaded yet")
 		return false
-	case !v.Has(l.before.To):
-		l.after.Why = fmt.Sprintf("%s has no folder in the shared folder; `fleet init` on that machine makes it", l.before.To)
+	case !v.Has(t.before.To):
+		t.after.Why = fmt.Sprintf("%s has no folder in the shared folder; `fleet init` on that machine makes it", t.before.To)
 		return false
 	}
-	switch whole, err := b.verifySent(l.letter.ID, l.letter.outboxCopy()); {
+	switch whole, err := b.verifySent(t.letter.ID, t.letter.outboxCopy()); {
 	case err != nil:
-		l.after.Why = b.Explain(err)
+		t.after.Why = b.Explain(err)
 	case !whole:
-		l.after.State, l.after.Why = Lost, "its copy in the outbox is missing or damaged"
+		t.after.State, t.after.Why = Lost, "its copy in the outbox is missing or damaged"
 	default:
-		l.after.Tried, leaves = true, true
+		t.after.Tried, leaves = true, true
 	}
 	return leaves
 }
 
-func (b *Box) uploadLeg(ctx context.Context, v *Visit, l *leg) error {
-	file, err := statefile.Open(b.path(l.letter.file()))
+func (b *Box) uploadOne(ctx context.Context, v *Visit, t *transition) error {
+	file, err := statefile.Open(b.path(t.letter.file()))
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return v.folder.Upload(ctx, path.Join(inboxDir(l.before.To), l.letter.Name), file, l.letter.Size)
+	return v.folder.Upload(ctx, path.Join(inboxDir(t.before.To), t.letter.Name), file, t.letter.Size)
 }

@@ -15,23 +15,23 @@ import (
 
 // indexExistingFiles opens a local folder that has no index: shell Fleetpost's,
 // or ours after the index was lost.
-func (b *Box) indexExistingFiles() (index, error) {
-	ix := index{Machine: b.machine}
+func (b *Box) indexExistingFiles(ix *index) error {
+	ix.Machine = b.machine
 	inboxErr := b.eachFile("inbox", func(info fs.FileInfo, data []byte) {
 		r := describe(info.Name(), data, info.ModTime().UTC())
 		// One that we would keep under another name is fetched again instead.
-		if r.file() == "inbox/"+info.Name() && r.Form != letter.CutShort && ix.waiting(r.Key) == nil {
+		if r.file() == "inbox/"+info.Name() && r.Form != letter.CutShort && ix.waiting.Get(r.Key) == nil {
 			r.Announced = true
-			ix.Waiting = append(ix.Waiting, r)
-			ix.Seen = append(ix.Seen, sighting{Name: r.Name, Key: r.Key, SHA256: r.SHA256, Form: r.Form})
+			ix.waiting.Put(r.Key, &r)
+			ix.see(seenFile{Name: r.Name, Key: r.Key, SHA256: r.SHA256, Form: r.Form})
 		}
 	})
 	outboxErr := b.eachFile("outbox", func(info fs.FileInfo, data []byte) {
 		if sent, ours := b.sentFrom(info.Name(), data); ours {
-			ix.Sent = append(ix.Sent, sent)
+			ix.sent.Put(sent.ID, &sent)
 		}
 	})
-	return ix, errors.Join(inboxErr, outboxErr, b.indexShellSends(&ix))
+	return errors.Join(inboxErr, outboxErr, b.indexShellSends(ix))
 }
 
 func (b *Box) eachFile(dir string, visit func(fs.FileInfo, []byte)) error {
@@ -66,8 +66,8 @@ func (b *Box) indexShellSends(ix *index) error {
 		}
 		to, name, id := fields[1], fields[2], keyOf("shell", fields[1], fields[2])[:16]
 		date, _ := time.Parse(time.DateOnly, plaintext.Cut(fields[0], len(time.DateOnly)))
-		if ix.sent(id) == nil && name == LocalName(name) {
-			ix.Sent = append(ix.Sent, Sent{
+		if ix.sent.Get(id) == nil && name == LocalName(name) {
+			ix.sent.Put(id, &Sent{
 				Header: letter.Header{ID: id, Thread: id, Kind: letter.Request, From: b.machine, To: []string{to}, Created: date},
 				Name:   name, Deliveries: []Delivery{{To: to, State: Unknown, Tried: true}},
 			})

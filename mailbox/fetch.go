@@ -24,14 +24,14 @@ const (
 	// A letter cut short is taken for an upload under way until it is this old.
 	uploadAllowance   = time.Hour
 	mostBytesInFlight = 16 << 20
-	// Each commit rewrites the whole index, so a full inbox is fetched in larger batches.
+	// Each commit looks at every waiting letter's name, so a full inbox is fetched in larger batches.
 	mostCommits = 5
 	// batchBytes bounds what a kill makes the next cycle fetch again.
 	batchBytes = 64 << 20
 )
 
-// sighting ties one file of the remote inbox to the letter that it held.
-type sighting struct {
+// seenFile ties one file of the remote inbox to the letter that it held.
+type seenFile struct {
 	Name string `json:"name"`
 	// Stamp is empty for a file known only from shell Fleetpost's mirror.
 	Stamp  string      `json:"stamp"`
@@ -42,10 +42,15 @@ type sighting struct {
 	Arriving time.Time `json:"arriving,omitzero"`
 }
 
-type version struct{ name, stamp string }
+// A version is a file's name and stamp.
+func versionOf(file remote.File) string { return file.Name + "/" + file.Stamp() }
+func (s seenFile) version() string      { return s.Name + "/" + s.Stamp }
 
-func versionOf(file remote.File) version { return version{file.Name, file.Stamp()} }
-func (s sighting) version() version      { return version{s.Name, s.Stamp} }
+// see records a file, in place of any record of it that had no stamp.
+func (ix *index) see(seen seenFile) {
+	ix.seen.Delete(seenFile{Name: seen.Name}.version())
+	ix.seen.Put(seen.version(), &seen)
+}
 
 // arrival is a fetched file, staged on disk but not yet committed.
 type arrival struct {
@@ -61,13 +66,13 @@ func (b *Box) Fetch(ctx context.Context, v *Visit) error {
 	if err != nil {
 		return err
 	}
-	lookErr := v.lookUpUnlisted(ctx, ix.Seen)
+	lookErr := v.lookUpUnlisted(ctx, ix.seen.All())
 	files := slices.DeleteFunc(slices.Clone(v.inbox.Files), func(f remote.File) bool { return letter.IsLitter(f.Name) })
-	listed := make(map[version]bool, len(files))
+	listed := make(map[string]bool, len(files))
 	for _, file := range files {
 		listed[versionOf(file)] = true
 	}
-	held, inPlay := b.held(&ix), ix.inPlay()
+	held, inPlay := b.held(ix), ix.inPlay()
 	slices.SortStableFunc(files, func(a, b remote.File) int { return a.Modified.Compare(b.Modified) })
 	errs := []error{statefile.RemoveAll(b.stagingDir())}
 	for _, files := range batches(slices.DeleteFunc(files, func(f remote.File) bool { return held[versionOf(f)] })) {
@@ -106,14 +111,11 @@ func weight(file remote.File) int64 {
 func (b *Box) stagingDir() string { return b.path("state", "incoming") }
 
 // held is the remote files that need no fetching.
-func (b *Box) held(ix *index) map[version]bool {
-	lost := make(map[string]bool)
-	for i := range ix.Waiting {
-		lost[ix.Waiting[i].Key] = !b.looksWhole(&ix.Waiting[i])
-	}
-	held := make(map[version]bool, len(ix.Seen))
-	for _, seen := range ix.Seen {
-		held[seen.version()] = seen.Key != "" && !lost[seen.Key]
+func (b *Box) held(ix *index) map[string]bool {
+	held := make(map[string]bool)
+	for _, seen := range ix.seen.All() {
+		waiting := ix.waiting.Get(seen.Key)
+		held[seen.version()] = seen.Key != "" && (waiting == nil || b.looksWhole(waiting))
 	}
 	return held
 }
@@ -190,15 +192,18 @@ func outwaitStamp(ctx context.Context, file remote.File) error {
 }
 
 // accept turns arrivals into waiting letters, unless they repeat one or are still on their way.
-func (b *Box) accept(ix *index, arrivals []arrival, listed map[version]bool) error {
+func (b *Box) accept(ix *index, arrivals []arrival, listed map[string]bool) error {
 	if err := os.MkdirAll(b.path("inbox"), 0o700); err != nil {
 		return err
 	}
-	c := catalogueOf(ix)
+	keysByName := make(map[string]string)
+	for _, r := range ix.waiting.All() {
+		keysByName[caseless(r.Name)] = r.Key
+	}
 	for _, a := range arrivals {
-		seen := ix.sightingOf(a, b.Passed())
+		seen := ix.seenFileOf(a, b.Passed())
 		var err error
-		switch waiting := c.withKey(a.Key); {
+		switch waiting := ix.waiting.Get(a.Key); {
 		case !seen.Arriving.IsZero():
 		case waiting != nil:
 			if isExported(a.source) {
@@ -206,21 +211,19 @@ func (b *Box) accept(ix *index, arrivals []arrival, listed map[version]bool) err
 			}
 			err = b.place(a, *waiting) // In case the local copy was lost.
 		case !b.archived(a.Key):
-			if namesake := c.named(a.Name); namesake != nil {
+			if namesake := ix.waiting.Get(keysByName[caseless(a.Name)]); namesake != nil {
 				err = b.makeRoom(ix, &a, *namesake, listed)
-			}
-			if a.Replaces != "" {
-				c = catalogueOf(ix)
 			}
 			if err == nil {
 				err = b.place(a, a.Received)
 			}
-			c.add(a.Received)
+			ix.waiting.Put(a.Key, &a.Received)
+			keysByName[caseless(a.Name)] = a.Key
 		}
 		if err != nil {
 			return err
 		}
-		c.note(seen)
+		ix.see(seen)
 	}
 	return statefile.SyncDir(b.path("inbox"))
 }
@@ -228,19 +231,19 @@ func (b *Box) accept(ix *index, arrivals []arrival, listed map[version]bool) err
 // caseless is a name as a file system that ignores case and composition sees it.
 func caseless(name string) string { return norm.NFC.String(strings.ToLower(name)) }
 
-func (ix *index) sightingOf(a arrival, passed time.Time) sighting {
-	seen := sighting{Name: a.Name, Stamp: a.source.Stamp(), Key: a.Key, SHA256: a.SHA256, Form: a.Form}
+func (ix *index) seenFileOf(a arrival, passed time.Time) seenFile {
+	seen := seenFile{Name: a.Name, Stamp: a.source.Stamp(), Key: a.Key, SHA256: a.SHA256, Form: a.Form}
 	if a.Form != letter.CutShort {
 		return seen
 	}
 	since := passed.UTC()
-	if i := slices.IndexFunc(ix.Seen, func(s sighting) bool { return s.version() == seen.version() }); i >= 0 {
-		since = ix.Seen[i].Arriving
+	if earlier := ix.seen.Get(seen.version()); earlier != nil {
+		since = earlier.Arriving
 	}
 	if passed.Sub(since) > uploadAllowance || a.source.HasTime() && passed.Sub(a.Modified) > uploadAllowance {
 		return seen
 	}
-	return sighting{Name: seen.Name, Stamp: seen.Stamp, Arriving: since}
+	return seenFile{Name: seen.Name, Stamp: seen.Stamp, Arriving: since}
 }
 
 // place makes a fetched file the local copy of a letter.
@@ -253,14 +256,14 @@ func (b *Box) place(a arrival, as Received) error {
 
 // makeRoom settles two letters under one name. An unsigned file that was overwritten
 // gives way and goes into history. Otherwise both wait, the newcomer under a marked name.
-func (b *Box) makeRoom(ix *index, a *arrival, namesake Received, listed map[version]bool) error {
-	stillThere := slices.ContainsFunc(ix.Seen, func(s sighting) bool { return s.Key == namesake.Key && listed[s.version()] })
+func (b *Box) makeRoom(ix *index, a *arrival, namesake Received, listed map[string]bool) error {
+	stillThere := slices.ContainsFunc(ix.seen.All(), func(s *seenFile) bool { return s.Key == namesake.Key && listed[s.version()] })
 	if stillThere || namesake.Form == letter.Signed || namesake.Name != a.Name {
 		a.Name = letter.Variant(a.Name, a.Key[:8])
 		return nil
 	}
 	a.Replaces = namesake.ID
-	ix.Seen = slices.DeleteFunc(ix.Seen, func(s sighting) bool { return s.Key == namesake.Key })
+	ix.seen.DeleteFunc(func(s *seenFile) bool { return s.Key == namesake.Key })
 	if err := b.close(ix, Superseded, namesake.Key); err != nil {
 		return err
 	}

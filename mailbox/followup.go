@@ -28,32 +28,32 @@ func (b *Box) followUp(ctx context.Context, v *Visit) (changes []Change, unseen 
 	if err != nil {
 		return nil, nil, err
 	}
-	legs := ix.legs(func(_ *Sent, d Delivery) bool { return d.State.Open() && d.Tried })
-	inboxes, listErr := listInboxes(ctx, v, legs)
+	transitions := transitionsOf(ix.sent.All(), func(d Delivery) bool { return d.State.Open() && d.Tried })
+	inboxes, listErr := listInboxes(ctx, v, transitions)
 
 	var mu sync.Mutex
 	passed := b.Passed()
 	unseen = make(map[string]bool)
-	probeErr := parallel.Each(v.Parallel(), legs, func(_ int, l *leg) error {
+	probeErr := parallel.Each(v.Parallel(), transitions, func(_ int, t *transition) error {
 		found, err := Unknown, error(nil)
-		if inbox, listed := inboxes[l.before.To]; listed {
-			found, err = l.find(ctx, v, inbox)
+		if inbox, listed := inboxes[t.before.To]; listed {
+			found, err = t.find(ctx, v, inbox)
 		}
-		l.learn(found, passed)
+		t.learn(found, passed)
 		mu.Lock()
 		defer mu.Unlock()
-		unseen[l.before.To] = unseen[l.before.To] || found == Unknown
-		return v.passOver(err, "Letter %s cannot be looked for at %s", l.letter.ID, l.before.To)
+		unseen[t.before.To] = unseen[t.before.To] || found == Unknown
+		return v.passOver(err, "Letter %s cannot be looked for at %s", t.letter.ID, t.before.To)
 	})
-	changes, err = b.record(legs)
+	changes, err = b.record(transitions)
 	return changes, unseen, fault.Join(listErr, probeErr, err)
 }
 
 // listInboxes gives the sizes of the files in each recipient's inbox that could be listed.
-func listInboxes(ctx context.Context, v *Visit, legs []*leg) (map[string]map[string]int64, error) {
+func listInboxes(ctx context.Context, v *Visit, transitions []*transition) (map[string]map[string]int64, error) {
 	recipients := make(map[string]bool)
-	for _, l := range legs {
-		recipients[l.before.To] = true
+	for _, t := range transitions {
+		recipients[t.before.To] = true
 	}
 	var mu sync.Mutex
 	inboxes := make(map[string]map[string]int64)
@@ -72,16 +72,16 @@ func listInboxes(ctx context.Context, v *Visit, legs []*leg) (map[string]map[str
 	})
 }
 
-func (l *leg) find(ctx context.Context, v *Visit, inbox map[string]int64) (State, error) {
-	whole := func(size int64) bool { return size == l.letter.Size || l.letter.Size == 0 }
-	if size, listed := inbox[l.letter.Name]; listed && whole(size) {
+func (t *transition) find(ctx context.Context, v *Visit, inbox map[string]int64) (State, error) {
+	whole := func(size int64) bool { return size == t.letter.Size || t.letter.Size == 0 }
+	if size, listed := inbox[t.letter.Name]; listed && whole(size) {
 		return Pending, nil
 	}
-	file, err := v.folder.Stat(ctx, path.Join(handledDir(l.before.To), l.letter.Name))
+	file, err := v.folder.Stat(ctx, path.Join(handledDir(t.before.To), t.letter.Name))
 	switch {
 	case err == nil && whole(file.Size):
 		return Handled, nil
-	case err == nil && l.letter.Kind == letter.Status:
+	case err == nil && t.letter.Kind == letter.Status:
 		return v.findTwin(ctx, file)
 	case err == nil || errors.Is(err, remote.ErrNotFound):
 		return Missing, nil
@@ -103,24 +103,24 @@ func (v *Visit) findTwin(ctx context.Context, handled remote.File) (State, error
 }
 
 // learn decides a delivery's next state from where its letter was found.
-func (l *leg) learn(found State, passed time.Time) {
-	d := &l.after
+func (t *transition) learn(found State, passed time.Time) {
+	d := &t.after
 	switch {
 	case found == Handled:
 		d.State = Handled
-	case found != Unknown && l.letter.Expired(passed):
+	case found != Unknown && t.letter.Expired(passed):
 		d.State = Expired
 	case found == Pending:
 		d.State, d.Why, d.Misses = Pending, "", 0
-	case d.State == Queued && found == Missing && l.letter.AwaitsParcels():
+	case d.State == Queued && found == Missing && t.letter.AwaitsParcels():
 		d.Misses = max(d.Misses, 1) // So it may follow its parcels without another look.
 	case d.State == Queued:
 		// It still has to be uploaded.
 	case found == Unknown:
 		d.State = Unknown
-	case l.letter.Size == 0 && d.Misses >= missesBeforeResend:
+	case t.letter.Size == 0 && d.Misses >= missesBeforeResend:
 		d.State = Expired // Shell Fleetpost kept no copy to send again, and no date to stop looking.
-	case l.letter.Size > 0 && d.Misses+1 >= missesBeforeResend && d.Resends < mostResends:
+	case t.letter.Size > 0 && d.Misses+1 >= missesBeforeResend && d.Resends < mostResends:
 		d.State, d.Resends = Queued, d.Resends+1
 	default:
 		d.State, d.Misses = Missing, min(d.Misses+1, missesBeforeResend)

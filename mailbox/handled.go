@@ -20,9 +20,8 @@ import (
 const mostAbsences = 2
 
 // unfiled is the remote inbox files whose letters have been handled here.
-func (ix *index) unfiled() []sighting {
-	waiting := ix.waitingByKey()
-	return slices.DeleteFunc(slices.Clone(ix.Seen), func(s sighting) bool { return s.Key == "" || waiting[s.Key] != nil })
+func (ix *index) unfiled() []*seenFile {
+	return slices.DeleteFunc(ix.seen.All(), func(s *seenFile) bool { return s.Key == "" || ix.waiting.Get(s.Key) != nil })
 }
 
 // FileHandled moves the letters that were handled here to handled/ in the shared folder,
@@ -30,12 +29,12 @@ func (ix *index) unfiled() []sighting {
 func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err error) {
 	ix, err := b.load()
 	answerQueued := make(map[string]bool)
-	for _, sent := range ix.Sent {
+	for _, sent := range ix.sent.All() {
 		for _, key := range sent.Handles {
 			answerQueued[key] = answerQueued[key] || sent.State() == Queued
 		}
 	}
-	unfiled := slices.DeleteFunc(ix.unfiled(), func(seen sighting) bool { return answerQueued[seen.Key] })
+	unfiled := slices.DeleteFunc(ix.unfiled(), func(seen *seenFile) bool { return answerQueued[seen.Key] })
 	if len(unfiled) == 0 {
 		return nil, err
 	}
@@ -52,7 +51,7 @@ func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err er
 		turns[caseless(seen.Name)] = semaphore.NewWeighted(1)
 	}
 	moved, settled := make([]bool, len(unfiled)), make([]bool, len(unfiled))
-	fileErr := parallel.Each(v.Parallel(), unfiled, func(i int, seen sighting) (err error) {
+	fileErr := parallel.Each(v.Parallel(), unfiled, func(i int, seen *seenFile) (err error) {
 		turn := turns[caseless(seen.Name)]
 		if err := turn.Acquire(ctx, 1); err != nil {
 			return err
@@ -64,7 +63,7 @@ func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err er
 		settled[i] = err == nil
 		return v.passOver(err, "%q cannot be moved to handled/", seen.Name)
 	})
-	forget := make(map[version]bool)
+	forget := make(map[string]bool)
 	for i, seen := range unfiled {
 		forget[seen.version()] = settled[i]
 		if moved[i] {
@@ -72,14 +71,14 @@ func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err er
 		}
 	}
 	return filed, errors.Join(fileErr, b.update(func(ix *index) error {
-		ix.Seen = slices.DeleteFunc(ix.Seen, func(s sighting) bool { return forget[s.version()] })
+		ix.seen.DeleteFunc(func(s *seenFile) bool { return forget[s.version()] })
 		return nil
 	}))
 }
 
 // among picks a letter's file from those of its name. One with another stamp may hold the same
 // text, if it was only touched, or was fetched by an out-of-date listing.
-func (s sighting) among(files []remote.File) (remote.File, bool) {
+func (s seenFile) among(files []remote.File) (remote.File, bool) {
 	at := slices.IndexFunc(files, func(f remote.File) bool { return s.Stamp == "" || s.Stamp == f.Stamp() })
 	if at < 0 {
 		at = slices.IndexFunc(files, s.canCompare)
@@ -91,13 +90,13 @@ func (s sighting) among(files []remote.File) (remote.File, bool) {
 }
 
 // canCompare reports whether reading a file shows if it is this letter.
-func (s sighting) canCompare(file remote.File) bool {
+func (s seenFile) canCompare(file remote.File) bool {
 	return s.Form != letter.Oversized && !isExported(file)
 }
 
 // fileAway moves one file to handled/, if it is still the text that was handled.
 // One that has changed stays, and the next fetch finds it new.
-func (v *Visit) fileAway(ctx context.Context, file remote.File, seen sighting) (moved bool, err error) {
+func (v *Visit) fileAway(ctx context.Context, file remote.File, seen *seenFile) (moved bool, err error) {
 	if seen.canCompare(file) {
 		if same, err := v.holds(ctx, file, seen.SHA256); !same {
 			return false, err
@@ -156,28 +155,28 @@ func (v *Visit) holds(ctx context.Context, file remote.File, digest string) (boo
 
 // noteAbsences forgets files that have left the inbox. A waiting letter among them stays
 // here, unless it turns up in handled/: then its owner has moved it there by hand.
-func (b *Box) noteAbsences(ctx context.Context, v *Visit, listed map[version]bool) error {
+func (b *Box) noteAbsences(ctx context.Context, v *Visit, listed map[string]bool) error {
 	ix, err := b.load()
 	if err != nil {
 		return err
 	}
 	present, gone := make(map[string]bool), false
-	for _, seen := range ix.Seen {
+	for _, seen := range ix.seen.All() {
 		present[seen.Key] = present[seen.Key] || listed[seen.version()]
 		gone = gone || !listed[seen.version()]
 	}
-	absences := func(r Received) int {
+	absences := func(r *Received) int {
 		if present[r.Key] {
 			return 0
 		}
 		return min(r.Absences+1, mostAbsences)
 	}
-	changed := slices.DeleteFunc(ix.Waiting, func(r Received) bool { return absences(r) == r.Absences })
+	changed := slices.DeleteFunc(ix.waiting.All(), func(r *Received) bool { return absences(r) == r.Absences })
 	if len(changed) == 0 && !gone {
 		return nil
 	}
 	movedByHand := make([]string, len(changed))
-	if err := parallel.Each(v.Parallel(), changed, func(i int, r Received) error {
+	if err := parallel.Each(v.Parallel(), changed, func(i int, r *Received) error {
 		if present[r.Key] {
 			return nil
 		}
@@ -197,9 +196,9 @@ func (b *Box) noteAbsences(ctx context.Context, v *Visit, listed map[version]boo
 		return err
 	}
 	return b.update(func(ix *index) error {
-		ix.Seen = slices.DeleteFunc(ix.Seen, func(s sighting) bool { return !listed[s.version()] })
-		for i := range ix.Waiting {
-			ix.Waiting[i].Absences = absences(ix.Waiting[i])
+		ix.seen.DeleteFunc(func(s *seenFile) bool { return !listed[s.version()] })
+		for _, r := range ix.waiting.All() {
+			r.Absences = absences(r)
 		}
 		return b.close(ix, Handled, movedByHand...)
 	})

@@ -175,11 +175,11 @@ func (b *Box) History(search Search) ([]Record, error) {
 }
 
 func (ix *index) records() (records []Record) {
-	for i := range ix.Waiting {
-		records = append(records, Record{Received: &ix.Waiting[i], State: Waiting})
+	for _, r := range ix.waiting.All() {
+		records = append(records, Record{Received: r, State: Waiting})
 	}
-	for i, sent := range ix.Sent {
-		records = append(records, Record{Sent: &ix.Sent[i], State: sent.State(), Closed: sent.Closed})
+	for _, sent := range ix.sent.All() {
+		records = append(records, Record{Sent: sent, State: sent.State(), Closed: sent.Closed})
 	}
 	return records
 }

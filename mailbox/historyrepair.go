@@ -96,7 +96,7 @@ func (b *Box) repairHistory(isDamaged func(*index) (bool, error)) error {
 	if err != nil {
 		return err
 	}
-	if damaged, err := isDamaged(&ix); !damaged || err != nil {
+	if damaged, err := isDamaged(ix); !damaged || err != nil {
 		return err
 	}
 	return b.update(func(ix *index) error {

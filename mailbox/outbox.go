@@ -25,13 +25,14 @@ func (b *Box) Queue(h letter.Header, sealed []byte, handles ...string) (Sent, er
 	sent := newSent(h, letter.FileName(h), sealed)
 	sent.Handles = handles
 	err := b.update(func(ix *index) error {
-		if ix.sent(h.ID) != nil || b.archived(sent.key()) {
+		if ix.sent.Get(h.ID) != nil || b.archived(sent.key()) {
 			return nil
 		}
 		if err := statefile.Write(b.path(sent.draft()), sealed); err != nil {
 			return err
 		}
-		ix.Sent, ix.Drafts = append(ix.Sent, sent), append(ix.Drafts, sent.Name)
+		ix.sent.Put(sent.ID, &sent)
+		ix.Drafts = append(ix.Drafts, sent.Name)
 		return b.close(ix, Handled, handles...)
 	})
 	sent.justCopied = true
@@ -59,8 +60,8 @@ func (b *Box) nameDrafts(ix *index) error {
 
 // strays names the files of the outbox that are, or were to be, letters and that the index lacks.
 func (b *Box) strays(ix *index) (names []string) {
-	known := make(map[string]bool, len(ix.Sent))
-	for _, sent := range ix.Sent {
+	known := make(map[string]bool)
+	for _, sent := range ix.sent.All() {
 		known[sent.Name] = true
 	}
 	entries, _ := os.ReadDir(b.path("outbox")) // There is none before the first letter.
@@ -75,7 +76,7 @@ func (b *Box) strays(ix *index) (names []string) {
 // reconcileOutbox takes up the accepted letters that the index lacks, and deletes drafts that were never committed.
 func (b *Box) reconcileOutbox() error {
 	ix, err := b.load()
-	if err != nil || len(b.strays(&ix)) == 0 {
+	if err != nil || len(b.strays(ix)) == 0 {
 		return err
 	}
 	return b.update(func(ix *index) error {
@@ -100,10 +101,10 @@ func (b *Box) takeUp(ix *index, name string) error {
 	switch sent, ours := b.sentFrom(name, data); {
 	case !ours:
 		return b.damage.SetAside(damage.File{Name: file, Cost: "it is no whole letter of this machine's, and is not sent", Fix: "If it should have left, send it again."})
-	case b.archived(sent.key()) || ix.sent(sent.ID) != nil:
+	case b.archived(sent.key()) || ix.sent.Get(sent.ID) != nil:
 		ix.Spent = append(ix.Spent, file)
 	default:
-		ix.Sent = append(ix.Sent, sent)
+		ix.sent.Put(sent.ID, &sent)
 	}
 	return nil
 }

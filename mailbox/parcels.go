@@ -102,7 +102,7 @@ func (b *Box) dropOrphans() error {
 	}
 	for _, folder := range folders {
 		// Holding a queued letter's lock, however briefly, would make its sender leave it to us.
-		if queued.sent(folder.Name()) != nil {
+		if queued.sent.Get(folder.Name()) != nil {
 			continue
 		}
 		orphan := Sent{Header: letter.Header{ID: folder.Name()}}
@@ -111,7 +111,7 @@ func (b *Box) dropOrphans() error {
 			continue
 		}
 		ix, loadErr := b.load()
-		if loadErr == nil && ix.sent(orphan.ID) == nil {
+		if loadErr == nil && ix.sent.Get(orphan.ID) == nil {
 			err = statefile.RemoveAll(b.path(orphan.snapshots()))
 			_ = os.Remove(b.path(orphan.lockFile())) // Windows keeps a file that is open.
 		}

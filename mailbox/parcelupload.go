@@ -49,7 +49,7 @@ func (b *Box) uploadParcels(ctx context.Context, v *Visit, queued Sent, progress
 	}
 	defer unlock()
 	ix, err := b.load()
-	sent := ix.sent(queued.ID)
+	sent := ix.sent.Get(queued.ID)
 	if sent == nil || !sent.AwaitsParcels() || sent.Expired(b.Passed()) {
 		return nil, err
 	}
@@ -64,21 +64,19 @@ func (b *Box) uploadParcels(ctx context.Context, v *Visit, queued Sent, progress
 	case err != nil:
 		return nil, b.recordParcels(sent.ID, sent.Refused.after("its attachments cannot be uploaded: "+b.Explain(err)))
 	case !whole:
-		legs := ix.legs(func(s *Sent, d Delivery) bool { return s.ID == sent.ID && d.State.Open() })
-		for _, l := range legs {
-			l.after.State, l.after.Why = Lost, "the copy of its attachment in the outbox is missing or damaged"
+		transitions := transitionsOf([]*Sent{sent}, func(d Delivery) bool { return d.State.Open() })
+		for _, t := range transitions {
+			t.after.State, t.after.Why = Lost, "the copy of its attachment in the outbox is missing or damaged"
 		}
-		return b.record(legs)
+		return b.record(transitions)
 	}
 	return nil, b.recordParcels(sent.ID, backoff{})
 }
 
 // recordParcels notes that a letter's attachments are up, or with a backoff why they are not.
 func (b *Box) recordParcels(id string, refused backoff) error {
-	return b.updateSent(func(s *Sent, d *Delivery) {
-		if s.ID == id {
-			s.ParcelsUp, s.Refused, d.Why = refused.Why == "", refused, refused.Why
-		}
+	return b.updateSent([]string{id}, func(s *Sent, d *Delivery) {
+		s.ParcelsUp, s.Refused, d.Why = refused.Why == "", refused, refused.Why
 	})
 }
 
@@ -139,14 +137,14 @@ func (f meteredFile) ReadAt(buffer []byte, offset int64) (int, error) {
 }
 
 // followUpParcels finds the open letters whose attachments have left the shared folder, for [Box.Send] to upload again.
-func (b *Box) followUpParcels(ctx context.Context, v *Visit, letters []Sent) error {
-	open := slices.DeleteFunc(slices.Clone(letters), func(s Sent) bool { return !s.ParcelsUp || !s.State().Open() })
-	return parallel.Each(v.Parallel(), open, func(_ int, sent Sent) error {
+func (b *Box) followUpParcels(ctx context.Context, v *Visit, letters []*Sent) error {
+	open := slices.DeleteFunc(letters, func(s *Sent) bool { return !s.ParcelsUp || !s.State().Open() })
+	return parallel.Each(v.Parallel(), open, func(_ int, sent *Sent) error {
 		missing, err := v.missingParcels(ctx, sent.Header)
 		if len(missing) == 0 {
 			return v.passOver(err, "The attachments of letter %s cannot be looked for", sent.ID)
 		}
-		return b.updateSent(func(s *Sent, _ *Delivery) { s.ParcelsUp = s.ParcelsUp && s.ID != sent.ID })
+		return b.updateSent([]string{sent.ID}, func(s *Sent, _ *Delivery) { s.ParcelsUp = false })
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -128,7 +127,7 @@ func (b *Box) Read(r Received) ([]byte, error) {
 
 func (b *Box) updateWaiting(key string, change func(*Received)) error {
 	return b.update(func(ix *index) error {
-		if waiting := ix.waiting(key); waiting != nil {
+		if waiting := ix.waiting.Get(key); waiting != nil {
 			change(waiting)
 		}
 		return nil
@@ -146,9 +145,8 @@ func (b *Box) Handle(keys ...string) error {
 // close moves waiting letters into history. Those that another process closed first are skipped.
 func (b *Box) close(ix *index, how State, keys ...string) error {
 	var records []Record
-	open := ix.waitingByKey()
 	for _, key := range keys {
-		waiting := open[key]
+		waiting := ix.waiting.Get(key)
 		if waiting == nil {
 			continue
 		}
@@ -160,19 +158,17 @@ func (b *Box) close(ix *index, how State, keys ...string) error {
 		if err := b.archive(ix, waiting.file(), r.Key); err != nil {
 			return err
 		}
-		delete(open, key)
+		ix.waiting.Delete(key)
 		records = append(records, Record{Received: &r, State: how, Closed: time.Now().UTC()})
 	}
-	ix.Waiting = slices.DeleteFunc(ix.Waiting, func(r Received) bool { return open[r.Key] == nil })
 	return b.appendHistory(ix, records)
 }
 
 // Announce records that the given letters have been reported as news.
 func (b *Box) Announce(keys ...string) error {
 	return b.update(func(ix *index) error {
-		waiting := ix.waitingByKey()
 		for _, key := range keys {
-			if r := waiting[key]; r != nil {
+			if r := ix.waiting.Get(key); r != nil {
 				r.Announced = true
 			}
 		}

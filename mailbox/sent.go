@@ -94,15 +94,6 @@ func (s Sent) delivery(to string) *Delivery {
 	return nil
 }
 
-func (ix *index) sent(id string) *Sent {
-	for i := range ix.Sent {
-		if ix.Sent[i].ID == id {
-			return &ix.Sent[i]
-		}
-	}
-	return nil
-}
-
 func newSent(h letter.Header, name string, data []byte) Sent {
 	sent := Sent{Header: h, Name: name, Size: int64(len(data)), SHA256: Digest(data)}
 	for _, to := range h.To {
@@ -114,7 +105,7 @@ func newSent(h letter.Header, name string, data []byte) Sent {
 // FindSent reports whether a letter with that id was ever queued. For one long closed, it gives only the id.
 func (b *Box) FindSent(id string) (sent Sent, found bool, err error) {
 	ix, err := b.load()
-	if open := ix.sent(id); open != nil {
+	if open := ix.sent.Get(id); open != nil {
 		return *open, true, nil
 	}
 	sent.ID = id
@@ -123,8 +114,8 @@ func (b *Box) FindSent(id string) (sent Sent, found bool, err error) {
 
 // Withdraw takes a letter back, if no upload of it was ever begun.
 func (b *Box) Withdraw(id string) (withdrawn bool, err error) {
-	err = b.updateSent(func(s *Sent, d *Delivery) {
-		if s.ID == id && !d.Tried && (d.State == Queued || d.State == Withdrawn) {
+	err = b.updateSent([]string{id}, func(_ *Sent, d *Delivery) {
+		if !d.Tried && (d.State == Queued || d.State == Withdrawn) {
 			d.State, withdrawn = Withdrawn, true
 		}
 	})
@@ -133,10 +124,11 @@ func (b *Box) Withdraw(id string) (withdrawn bool, err error) {
 
 // CouldNotLook records that a cycle failed to see the shared folder.
 func (b *Box) CouldNotLook() error {
-	return b.updateSent(func(_ *Sent, d *Delivery) {
-		if d.State == Pending || d.State == Missing {
-			d.State = Unknown
+	return b.update(func(ix *index) error {
+		for _, t := range transitionsOf(ix.sent.All(), func(d Delivery) bool { return d.State == Pending || d.State == Missing }) {
+			t.letter.delivery(t.before.To).State = Unknown
 		}
+		return b.settle(ix)
 	})
 }
 
@@ -147,7 +139,6 @@ func (b *Box) MarkAnswered(answers []Received) error {
 		return nil
 	}
 	return b.update(func(ix *index) error {
-		waiting := ix.waitingByKey()
 		for _, answer := range answers {
 			sent, err := b.recall(ix, answer.InReplyTo)
 			if err != nil {
@@ -156,7 +147,7 @@ func (b *Box) MarkAnswered(answers []Received) error {
 			if d := sent.delivery(answer.From); d != nil && d.State != Answered {
 				d.State, sent.Closed = Answered, time.Time{}
 			}
-			if r := waiting[answer.Key]; r != nil {
+			if r := ix.waiting.Get(answer.Key); r != nil {
 				r.Counted = true
 			}
 		}
@@ -166,35 +157,49 @@ func (b *Box) MarkAnswered(answers []Received) error {
 
 // recall finds a sent letter, bringing it back from history if need be. One never sent has no deliveries.
 func (b *Box) recall(ix *index, id string) (*Sent, error) {
-	if sent := ix.sent(id); sent != nil {
+	if sent := ix.sent.Get(id); sent != nil {
 		return sent, nil
 	}
 	past, err := b.History(Search{Named: id, Match: func(r Record) bool { return r.Sent != nil && r.Sent.ID == id }})
 	if len(past) == 0 {
 		return &Sent{}, err
 	}
-	ix.Sent = append(ix.Sent, *past[0].Sent)
-	return ix.sent(id), nil
+	ix.sent.Put(id, past[0].Sent)
+	return past[0].Sent, nil
 }
 
-// updateSent offers every delivery to change, and then settles the letters that closed.
-func (b *Box) updateSent(change func(*Sent, *Delivery)) error {
+// updateSent offers each delivery of those letters to change, and then settles any that closed.
+func (b *Box) updateSent(ids []string, change func(*Sent, *Delivery)) error {
 	return b.update(func(ix *index) error {
-		for i := range ix.Sent {
-			for j := range ix.Sent[i].Deliveries {
-				change(&ix.Sent[i], &ix.Sent[i].Deliveries[j])
+		due := !b.Passed().Before(ix.ForgetAt)
+		for _, sent := range ix.sentWith(ids) {
+			for i := range sent.Deliveries {
+				change(sent, &sent.Deliveries[i])
 			}
+			due = due || !sent.State().Open()
+		}
+		if !due {
+			return nil // Settling looks at every sent letter.
 		}
 		return b.settle(ix)
 	})
+}
+
+// sentWith leaves out the ids that the index lacks.
+func (ix *index) sentWith(ids []string) (letters []*Sent) {
+	for _, id := range ids {
+		if sent := ix.sent.Get(id); sent != nil {
+			letters = append(letters, sent)
+		}
+	}
+	return letters
 }
 
 // settle moves letters that no recipient holds open into history, and forgets old ones.
 func (b *Box) settle(ix *index) error {
 	var records []Record
 	now, passed, closed := time.Now().UTC(), b.Passed(), 0
-	for i := range ix.Sent {
-		sent := &ix.Sent[i]
+	for _, sent := range ix.sent.All() {
 		if sent.State().Open() {
 			continue
 		}
@@ -212,12 +217,20 @@ func (b *Box) settle(ix *index) error {
 	if err := b.appendHistory(ix, records); err != nil {
 		return err
 	}
-	ix.Sent = slices.DeleteFunc(ix.Sent, func(s Sent) bool {
-		if s.Closed.IsZero() || closed <= keepClosedMost && passed.Sub(s.Closed) < keepClosedFor {
+	ix.ForgetAt = now.Add(keepClosedFor)
+	ix.sent.DeleteFunc(func(s *Sent) bool {
+		if s.Closed.IsZero() {
 			return false
 		}
-		closed--
-		return true
+		forgetAt := s.Closed.Add(keepClosedFor)
+		if closed > keepClosedMost || !passed.Before(forgetAt) {
+			closed--
+			return true
+		}
+		if forgetAt.Before(ix.ForgetAt) {
+			ix.ForgetAt = forgetAt
+		}
+		return false
 	})
 	return nil
 }

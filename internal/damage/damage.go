@@ -120,8 +120,14 @@ func (l Log) discard(f File, remains []byte) error {
 		return err
 	}
 	sum := sha256.Sum256(remains)
-	if err := statefile.Write(filepath.Join(l.dir(f), fmt.Sprintf("remains-%x", sum[:4])), remains); err != nil {
+	kept := filepath.Join(l.dir(f), fmt.Sprintf("remains-%x", sum[:4]))
+	if err := statefile.Write(kept, remains); err != nil {
 		return err
+	}
+	for i, path := range statefile.LogPaths(l.Path(f)) {
+		if log, err := statefile.ReadFile(path); err == nil {
+			_ = statefile.Write(statefile.LogPaths(kept)[i], log) // Only a person would read it.
+		}
 	}
 	// Whoever holds the lock is about to replace the file.
 	unlock, err := statefile.TryLock(l.Path(f) + ".lock")

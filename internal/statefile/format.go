@@ -55,10 +55,13 @@ func (f Format[T]) decode(path string, data []byte) (T, error) {
 		err = migrator.Migrate(old.Format, old.State)
 	}
 	if err != nil || file.Format < 1 {
-		return none, fault.New(fault.Damaged, "%s is not a Fleetpost state file", path).
-			Fix("Move it away, and it is started anew.")
+		return none, damaged(path)
 	}
 	return file.State, nil
+}
+
+func damaged(path string) error {
+	return fault.New(fault.Damaged, "%s is not a Fleetpost state file", path).Fix("Move it away, and it is started anew.")
 }
 
 // Save replaces path with state, under this version.

@@ -3,15 +3,10 @@
 package ledger
 
 import (
-	"errors"
-	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/scratch"
-	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -20,8 +15,8 @@ const (
 	LongestLife = 30 * 24 * time.Hour
 	// Memory is how long after its expiry a job is still known.
 	Memory = 30 * 24 * time.Hour
-	// mostLocal bounds the finished jobs that this machine asked of itself. They have no letter to play back.
-	mostLocal = 200
+	// maxLocal bounds the finished jobs that this machine asked of itself. They have no letter to play back.
+	maxLocal = 200
 )
 
 // State is how far a job has come.
@@ -105,8 +100,6 @@ type Cancel struct {
 	Until  time.Time `json:"until"`
 }
 
-const format statefile.Format[Book] = 1
-
 // Book is the ledger's content.
 type Book struct {
 	// Begun is zero if the ledger is as old as this machine's key. Otherwise
@@ -117,14 +110,6 @@ type Book struct {
 
 	// byKey has the first of Jobs, to which a change may only append.
 	byKey map[string]*Entry
-}
-
-func (b Book) clone() Book {
-	b.Jobs, b.Cancels = slices.Clone(b.Jobs), slices.Clone(b.Cancels)
-	for i, e := range b.Jobs {
-		b.Jobs[i] = new(*e)
-	}
-	return b
 }
 
 // Find gives the first job that fits, or nil.
@@ -144,120 +129,4 @@ func (b *Book) ByKey(key string) *Entry {
 		b.byKey[e.Key] = e
 	}
 	return b.byKey[key]
-}
-
-// Ledger is the record on disk, with a folder for each job's own files.
-type Ledger struct {
-	// KnownSince gives the date from which a ledger that is made anew knows every job that has run.
-	KnownSince func() time.Time
-
-	root   string
-	cache  *statefile.Cache[Book]
-	damage damage.Log
-}
-
-// File is where the ledger is kept.
-func File() damage.File {
-	return damage.File{
-		Name: "state/ledger.json", Cost: "this machine has forgotten its jobs, and refuses those sent before then, since they may have run",
-		Fix: "Send again any job that is still wanted.",
-	}
-}
-
-// Open touches no file.
-func Open(localRoot string) Ledger {
-	return Ledger{time.Now, localRoot, new(statefile.Cache[Book]), damage.Open(localRoot)}
-}
-
-func (l Ledger) path() string { return l.damage.Path(File()) }
-
-// Path names a file in a job's folder.
-func (l Ledger) Path(key string, names ...string) string {
-	return filepath.Join(l.root, "jobs", key, filepath.Join(names...))
-}
-
-// Begin starts the ledger of a key that is about to be made, to which no job can have been addressed.
-func (l Ledger) Begin() error {
-	return statefile.Locked(l.path(), func() error {
-		if _, found, err := l.Read(); found || err != nil {
-			return err
-		}
-		return format.Save(l.path(), Book{})
-	})
-}
-
-// Read takes no lock. It reports whether the ledger exists.
-func (l Ledger) Read() (book Book, found bool, err error) {
-	return damage.Load(l.damage, File(), l.cache.Loader(format, Book.clone))
-}
-
-// Get gives one job as it is now.
-func (l Ledger) Get(key string) (Entry, error) {
-	book, _, err := l.Read()
-	if e := book.ByKey(key); e != nil {
-		return *e, nil
-	}
-	return Entry{}, errors.Join(err, lost())
-}
-
-func lost() error {
-	return fault.New(fault.NotFound, "the job is no longer in the ledger").Fix("Do not delete state/ledger.json while jobs are under way.")
-}
-
-// Update commits change.
-func (l Ledger) Update(change func(*Book) error) error {
-	return statefile.Locked(l.path(), func() error {
-		book, found, err := l.Read()
-		if err != nil {
-			return err
-		}
-		if !found {
-			book.Begun = l.KnownSince().UTC()
-		}
-		if err := change(&book); err != nil {
-			return err
-		}
-		local := slices.DeleteFunc(slices.Clone(book.Jobs), func(e *Entry) bool { return e.Side != Local || e.Owed() })
-		crowdedOut := local[:max(len(local)-mostLocal, 0)]
-		l.drop(&book, func(e *Entry) bool { return slices.Contains(crowdedOut, e) })
-		return format.Save(l.path(), book)
-	})
-}
-
-// Forget drops what is past remembering, by a time that is known to have passed.
-func (l Ledger) Forget(passed time.Time) error {
-	forgettable := func(e *Entry) bool {
-		return !e.Owed() && passed.Sub(e.Recorded) > Memory &&
-			(passed.Sub(e.Letter.Expires) > Memory || e.Letter.Expires.Sub(e.Letter.Created) > LongestLife+time.Minute)
-	}
-	lapsed := func(c Cancel) bool { return passed.Sub(c.Until) > Memory }
-	book, _, err := l.Read()
-	if book.Find(forgettable) == nil && !slices.ContainsFunc(book.Cancels, lapsed) {
-		return err
-	}
-	return l.Update(func(book *Book) error {
-		book.Cancels = slices.DeleteFunc(book.Cancels, lapsed)
-		l.drop(book, forgettable)
-		return nil
-	})
-}
-
-// drop keeps a job whose folder cannot be deleted, so that it is tried again.
-func (l Ledger) drop(book *Book, chosen func(*Entry) bool) {
-	book.Jobs = slices.DeleteFunc(book.Jobs, func(e *Entry) bool { return chosen(e) && scratch.Remove(l.Path(e.Key)) == nil })
-	book.byKey = nil
-}
-
-// Change updates one job and returns it as changed.
-func (l Ledger) Change(key string, change func(*Entry)) (changed Entry, err error) {
-	err = l.Update(func(book *Book) error {
-		e := book.ByKey(key)
-		if e == nil {
-			return lost()
-		}
-		change(e)
-		changed = *e
-		return nil
-	})
-	return changed, err
 }

@@ -2,11 +2,15 @@ package ledger_test
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -44,4 +48,32 @@ func TestAJobIsForgottenOnlyLongAfterItsExpiry(t *testing.T) {
 			t.Errorf("afterwards it has %d jobs, and of the forgotten one's folder: %v", len(book.Jobs), err)
 		}
 	})
+}
+
+func TestTheLedgerStaysInFormat1WhileAWorkerRuns(t *testing.T) {
+	const format1 statefile.Format[ledger.Book] = 1
+	root, begun := t.TempDir(), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	l, path := ledger.Open(root), filepath.Join(root, ledger.File().Name)
+	want := ledger.Book{Begun: begun, Jobs: []*ledger.Entry{{Key: "job", State: ledger.Running}}, Cancels: []ledger.Cancel{{ID: "early"}}}
+	testkit.Must(t, format1.Save(path, want))
+	change := func(change func(*ledger.Entry)) {
+		change(want.Jobs[0])
+		_, err := l.Change("job", change)
+		testkit.Must(t, err)
+	}
+
+	exit, err := statefile.Lock(t.Context(), filepath.Join(root, "state", "workers", "actions.lock"))
+	testkit.Must(t, err)
+	change(func(e *ledger.Entry) { e.CancelAsked = true })
+	got, _, err := format1.Load(path)
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, got, want)
+
+	exit()
+	change(func(e *ledger.Entry) { e.State = ledger.Cancelled })
+	_, _, err = format1.Load(path)
+	testkit.Equal(t, fault.Is(err, fault.NewerFormat), true)
+	got, _, err = ledger.Open(root).Read()
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, []any{got.Begun, got.Jobs, got.Cancels}, []any{want.Begun, want.Jobs, want.Cancels})
 }

@@ -77,7 +77,7 @@ func TestALedgerThatIsMadeAnewAYearAheadRefusesNoLaterJob(t *testing.T) {
 			testkit.Must(t, os.Remove(desktop.path("disk/state/ledger.json")))
 			w.leap(desktop, year)
 			w.cycle(desktop)
-			w.expect(len(desktop.filesOf("state/ledger.json")) == 1, "there is a new ledger")
+			w.expect(desktop.filesOf("state/ledger.json")[0] == "state/ledger.json", "there is a new ledger")
 		})
 	})
 }

@@ -108,9 +108,17 @@ func (m *machine) runs() []string {
 	return append(strings.Fields(string(runs)), m.clone.runs()...)
 }
 
-func (m *machine) ledger() string {
-	data, _ := os.ReadFile(m.path("disk/state/ledger.json")) // There is none before the first job.
-	return string(data)
+// ledger gives the state file and its log by name, and whether they mention a job.
+func (m *machine) ledger(job string) (files map[string]string, hasJob bool) {
+	files = make(map[string]string)
+	const name = "disk/state/ledger.json"
+	logs := statefile.LogPaths(name)
+	for _, name := range append(logs[:], name) {
+		if data, err := os.ReadFile(m.path(name)); err == nil {
+			files[name], hasJob = string(data), hasJob || strings.Contains(string(data), job)
+		}
+	}
+	return files, hasJob
 }
 
 // sentJobs are those in the outbox.

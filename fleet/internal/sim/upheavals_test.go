@@ -108,7 +108,7 @@ func (w *world) restoreOverRemoval(m, other *machine) {
 	w.runAction(other, m.name, "spare", "9d")
 }
 
-// restoreLedger puts back that one file, as it was while a job waited. No mark shows such a restore.
+// restoreLedger puts back the ledger alone, as it was while a job waited. No mark shows such a restore.
 func (w *world) restoreLedger(m *machine) {
 	w.finishAll()
 	weather := w.weather
@@ -119,14 +119,16 @@ func (w *world) restoreLedger(m *machine) {
 		return // A restore has taken this machine's key from the sender.
 	}
 	job, p := w.jobs[len(w.jobs)-1].ID, w.sync(m, true)
-	for !p.ended.Load() && !strings.Contains(m.ledger(), job) {
+	waiting, hasJob := m.ledger(job)
+	for ; !p.ended.Load() && !hasJob; waiting, hasJob = m.ledger(job) {
 		w.step(p)
 	}
-	waiting := m.ledger()
-	if w.finish(p); waiting == "" {
+	if w.finish(p); len(waiting) == 0 {
 		return
 	}
-	m.write("disk/state/ledger.json", waiting)
+	for name, text := range waiting {
+		m.write(name, text)
+	}
 	w.faults[backupRestored]++
 	w.log(m.name, "%s: only state/ledger.json", backupRestored)
 	m.upheaved, m.mayRefuse, m.kills = true, true, m.kills+1
@@ -169,12 +171,12 @@ func (w *world) damage(m *machine) {
 func (w *world) allowLossOf(m *machine, name string, data []byte) {
 	l := w.letters[letterText.FindString(string(data))]
 	switch folder, _, _ := strings.Cut(name, "/"); {
-	case name == "state/ledger.json":
+	case strings.HasPrefix(name, "state/ledger.json"):
 		m.mayRefuse = true
 		w.doubtJobsOf(m)
 	case name == "state/trust.json" || name == "state/serial.json":
 		m.mayRefuse = true
-	case name == "state/mail.json":
+	case strings.HasPrefix(name, "state/mail.json"):
 		for _, l := range w.letters {
 			if r := l.receipts[m.name]; r != nil && l.from == person {
 				r.mayRepeat = true // Only the list told a note that was handled from one that is copied in again.

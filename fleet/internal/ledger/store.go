@@ -1,0 +1,204 @@
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/scratch"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+)
+
+// head is all of a [Book] but its jobs.
+type head struct {
+	Begun   time.Time `json:"begun,omitzero"`
+	Cancels []Cancel  `json:"cancels,omitempty"`
+}
+
+type view = statefile.View[head]
+
+func jobsOf(v *view) statefile.Table[Entry] { return statefile.NewTable[Entry](&v.Rows, "job", nil) }
+
+func bookOf(v *view) Book {
+	return Book{Begun: v.Head.Begun, Jobs: jobsOf(v).All(), Cancels: v.Head.Cancels}
+}
+
+func store(v *view, book Book) {
+	v.Head = head{book.Begun, book.Cancels}
+	for _, e := range book.Jobs {
+		jobsOf(v).Put(e.Key, e)
+	}
+}
+
+// format1 kept the whole book in the state file.
+const format1 statefile.Format[Book] = 1
+
+func migrate(v *view, old []byte) error {
+	var book Book
+	err := json.Unmarshal(old, &book)
+	store(v, book)
+	return err
+}
+
+// Ledger is the record on disk, with a folder for each job's own files.
+type Ledger struct {
+	// KnownSince gives the date from which a ledger that is made anew knows every job that has run.
+	KnownSince func() time.Time
+
+	root    string
+	journal *statefile.Journal[head]
+	damage  damage.Log
+}
+
+// File is where the ledger is kept.
+func File() damage.File {
+	return damage.File{
+		Name: "state/ledger.json", Cost: "this machine has forgotten its jobs, and refuses those sent before then, since they may have run",
+		Fix: "Send again any job that is still wanted.",
+	}
+}
+
+// Open touches no file.
+func Open(localRoot string) Ledger {
+	return Ledger{time.Now, localRoot, &statefile.Journal[head]{Version: 2, Migrate: migrate}, damage.Open(localRoot)}
+}
+
+func (l Ledger) path() string { return l.damage.Path(File()) }
+
+// Path names a file in a job's folder.
+func (l Ledger) Path(key string, names ...string) string {
+	return filepath.Join(l.root, "jobs", key, filepath.Join(names...))
+}
+
+// Begin starts the ledger of a key that is about to be made, to which no job can have been addressed.
+func (l Ledger) Begin() error {
+	return statefile.Locked(l.path(), func() error {
+		v, found, err := l.load()
+		if found || err != nil {
+			return err
+		}
+		return l.journal.Commit(l.path(), &v)
+	})
+}
+
+func (l Ledger) load() (view, bool, error) { return damage.Load(l.damage, File(), l.journal.Load) }
+
+// Read takes no lock. It reports whether the ledger exists.
+func (l Ledger) Read() (book Book, found bool, err error) {
+	v, found, err := l.load()
+	return bookOf(&v), found, err
+}
+
+// Get gives one job as it is now. It decodes no other, so it can be polled.
+func (l Ledger) Get(key string) (Entry, error) {
+	v, _, err := l.load()
+	if e := jobsOf(&v).Get(key); e != nil {
+		return *e, nil
+	}
+	return Entry{}, errors.Join(err, lost())
+}
+
+func lost() error {
+	return fault.New(fault.NotFound, "the job is no longer in the ledger").Fix("Do not delete state/ledger.json while jobs are under way.")
+}
+
+func (l Ledger) update(change func(*view) error) error {
+	return statefile.Locked(l.path(), func() error {
+		v, found, err := l.load()
+		if err != nil {
+			return err
+		}
+		if !found {
+			v.Head.Begun = l.KnownSince().UTC()
+		}
+		if err := change(&v); err != nil {
+			return err
+		}
+		if v.Migrated() && l.hasWorker() {
+			// The worker may be of the old release, which must still see a cancel and record how its job ends.
+			return format1.Save(l.path(), bookOf(&v))
+		}
+		return l.journal.Commit(l.path(), &v)
+	})
+}
+
+// hasWorker looks at the locks that the workers of format 1 hold.
+func (l Ledger) hasWorker() bool {
+	dir := filepath.Join(l.root, "state", "workers")
+	entries, _ := os.ReadDir(dir) // There is none before the first job.
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		if filepath.Ext(entry.Name()) != ".lock" {
+			return false
+		}
+		unlock, err := statefile.TryLock(filepath.Join(dir, entry.Name()))
+		if unlock != nil {
+			unlock()
+		}
+		return unlock == nil && err == nil
+	})
+}
+
+// Update commits change, which may alter jobs and append new ones.
+func (l Ledger) Update(change func(*Book) error) error {
+	return l.update(func(v *view) error {
+		book := bookOf(v)
+		if err := change(&book); err != nil {
+			return err
+		}
+		store(v, book)
+		l.dropOldLocal(v)
+		return nil
+	})
+}
+
+func (l Ledger) dropOldLocal(v *view) {
+	local := slices.DeleteFunc(jobsOf(v).All(), func(e *Entry) bool { return e.Side != Local || e.Owed() })
+	for _, e := range local[:max(len(local)-maxLocal, 0)] {
+		if l.removeFolder(e) {
+			jobsOf(v).Delete(e.Key)
+		}
+	}
+}
+
+// Forget drops what is past remembering, by a time that is known to have passed.
+func (l Ledger) Forget(passed time.Time) error {
+	forgettable := func(e *Entry) bool {
+		return !e.Owed() && passed.Sub(e.Recorded) > Memory &&
+			(passed.Sub(e.Letter.Expires) > Memory || e.Letter.Expires.Sub(e.Letter.Created) > LongestLife+time.Minute)
+	}
+	lapsed := func(c Cancel) bool { return passed.Sub(c.Until) > Memory }
+	book, _, err := l.Read()
+	if book.Find(forgettable) == nil && !slices.ContainsFunc(book.Cancels, lapsed) {
+		return err
+	}
+	return l.update(func(v *view) error {
+		v.Head.Cancels = slices.DeleteFunc(v.Head.Cancels, lapsed)
+		jobsOf(v).DeleteFunc(func(e *Entry) bool { return forgettable(e) && l.removeFolder(e) })
+		return nil
+	})
+}
+
+// removeFolder reports whether it worked. If not, the job is kept, so that it is tried again.
+func (l Ledger) removeFolder(e *Entry) bool { return scratch.Remove(l.Path(e.Key)) == nil }
+
+// Change updates one job and returns it as changed.
+func (l Ledger) Change(key string, change func(*Entry)) (changed Entry, err error) {
+	err = l.update(func(v *view) error {
+		e := jobsOf(v).Get(key)
+		if e == nil {
+			return lost()
+		}
+		change(e)
+		changed = *e
+		if e.Side == Local {
+			l.dropOldLocal(v)
+		}
+		return nil
+	})
+	return changed, err
+}

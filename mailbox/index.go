@@ -1,0 +1,131 @@
+package mailbox
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+)
+
+// index is state/mail.json and its log: all the mail that is still in play. Every change
+// takes effect in one commit of it. If it is lost, the letters' own files rebuild it.
+type index struct {
+	*indexHead
+	view *statefile.View[indexHead]
+	// waiting is by key, and sent by id.
+	waiting statefile.Table[Received]
+	sent    statefile.Table[Sent]
+	// seen is the remote inbox as last fetched, by version. A file there whose letter
+	// is no longer waiting is due to be moved to handled/.
+	seen statefile.Table[seenFile]
+}
+
+type indexHead struct {
+	Machine string `json:"machine"`
+	// Spent names local files to delete once this version is committed.
+	Spent []string `json:"spent,omitempty"`
+	// Drafts names letters whose files get their names once this version is committed.
+	Drafts []string `json:"drafts,omitempty"`
+	// HistorySize is how long the history log was, at least.
+	HistorySize int64 `json:"history_size,omitempty"`
+	// ForgetAt is the earliest time at which a closed letter can be too old to keep.
+	ForgetAt time.Time `json:"forget_at,omitzero"`
+}
+
+func indexOf(view *statefile.View[indexHead]) *index {
+	return &index{
+		indexHead: &view.Head, view: view,
+		waiting: statefile.NewTable[Received](&view.Rows, "waiting", nil),
+		sent:    statefile.NewTable(&view.Rows, "sent", func(s *Sent) { s.Deliveries = slices.Clone(s.Deliveries) }),
+		seen:    statefile.NewTable[seenFile](&view.Rows, "seen", nil),
+	}
+}
+
+// migrateIndex reads format 1, which had the tables as lists beside the head's fields.
+func migrateIndex(view *statefile.View[indexHead], old []byte) error {
+	var file struct {
+		indexHead
+		Waiting []Received
+		Sent    []Sent
+		Seen    []seenFile
+	}
+	err := json.Unmarshal(old, &file)
+	view.Head = file.indexHead
+	ix := indexOf(view)
+	for _, r := range file.Waiting {
+		ix.waiting.Put(r.Key, &r)
+	}
+	for _, s := range file.Sent {
+		ix.sent.Put(s.ID, &s)
+	}
+	for _, s := range file.Seen {
+		ix.seen.Put(s.version(), &s)
+	}
+	return err
+}
+
+func (b *Box) readIndex() (ix *index, found bool, err error) {
+	view, found, err := damage.Load(b.damage, IndexFile(), b.journal.Load)
+	return indexOf(&view), found, err
+}
+
+// load takes no lock. When it fails, the index is empty but not nil.
+func (b *Box) load() (*index, error) {
+	ix, found, err := b.readIndex()
+	switch {
+	case err == nil && !found:
+		return ix, b.indexExistingFiles(ix)
+	case err == nil && ix.Machine != b.machine:
+		err = fault.New(fault.BadSettings, "LOCAL_ROOT %s holds the mail of machine %q", b.root, ix.Machine).
+			Fix("Give each machine a LOCAL_ROOT of its own.")
+		return indexOf(new(statefile.View[indexHead])), err
+	}
+	return ix, err
+}
+
+// update commits change. The lock is held for local work only, never across a request.
+func (b *Box) update(change func(*index) error) error {
+	return statefile.Locked(b.indexPath(), func() error {
+		ix, err := b.load()
+		if err != nil {
+			return err
+		}
+		// The last writer may have been killed before it swept.
+		if err := b.sweep(ix); err != nil {
+			return err
+		}
+		if err := change(ix); err != nil {
+			return err
+		}
+		return b.commit(ix)
+	})
+}
+
+func (b *Box) commit(ix *index) error {
+	if err := b.journal.Commit(b.indexPath(), ix.view); err != nil {
+		return err
+	}
+	if len(ix.Spent) == 0 {
+		_ = b.nameDrafts(ix) // The change stands, and the next one tries again.
+		return nil
+	}
+	return errors.Join(b.sweep(ix), b.journal.Commit(b.indexPath(), ix.view))
+}
+
+// sweep finishes what the last commit left to do.
+func (b *Box) sweep(ix *index) error {
+	if err := b.nameDrafts(ix); err != nil {
+		return err
+	}
+	for _, name := range ix.Spent {
+		if err := statefile.RemoveAll(b.path(name)); err != nil {
+			return err
+		}
+	}
+	ix.Spent = nil
+	return nil
+}
