@@ -98,5 +98,5 @@ func printInstallation(c *console, i fleet.Installation) {
 		{"Other machines", cmp.Or(strings.Join(i.Others, " "), "none yet: run `fleet init` on them with the same shared folder")},
 	})
 	c.out.line("Say what this machine can do in %s, then run `fleet sync`.", i.Capabilities)
-	c.out.notes(yellow, i.Notes...)
+	c.out.warn(i.Notes...)
 }

@@ -44,7 +44,7 @@ func (p jobPrinter) print() {
 		p.headline()
 	}
 	report.text(job.Note)
-	report.notes(yellow, job.Warnings...)
+	report.warn(job.Warnings...)
 	for _, ev := range job.Later {
 		report.line("Later, %s: %s", clock(ev.Time), ev.Message)
 	}

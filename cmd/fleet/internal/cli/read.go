@@ -35,7 +35,7 @@ func readCommand(a *app) *cobra.Command {
 func printReading(c *console, r fleet.Reading) {
 	c.out.table("", [][]string{{"Letter", r.Name}, {"Id", r.ID}, {"From", r.Sender() + " (" + r.LabelText() + ")"}, {"State", string(r.State)}})
 	c.out.line("%s", r.Notice)
-	c.out.notes(yellow, r.Warning)
+	c.out.warn(r.Warning)
 	if len(r.Saved) == 0 {
 		printAttachments(c, r.Attachments)
 	}

@@ -62,11 +62,11 @@ func (s screen) output(block string) {
 	fmt.Fprint(s.file, plaintext.Block(block))
 }
 
-// notes prints each message that is not empty.
-func (s screen) notes(st style, messages ...string) {
+// warn prints each message that is not empty.
+func (s screen) warn(messages ...string) {
 	for _, message := range messages {
 		if message != "" {
-			s.styled(st, "%s", message)
+			s.styled(yellow, "%s", message)
 		}
 	}
 }

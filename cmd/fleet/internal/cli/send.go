@@ -50,5 +50,5 @@ queued and a later cycle sends it. A text flag given as - is read from stdin.`,
 func printReceipt(c *console, r fleet.Receipt) {
 	c.out.line("%s", r.Filename)
 	c.out.table("  ", rows(r.Recipients, func(s fleet.OutstandingSend) []string { return sendRow(s)[:3] }))
-	c.out.notes(yellow, r.Note, r.Warning)
+	c.out.warn(r.Note, r.Warning)
 }

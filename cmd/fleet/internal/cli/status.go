@@ -63,7 +63,7 @@ func printWarnings(c *console, s fleet.Status) {
 	if s.ProtocolChangePending {
 		c.out.styled(yellow, "The protocol has changed. Read %s in this machine's local folder, then delete SIGNAL.md there.", mailbox.ProtocolFile)
 	}
-	c.out.notes(yellow, s.Warnings...)
+	c.out.warn(s.Warnings...)
 }
 
 func letterRow(s fleet.Summary) []string {

@@ -32,7 +32,7 @@ func timerInstallCommand(a *app) *cobra.Command {
 	}, (*fleet.Machine).TimerInstall, func(c *console, t fleet.InstalledTimer) {
 		c.out.line("Installed %s with %s: a cycle at start-up, then %s.", t.Name, t.Scheduler, t.Schedule)
 		c.out.text(t.LoggedOut)
-		c.errOut.notes(yellow, t.Warnings...)
+		c.errOut.warn(t.Warnings...)
 	})
 }
 
@@ -74,7 +74,7 @@ func printTimer(c *console, t fleet.Timer) {
 		}
 		c.out.text(file.Text)
 	}
-	c.errOut.notes(yellow, t.Warnings...)
+	c.errOut.warn(t.Warnings...)
 }
 
 func withTimerOptions[T any](a *app, cmd *cobra.Command, run func(*fleet.Machine, context.Context, fleet.TimerOptions) (T, error), print func(*console, T)) *cobra.Command {

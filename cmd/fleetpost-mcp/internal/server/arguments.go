@@ -17,13 +17,11 @@ import (
 
 // dropNulls removes arguments that are null, which is how some clients leave one out.
 func dropNulls(next mcp.MethodHandler) mcp.MethodHandler {
-	return func(ctx context.Context, method string, request mcp.Request) (_ mcp.Result, err error) {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		var arguments map[string]json.RawMessage
 		if call, ok := request.(*mcp.CallToolRequest); ok && call.Params != nil && json.Unmarshal(call.Params.Arguments, &arguments) == nil && len(arguments) > 0 {
 			maps.DeleteFunc(arguments, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
-			if call.Params.Arguments, err = json.Marshal(arguments); err != nil {
-				return nil, err
-			}
+			call.Params.Arguments, _ = json.Marshal(arguments) // It has just been decoded, so it encodes.
 		}
 		return next(ctx, method, request)
 	}

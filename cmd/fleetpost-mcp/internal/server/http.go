@@ -115,7 +115,8 @@ func (s *server) token() (token, from string, err error) {
 	}
 	path := filepath.Join(filepath.Dir(config), settings.TokenFile)
 	data, err := os.ReadFile(path)
-	if token = strings.TrimSpace(plaintext.Decode(data)); token == "" && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+	token = strings.TrimSpace(plaintext.Decode(data))
+	if token == "" && (err == nil || errors.Is(err, fs.ErrNotExist)) {
 		token = rand.Text()
 		err = statefile.Write(path, []byte(token+"\n"))
 	}

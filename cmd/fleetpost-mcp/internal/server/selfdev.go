@@ -21,10 +21,12 @@ func (s *server) addSelfDevTools(ctx context.Context) error {
 	if _, err := dev.Repository(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "fleetpost-mcp:", err)
 	}
-	if s.selfDev, err = dev.Session("mcp"); err == nil {
-		s.selfDev.Gateway().Offer(s.mcp, s.limiter)
+	s.selfDev, err = dev.Session("mcp")
+	if err != nil {
+		return err
 	}
-	return err
+	s.selfDev.Gateway().Offer(s.mcp, s.limiter)
+	return nil
 }
 
 // closeSelfDev removes the workspace of a client that has left.
