@@ -45,6 +45,8 @@ func printWaited(c *console, w fleet.Waited) {
 		c.out.line("The letter was withdrawn before it left.")
 	case fleet.TimedOut:
 		c.out.line("Timed out. Letters that were already waiting: %d.", w.PendingCount)
+	default:
+		c.out.line("The letter is %s, so no answer can come. See `fleet status`.", w.Outcome)
 	}
 	if failure := w.LastFailure; failure != nil {
 		c.out.styled(red, "The last cycle failed, so mail may be waiting: %s", failure.Message)

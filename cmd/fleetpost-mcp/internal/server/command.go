@@ -72,7 +72,7 @@ func command() *cobra.Command {
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	cmd.SetHelpCommand(&cobra.Command{Use: "help", Hidden: true})
 	flags := cmd.Flags()
-	flags.StringVar(&o.source.Config, "config", "", "settings `file` (default: $FLEETPOST_CONFIG, ./config.env, ~/.fleetpost/config.env)")
+	flags.StringVar(&o.source.Config, "config", "", "settings `file` (default: $FLEETPOST_CONFIG, $CONFIG, ./config.env, ~/.fleetpost/config.env)")
 	flags.StringVarP(&o.dir, "directory", "C", "", "run as if started in `dir`")
 	flags.StringSliceVar(&o.sets, "tools", []string{"mail"}, "tool `sets` to offer: mail, deploy, selfdev")
 	flags.StringVar(&o.transport, "transport", "stdio", "stdio, or http for /mcp, /sse and /health behind a bearer token")
