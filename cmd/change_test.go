@@ -98,11 +98,6 @@ func (d developers) hold() (job fleet.Job, release func()) {
 	return job, release
 }
 
-func (d developers) crash() {
-	d.desktop.killWorkers()
-	testkit.Eventually(d.t, "the worker to die", func() bool { return len(d.desktop.children("__worker")) == 0 })
-}
-
 func TestChangeByMailIsReviewedAndResumed(t *testing.T) {
 	t.Parallel()
 	d := newDevelopers(t)
@@ -217,7 +212,7 @@ func TestChangeGoesOnAfterACrash(t *testing.T) {
 	t.Parallel()
 	d := newDevelopers(t)
 	job, release := d.hold()
-	d.crash()
+	d.desktop.killWorker()
 	release()
 	// A start and a call each time, and one step for going on.
 	if _, result := d.answer(job, fleet.JobSucceeded, ""); result.Spent.Steps != 5 {
@@ -246,7 +241,7 @@ func TestChangeIsStopped(t *testing.T) {
 			d := newDevelopers(t)
 			job, _ := d.hold()
 			if c.crash {
-				d.crash()
+				d.desktop.killWorker()
 			}
 			c.stop(d, job)
 			if job, _ = d.answer(job, c.state, c.code); len(job.Files) > 0 || d.desktop.get("starts") != "\n" {

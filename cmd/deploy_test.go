@@ -308,8 +308,7 @@ func TestMailedDeployIsSettledAfterItsWorkerDies(t *testing.T) {
 	job := s.ask("deploy", "--ref", "main")
 	s.edge.sync()
 	testkit.Eventually(t, "the candidate to start", func() bool { return s.edge.has("two.pid") })
-	s.edge.killWorkers()
-	testkit.Eventually(t, "the worker to die", func() bool { return len(s.edge.children("__worker")) == 0 })
+	s.edge.killWorker()
 	wantJob(t, s.learn(job), fleet.JobFailed, fault.CutOff)
 	s.serves("one")
 }

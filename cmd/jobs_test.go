@@ -104,10 +104,21 @@ func (m *machine) children(argument string) (found []*process.Process) {
 	return found
 }
 
-func (m *machine) killWorkers() {
+// killWorkers reports whether it found any to kill.
+func (m *machine) killWorkers() (killed bool) {
 	for _, p := range m.children("__worker") {
-		_ = p.Kill() // It may have ended by itself.
+		killed = p.Kill() == nil || killed
 	}
+	return killed
+}
+
+// killWorker kills a worker that must be running, and waits until it has gone.
+func (m *machine) killWorker() {
+	m.t.Helper()
+	if !m.killWorkers() {
+		m.t.Fatal("there was no worker to kill")
+	}
+	testkit.Eventually(m.t, "the worker to die", func() bool { return len(m.children("__worker")) == 0 })
 }
 
 func TestMachinesThatNeverRunTogetherSignAFile(t *testing.T) {
@@ -189,6 +200,7 @@ func TestJobSurvivesAKillAtEveryRequest(t *testing.T) {
 func (s signers) killAtRequest(n int, tookEffect bool) (killed bool) {
 	var count atomic.Int64
 	var serving sync.RWMutex
+	var killedWorker bool
 	cycle := make(chan *os.Process, 1)
 	s.remote.Intercept(func(req *http.Request, forward func() int) int {
 		serving.RLock()
@@ -203,8 +215,8 @@ func (s signers) killAtRequest(n int, tookEffect bool) (killed bool) {
 				forward()
 			}
 			s.t.Logf("killing at request %d, %s %s", n, req.Method, req.URL)
-			_ = (<-cycle).Kill() // It may have ended by itself.
-			s.desktop.killWorkers()
+			_ = (<-cycle).Kill() // The exit status shows whether it landed.
+			killedWorker = s.desktop.killWorkers()
 		}
 		return http.StatusServiceUnavailable
 	})
@@ -214,7 +226,11 @@ func (s signers) killAtRequest(n int, tookEffect bool) (killed bool) {
 	serving.Lock()
 	defer serving.Unlock()
 	s.remote.Intercept(nil)
-	return int(count.Load()) >= n
+	killed = int(count.Load()) >= n
+	if killed && !run.wasKilled() && !killedWorker {
+		s.t.Fatalf("the kill at request %d did not land: %v", n, run.cmd.ProcessState)
+	}
+	return killed
 }
 
 func TestWorkerOutlivesItsCycleAndItsDeathRunsNothingTwice(t *testing.T) {
@@ -231,8 +247,7 @@ func TestWorkerOutlivesItsCycleAndItsDeathRunsNothingTwice(t *testing.T) {
 	}
 	action, err := workers[0].Children()
 	testkit.Must(t, err)
-	s.desktop.killWorkers()
-	testkit.Eventually(t, "the worker to die", func() bool { return len(s.desktop.children("__worker")) == 0 })
+	s.desktop.killWorker()
 
 	if job = s.settled(job); job.State != fleet.JobFailed {
 		t.Errorf("after the crash: %+v", job)

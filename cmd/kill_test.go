@@ -66,7 +66,7 @@ func (s *survivors) killAtRequest(n int, tookEffect bool, args []string) (method
 				forward()
 			}
 			s.t.Logf("killing at request %d, %s %s; it took effect: %t", n, req.Method, req.URL, tookEffect)
-			_ = (<-victim).Kill() // It may have ended without waiting for this answer.
+			_ = (<-victim).Kill() // The exit status shows whether it landed.
 		}
 		return http.StatusServiceUnavailable
 	})
@@ -78,6 +78,8 @@ func (s *survivors) killAtRequest(n int, tookEffect bool, args []string) (method
 	s.remote.Intercept(nil)
 	if method == "" {
 		run.exits(0, exitNews)
+	} else if !run.wasKilled() {
+		s.t.Fatalf("the kill at request %d did not land: %v", n, run.cmd.ProcessState)
 	}
 	return method
 }
@@ -97,14 +99,23 @@ func TestKilledAtAnyMoment(t *testing.T) {
 				return time.Since(began)
 			}
 			s.try(trial, func(args ...string) { idle, whole = timed("--version"), timed(args...) })
-			earliest := min(idle, whole) * 3 / 4
 			moments := rand.New(rand.NewPCG(1, 2))
-			for range kills {
+			for tries, landed := 0, 0; landed < kills; tries++ {
+				if tries == 10*kills {
+					t.Fatalf("only %d of %d kills landed", landed, tries)
+				}
 				s.try(trial, func(args ...string) {
+					earliest := min(idle, whole) * 3 / 4
 					moment := earliest + time.Duration(moments.Float64()*float64(whole-earliest))
 					run := s.laptop.start(args...)
 					defer time.AfterFunc(moment, func() { _ = run.cmd.Process.Kill() }).Stop()
 					t.Logf("kill after %s: %v", moment, run.wait().cmd.ProcessState)
+					if run.wasKilled() {
+						landed++
+					} else {
+						run.exits(0, exitNews)
+						whole = moment // It ended before that, so aim earlier.
+					}
 				})
 			}
 		})

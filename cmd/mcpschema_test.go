@@ -54,7 +54,7 @@ func TestEverySchemaIsPortable(t *testing.T) {
 func TestTheMCPInspectorHasNoWarning(t *testing.T) {
 	t.Parallel()
 	inspector, m := testkit.Need(t, "mcp-inspector"), newMachine(t, "laptop")
-	ctx, cancel := context.WithTimeout(t.Context(), stuck)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 	defer cancel()
 	m.put("servers.json", string(recode[json.RawMessage](t, arguments{
 		"mcpServers": arguments{"fleetpost": arguments{"command": filepath.Join(bin, "fleetpost-mcp"), "args": everyTool()}},

@@ -23,7 +23,7 @@ import (
 // connectWith is connect for a client with handlers of its own.
 func (m *machine) connectWith(options *mcp.ClientOptions, args ...string) agent {
 	m.t.Helper()
-	transport := &mcp.CommandTransport{Command: m.command("fleetpost-mcp", args...), TerminateDuration: stuck}
+	transport := &mcp.CommandTransport{Command: m.command("fleetpost-mcp", args...), TerminateDuration: testkit.Timeout}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options).Connect(m.t.Context(), transport, nil)
 	testkit.Must(m.t, err)
 	m.t.Cleanup(func() { testkit.Must(m.t, session.Close()) })

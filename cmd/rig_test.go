@@ -11,11 +11,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -27,9 +27,6 @@ import (
 const (
 	exitError = 1
 	exitNews  = 10
-
-	// stuck is how long anything may take before the test gives up on it.
-	stuck = 3 * time.Minute
 )
 
 // bin is the folder that holds the programs. Only TestMain sets it.
@@ -120,7 +117,7 @@ func (m *machine) local(parts ...string) string {
 
 // command is killed when the test ends, or is stuck.
 func (m *machine) command(program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), stuck)
+	ctx, cancel := context.WithTimeout(context.Background(), testkit.Timeout)
 	m.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, filepath.Join(m.bin, program), args...)
 	cmd.Dir, cmd.Env = m.home, m.env
@@ -170,7 +167,11 @@ func (r *run) exits(codes ...int) *run {
 	return r
 }
 
-// document decodes a run's stdout, which must be one JSON document and nothing else.
+// wasKilled reports whether a run was ended by [os.Process.Kill], which on Windows is an exit code of 1.
+func (r *run) wasKilled() bool {
+	return !r.cmd.ProcessState.Exited() || runtime.GOOS == "windows" && r.cmd.ProcessState.ExitCode() == 1
+}
+
 // says fails the test unless the run printed all of those.
 func (r *run) says(wants ...string) {
 	r.t.Helper()
@@ -182,6 +183,7 @@ func (r *run) says(wants ...string) {
 	}
 }
 
+// document decodes a run's stdout, which must be one JSON document and nothing else.
 func document[T any](r *run) T {
 	r.t.Helper()
 	return decode[T](r.t, r.stdout.Bytes())
@@ -233,7 +235,7 @@ func (m *machine) connect(protocol string, args ...string) agent {
 	cmd := m.command("fleetpost-mcp", args...)
 	cmd.Stderr = m.t.Output()
 	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil)
-	transport := &mcp.CommandTransport{Command: cmd, TerminateDuration: stuck}
+	transport := &mcp.CommandTransport{Command: cmd, TerminateDuration: testkit.Timeout}
 	session, err := client.Connect(m.t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: protocol})
 	testkit.Must(m.t, err)
 	m.t.Cleanup(func() {

@@ -22,7 +22,7 @@ func TestTheOfficialTypeScriptClientUsesEveryTool(t *testing.T) {
 	eachWire(t, func(t *testing.T, w wire) {
 		laptop, desktop := pair(t, loopback.Local(t))
 		request, note := desktop.send("laptop", "Build", "Build main"), desktop.send("laptop", "Note", "Nothing")
-		ctx, cancel := context.WithTimeout(t.Context(), stuck)
+		ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 		defer cancel()
 		client := exec.CommandContext(ctx, node, filepath.Join(dir, "client.js"), w.protocol, request.ID, note.ID)
 		client.Dir, client.Env = laptop.home, laptop.env

@@ -145,7 +145,7 @@ func TestCancellingTheWaitToolStopsItsCycle(t *testing.T) {
 		remote := loopback.WebDAV(t)
 		laptop := join(t, remote, "laptop")
 		agent, _ := w.dial(laptop, nil)
-		ctx, cancel := context.WithTimeout(t.Context(), stuck)
+		ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 		defer cancel()
 		remote.Intercept(func(req *http.Request, _ func() int) int {
 			_, _ = io.Copy(io.Discard, req.Body) // Only then does a server notice that its client has left.
@@ -156,7 +156,7 @@ func TestCancellingTheWaitToolStopsItsCycle(t *testing.T) {
 		if _, err := agent.CallTool(ctx, &mcp.CallToolParams{Name: "fleet_wait", Arguments: arguments{"timeout_seconds": 280}}); !errors.Is(err, context.Canceled) {
 			t.Fatalf("got %v", err)
 		}
-		// A cycle that was left to run out of patience would have recorded its failure.
+		// A cycle that was left to time out would have recorded its failure.
 		unlock, err := statefile.Lock(t.Context(), laptop.local("state", "cycle.lock"))
 		testkit.Must(t, err)
 		defer unlock()
@@ -195,7 +195,7 @@ func TestSubscribersHearOfChangesToTheInbox(t *testing.T) {
 						wantWaiting(t, *inbox, ids...)
 						return
 					}
-				case <-time.After(stuck):
+				case <-time.After(testkit.Timeout):
 					t.Fatal("no update came")
 				}
 			}

@@ -122,6 +122,8 @@ func windowsHookEndsWithItsParent(t *testing.T, _, builder *machine) {
 		t.Fatalf("%d hooks are running", hooks())
 	}
 	testkit.Must(t, parent.Process.Kill())
-	_ = parent.Wait() // It says only that it was killed.
+	if parent.Wait() == nil {
+		t.Fatal("the kill did not land")
+	}
 	testkit.Eventually(t, "the hook to end", func() bool { return hooks() == 0 })
 }

@@ -92,9 +92,17 @@ func TestWatchingIsNotSetOffByItsOwnWrites(t *testing.T) {
 	laptop.attach("desktop", onDesk(t, "notes", "text")...)
 	testkit.WriteFile(t, filepath.Join(home, "note.md"), "---\ndescription: Edited\n---\n")
 
-	stop := desktop.watch(noPolling)
-	time.Sleep(time.Second) // There is nothing to wait for: a cycle that set off another would have by now.
-	equal(t, "cycles", stop().Cycles, 1)
+	// Until the first poll, and after it, there may be no cycle that a poll does not explain.
+	const every = 2 * time.Second
+	began := time.Now()
+	stop := desktop.watch(every)
+	testkit.Eventually(t, "the first poll", func() bool {
+		record, err := os.Stat(desktop.local("state/cycle.json"))
+		return err == nil && record.ModTime().Sub(began) >= every
+	})
+	if cycles, polls := stop().Cycles, int(time.Since(began)/every); cycles > 1+polls {
+		t.Errorf("%d cycles, with time for only %d polls", cycles, polls)
+	}
 }
 
 func TestWatchingFollowsTheRemotesFeedOfChanges(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/event"
@@ -198,7 +197,7 @@ func TestContainersThatFail(t *testing.T) {
 	testkit.Equal(t, r.answer()+", "+count(), "v1, 1 up of 1")
 
 	commit("v3 gated", onTrial)
-	fails(t, r.tryDeploy(at("check", func() { r.signal(syscall.SIGKILL, "keeper") })), fault.Failed, "keeper of web ended")
+	fails(t, r.tryDeploy(at("check", func() { r.kill("keeper") })), fault.Failed, "keeper of web ended")
 	testkit.Equal(t, r.answer()+", "+count(), "v1, 1 up of 1")
 
 	commit("v4", onTrial, standby)

@@ -49,6 +49,20 @@ func (r *rig) deployAndDie(event string) {
 	testkit.Equal(r.t, fmt.Sprint(err, string(out)), "signal: killed")
 }
 
+// deployWith injects a fault at an event of the deploy, and fails the test if that event never comes.
+func (r *rig) deployWith(event string, inject func()) error {
+	r.t.Helper()
+	var injected bool
+	err := r.tryDeploy(at(event, func() {
+		injected = true
+		inject()
+	}))
+	if !injected {
+		r.t.Fatalf("the deploy never came to %q: %v", event, err)
+	}
+	return err
+}
+
 func (r *rig) restore() { testkit.Must(r.t, r.Restore(r.t.Context(), nil)) }
 
 func (r *rig) settle() error {
@@ -127,7 +141,7 @@ func TestADeployKilledBetweenTwoServicesIsTakenBack(t *testing.T) {
 func TestTheKeeperIsKilledAtEachStep(t *testing.T) {
 	t.Parallel()
 	killKeeper := func(r *rig, event string) error {
-		return r.tryDeploy(at(event, func() { r.signal(syscall.SIGKILL, "keeper") }))
+		return r.deployWith(event, func() { r.kill("keeper") })
 	}
 	atEach(t, building[:2], func(r *rig, event string) {
 		testkit.Must(r.t, killKeeper(r, event))
@@ -152,10 +166,10 @@ func TestTheKeeperIsKilledAtEachStep(t *testing.T) {
 func TestTheServiceIsKilledAtEachStep(t *testing.T) {
 	t.Parallel()
 	kill := func(r *rig, event, which string) error {
-		return r.tryDeploy(at(event, func() {
-			testkit.EventuallyEqual(r.t, true, func() bool { return strings.Contains(r.running(), which) })
-			r.signal(syscall.SIGKILL, which)
-		}))
+		return r.deployWith(event, func() {
+			testkit.Eventually(r.t, which, func() bool { return strings.Contains(r.running(), which) })
+			r.kill(which)
+		})
 	}
 	atEach(t, starting, func(r *rig, event string) {
 		fails(r.t, kill(r, event, "web v2"), fault.Failed, "signal: killed")
@@ -169,11 +183,11 @@ func TestTheServiceIsKilledAtEachStep(t *testing.T) {
 	t.Run("the old release", func(t *testing.T) {
 		t.Parallel()
 		atEach(t, starting, func(r *rig, event string) {
-			testkit.Must(r.t, r.tryDeploy(at(event, func() {
-				r.signal(syscall.SIGKILL, "web v1")
+			testkit.Must(r.t, r.deployWith(event, func() {
+				r.kill("web v1")
 				testkit.Equal(r.t, r.answer(), "v1")
 				testkit.WriteFile(r.t, r.gate, "")
-			})))
+			}))
 			testkit.Equal(r.t, r.answer()+": "+r.releases(), "v2: 2 probation live, 1 proven")
 		})
 	})
@@ -223,7 +237,7 @@ func TestProbationDoesNotCountTimeAsleep(t *testing.T) {
 	testkit.Must(t, r.tryDeploy(at("switch", func() {
 		signalKeeper(syscall.SIGSTOP)
 		asleep = 3 * time.Second
-		time.Sleep(asleep)
+		time.Sleep(asleep) // This is the fault: the computer is suspended for so long.
 		signalKeeper(syscall.SIGCONT)
 	})))
 	testkit.EventuallyEqual(t, "1 proven live", r.releases)

@@ -122,7 +122,7 @@ func TestRequestsWaitForAsLongAsTheProvenReleaseMayTakeToStart(t *testing.T) {
 	testkit.EventuallyEqual(t, "2 rolled-back, 1 proven live", r.releases)
 	answer := make(chan string)
 	go func() { answer <- r.answer() }()
-	time.Sleep(pastTheUsualHold)
+	time.Sleep(pastTheUsualHold) // This is the fault: a slow start, by the clock of the keeper's process.
 	testkit.WriteFile(t, r.gate, "")
 	testkit.Equal(t, <-answer, "v1")
 }

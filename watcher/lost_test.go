@@ -27,7 +27,7 @@ func TestAServiceOutlivesItsKeeper(t *testing.T) {
 		testkit.Must(t, r.tryDeploy(nil))
 		testkit.Must(t, os.RemoveAll(r.repo.Path))
 		for round := range 2 {
-			r.signal(syscall.SIGKILL, "keeper")
+			r.kill("keeper")
 			killed := time.Now()
 			// One request, which waits for the next keeper.
 			testkit.Equal(t, r.answer(), "v2")
@@ -62,8 +62,8 @@ func TestAKeeperThatDiesWithItsServiceStartsItAgain(t *testing.T) {
 	for _, p := range r.processes("keeper") {
 		testkit.Must(t, p.SendSignal(syscall.SIGSTOP))
 	}
-	r.signal(syscall.SIGKILL, "web")
-	r.signal(syscall.SIGKILL, "keeper")
+	r.kill("web")
+	r.kill("keeper")
 	testkit.Equal(t, r.key(), "v1 revoked-key")
 	r.settled("v1", "1 proven live")
 }
@@ -173,7 +173,7 @@ func TestAGuardFindsTheProgramThatAnUpgradeHasMoved(t *testing.T) {
 	testkit.Must(t, os.Remove(installed))
 	r.configure(func(c *watcher.Config) { c.Keeper[0] = self })
 	r.follows("")
-	r.signal(syscall.SIGKILL, "keeper")
+	r.kill("keeper")
 	testkit.Equal(t, r.answer(), "v1")
 }
 

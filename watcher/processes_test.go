@@ -54,10 +54,18 @@ func (r *rig) processes(which string) []*ps.Process {
 	})
 }
 
-// signal waits for those processes to end.
-func (r *rig) signal(signal syscall.Signal, which string) {
+// kill fails the test unless there is such a process to kill.
+func (r *rig) kill(which string) {
+	r.t.Helper()
+	if !r.signal(syscall.SIGKILL, which) {
+		r.t.Errorf("there was no %q to kill", which)
+	}
+}
+
+// signal waits for those processes to end, and reports whether it reached any.
+func (r *rig) signal(signal syscall.Signal, which string) (landed bool) {
 	for _, p := range r.processes(which) {
-		_ = p.SendSignal(signal)
+		landed = p.SendSignal(signal) == nil || landed
 		// Its sockets stay open until the last of its threads has gone.
 		testkit.EventuallyEqual(r.t, true, func() bool {
 			status, err := (&ps.Process{Pid: p.Pid}).Status()
@@ -65,6 +73,7 @@ func (r *rig) signal(signal syscall.Signal, which string) {
 			return err != nil || slices.Contains(status, ps.Zombie) && threads <= 1
 		})
 	}
+	return landed
 }
 
 // killKeeperForGood halts keepers and guards first, so that neither sees the other's end.

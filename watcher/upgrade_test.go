@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/testkit"
@@ -71,7 +70,7 @@ func TestTheKeepersOfTheFirstReleaseAreTakenOver(t *testing.T) {
 	r.setKey("present-key")
 	testkit.Equal(t, r.plan().Services[0].Action, watcher.Unchanged)
 
-	r.signal(syscall.SIGKILL, "keeper")
+	r.kill("keeper")
 	testkit.Equal(t, r.answer(), "v1")
 	get(api, "/sicken")
 	testkit.EventuallyEqual(t, "a1", func() string { return get(api, "/") })

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -173,14 +172,9 @@ func (s stage) cancelOnceStarted(t *testing.T, cause error) context.Context {
 
 // await gives up later in an actor than in a test, so that an actor's end by itself passes no test.
 func await(holds func() bool) error {
-	limit := time.Minute
-	if len(os.Args) > 1 && os.Args[1] == actFlag {
-		limit *= 3
+	isActor := len(os.Args) > 1 && os.Args[1] == actFlag
+	if testkit.Poll(holds) || isActor && testkit.Poll(holds) {
+		return nil
 	}
-	for deadline := time.Now().Add(limit); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return errors.New("gave up waiting")
-		}
-	}
-	return nil
+	return errors.New("gave up waiting")
 }

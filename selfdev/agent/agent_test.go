@@ -99,7 +99,10 @@ func (r *rig) crash(doomed <-chan struct{}) {
 	case said := <-output:
 		r.Errorf("the run ended by itself: %s", said)
 	}
-	_, _ = cmd.Process.Kill(), cmd.Wait()
+	testkit.Must(r, cmd.Process.Kill())
+	if err := cmd.Wait(); err == nil {
+		r.Error("the kill did not land")
+	}
 }
 
 func TestCrashKeepsWorkMemoryAndBudgets(t *testing.T) {

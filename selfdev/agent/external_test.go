@@ -37,9 +37,7 @@ func (e external) note(name string) string {
 }
 
 func (e external) awaitNote(name string) string {
-	for deadline := time.Now().Add(2 * time.Minute); e.note(name) == "" && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
-	}
+	testkit.Eventually(e, "the note "+name, func() bool { return e.note(name) != "" })
 	return strings.TrimSpace(e.note(name))
 }
 
@@ -49,12 +47,10 @@ func (e external) hasEnded(pidNote string) {
 	if err != nil {
 		e.Fatal(err)
 	}
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if status, err := (&process.Process{Pid: int32(pid)}).Status(); err != nil || status[0] == process.Zombie {
-			return
-		}
-	}
-	e.Errorf("the agent %d is still running", pid)
+	testkit.Eventually(e, "the agent to end", func() bool {
+		status, err := (&process.Process{Pid: int32(pid)}).Status()
+		return err != nil || status[0] == process.Zombie
+	})
 }
 
 func TestExternalAgents(t *testing.T) {

@@ -95,7 +95,7 @@ func (b *backend) Put(ctx context.Context, in io.Reader, info fs.ObjectInfo, _ .
 
 func (b *backend) store(a access, name string, data []byte) fs.Object {
 	old := b.drive.occupant(a, name)
-	b.world.checkWrite(a.by, name, data, old)
+	writeRules{b.world}.checkWrite(a.by, name, data, old)
 	return &object{b, b.drive.write(a, name, data, old)}
 }
 
@@ -126,7 +126,7 @@ func (b *backend) move(ctx context.Context, from fs.Object, to string) (fs.Objec
 		if !b.drive.ByID {
 			old = b.drive.occupant(a, to)
 		}
-		b.world.checkMove(a.by, *file, to, old)
+		writeRules{b.world}.checkMove(a.by, *file, to, old)
 		moved := *file
 		moved.path = to
 		// A file can be seen to leave before it is seen to arrive.
@@ -195,7 +195,7 @@ func (o *object) Open(ctx context.Context, _ ...fs.OpenOption) (io.ReadCloser, e
 
 func (o *object) Remove(ctx context.Context) error {
 	_, err := onFile(ctx, o, remove, "", func(a access, file *version) struct{} {
-		o.backend.world.checkRemove(a.by, *file)
+		writeRules{o.backend.world}.checkRemove(a.by, *file)
 		o.backend.drive.remove(a, file)
 		return struct{}{}
 	})

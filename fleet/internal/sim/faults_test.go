@@ -119,7 +119,7 @@ func (w *world) serve(p *process, r *request) (kill bool) {
 		case killedBefore, killedAfter:
 			kill = true
 		case silentBefore, silentAfter:
-			pause = 20 * time.Second // Longer than anyone's patience.
+			pause = 20 * time.Second // Longer than any timeout.
 		case rateLimited, retryAfter:
 			r.answer <- fserrors.RetryError(errDrive)
 			pause = 1300 * time.Millisecond // Longer than any back-off, whose length is left to chance.

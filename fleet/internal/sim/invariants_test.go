@@ -76,8 +76,8 @@ func (w *world) calm() {
 		views = w.comeToRest()
 	}
 	if len(w.violations) == 0 {
-		w.checkLetters()
-		w.checkJobs(views)
+		audit{w}.checkLetters()
+		audit{w}.checkJobs(views)
 	}
 }
 
@@ -137,7 +137,7 @@ func (w *world) attend(m *machine) (v view) {
 		}
 		return cmp.Or(err, statusErr, jobsErr, boxErr)
 	})
-	if w.complete(p); p.dead && w.checkRuns(m) {
+	if w.complete(p); p.dead && (audit{w}).checkRuns(m) {
 		return w.attend(m) // It ran the action that crashes.
 	}
 	return v
@@ -186,60 +186,63 @@ func (v view) job(id string) (fleet.JobSummary, bool) {
 
 func isBrief(job fleet.JobSummary) bool { return job.Expires.Sub(*job.Created) < time.Hour }
 
-func (w *world) checkLetters() {
-	for _, text := range slices.Sorted(maps.Keys(w.letters)) {
-		l := w.letters[text]
+// audit compares what became of each letter and job with the record of what was sent.
+type audit struct{ w *world }
+
+func (a audit) checkLetters() {
+	for _, text := range slices.Sorted(maps.Keys(a.w.letters)) {
+		l := a.w.letters[text]
 		for _, to := range l.to {
 			if l.mayBeLost {
 				continue
 			}
 			if l.receipts[to] == nil {
-				w.violated("%s from %s was accepted, and never reached %s", text, l.from, to)
+				a.w.violated("%s from %s was accepted, and never reached %s", text, l.from, to)
 			} else if l.attached {
-				w.checkAttachment(l, w.machine(to))
+				a.checkAttachment(l, a.w.machine(to))
 			}
 		}
 	}
 }
 
-func (w *world) checkAttachment(l *sentLetter, m *machine) {
-	w.complete(w.start(m, "read --save "+l.id, func(ctx context.Context, f *fleet.Machine) error {
+func (a audit) checkAttachment(l *sentLetter, m *machine) {
+	a.w.complete(a.w.start(m, "read --save "+l.id, func(ctx context.Context, f *fleet.Machine) error {
 		_, err := f.Save(ctx, l.id, m.path("saved"))
 		return err
 	}))
 	if saved, _ := os.ReadFile(m.path("saved/" + l.text)); string(saved) != l.text {
-		w.violated("the attachment of %s reached %s as %q", l.text, m.name, saved)
+		a.w.violated("the attachment of %s reached %s as %q", l.text, m.name, saved)
 	}
 }
 
-func (w *world) checkJobs(views map[string]view) {
-	for _, job := range w.jobs {
-		if _, known := views[job.From].job(job.ID); !known && !w.doubtful[job.ID] {
-			w.violated("%s accepted job %s, and has forgotten it", job.From, job.ID)
+func (a audit) checkJobs(views map[string]view) {
+	for _, job := range a.w.jobs {
+		if _, known := views[job.From].job(job.ID); !known && !a.w.doubtful[job.ID] {
+			a.w.violated("%s accepted job %s, and has forgotten it", job.From, job.ID)
 		}
-		switch ran := slices.Contains(w.machine(job.To).runs(), job.ID); {
-		case ran && (!granted(job.From) || w.mustNotRun[job.ID]):
-			w.violated("job %s from %s ran without a grant", job.ID, job.From)
-		case !ran && w.mustRun[job.ID]:
-			w.violated("job %s never ran, with no fault to blame", job.ID)
+		switch ran := slices.Contains(a.w.machine(job.To).runs(), job.ID); {
+		case ran && (!granted(job.From) || a.w.mustNotRun[job.ID]):
+			a.w.violated("job %s from %s ran without a grant", job.ID, job.From)
+		case !ran && a.w.mustRun[job.ID]:
+			a.w.violated("job %s never ran, with no fault to blame", job.ID)
 		}
 	}
-	for _, m := range w.machines {
-		w.checkRuns(m)
+	for _, m := range a.w.machines {
+		a.checkRuns(m)
 		for _, job := range views[m.name].jobs {
-			if job.From == m.name && !w.doubtful[job.ID] {
-				w.checkJob(job, views[job.To])
+			if job.From == m.name && !a.w.doubtful[job.ID] {
+				a.checkJob(job, views[job.To])
 			}
 		}
 	}
 }
 
 // checkRuns reports whether no job has run twice on a machine.
-func (w *world) checkRuns(m *machine) bool {
+func (a audit) checkRuns(m *machine) bool {
 	runs := m.runs()
 	for i, job := range runs {
 		if slices.Contains(runs[:i], job) {
-			w.violated("job %s ran twice on %s", job, m.name)
+			a.w.violated("job %s ran twice on %s", job, m.name)
 			return false
 		}
 	}
@@ -247,23 +250,23 @@ func (w *world) checkRuns(m *machine) bool {
 }
 
 // checkJob compares a job as its sender knows it with what its target did.
-func (w *world) checkJob(job fleet.JobSummary, target view) {
+func (a audit) checkJob(job fleet.JobSummary, target view) {
 	there, arrived := target.job(job.ID)
-	ran, finals := slices.Contains(w.machine(job.To).runs(), job.ID), len(w.finals[job.ID])
-	_, removed := w.removed[grant{job.To, job.From}]
+	ran, finals := slices.Contains(a.w.machine(job.To).runs(), job.ID), len(a.w.finals[job.ID])
+	_, removed := a.w.removed[grant{job.To, job.From}]
 	explained := map[fleet.JobState]bool{
 		fleet.JobSucceeded: ran,
-		fleet.JobFailed:    w.machine(job.To).kills > 0,
-		fleet.JobRefused:   !ran && (!granted(job.From) || removed || w.machine(job.To).mayRefuse),
+		fleet.JobFailed:    a.w.machine(job.To).kills > 0,
+		fleet.JobRefused:   !ran && (!granted(job.From) || removed || a.w.machine(job.To).mayRefuse),
 		fleet.JobExpired:   !ran && isBrief(job),
-		fleet.JobCancelled: !ran && w.cancelled[job.ID],
+		fleet.JobCancelled: !ran && a.w.cancelled[job.ID],
 	}
 	switch {
 	case finals > 1 || arrived && finals == 0:
-		w.violated("job %s got %d final statuses", job.ID, finals)
+		a.w.violated("job %s got %d final statuses", job.ID, finals)
 	case arrived && there.State != job.State:
-		w.violated("job %s is %s for %s, and %s for %s", job.ID, job.State, job.From, there.State, job.To)
+		a.w.violated("job %s is %s for %s, and %s for %s", job.ID, job.State, job.From, there.State, job.To)
 	case job.State.Final() && !explained[job.State]:
-		w.violated("job %s is %s for no reason (it ran: %t): %v", job.ID, job.State, ran, job.Error)
+		a.w.violated("job %s is %s for no reason (it ran: %t): %v", job.ID, job.State, ran, job.Error)
 	}
 }

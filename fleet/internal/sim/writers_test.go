@@ -11,7 +11,8 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
-// These checks see every change that a machine makes to the drive, as it is made.
+// writeRules see every change that a machine makes to the drive, as it is made.
+type writeRules struct{ w *world }
 
 func isHandled(name string) bool { return strings.HasSuffix(parent(name), "/inbox/handled") }
 func isInInbox(name string) bool { return strings.HasSuffix(parent(name), "/inbox") }
@@ -28,53 +29,53 @@ func mayWrite(machine, name string) bool {
 }
 
 // isAlone reports whether a machine has no clone. Two copies that file one letter at once can spoil it in handled/.
-func (w *world) isAlone(machine string) bool { return w.machine(machine).clone == nil }
+func (r writeRules) isAlone(machine string) bool { return r.w.machine(machine).clone == nil }
 
-func (w *world) checkWrite(by, name string, data []byte, old *version) {
+func (r writeRules) checkWrite(by, name string, data []byte, old *version) {
 	if seedsPage := parent(name) == "" && old == nil; !mayWrite(by, name) && !seedsPage {
-		w.violated("%s wrote %s, which is not its own", by, name)
+		r.w.violated("%s wrote %s, which is not its own", by, name)
 	}
-	if old != nil && isHandled(name) && w.isAlone(by) && !bytes.HasPrefix(data, old.data) {
-		w.violated("%s overwrote %s with other bytes", by, old.path)
+	if old != nil && isHandled(name) && r.isAlone(by) && !bytes.HasPrefix(data, old.data) {
+		r.w.violated("%s overwrote %s with other bytes", by, old.path)
 	}
 	if !isInInbox(name) {
 		return
 	}
-	w.uploads[name]++
+	r.w.uploads[name]++
 	if !bytes.Contains(data, []byte("\nkind: status\n")) {
 		return
 	}
 	l := letter.Parse(path.Base(name), data)
-	if l.Form == letter.Signed && !strings.HasPrefix(l.Topic, "running") && !slices.Contains(w.finals[l.InReplyTo], l.ID) {
-		w.finals[l.InReplyTo] = append(w.finals[l.InReplyTo], l.ID)
+	if l.Form == letter.Signed && !strings.HasPrefix(l.Topic, "running") && !slices.Contains(r.w.finals[l.InReplyTo], l.ID) {
+		r.w.finals[l.InReplyTo] = append(r.w.finals[l.InReplyTo], l.ID)
 	}
 }
 
-func (w *world) checkMove(by string, file version, to string, old *version) {
+func (r writeRules) checkMove(by string, file version, to string, old *version) {
 	if !mayWrite(by, file.path) && parent(file.path) != inbox(by) {
-		w.violated("%s moved %s, which is not its own", by, file.path)
+		r.w.violated("%s moved %s, which is not its own", by, file.path)
 	}
-	w.checkWrite(by, to, file.data, old)
+	r.checkWrite(by, to, file.data, old)
 }
 
-func (w *world) checkRemove(by string, file version) {
+func (r writeRules) checkRemove(by string, file version) {
 	mine := parent(file.path) == inbox(by)
 	if !mine && !mayWrite(by, file.path) {
-		w.violated("%s removed %s, which is not its own", by, file.path)
+		r.w.violated("%s removed %s, which is not its own", by, file.path)
 	}
 	kept := func(v version) bool { return v.id != file.id && bytes.HasPrefix(v.data, file.data) }
-	if mine && w.replacedItsHalf(by, file) {
+	if mine && r.replacedItsHalf(by, file) {
 		return
 	}
-	if (mine || isHandled(file.path)) && w.isAlone(by) && !slices.ContainsFunc(slices.Concat(w.drive.present(inbox(by)), w.drive.present(inbox(by)+"/handled")), kept) {
-		w.violated("%s removed the last copy of %s", by, file.path)
+	if (mine || isHandled(file.path)) && r.isAlone(by) && !slices.ContainsFunc(slices.Concat(r.w.drive.present(inbox(by)), r.w.drive.present(inbox(by)+"/handled")), kept) {
+		r.w.violated("%s removed the last copy of %s", by, file.path)
 	}
 }
 
 // replacedItsHalf reports whether a letter's sender overwrote a broken-off upload of it while that was
 // being filed. No remote can prevent that race, and the letter must then be sent again.
-func (w *world) replacedItsHalf(machine string, file version) bool {
-	return letter.HasOurName(file.name()) && slices.ContainsFunc(w.drive.present(inbox(machine)+"/handled"), func(v version) bool {
+func (r writeRules) replacedItsHalf(machine string, file version) bool {
+	return letter.HasOurName(file.name()) && slices.ContainsFunc(r.w.drive.present(inbox(machine)+"/handled"), func(v version) bool {
 		return v.name() != file.name() && strings.HasPrefix(v.name(), strings.TrimSuffix(file.name(), ".md")) && bytes.HasPrefix(file.data, v.data)
 	})
 }

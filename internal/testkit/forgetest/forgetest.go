@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 )
 
@@ -49,7 +50,7 @@ func Start(t testing.TB, seed *gittest.Repo) *Gitea {
 	g.send(Owner, g.OwnerToken, http.MethodPost, "/user/repos", Fields{"name": "project", "private": true, "default_branch": "main"}, nil)
 	g.Call(http.MethodPut, "/collaborators/"+Bot, Fields{"permission": "write"}, nil)
 	g.Push(seed, "main", "main")
-	await(t, "the first push to be taken in", func() bool {
+	testkit.Eventually(t, "the first push to be taken in", func() bool {
 		var repository struct{ Empty bool }
 		g.Call(http.MethodGet, "", nil, &repository)
 		return !repository.Empty
@@ -64,7 +65,7 @@ func Start(t testing.TB, seed *gittest.Repo) *Gitea {
 // Push moves a branch to a commit of from.
 func (g *Gitea) Push(from *gittest.Repo, commit, branch string) {
 	g.t.Helper()
-	must(g.t, from.Push(g.t.Context(), git.Remote{URL: g.Remote, Token: g.OwnerToken}, commit, branch))
+	testkit.Must(g.t, from.Push(g.t.Context(), git.Remote{URL: g.Remote, Token: g.OwnerToken}, commit, branch))
 }
 
 // OpenIssue gives the new issue's number. Labels are made as needed.
@@ -131,20 +132,20 @@ func (g *Gitea) newToken(account string, scopes ...string) string {
 func (g *Gitea) send(account, secret, method, path string, in Fields, out any) {
 	g.t.Helper()
 	body, err := json.Marshal(in)
-	must(g.t, err)
+	testkit.Must(g.t, err)
 	request, err := http.NewRequestWithContext(g.t.Context(), method, g.URL+"/api/v1"+path, bytes.NewReader(body))
-	must(g.t, err)
+	testkit.Must(g.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	request.SetBasicAuth(account, secret)
 	response, err := http.DefaultClient.Do(request)
-	must(g.t, err)
+	testkit.Must(g.t, err)
 	defer response.Body.Close()
 	reply, err := io.ReadAll(response.Body)
-	must(g.t, err)
+	testkit.Must(g.t, err)
 	if response.StatusCode >= http.StatusMultipleChoices {
 		g.t.Fatalf("%s %s: %s: %s", method, path, response.Status, reply)
 	}
 	if out != nil {
-		must(g.t, json.Unmarshal(reply, out))
+		testkit.Must(g.t, json.Unmarshal(reply, out))
 	}
 }

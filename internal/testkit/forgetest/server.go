@@ -11,13 +11,10 @@ import (
 	"os/user"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 )
-
-const patience = 3 * time.Minute
 
 // Nothing here reaches beyond loopback. Pages are small, so that a few items need several.
 const settings = `RUN_USER = %s
@@ -55,8 +52,8 @@ func serve(t testing.TB, accounts ...string) string {
 	program, home, port := testkit.Need(t, "gitea"), t.TempDir(), freePort(t)
 	address, config := fmt.Sprintf("http://127.0.0.1:%d", port), filepath.Join(home, "app.ini")
 	me, err := user.Current()
-	must(t, err)
-	must(t, os.WriteFile(config, fmt.Appendf(nil, settings, me.Username, home, port, address), 0o600))
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(config, fmt.Appendf(nil, settings, me.Username, home, port, address), 0o600))
 
 	run := func(ctx context.Context, args ...string) error {
 		var output bytes.Buffer
@@ -67,9 +64,9 @@ func serve(t testing.TB, accounts ...string) string {
 		}
 		return nil
 	}
-	must(t, run(t.Context(), "migrate"))
+	testkit.Must(t, run(t.Context(), "migrate"))
 	for _, name := range accounts {
-		must(t, run(t.Context(), "admin", "user", "create", "--username", name, "--email", name+"@example.com",
+		testkit.Must(t, run(t.Context(), "admin", "user", "create", "--username", name, "--email", name+"@example.com",
 			"--password", password, "--must-change-password=false", "--admin=false"))
 	}
 
@@ -80,7 +77,7 @@ func serve(t testing.TB, accounts ...string) string {
 		failure = run(t.Context(), "web")
 	}()
 	t.Cleanup(func() { <-ended })
-	await(t, "Gitea to start", func() bool {
+	testkit.Eventually(t, "Gitea to start", func() bool {
 		select {
 		case <-ended:
 			t.Fatalf("Gitea ended: %v", failure)
@@ -94,23 +91,7 @@ func serve(t testing.TB, accounts ...string) string {
 
 func freePort(t testing.TB) int {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port
-}
-
-func await(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

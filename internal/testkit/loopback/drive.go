@@ -4,6 +4,8 @@ import (
 	"os"
 	"sync"
 	"testing"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // drive is a local folder that can be unmounted, which leaves an empty mount point.
@@ -21,8 +23,8 @@ func (d *drive) unmount() {
 	if d.unmounted {
 		return
 	}
-	must(d.t, os.Rename(d.dir, d.aside()))
-	must(d.t, os.Mkdir(d.dir, 0o700))
+	testkit.Must(d.t, os.Rename(d.dir, d.aside()))
+	testkit.Must(d.t, os.Mkdir(d.dir, 0o700))
 	d.unmounted = true
 }
 
@@ -32,8 +34,8 @@ func (d *drive) mount() {
 	if !d.unmounted {
 		return
 	}
-	must(d.t, os.RemoveAll(d.dir))
-	must(d.t, os.Rename(d.aside(), d.dir))
+	testkit.Must(d.t, os.RemoveAll(d.dir))
+	testkit.Must(d.t, os.Rename(d.aside(), d.dir))
 	d.unmounted = false
 }
 

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const anyPort = "127.0.0.1:0"
@@ -31,7 +33,7 @@ type gate struct {
 func newGate(t testing.TB) *gate {
 	t.Helper()
 	listener, err := net.Listen("tcp", anyPort)
-	must(t, err)
+	testkit.Must(t, err)
 	return &gate{Listener: listener, conns: map[*gatedConn]struct{}{}}
 }
 

@@ -21,6 +21,8 @@ import (
 	"github.com/rclone/rclone/fs/config/obscure"
 	"github.com/rclone/rclone/fs/fspath"
 	"github.com/rclone/rclone/fs/rc"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // Every server has the same made-up login, because rclone's S3 servers share one key store.
@@ -115,13 +117,6 @@ func (r *Remote) WithWrongPassword() *Remote { return r.With("pass=" + obscure.M
 func newFolder(t testing.TB, name string) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), name)
-	must(t, os.Mkdir(dir, 0o700))
+	testkit.Must(t, os.Mkdir(dir, 0o700))
 	return dir
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("loopback: %v", err)
-	}
 }

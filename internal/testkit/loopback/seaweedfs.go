@@ -38,7 +38,7 @@ func SeaweedFS(t testing.TB) *Remote {
 	defer seaweed.Unlock()
 	if seaweed.users == 0 {
 		started, err := startWeed(t.Context(), program)
-		must(t, err)
+		testkit.Must(t, err)
 		seaweed.weedServer = started
 	}
 	seaweed.users++
@@ -46,7 +46,7 @@ func SeaweedFS(t testing.TB) *Remote {
 		seaweed.Lock()
 		defer seaweed.Unlock()
 		if seaweed.users--; seaweed.users == 0 {
-			must(t, seaweed.stop())
+			testkit.Must(t, seaweed.stop())
 		}
 	})
 	gate := newGate(t)

@@ -22,6 +22,8 @@ import (
 	"github.com/rclone/rclone/fs/config/obscure"
 	"github.com/rclone/rclone/fs/log"
 	"github.com/rclone/rclone/fs/rc"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // prepareRclone is not an init function, because a test binary that runs itself
@@ -54,7 +56,7 @@ func serve(t testing.TB, protocol, root string, params rc.Params) server {
 	t.Helper()
 	prepareRclone()
 	folder, err := fs.NewFs(context.Background(), root)
-	must(t, err)
+	testkit.Must(t, err)
 	served := &disk{Fs: folder}
 	cache.Put(root, served) // where serve/start looks for it
 	params["type"] = protocol
@@ -62,12 +64,12 @@ func serve(t testing.TB, protocol, root string, params rc.Params) server {
 	params["addr"] = anyPort
 	params["dir_cache_time"] = "24h"
 	started, err := rc.Calls.Get("serve/start").Fn(context.Background(), params)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() {
 		_, err := rc.Calls.Get("serve/stop").Fn(context.Background(), rc.Params{"id": started["id"]})
-		must(t, err)
+		testkit.Must(t, err)
 	})
 	addr, err := started.GetString("addr")
-	must(t, err)
+	testkit.Must(t, err)
 	return server{addr, served}
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/rclone/rclone/fs/rc"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // SFTP is a folder on a server that takes a password, and has no shell and no hashes.
@@ -63,11 +65,11 @@ type keyedServer struct {
 // install starts a server with fresh keys. Given none, it would make its own under $HOME.
 func (s *sshServer) install() {
 	public, edKey, err := ed25519.GenerateKey(nil)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	ecKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	key, err := ssh.NewPublicKey(public)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	s.current.Store(&keyedServer{key: key, server: serve(s.t, "sftp", s.root, rc.Params{
 		"user": user, "pass": password, "authorized_keys": "", "key": []string{s.keyFile(edKey), s.keyFile(ecKey)},
 	})})
@@ -75,8 +77,8 @@ func (s *sshServer) install() {
 
 func (s *sshServer) keyFile(key crypto.PrivateKey) string {
 	block, err := ssh.MarshalPrivateKey(key, "")
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	path := filepath.Join(s.t.TempDir(), "host_key")
-	must(s.t, os.WriteFile(path, pem.EncodeToMemory(block), 0o600))
+	testkit.Must(s.t, os.WriteFile(path, pem.EncodeToMemory(block), 0o600))
 	return path
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rclone/rclone/fs/config/obscure"
 
@@ -24,12 +23,12 @@ func Vsftpd(t testing.TB, settings ...string) *Remote {
 	prepareRclone()
 	dir := newFolder(t, "share")
 	me, err := account.Current()
-	must(t, err)
+	testkit.Must(t, err)
 	ports, err := freePorts(1)
-	must(t, err)
+	testkit.Must(t, err)
 	config, passwords := filepath.Join(t.TempDir(), "vsftpd.conf"), filepath.Join(t.TempDir(), "passwords")
-	must(t, os.WriteFile(passwords, []byte(password+"\n"), 0o600))
-	must(t, os.WriteFile(config, []byte(strings.Join(append([]string{
+	testkit.Must(t, os.WriteFile(passwords, []byte(password+"\n"), 0o600))
+	testkit.Must(t, os.WriteFile(config, []byte(strings.Join(append([]string{
 		"listen=YES", "listen_address=127.0.0.1", fmt.Sprint("listen_port=", ports[0]),
 		"run_as_launching_user=YES", "ftp_username=" + me.Username, "seccomp_sandbox=NO", "isolate=NO", "isolate_network=NO",
 		"anonymous_enable=YES", "anon_root=" + filepath.Dir(dir), "anon_world_readable_only=NO",
@@ -37,28 +36,19 @@ func Vsftpd(t testing.TB, settings ...string) *Remote {
 		"write_enable=YES", "anon_upload_enable=YES", "anon_mkdir_write_enable=YES", "anon_other_write_enable=YES",
 	}, settings...), "\n")+"\n"), 0o600))
 	process := exec.Command(program, config)
-	must(t, process.Start())
+	testkit.Must(t, process.Start())
 	t.Cleanup(func() {
 		_ = process.Process.Kill() // It may have ended by itself.
 		_ = process.Wait()         // It was killed.
 	})
 	addr := fmt.Sprint("127.0.0.1:", ports[0])
-	must(t, awaitListener(addr))
+	testkit.Eventually(t, "vsftpd to listen", func() bool {
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil
+	})
 	gate := newGate(t)
 	startRelay(t, gate, func() server { return server{addr, new(disk)} })
 	host, port, _ := strings.Cut(gate.Addr().String(), ":")
 	path := fmt.Sprintf(":ftp,host=%s,port=%s,user=anonymous,pass=%s:share/", host, port, obscure.MustObscure(password))
 	return &Remote{Path: path, Dir: dir, gate: gate}
-}
-
-func awaitListener(addr string) error {
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
-		conn, err := net.Dial("tcp", addr)
-		if err == nil {
-			return conn.Close()
-		}
-		if time.Now().After(deadline) {
-			return err
-		}
-	}
 }

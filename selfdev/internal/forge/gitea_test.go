@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
@@ -26,12 +25,10 @@ func TestGitea(t *testing.T) {
 		pushes++
 		commit := work.Commit("Change", map[string]string{"notes.txt": fmt.Sprintln(pushes)})
 		g.Push(work, commit, branch)
-		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		testkit.Eventually(t, "Gitea to notice the push", func() bool {
 			pull, err := s.open(t, g.BotToken).api.pull(t.Context(), branch, true)
-			if err == nil && (pull == nil || pull.Commit == commit) {
-				break
-			}
-		}
+			return err == nil && (pull == nil || pull.Commit == commit)
+		})
 		return commit
 	}
 	suite(t, s)

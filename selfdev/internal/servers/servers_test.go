@@ -36,8 +36,8 @@ func TestMain(m *testing.M) {
 		time.Sleep(time.Hour)
 	case "awaiting": // It answers only once the other has started too.
 		_ = os.WriteFile(os.Getenv("NAME"), nil, 0o600)
-		for _, err := os.Stat(other); err != nil; _, err = os.Stat(other) {
-			time.Sleep(10 * time.Millisecond)
+		if !testkit.Poll(func() bool { _, err := os.Stat(other); return err == nil }) {
+			os.Exit(1)
 		}
 	}
 	_ = newServer().Run(context.Background(), &mcp.StdioTransport{})

@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 		reply := bytes.Repeat([]byte("x"), benchReplyBytes)
 		panic(http.ListenAndServe(listen, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(reply) })))
 	default:
-		p, err := Listen(listen, Options{Hold: patience})
+		p, err := Listen(listen, Options{Hold: testkit.Timeout})
 		if err != nil {
 			panic(err)
 		}
@@ -113,14 +113,11 @@ func launch(b *testing.B, command func(listen string) *exec.Cmd) (address string
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(redial) {
-		if conn, err := net.Dial("tcp", address); err == nil {
-			testkit.Must(b, conn.Close())
-			return address
-		}
-	}
-	b.Fatalf("%s did not start", cmd.Path)
-	return ""
+	testkit.Eventually(b, cmd.Path+" to start", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return address
 }
 
 func load(b *testing.B, address string, length time.Duration) (perSecond float64, p99 time.Duration) {

@@ -114,7 +114,7 @@ func TestWebSocketStaysWithItsReleaseUntilTheDrainEnds(t *testing.T) {
 	socket, err := websocket.Dial("ws://"+p.Addr(), "", "http://"+p.Addr())
 	testkit.Must(t, err)
 	defer socket.Close()
-	testkit.Must(t, socket.SetDeadline(time.Now().Add(patience)))
+	testkit.Must(t, socket.SetDeadline(time.Now().Add(testkit.Timeout)))
 	say(t, socket, "before")
 	expect(t, socket, "before")
 

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
@@ -53,9 +52,8 @@ func TestNoRequestFailsWhileSwitching(t *testing.T) {
 				})
 			}
 			for n := 1; n <= switches; n++ {
-				for enough := served.Load() + requestsEach; served.Load() < enough && !t.Failed(); {
-					time.Sleep(time.Millisecond)
-				}
+				enough := served.Load() + requestsEach
+				testkit.Eventually(t, "more requests", func() bool { return served.Load() >= enough || t.Failed() })
 				next := release(n)
 				old := p.Switch(address(next))
 				newest.Store(int64(n))
@@ -77,7 +75,7 @@ func TestHeldUntilATargetTakesConnections(t *testing.T) {
 		"tcp, none": {true, ""}, "tcp, dead": {true, dead(t)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := start(t, Options{TCP: c.tcp, Hold: patience})
+			p := start(t, Options{TCP: c.tcp, Hold: testkit.Timeout})
 			p.Switch(c.before)
 			client := newClient(t)
 			answer := later(func() reply { return post(client, p, " with its body") })
@@ -91,7 +89,7 @@ func TestHeldUntilATargetTakesConnections(t *testing.T) {
 
 func TestHeldWhileAReleaseRestartsOnItsPort(t *testing.T) {
 	first := serve(t, named("first"))
-	p := start(t, Options{Hold: patience})
+	p := start(t, Options{Hold: testkit.Timeout})
 	p.Switch(address(first))
 	first.Close()
 	answer := later(func() reply { return post(newClient(t), p, "") })

@@ -13,9 +13,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
-// patience bounds what should happen at once, on a machine that may be very busy.
-const patience = time.Minute
-
 func start(t testing.TB, options Options) *Proxy {
 	t.Helper()
 	p, err := Listen("127.0.0.1:0", options)
@@ -27,7 +24,7 @@ func start(t testing.TB, options Options) *Proxy {
 // inFront starts a service, and a proxy that points at it.
 func inFront(t *testing.T, service http.HandlerFunc) *Proxy {
 	t.Helper()
-	p := start(t, Options{Hold: patience})
+	p := start(t, Options{Hold: testkit.Timeout})
 	p.Switch(address(serve(t, service)))
 	return p
 }
@@ -62,7 +59,7 @@ func dial(t *testing.T, address string) *net.TCPConn {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
 	testkit.Must(t, err)
-	testkit.Must(t, conn.SetDeadline(time.Now().Add(patience)))
+	testkit.Must(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn.(*net.TCPConn)
 }
@@ -87,7 +84,7 @@ func post(client *http.Client, p *Proxy, body string) reply {
 }
 
 func newClient(t testing.TB) *http.Client {
-	client := &http.Client{Transport: &http.Transport{DisableCompression: true}, Timeout: patience}
+	client := &http.Client{Transport: &http.Transport{DisableCompression: true}, Timeout: testkit.Timeout}
 	t.Cleanup(client.CloseIdleConnections)
 	return client
 }
