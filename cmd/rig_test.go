@@ -107,7 +107,18 @@ func pair(t *testing.T, remote *loopback.Remote) (laptop, desktop *machine) {
 
 func (m *machine) init(remote *loopback.Remote) {
 	m.t.Helper()
+	testkit.Must(m.t, seedCapabilities(m.home, m.name))
 	m.fleet("init", "--remote", remote.Path, "--machine", m.name).exits(0)
+}
+
+// seedCapabilities writes a machine's page before `fleet init` does, which would start
+// every compiler and interpreter on the PATH to ask for its version.
+func seedCapabilities(home, name string) error {
+	dir := filepath.Join(home, ".agent-coordination", "self")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "capabilities.md"), []byte("# "+name+"\n"), 0o600)
 }
 
 // local is a path in the machine's local folder.

@@ -109,6 +109,7 @@ func scriptAs(ts *testscript.TestScript, args []string) {
 func scriptJoin(ts *testscript.TestScript, names []string) {
 	for _, name := range names {
 		scriptAs(ts, []string{name})
+		ts.Check(seedCapabilities(ts.Getenv("HOME"), name))
 		expectExit(ts, 0, "fleet", "init", "--remote", filepath.Dir(ts.Getenv("SHARED")), "--machine", name)
 	}
 	for _, name := range slices.Backward(names) {

@@ -84,6 +84,8 @@ func (r *rig) pair() (laptop, desktop *machine) {
 func (r *rig) join(name string, lines ...string) *machine {
 	r.t.Helper()
 	m := r.blank(name)
+	// With no page, Init would start every compiler and interpreter on the PATH to ask for its version.
+	testkit.WriteFile(r.t, m.local("self/capabilities.md"), "# "+name+"\n")
 	_, err := m.init(fleet.Setup{})
 	testkit.Must(r.t, err)
 	m.configure(lines...)
