@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
@@ -97,12 +97,7 @@ func describeNote(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return unreadableNote
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return unreadableNote
-	}
-	defer func() { _ = file.Close() }()
-	head, err := io.ReadAll(io.LimitReader(file, noteHeadBytes))
+	head, err := clip.ReadHead(path, noteHeadBytes)
 	if err != nil {
 		return unreadableNote
 	}

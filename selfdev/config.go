@@ -56,12 +56,7 @@ type Config struct {
 // AuditFile is the log of every call, for [gateway.ReadAudit].
 func (c Config) AuditFile() string { return filepath.Join(c.Dir, "audit.jsonl") }
 
-func (c Config) secrets() []string {
-	if c.Token == "" {
-		return c.Secrets
-	}
-	return append([]string{c.Token}, c.Secrets...)
-}
+func (c Config) secrets() []string { return append([]string{c.Token}, c.Secrets...) }
 
 func (c Config) maxAttempts() int { return cmp.Or(c.MaxAttempts, DefaultMaxAttempts) }
 

@@ -14,16 +14,14 @@ import (
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
 )
 
-const doctorPatience = 2 * time.Minute
-
-// Finding is the outcome of one check. A failure stops self-dev, and a warning weakens its oversight or could not be checked.
-type Finding = finding.Finding
+const doctorTimeout = 2 * time.Minute
 
 // Doctor checks the sandbox, the repository, and the preconditions that only the forge can enforce.
-func Doctor(ctx context.Context, config Config) []Finding {
-	ctx, cancel := context.WithTimeout(ctx, doctorPatience)
+// A failure stops self-dev. A warning weakens its oversight, or could not be checked.
+func Doctor(ctx context.Context, config Config) []finding.Finding {
+	ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
 	defer cancel()
-	findings := []Finding{config.sandboxFinding(ctx), config.testsFinding()}
+	findings := []finding.Finding{config.sandboxFinding(ctx), config.testsFinding()}
 	switch repo, err := Open(ctx, config); {
 	case fault.Is(err, fault.NoSettings):
 		findings = append(findings, finding.Warn("repository", err.Error(), "Run `fleet doctor` inside the checkout to check its forge."))
@@ -38,31 +36,30 @@ func Doctor(ctx context.Context, config Config) []Finding {
 	return findings
 }
 
-// unless passes with message, unless there is an error.
-func unless(err error, check, message string) Finding {
+func passOrFail(err error, check, message string) finding.Finding {
 	if err != nil {
 		return finding.Fail(check, err)
 	}
 	return finding.Pass(check, message)
 }
 
-func (c Config) testsFinding() Finding {
+func (c Config) testsFinding() finding.Finding {
 	if err := c.needTestCommand(); err != nil {
 		return finding.Warn("tests", err.Error(), fault.From(err).Hint)
 	}
 	return finding.Pass("tests", "the gate is: "+c.TestCommand)
 }
 
-func (c Config) sandboxFinding(ctx context.Context) Finding {
+func (c Config) sandboxFinding(ctx context.Context) finding.Finding {
 	kind, err := c.checkSandbox(ctx)
 	if kind == string(sandbox.Off) {
 		return finding.Warn("sandbox", "it is off, so an agent's tests can read and change all that you can, the token too", "Unset SELF_DEV_SANDBOX.")
 	}
 	limits := c.limits()
-	return unless(err, "sandbox", fmt.Sprintf("%s starts, and a run may use %s of memory and %s of disk", kind, limits.Memory, limits.Disk))
+	return passOrFail(err, "sandbox", fmt.Sprintf("%s starts, and a run may use %s of memory and %s of disk", kind, limits.Memory, limits.Disk))
 }
 
-func (r *Repository) baseFinding(ctx context.Context) Finding {
+func (r *Repository) baseFinding(ctx context.Context) finding.Finding {
 	found, err := r.fetch(ctx, "")
 	if err != nil {
 		return finding.Fail("repository", err)
@@ -73,12 +70,12 @@ func (r *Repository) baseFinding(ctx context.Context) Finding {
 			err = fault.New(fault.BadInput, "every path is %s", rule.Reason).Fix("Repair the manifest on %s.", found.baseBranch)
 		}
 	}
-	return unless(err, "repository", "tasks start from "+found.baseBranch+" of "+r.remote.URL)
+	return passOrFail(err, "repository", "tasks start from "+found.baseBranch+" of "+r.remote.URL)
 }
 
-func (r *Repository) forgeFindings(ctx context.Context) []Finding {
+func (r *Repository) forgeFindings(ctx context.Context) []finding.Finding {
 	if r.place == nil {
-		return []Finding{finding.Warn(
+		return []finding.Finding{finding.Warn(
 			"forge", "there is none, so branches are pushed with no pull request, and no branch protection can be checked",
 			"If the server is GitHub Enterprise, Gitea or Forgejo, set SELF_DEV_FORGE_URL. Give selfdev/ branches no CI secrets.",
 		)}
@@ -88,7 +85,7 @@ func (r *Repository) forgeFindings(ctx context.Context) []Finding {
 	if err == nil {
 		preconditions, err = f.Diagnose(ctx, r.config.BaseBranch)
 	}
-	findings := []Finding{unless(err, "forge", r.place.Repository+" on "+r.place.Server)}
+	findings := []finding.Finding{passOrFail(err, "forge", r.place.Repository+" on "+r.place.Server)}
 	for _, p := range preconditions {
 		if p.Holds == forge.Yes {
 			findings = append(findings, finding.Pass(p.Check, p.Message))
@@ -102,4 +99,36 @@ func (r *Repository) forgeFindings(ctx context.Context) []Finding {
 		))
 	}
 	return findings
+}
+
+// Readiness says whether a task could pass the test gate on this machine.
+type Readiness struct {
+	// Sandbox is "bubblewrap", "sandbox-exec" or "off", and empty if none works.
+	Sandbox string `json:"sandbox"`
+	// Problems is empty when the machine is ready. Their messages may name local paths.
+	Problems []*fault.Error `json:"problems"`
+}
+
+// Ready checks that there is a repository, a test command and a sandbox that starts. It uses no network.
+func Ready(ctx context.Context, config Config) Readiness {
+	_, noRepository := Open(ctx, config)
+	kind, noSandbox := config.checkSandbox(ctx)
+	ready := Readiness{Sandbox: kind, Problems: []*fault.Error{}}
+	for _, err := range []error{noRepository, config.needTestCommand(), noSandbox} {
+		if err != nil {
+			ready.Problems = append(ready.Problems, fault.From(err))
+		}
+	}
+	return ready
+}
+
+func (c Config) checkSandbox(ctx context.Context) (kind string, err error) {
+	box, err := c.sandbox()
+	if err != nil {
+		return "", err
+	}
+	if err := box.Check(ctx); err != nil {
+		return "", err
+	}
+	return string(box.Kind), nil
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/finding"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/forgetest"
@@ -23,7 +24,7 @@ func (a agent) submitPR(title, body string) (d selfdev.Delivery) {
 	return d
 }
 
-func verdicts(findings []selfdev.Finding) string {
+func verdicts(findings []finding.Finding) string {
 	var out strings.Builder
 	for _, f := range findings {
 		fmt.Fprintf(&out, "%s: %s\n", f.Check, f.Verdict)

@@ -90,10 +90,11 @@ func (r *Repository) fetch(ctx context.Context, branch string) (tips, error) {
 	if err != nil {
 		return tips{}, err
 	}
-	var found tips
-	if found.baseBranch, err = r.baseBranch(heads); err != nil {
+	baseBranch, err := r.baseBranch(heads)
+	if err != nil {
 		return tips{}, err
 	}
+	found := tips{baseBranch: baseBranch}
 	branches := []string{found.baseBranch}
 	if heads.Branches[branch] != "" {
 		branches = append(branches, branch)

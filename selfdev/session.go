@@ -122,7 +122,8 @@ func (s started) String() string {
 	if s.Resumed {
 		text = fmt.Sprintf("Resumed %s; diff shows the work so far.", s.Branch)
 	}
-	if text += fmt.Sprintf(" Attempts left: %d.\n", s.AttemptsLeft); len(s.Conflicts) > 0 {
+	text += fmt.Sprintf(" Attempts left: %d.\n", s.AttemptsLeft)
+	if len(s.Conflicts) > 0 {
 		text += "Unsent work conflicts with new commits. Resolve it in: " + strings.Join(s.Conflicts, ", ") + "\n"
 	}
 	return strings.TrimSpace(text + s.Note + "\n" + s.Brief)

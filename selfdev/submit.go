@@ -123,8 +123,9 @@ func (t *Task) deliver(ctx context.Context, s Submission) (d Delivery, err error
 // The work is checked and scanned but not tested, and is never pushed. With none, it fails with [NoChange].
 func (t *Task) Salvage(ctx context.Context, s Submission) (delivery Delivery, err error) {
 	err = t.gateway.Do("salvage", nil, func() (string, error) {
-		delivery, err = locked(ctx, t.work, func() (d Delivery, err error) {
-			if d, err = t.checked(ctx, &s); err != nil {
+		delivery, err = locked(ctx, t.work, func() (Delivery, error) {
+			d, err := t.checked(ctx, &s)
+			if err != nil {
 				return d, err
 			}
 			changes, err := t.work.gateChanges(ctx, d.Files)

@@ -27,7 +27,8 @@ func fenced(text string) string {
 }
 
 func shortened(text string, limit int) string {
-	if text = strings.ReplaceAll(text, "\r\n", "\n"); len(text) > limit {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	if len(text) > limit {
 		return plaintext.Cut(text, limit) + " [cut short]"
 	}
 	return text

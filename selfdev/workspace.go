@@ -191,7 +191,8 @@ func (w *workspace) snapshot(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if tree, err = w.normalise(ctx, tree); err != nil {
+	tree, err = w.normalise(ctx, tree)
+	if err != nil {
 		return "", err
 	}
 	w.state.Tree = tree

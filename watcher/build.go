@@ -5,11 +5,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/watcher/internal/record"
@@ -89,6 +92,28 @@ func (t *turn) buildRelease(ctx context.Context, r *record.Release) error {
 		err = fmt.Errorf("%w\nIt printed:\n%s", err, printed)
 	}
 	return sourceFailure{fault.New(fault.Failed, "the build of %s failed: %w", service, err).Fix("Nothing that runs was changed. Correct it, and plan again."), service, true}
+}
+
+// checkOut writes a service's path into a new folder, which stands for the repository's root. No path gives an empty one.
+func (t *turn) checkOut(ctx context.Context, commit, service, path string) (dir string, err error) {
+	dir = filepath.Join(t.config.path(scratchDir), rand.Text())
+	if path == "" {
+		return dir, os.Mkdir(dir, 0o755)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, fault.New(fault.Unreachable, "it did not end within %s", fetchTimeout))
+	defer cancel()
+	paths, err := t.repo.Paths(ctx, commit, path)
+	if err != nil {
+		return "", err
+	}
+	err = t.repo.CheckOut(ctx, git.Checkout{
+		Commit: commit, Dir: dir, Folders: paths, Origin: t.config.origin(),
+		Fetching: func(what string) { t.tell("fetch", service, "fetching %s", what) },
+	})
+	if err != nil {
+		return "", fmt.Errorf("checking out %s: %w", service, err)
+	}
+	return dir, nil
 }
 
 // buildOutput takes whole lines that are already masked.

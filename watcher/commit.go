@@ -57,7 +57,7 @@ func (t *turn) resolve(ctx context.Context, s Source) (string, error) {
 	}
 	commit, err := t.repo.Resolve(ctx, ref)
 	if fault.Is(err, fault.NotFound) {
-		return "", t.notOnBranch(s.Ref)
+		return "", t.config.notOnBranch(s.Ref)
 	}
 	if err != nil || s.OffBranch {
 		return commit, err
@@ -82,20 +82,20 @@ func (t *turn) checkOnBranch(ctx context.Context, commit string) error {
 	if on || err != nil && git.ExitCode(err) < 0 {
 		return err
 	}
-	return t.notOnBranch(commit)
+	return t.config.notOnBranch(commit)
 }
 
-func (t *turn) notOnBranch(ref string) error {
-	if !t.hasBranch() {
-		return fault.New(fault.Refused, "%s takes only bundles, and has not deployed %s", t.config.Machine, ref).Fix("Send the commit with --bundle.")
+func (c Config) notOnBranch(ref string) error {
+	if !c.hasBranch() {
+		return fault.New(fault.Refused, "%s takes only bundles, and has not deployed %s", c.Machine, ref).Fix("Send the commit with --bundle.")
 	}
-	return fault.New(fault.Refused, "%s is not on %s, the branch that %s watches", ref, t.config.Branch, t.config.Machine).
+	return fault.New(fault.Refused, "%s is not on %s, the branch that %s watches", ref, c.Branch, c.Machine).
 		Fix("Check the name. If it is right, merge and push it, or send it with --bundle, which needs the deploy grant.")
 }
 
 // fetch learns where the branch is. A failure is kept for status.
 func (t *turn) fetch(ctx context.Context, timeout time.Duration) error {
-	if !t.hasBranch() {
+	if !t.config.hasBranch() {
 		t.Branch, t.FetchError, t.Rewritten = "", nil, ""
 		return nil
 	}
@@ -105,7 +105,7 @@ func (t *turn) fetch(ctx context.Context, timeout time.Duration) error {
 	t.tell("fetch", "", "fetching %s", t.Branch)
 	limited, cancel := context.WithTimeoutCause(ctx, timeout, fault.New(fault.Unreachable, "git fetch did not end within %s", timeout))
 	defer cancel()
-	head, err := t.repo.FetchBranch(limited, t.origin(), t.Branch)
+	head, err := t.repo.FetchBranch(limited, t.config.origin(), t.Branch)
 	if fault.Is(err, fault.NotFound) {
 		err = fault.New(fault.NotFound, "the repository has no branch %s", t.Branch).Fix("Push it, or name another with WATCHER_BRANCH.")
 	}

@@ -1,7 +1,6 @@
 package watcher
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,12 +24,12 @@ type dataChange struct {
 	Departed []string `json:"departed,omitempty"`
 }
 
-func (t *turn) dataChangeOf(w wish, live *record.Release, listed []string) dataChange {
+func dataChangeOf(root string, w wish, live *record.Release, listed []string) dataChange {
 	change := dataChange{Renamed: w.RenamedData, Dropped: w.DroppedData}
 	if live != nil {
 		change.Former = live.Spec.Settings.Data
 	} else {
-		change.Departed = slices.DeleteFunc(datadir.Services(t.config.Dir), func(name string) bool { return slices.Contains(listed, name) })
+		change.Departed = slices.DeleteFunc(datadir.Services(root), func(name string) bool { return slices.Contains(listed, name) })
 	}
 	return change
 }
@@ -45,13 +44,16 @@ type dataReview struct {
 }
 
 // reviewData says what becomes of each directory that holds files. It fails if a deploy would hide some.
-func (t *turn) reviewData(ctx context.Context, s step) (notes []string, refusal error) {
-	r := &dataReview{step: s, store: datadir.Of(t.config.Dir, s.service()), added: s.addedData()}
-	if err := cmp.Or(r.checkRenamed(ctx), r.checkFormer(ctx)); err != nil {
+func (s step) reviewData(ctx context.Context, root string) (notes []string, refusal error) {
+	r := &dataReview{step: s, store: datadir.Of(root, s.service()), added: s.addedData()}
+	if err := r.checkRenamed(ctx); err != nil {
+		return r.notes, err
+	}
+	if err := r.checkFormer(ctx); err != nil {
 		return r.notes, err
 	}
 	for _, other := range s.Data.Departed {
-		theirs := datadir.Of(t.config.Dir, other)
+		theirs := datadir.Of(root, other)
 		for _, entry := range r.added {
 			if theirs.Holds(entry) && r.isBlank(ctx, entry) && !slices.Contains(s.Data.Dropped, entry) {
 				return r.notes, fault.New(fault.Refused, "%s would start with an empty %s, while %s, which has left the manifest, has files there", s.service(), entry, other).
@@ -138,7 +140,7 @@ func (r *dataReview) isRenamedTo(entry string) bool {
 func (t *turn) describeData(ctx context.Context, plan *storedPlan) {
 	for _, s := range plan.Steps {
 		change, store := plan.change(s.service()), datadir.Of(t.config.Dir, s.service())
-		notes, refusal := t.reviewData(ctx, s)
+		notes, refusal := s.reviewData(ctx, t.config.Dir)
 		if change.Why = append(change.Why, notes...); refusal != nil {
 			change.Refusal = fault.From(refusal)
 		}
@@ -153,8 +155,8 @@ func (t *turn) describeData(ctx context.Context, plan *storedPlan) {
 }
 
 // arrangeData renames what the manifest says. The live release goes on seeing its files.
-func (t *turn) arrangeData(ctx context.Context, s step) (failure error) {
-	store := datadir.Of(t.config.Dir, s.service())
+func (s step) arrangeData(ctx context.Context, root string) (failure error) {
+	store := datadir.Of(root, s.service())
 	for _, entry := range s.addedData() {
 		failure = errors.Join(failure, store.Unseed(ctx, entry)) // A release that never came up may have left its seed.
 	}
@@ -163,8 +165,8 @@ func (t *turn) arrangeData(ctx context.Context, s step) (failure error) {
 			failure = errors.Join(failure, store.Rename(from, to))
 		}
 	}
-	if failure = errors.Join(failure, store.Separate(s.Release.Spec.Settings.Data, s.Data.Former)); failure != nil {
-		return fmt.Errorf("arranging the data of %s: %w", s.service(), failure)
+	if err := errors.Join(failure, store.Separate(s.Release.Spec.Settings.Data, s.Data.Former)); err != nil {
+		return fmt.Errorf("arranging the data of %s: %w", s.service(), err)
 	}
 	return nil
 }

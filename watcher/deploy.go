@@ -1,7 +1,6 @@
 package watcher
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -72,14 +71,19 @@ func (w *Watcher) Deploy(ctx context.Context, request DeployRequest, report Repo
 	if err := request.check(); err != nil {
 		return Result{}, err
 	}
-	return inTurn(ctx, w, report, func(t *turn) (result Result, err error) {
-		var plan *storedPlan
+	return inTurn(ctx, w, report, func(t *turn) (Result, error) {
 		if request.Fingerprint != "" {
-			plan, err = t.recall(ctx, request)
-		} else if plan, err = t.draft(ctx, request.PlanRequest); err == nil {
-			err = t.checkIntent(request.Intent, plan.services())
+			plan, err := t.recall(ctx, request)
+			if err != nil {
+				return Result{}, err
+			}
+			return t.ship(ctx, plan, request.Intent)
 		}
+		plan, err := t.draft(ctx, request.PlanRequest)
 		if err != nil {
+			return Result{}, err
+		}
+		if err := t.checkIntent(request.Intent, plan.services()); err != nil {
 			return Result{}, err
 		}
 		return t.ship(ctx, plan, request.Intent)
@@ -87,23 +91,23 @@ func (w *Watcher) Deploy(ctx context.Context, request DeployRequest, report Repo
 }
 
 // ship builds a plan that has no fingerprint yet, and applies it.
-func (t *turn) ship(ctx context.Context, plan *storedPlan, intent Intent) (result Result, err error) {
+func (t *turn) ship(ctx context.Context, plan *storedPlan, intent Intent) (_ Result, err error) {
+	defer func() { t.blame(plan, err) }()
 	if plan.Fingerprint == "" {
-		// Following would otherwise build in vain at every cycle.
-		if err = t.checkWay(ctx, plan); err == nil {
-			err = t.build(ctx, plan)
+		// This comes first, or following would build a blocked plan again at every cycle.
+		if err := t.watcher.checkWay(ctx, plan); err != nil {
+			return Result{}, err
+		}
+		if err := t.build(ctx, plan); err != nil {
+			return Result{}, err
 		}
 	}
-	if err == nil {
-		result, err = t.apply(ctx, plan, intent)
-	}
-	t.blame(plan, err)
-	return result, err
+	return t.apply(ctx, plan, intent)
 }
 
 // checkWay finds what on this machine stands in a plan's way: files that it would hide, or a port that another program holds.
-func (t *turn) checkWay(ctx context.Context, plan *storedPlan) error {
-	records, err := t.records()
+func (w *Watcher) checkWay(ctx context.Context, plan *storedPlan) error {
+	records, err := w.records()
 	if err != nil {
 		return err
 	}
@@ -118,7 +122,8 @@ func (t *turn) checkWay(ctx context.Context, plan *storedPlan) error {
 		}
 	}
 	for _, s := range plan.Steps {
-		if _, err = t.reviewData(ctx, s); err == nil && !slices.Contains(passable, portOf(&s.Release)) {
+		_, err := s.reviewData(ctx, w.config.Dir)
+		if err == nil && !slices.Contains(passable, portOf(&s.Release)) {
 			err = proxy.CheckFree(s.Release.Spec.Settings.Listen)
 		}
 		if err != nil {
@@ -153,12 +158,15 @@ func (t *turn) recall(ctx context.Context, request DeployRequest) (*storedPlan, 
 			Fix("Run `fleet plan` for that machine. It keeps its last %d plans.", keptPlans)
 	}
 	plan := t.Plans[i]
-	if err := cmp.Or(t.checkIntent(request.Intent, plan.services()), t.checkSigner(ctx, plan.Commit)); err != nil {
+	if err := t.checkIntent(request.Intent, plan.services()); err != nil {
+		return nil, err
+	}
+	if err := t.checkSigner(ctx, plan.Commit); err != nil {
 		return nil, err
 	}
 	var moved []string
 	_ = t.fetch(ctx, glanceTimeout) // Without the server, the branch is as it was last seen.
-	if !plan.OffBranch && t.hasBranch() && fault.Is(t.checkOnBranch(ctx, plan.Commit), fault.Refused) {
+	if !plan.OffBranch && t.config.hasBranch() && fault.Is(t.checkOnBranch(ctx, plan.Commit), fault.Refused) {
 		moved = append(moved, fmt.Sprintf("commit %.12s is no longer on %s", plan.Commit, t.config.Branch))
 	}
 	for _, s := range plan.Steps {
@@ -215,12 +223,12 @@ func (t *turn) apply(ctx context.Context, plan *storedPlan, intent Intent) (Resu
 	for _, change := range plan.Services {
 		r.Decided = append(r.Decided, change.Service)
 	}
-	if err := t.checkWay(ctx, plan); err != nil {
+	if err := t.watcher.checkWay(ctx, plan); err != nil {
 		return Result{}, err
 	}
 	var orders []control.Order
 	for _, s := range plan.Steps {
-		if err := t.arrangeData(ctx, s); err != nil {
+		if err := s.arrangeData(ctx, t.config.Dir); err != nil {
 			return Result{}, err
 		}
 		t.LastRelease++

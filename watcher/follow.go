@@ -23,7 +23,7 @@ const (
 // alone those that are protected or stopped, and source that was tried before or that a person decided against.
 // A build that fails is tried a few more times. A commit that cannot be deployed is an error, and once an [Outcome].
 func (w *Watcher) Follow(ctx context.Context, report Report) (Result, error) {
-	if !w.hasBranch() {
+	if !w.config.hasBranch() {
 		return Result{}, nil
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -51,8 +51,8 @@ func (w *Watcher) Follow(ctx context.Context, report Report) (Result, error) {
 
 func (t *turn) follow(ctx context.Context) (Result, error) {
 	wishes, err := t.wishes(ctx, t.Head)
-	records, unreadable := t.records()
-	if err = cmp.Or(err, unreadable); err != nil {
+	records, unreadable := t.watcher.records()
+	if err := fault.Join(err, unreadable); err != nil {
 		return Result{}, err
 	}
 	var due []string
@@ -79,7 +79,7 @@ func (t *turn) follow(ctx context.Context) (Result, error) {
 }
 
 func (w *Watcher) hurry(ctx context.Context) (done func()) {
-	unlock, err := statefile.Lock(ctx, w.path(hurryLock))
+	unlock, err := statefile.Lock(ctx, w.config.path(hurryLock))
 	if err != nil {
 		return func() {} // Whatever is wrong, the turn's own lock reports it.
 	}
@@ -93,8 +93,9 @@ func (w *Watcher) giveWay(ctx context.Context, cancel context.CancelCauseFunc) {
 			return
 		case <-time.After(200 * time.Millisecond):
 		}
-		unlock, err := statefile.TryLock(w.path(hurryLock))
-		if held++; unlock != nil || err != nil {
+		unlock, err := statefile.TryLock(w.config.path(hurryLock))
+		held++
+		if unlock != nil || err != nil {
 			held = 0
 		}
 		if unlock != nil {
@@ -109,7 +110,7 @@ func (w *Watcher) giveWay(ctx context.Context, cancel context.CancelCauseFunc) {
 
 // survey compares the head with what is live, so that status has only to read the result.
 func (t *turn) survey(ctx context.Context) error {
-	if t.BadManifest, t.Undeployed = "", 0; t.Head == "" || !t.hasBranch() {
+	if t.BadManifest, t.Undeployed = "", 0; t.Head == "" || !t.config.hasBranch() {
 		return nil
 	}
 	wishes, err := t.wishes(ctx, t.Head)
@@ -117,8 +118,8 @@ func (t *turn) survey(ctx context.Context) error {
 		t.BadManifest = t.brief(err.Error())
 		return context.Cause(ctx)
 	}
-	records, unreadable := t.records()
-	if err = cmp.Or(err, unreadable); err != nil {
+	records, unreadable := t.watcher.records()
+	if err := fault.Join(err, unreadable); err != nil {
 		return err
 	}
 	clear(t.Sources)

@@ -107,7 +107,7 @@ func (w *Watcher) keeperless() (map[string]*record.Service, error) {
 
 // untidy reports whether a turn is under way, or was cut off.
 func (w *Watcher) untidy() bool {
-	_, missing := os.Stat(w.path(scratchDir))
+	_, missing := os.Stat(w.config.path(scratchDir))
 	s, err := w.load()
 	return missing == nil || err != nil || s.Pending != nil
 }
@@ -116,7 +116,7 @@ func (w *Watcher) untidy() bool {
 // With a branch to fetch, that is always.
 func (w *Watcher) Due() bool {
 	lost, err := w.keeperless()
-	return w.hasBranch() || err != nil || len(lost) > 0 || w.untidy()
+	return w.config.hasBranch() || err != nil || len(lost) > 0 || w.untidy()
 }
 
 // Restore starts the keepers that a reboot has ended, and replaces those of an earlier version, each after the services
@@ -125,7 +125,7 @@ func (w *Watcher) Restore(ctx context.Context, report Report) error {
 	o := w.begin(report)
 	failure := errors.Join(w.storeCommands(), o.restoreKeepers(ctx))
 	if w.untidy() {
-		unlock, err := statefile.TryLock(w.path(turnLock))
+		unlock, err := statefile.TryLock(w.config.path(turnLock))
 		if unlock != nil {
 			defer unlock()
 			err = o.take(ctx, func(*turn) error { return nil })
@@ -136,7 +136,7 @@ func (w *Watcher) Restore(ctx context.Context, report Report) error {
 }
 
 func (o *operation) restoreKeepers(ctx context.Context) error {
-	lost, failure := o.keeperless()
+	lost, failure := o.watcher.keeperless()
 	for len(lost) > 0 {
 		names := unblocked(lost)
 		failure = errors.Join(failure, parallel.Each(len(names), names, func(_ int, name string) error {

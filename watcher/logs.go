@@ -3,6 +3,7 @@ package watcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -48,7 +49,7 @@ type LogLine struct {
 func (w *Watcher) Logs(ctx context.Context, request LogsRequest) (Logs, error) {
 	count := cmp.Or(request.Lines, defaultLogLines)
 	names, err := record.Names(w.config.Dir)
-	if err = cmp.Or(request.Check(), err); err != nil {
+	if err := fault.Join(request.Check(), err); err != nil {
 		return Logs{}, err
 	}
 	if request.Service != "" {
@@ -60,7 +61,7 @@ func (w *Watcher) Logs(ctx context.Context, request LogsRequest) (Logs, error) {
 	lines := []LogLine{}
 	for _, name := range names {
 		tail, err := servicelog.Tail(record.Dir(w.config.Dir, name), count, request.Since)
-		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+		if err := errors.Join(err, context.Cause(ctx)); err != nil {
 			return Logs{}, err
 		}
 		for _, line := range tail {

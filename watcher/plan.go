@@ -147,7 +147,7 @@ func (t *turn) compare(ctx context.Context, commit string, only []string) (*stor
 				Fix("Its services there are: %s.", cmp.Or(strings.Join(listed, ", "), "none"))
 		}
 	}
-	records, err := t.records()
+	records, err := t.watcher.records()
 	if err != nil {
 		return nil, err
 	}
@@ -189,15 +189,18 @@ func (p *storedPlan) noteLeftOut(listed []string, records map[string]*record.Ser
 func (t *turn) subject(text string) string { return plaintext.Cut(t.mask(text), 120) }
 
 func (t *turn) compareService(ctx context.Context, plan *storedPlan, w wish, service *record.Service, listed []string) error {
+	if err := t.checkFiles(ctx, plan.Commit, w); err != nil {
+		return err
+	}
 	values, err := t.secretsOf(w.Name, w.Secrets)
-	if err = cmp.Or(t.checkFiles(ctx, plan.Commit, w), err); err != nil {
+	if err != nil {
 		return err
 	}
 	change := Change{Service: w.Name, Action: Create, Protected: w.Protected, Why: []string{"it has no live release"}}
 	next := step{Release: record.Release{
 		Commit: plan.Commit, Subject: plan.Subject, Tree: w.tree, Secrets: t.digestSecrets(values),
 		Spec: runtimes.Spec{Service: w.Name, Settings: w.settings, Host: runtimes.Host()},
-	}, Data: t.dataChangeOf(w, service.Current(), listed)}
+	}, Data: dataChangeOf(t.config.Dir, w, service.Current(), listed)}
 	if live := service.Current(); live != nil {
 		if change, err = t.difference(ctx, live, &next); err != nil {
 			return err
@@ -247,11 +250,12 @@ func (t *turn) difference(ctx context.Context, live *record.Release, next *step)
 	}
 	if next.Replaces = live.Number; buildInputs(live.Tree, live.Spec.Settings) == buildInputs(r.Tree, settings) {
 		r.Spec.Artifact, r.Digest = live.Spec.Artifact, live.Digest
-		var err error
-		if next.Shared, err = runtimes.For(t.config.Dir, r.Spec).Present(ctx); err != nil {
+		present, err := runtimes.For(t.config.Dir, r.Spec).Present(ctx)
+		if err != nil {
 			return change, err
 		}
-		if !next.Shared {
+		next.Shared = present
+		if !present {
 			change.Why = append(change.Why, record.BuildGone)
 		}
 	}

@@ -13,7 +13,7 @@ const listedKept = 20
 
 // prune discards the artifacts and commits that no kept release needs, nor any plan that could still be applied.
 func (t *turn) prune(ctx context.Context) (failure error) {
-	records, err := t.records()
+	records, err := t.watcher.records()
 	if err != nil {
 		return err // A record that cannot be read may need anything.
 	}

@@ -31,7 +31,7 @@ func (w *Watcher) Rollback(ctx context.Context, request RollbackRequest, report 
 	}
 	defer w.hurry(ctx)()
 	return inTurn(ctx, w, report, func(t *turn) (Result, error) {
-		service, target, err := t.rollbackTarget(request)
+		service, target, err := w.rollbackTarget(request)
 		if err != nil {
 			return Result{}, err
 		}
@@ -51,15 +51,15 @@ func checkOptionalName(service string) error {
 	return manifest.CheckName(service)
 }
 
-func (t *turn) rollbackTarget(request RollbackRequest) (*record.Service, *record.Release, error) {
-	deployed, err := t.deployed(request.Service)
+func (w *Watcher) rollbackTarget(request RollbackRequest) (*record.Service, *record.Release, error) {
+	deployed, err := w.deployed(request.Service)
 	if err != nil {
 		return nil, nil, err
 	}
 	names := slices.Sorted(maps.Keys(deployed))
 	if request.Release == 0 {
 		if len(names) > 1 {
-			return nil, nil, fault.New(fault.Ambiguous, "%s runs %s", t.config.Machine, strings.Join(names, ", ")).Fix("Say which with --service, or give --release.")
+			return nil, nil, fault.New(fault.Ambiguous, "%s runs %s", w.config.Machine, strings.Join(names, ", ")).Fix("Say which with --service, or give --release.")
 		}
 		if service := deployed[names[0]]; service.Fallback() != nil {
 			return service, service.Fallback(), nil
@@ -77,7 +77,7 @@ func (t *turn) rollbackTarget(request RollbackRequest) (*record.Service, *record
 			return service, target, nil
 		}
 	}
-	return nil, nil, fault.New(fault.NotFound, "%s has no release %d", cmp.Or(request.Service, t.config.Machine), request.Release).Fix("`fleet releases` lists them.")
+	return nil, nil, fault.New(fault.NotFound, "%s has no release %d", cmp.Or(request.Service, w.config.Machine), request.Release).Fix("`fleet releases` lists them.")
 }
 
 // deployed gives the service of that name, or with none all of them. There is at least one.

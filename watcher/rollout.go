@@ -85,7 +85,7 @@ func (t *turn) conclude() (Result, error) {
 	if r.Rollback {
 		t.LastRollback++
 		t.Rollbacks[r.Services[0]] = t.LastRollback
-	} else if !t.hasBranch() {
+	} else if !t.config.hasBranch() {
 		t.Head = r.Commit
 	}
 	return result, t.end(ending{ID: r.ID, Result: result})
@@ -124,7 +124,7 @@ func (t *turn) end(e ending) error {
 		return err
 	}
 	// Outcomes are held back during a rollout, so a keeper's own call may have found none.
-	waiting, _ := t.Outcomes()
+	waiting, _ := t.watcher.Outcomes()
 	if slices.ContainsFunc(waiting, func(o Outcome) bool { return slices.Contains(services, o.Service) }) {
 		_ = keeper.RunHook(t.config.Dir) // The next cycle finds them too.
 	}

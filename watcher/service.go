@@ -40,7 +40,7 @@ func (w *Watcher) Service(ctx context.Context, request ServiceRequest, report Re
 	}
 	defer w.hurry(ctx)()
 	return inTurn(ctx, w, report, func(t *turn) (none descriptors.Service, err error) {
-		deployed, err := t.deployed(name)
+		deployed, err := w.deployed(name)
 		if err != nil {
 			return none, err
 		}

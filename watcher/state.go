@@ -123,7 +123,7 @@ func (t *turn) migrate(ctx context.Context) error {
 
 // catchUp reconciles the state with the keepers' records, since either may have been lost or restored from a backup.
 func (t *turn) catchUp() (failure error) {
-	records, unreadable := t.records()
+	records, unreadable := t.watcher.records()
 	issued := t.LastRelease
 	for name, service := range records {
 		for _, release := range service.Releases {

@@ -29,7 +29,7 @@ func (w *Watcher) Status() (descriptors.Deployment, error) {
 		Head: s.Head, Undeployed: s.Undeployed, Commits: s.Commits, Rewritten: s.Rewritten, LastRollback: s.LastRollback,
 		Problem: s.problem(), Services: []descriptors.Service{}, Releases: []descriptors.Release{},
 	}
-	if w.hasBranch() {
+	if w.config.hasBranch() {
 		status.Branch, status.Follow = w.config.Branch, w.config.Follow
 	}
 	if s.FetchError != nil {

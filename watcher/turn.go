@@ -34,7 +34,8 @@ const (
 
 // operation is one call, with the secrets as they were when it began.
 type operation struct {
-	*Watcher
+	watcher    *Watcher
+	config     Config
 	secrets    map[string]string
 	secretsErr error
 	hidden     []string
@@ -45,7 +46,7 @@ type operation struct {
 }
 
 func (w *Watcher) begin(report Report) *operation {
-	o := &operation{Watcher: w, report: report}
+	o := &operation{watcher: w, config: w.config, report: report}
 	if w.config.SecretsFile != "" {
 		o.secrets, o.secretsErr = dotenv.ReadSecrets(w.config.SecretsFile)
 	}
@@ -94,10 +95,10 @@ type turn struct {
 // inTurn waits for other operations to end, clears up after one that was killed, and does the work.
 func inTurn[T any](ctx context.Context, w *Watcher, report Report, work func(*turn) (T, error)) (result T, err error) {
 	o := w.begin(report)
-	unlock, err := statefile.TryLock(w.path(turnLock))
+	unlock, err := statefile.TryLock(w.config.path(turnLock))
 	if unlock == nil && err == nil {
 		o.tell("wait", "", "waiting for another plan or deploy to end")
-		unlock, err = statefile.Lock(ctx, w.path(turnLock))
+		unlock, err = statefile.Lock(ctx, w.config.path(turnLock))
 		o = w.begin(report)
 	}
 	if err == nil {
@@ -111,11 +112,12 @@ func inTurn[T any](ctx context.Context, w *Watcher, report Report, work func(*tu
 }
 
 // take needs the lock.
-func (o *operation) take(ctx context.Context, work func(*turn) error) (err error) {
-	t := &turn{operation: o}
-	if t.state, err = o.load(); err != nil {
+func (o *operation) take(ctx context.Context, work func(*turn) error) error {
+	s, err := o.watcher.load()
+	if err != nil {
 		return err
 	}
+	t := &turn{operation: o, state: s}
 	t.saved, _ = json.Marshal(t.state) // It was just read from JSON.
 	t.Key = cmp.Or(t.Key, rand.Text())
 	if err := t.prepare(ctx); err != nil {
@@ -132,14 +134,14 @@ func (o *operation) take(ctx context.Context, work func(*turn) error) (err error
 	}
 	if git.ExitCode(err) > 0 && ctx.Err() == nil && t.dropDamagedRepo(ctx) {
 		err = fault.New(fault.Damaged, "the watcher's copy of the repository was damaged, and has been cleared: %w", err).Fix("Ask again, or wait for the next cycle.")
-		return errors.Join(err, scratch.Remove(t.path(scratchDir)), t.save())
+		return errors.Join(err, scratch.Remove(t.config.path(scratchDir)), t.save())
 	}
 	// What is done is done, and what could not be tidied is tried again in the next turn.
 	ctx = context.WithoutCancel(ctx)
-	if untidy := errors.Join(t.survey(ctx), t.prune(ctx), scratch.Remove(t.path(scratchDir))); untidy != nil {
+	if untidy := errors.Join(t.survey(ctx), t.prune(ctx), scratch.Remove(t.config.path(scratchDir))); untidy != nil {
 		t.tell("prune", "", "could not tidy up: %v", untidy)
 	}
-	return cmp.Or(err, t.save())
+	return fault.Join(err, t.save())
 }
 
 // dropDamagedRepo follows a failure of git. It looks seldom, since most are the network's and the check reads all history.
@@ -156,18 +158,18 @@ func (t *turn) dropDamagedRepo(ctx context.Context) bool {
 }
 
 func (t *turn) prepare(ctx context.Context) (err error) {
-	if _, err := os.Stat(t.path(scratchDir)); err == nil {
+	if _, err := os.Stat(t.config.path(scratchDir)); err == nil {
 		runtimes.EndBuilds(t.config.Dir)
-		t.repo.Dir = t.path("repo")
+		t.repo.Dir = t.config.path("repo")
 		_ = t.repo.ClearLocks() // There may be no repository yet. A lock that stays is reported by git.
-		if err := scratch.Remove(t.path(scratchDir)); err != nil {
+		if err := scratch.Remove(t.config.path(scratchDir)); err != nil {
 			return err
 		}
 	}
-	if err := cmp.Or(os.Mkdir(t.path(scratchDir), 0o700), t.storeCommands()); err != nil {
+	if err := errors.Join(os.Mkdir(t.config.path(scratchDir), 0o700), t.watcher.storeCommands()); err != nil {
 		return err
 	}
-	t.repo, err = source.Open(ctx, t.path("repo"))
+	t.repo, err = source.Open(ctx, t.config.path("repo"))
 	return err
 }
 
@@ -192,7 +194,7 @@ func (t *turn) save() error {
 	if err != nil || slices.Equal(now, t.saved) {
 		return err
 	}
-	if err := stateFormat.Save(t.path(stateFile), *t.state); err != nil {
+	if err := stateFormat.Save(t.config.path(stateFile), *t.state); err != nil {
 		return err
 	}
 	t.saved = now

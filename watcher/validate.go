@@ -3,6 +3,7 @@ package watcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/scratch"
+	"github.com/fleetpost/fleetpost/watcher/internal/source"
 )
 
 // Validation is what was found. With any problem it comes together with an error that lists them all.
@@ -45,7 +48,10 @@ func (w *Watcher) Validate(ctx context.Context, s Source, report Report) (Valida
 			v.add(w.Line, t.checkFetchable(ctx, commit, w))
 			v.add(w.Line, missing)
 		}
-		return v, cmp.Or(context.Cause(ctx), v.verdict())
+		if ctx.Err() != nil {
+			return v, context.Cause(ctx)
+		}
+		return v, v.verdict()
 	})
 }
 
@@ -94,14 +100,25 @@ func dockerfile(s manifest.Service) string {
 	return path.Join(s.Path, s.Container.Dockerfile)
 }
 
-func (t *turn) checkFiles(ctx context.Context, commit string, w wish) (err error) {
-	var hasDockerfile bool
-	if file := dockerfile(w.Service); file != "" {
-		if hasDockerfile, err = t.repo.HasFile(ctx, commit, file); err != nil {
-			return err
-		}
+func (t *turn) checkFiles(ctx context.Context, commit string, w wish) error {
+	file := dockerfile(w.Service)
+	if file == "" {
+		return missingFiles(w.Service, w.tree != "", false)
+	}
+	hasDockerfile, err := t.repo.HasFile(ctx, commit, file)
+	if err != nil {
+		return err
 	}
 	return missingFiles(w.Service, w.tree != "", hasDockerfile)
+}
+
+// checkFetchable tries the checkout of a service that may need more than the repository holds.
+func (t *turn) checkFetchable(ctx context.Context, commit string, w wish) error {
+	if w.tree == source.StoredTree(w.tree) {
+		return nil
+	}
+	dir, err := t.checkOut(ctx, commit, w.Name, w.Path)
+	return errors.Join(err, scratch.Remove(dir))
 }
 
 func missingFiles(s manifest.Service, hasFolder, hasDockerfile bool) error {

@@ -75,7 +75,7 @@ func New(config Config) (*Watcher, error) {
 	if !filepath.IsAbs(config.Dir) || len(config.Keeper) == 0 {
 		return nil, fault.New(fault.Internal, "a watcher needs an absolute folder and a keeper's command")
 	}
-	if err := cmp.Or(git.CheckRemote(config.Remote), git.CheckBranch(config.Branch)); err != nil {
+	if err := fault.Join(git.CheckRemote(config.Remote), git.CheckBranch(config.Branch)); err != nil {
 		bad := fault.From(err)
 		bad.Code = fault.BadSettings
 		return nil, bad
@@ -107,6 +107,14 @@ func RunKeeper(ctx context.Context, args []string) error {
 // wait, fetch, build, output (a line that a build printed), start, check, switch, drain, undo, restore and prune.
 type Report func(event.Event)
 
-func (w *Watcher) path(name string) string { return filepath.Join(w.config.Dir, name) }
+func (c Config) path(name string) string { return filepath.Join(c.Dir, name) }
 
-func (w *Watcher) hasBranch() bool { return w.config.Remote != BundlesOnly }
+func (c Config) hasBranch() bool { return c.Remote != BundlesOnly }
+
+// origin has no URL on a machine that takes only bundles.
+func (c Config) origin() git.Remote {
+	if !c.hasBranch() {
+		return git.Remote{}
+	}
+	return git.Remote{URL: c.Remote, Token: c.Token}
+}

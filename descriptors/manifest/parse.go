@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
@@ -33,15 +33,10 @@ func AtCommit(ctx context.Context, repo git.Repo, commit, path string) (*Manifes
 
 // ReadFile reads a manifest from disk. With none it fails with [fault.NotFound].
 func ReadFile(path string) (*Manifest, error) {
-	file, err := os.Open(path)
+	data, err := clip.ReadHead(path, MaxBytes+1)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, fault.New(fault.NotFound, "there is no %s", path).Fix("Write one that describes the services, at the repository's root.")
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
 	if err != nil {
 		return nil, err
 	}

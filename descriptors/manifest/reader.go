@@ -162,7 +162,7 @@ func (r *reader) items(n *yaml.Node, what string) (items []*yaml.Node) {
 		return nil
 	}
 	for _, item := range n.Content {
-		if item = r.follow(item); item != nil {
+		if item := r.follow(item); item != nil {
 			items = append(items, item)
 		}
 	}

@@ -23,7 +23,8 @@ func Load(ctx context.Context, repo git.Repo, base, manifestPath string, scripts
 	if err != nil {
 		return nil, err
 	}
-	if base, err = repo.Resolve(ctx, base); err != nil {
+	base, err = repo.Resolve(ctx, base)
+	if err != nil {
 		return nil, err
 	}
 	m, err := manifest.AtCommit(ctx, repo, base, manifestPath)

@@ -3,6 +3,8 @@ package clip
 
 import (
 	"fmt"
+	"io"
+	"os"
 	"strings"
 )
 
@@ -37,4 +39,14 @@ func (b *Buffer) String() string {
 		gap = fmt.Sprintf("\n[… %d bytes left out …]\n", b.Omitted())
 	}
 	return strings.ToValidUTF8(string(b.head)+gap+string(b.tail[max(len(b.tail)-b.half, 0):]), "\ufffd")
+}
+
+// ReadHead reads at most the first limit bytes of a file.
+func ReadHead(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
 }

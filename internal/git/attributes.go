@@ -110,8 +110,12 @@ func (e Entry) isFile() bool { return strings.HasPrefix(e.Mode, "100") }
 func (e Entry) IsSubmodule() bool { return e.Mode == "160000" }
 
 // Entries lists all of a commit or a tree, in git's order.
-func (r Repo) Entries(ctx context.Context, tree string) (entries []Entry, err error) {
-	listing, err := r.Output(ctx, "ls-tree", "-r", "-z", "--long", "--full-tree", tree)
+func (r Repo) Entries(ctx context.Context, tree string) ([]Entry, error) {
+	return r.list(ctx, "-r", tree)
+}
+
+func (r Repo) list(ctx context.Context, args ...string) (entries []Entry, err error) {
+	listing, err := r.Output(ctx, append([]string{"ls-tree", "-z", "--long", "--full-tree"}, args...)...)
 	for line := range strings.SplitSeq(listing, "\x00") {
 		about, path, _ := strings.Cut(line, "\t")
 		if fields := strings.Fields(about); len(fields) == 4 {
@@ -181,7 +185,7 @@ type setting struct{ key, value string }
 
 // settingsIn reads such a file at the root of a commit or a tree, if it has one, and follows no include.
 func (r Repo) settingsIn(ctx context.Context, tree, file string) (settings []setting, err error) {
-	if listed, err := r.Output(ctx, "ls-tree", "--full-tree", tree, "--", file); listed == "" {
+	if listed, err := r.list(ctx, tree, "--", file); len(listed) == 0 {
 		return nil, err
 	}
 	listing, err := r.Output(ctx, "config", "--no-includes", "--blob", tree+":"+file, "--list", "-z")

@@ -110,10 +110,9 @@ func (c checkout) ensureLFS(ctx context.Context, pointers []pointer) error {
 		return err
 	}
 	defer unlock()
-	if pointers = c.missing(pointers); len(pointers) == 0 {
-		return nil
+	if missing := c.missing(pointers); len(missing) > 0 {
+		err = c.fetchLFS(ctx, missing)
 	}
-	err = c.fetchLFS(ctx, pointers)
 	if pointers = c.missing(pointers); len(pointers) == 0 {
 		return nil
 	}
@@ -209,8 +208,8 @@ func copyLFSObject(to io.Writer, object, oid string) error {
 		return err
 	}
 	sum := sha256.New()
-	_, err = io.Copy(io.MultiWriter(to, sum), file)
-	if err = errors.Join(err, file.Close()); err != nil || hex.EncodeToString(sum.Sum(nil)) == oid {
+	_, copyErr := io.Copy(io.MultiWriter(to, sum), file)
+	if err := errors.Join(copyErr, file.Close()); err != nil || hex.EncodeToString(sum.Sum(nil)) == oid {
 		return err
 	}
 	return errors.Join(fault.New(fault.Damaged, "the copy on this machine was damaged").Fix("Try again, which fetches it anew."), os.Remove(object))

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -93,21 +92,18 @@ func (r Repo) ReadFile(ctx context.Context, commit, path string, limit int64) ([
 	if !fs.ValidPath(path) || path == "." {
 		return nil, fault.New(fault.BadInput, "%q is not a path from the repository's root", path)
 	}
-	listing, err := r.Output(ctx, "ls-tree", "--full-tree", "--long", "-z", commit, "--", ":(literal)"+path)
-	if err != nil {
+	found, err := r.list(ctx, commit, "--", ":(literal)"+path)
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	entry := strings.Fields(listing) // mode, type, id, size, name
-	if len(entry) < 4 {
+	case len(found) == 0:
 		return nil, fault.New(fault.NotFound, "commit %.12s has no %s", commit, path)
-	}
-	if !strings.HasPrefix(entry[0], "100") {
+	case !found[0].isFile():
 		return nil, fault.New(fault.BadInput, "%s is not an ordinary file in commit %.12s", path, commit).Fix("Commit the file itself, not a link or a folder.")
-	}
-	if size, _ := strconv.ParseInt(entry[3], 10, 64); size > limit {
-		return nil, fault.New(fault.TooLarge, "%s is %d bytes, and the limit is %d", path, size, limit)
+	case found[0].Size > limit:
+		return nil, fault.New(fault.TooLarge, "%s is %d bytes, and the limit is %d", path, found[0].Size, limit)
 	}
 	var content bytes.Buffer
-	err = r.Stream(ctx, nil, &content, "cat-file", "blob", entry[2])
+	err = r.Stream(ctx, nil, &content, "cat-file", "blob", found[0].ID)
 	return content.Bytes(), err
 }

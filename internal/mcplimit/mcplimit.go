@@ -103,7 +103,7 @@ func (l *Limiter) Run(ctx context.Context, tool string, work func(context.Contex
 
 func (c *call) finish(whole Result, limit int) {
 	c.shown, c.bytes = whole, len(whole.Text)
-	if !whole.fits(limit) {
+	if whole.size() > limit {
 		c.parts = split(whole.Text, limit-roomForNote)
 		c.shown = whole.shorten(limit, shortening{
 			ResultID: c.id, Parts: len(c.parts),

@@ -57,7 +57,7 @@ func TestAnyDocumentIsMadeToFit(t *testing.T) {
 				whole := Document(encode(object{"id": "3f2a91c07be45d18", "total": int64(1<<62 + 1), "content": test.content}))
 				c := &call{id: "ID"}
 				c.finish(whole, limit)
-				if !c.shown.fits(limit) || !json.Valid(c.shown.Data) || c.shown.Text != string(c.shown.Data) || strings.Contains(c.shown.Text, `\ufffd`) {
+				if c.shown.size() > limit || !json.Valid(c.shown.Data) || c.shown.Text != string(c.shown.Data) || strings.Contains(c.shown.Text, `\ufffd`) {
 					t.Errorf("%d bytes: %.500s", size(c.shown.Text), c.shown.Text)
 				}
 				for _, want := range append(test.kept, `"id":"3f2a91c07be45d18"`, `"total":4611686018427387905`, `"result_id":"ID"`) {

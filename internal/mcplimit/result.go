@@ -39,8 +39,6 @@ func (r Result) wire() *mcp.CallToolResult {
 
 func (r Result) size() int { return size(r.Text) + size(r.Data) }
 
-func (r Result) fits(limit int) bool { return r.size() <= limit }
-
 // size counts the bytes of a value on the wire, where a character may take six.
 func size[T string | json.RawMessage](value T) int {
 	encoded, _ := json.Marshal(value) // Data that is no JSON fails when it is sent.

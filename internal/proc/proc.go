@@ -70,22 +70,22 @@ func KillMarked(mark string) {
 // killWithDescendants ends the chosen processes and those under them, and counts them.
 func killWithDescendants(chosen func(*process.Process) bool) int {
 	pids, _ := process.Pids() // Where they cannot be listed, the group is all that can be ended.
-	var doomed, rest []*process.Process
+	var targets, rest []*process.Process
 	for _, pid := range pids {
 		if p := (&process.Process{Pid: pid}); int(pid) != os.Getpid() && chosen(p) {
-			doomed = append(doomed, p)
+			targets = append(targets, p)
 		} else {
 			rest = append(rest, p)
 		}
 	}
-	if len(doomed) == 0 {
+	if len(targets) == 0 {
 		return 0
 	}
-	doomed = withDescendants(doomed, rest)
-	for _, p := range doomed {
+	targets = withDescendants(targets, rest)
+	for _, p := range targets {
 		_ = p.Kill() // It may have ended by itself.
 	}
-	return len(doomed)
+	return len(targets)
 }
 
 func hasVariable(p *process.Process, name, value string) bool {

@@ -2,13 +2,13 @@ package proc
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+
+	"github.com/fleetpost/fleetpost/internal/clip"
 )
 
 // WhyNotStarted improves on the error of cmd.Start, which blames a script itself for what is wrong with its first line.
@@ -20,7 +20,10 @@ func WhyNotStarted(cmd *exec.Cmd, err error) error {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(cmd.Dir, path)
 	}
-	return cmp.Or(CheckScript(path), err)
+	if problem := CheckScript(path); problem != nil {
+		return problem
+	}
+	return err
 }
 
 // CheckScript says what keeps a file that exists from being run, if it can tell.
@@ -29,7 +32,9 @@ func CheckScript(path string) error {
 	if err != nil || !info.Mode().IsRegular() || runtime.GOOS == "windows" {
 		return nil //nolint:nilerr // A missing file is the caller's to report.
 	}
-	name, line := filepath.Base(path), firstLine(path)
+	head, _ := clip.ReadHead(path, 256) // A compiled program can be run even if it cannot be read.
+	line, _, _ := bytes.Cut(head, []byte("\n"))
+	name := filepath.Base(path)
 	rest, isScript := bytes.CutPrefix(line, []byte("#!"))
 	switch words := bytes.Fields(rest); {
 	case bytes.HasPrefix(line, []byte("\ufeff#!")):
@@ -44,16 +49,4 @@ func CheckScript(path string) error {
 		}
 	}
 	return nil
-}
-
-// firstLine is empty for a file that cannot be read, which a compiled program may still be run from.
-func firstLine(path string) []byte {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	start, _ := io.ReadAll(io.LimitReader(file, 256))
-	line, _, _ := bytes.Cut(start, []byte("\n"))
-	return line
 }

@@ -3,6 +3,7 @@ package secrets
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -124,10 +125,7 @@ func (l *layer) Read(buffer []byte) (int, error) {
 
 // scanEntry searches a file that lies in this one. Without a name it goes by this one's.
 func (l *layer) scanEntry(content io.Reader, name string) {
-	if name == "" {
-		name = l.name
-	}
-	l.files.scan(content, name, l.depth+1, l.window.inProgram)
+	l.files.scan(content, cmp.Or(name, l.name), l.depth+1, l.window.inProgram)
 }
 
 func (l *layer) report(what string) {

@@ -34,7 +34,7 @@ func New(own []string) *Scanner { return newScanner(own, isWeak) }
 func newScanner(own []string, wholeWord func(value string) bool) *Scanner {
 	s := &Scanner{index: *knownIndex(), reach: 2 * maxTokenBytes}
 	for _, value := range slices.Compact(slices.Sorted(slices.Values(own))) {
-		if value = strings.TrimSpace(value); len(value) >= minOwnBytes {
+		if value := strings.TrimSpace(value); len(value) >= minOwnBytes {
 			s.index.add(ownShape(value, wholeWord(value)))
 			s.reach = max(s.reach, maxSpellingGrowth*len(value))
 		}

@@ -24,6 +24,12 @@ func Absolute(path, dir string) string {
 	return path
 }
 
+// Within reports whether path is dir or lies in it. It follows no link.
+func Within(path, dir string) bool {
+	_, inside := Inside(dir, path)
+	return inside
+}
+
 // Inside gives path as seen from dir, if it is dir or lies in it. It follows no link.
 func Inside(dir, path string) (relative string, ok bool) {
 	relative, err := filepath.Rel(dir, path)

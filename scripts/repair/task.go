@@ -1,9 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"embed"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -55,7 +55,7 @@ func (t task) commit(ctx context.Context, origin string) error {
 	}
 	repo.WorkTree = origin + "-" + t.name
 	repo.Env = []string{"GIT_INDEX_FILE=" + filepath.Join(origin, "index-"+t.name)}
-	if err := cmp.Or(os.Mkdir(repo.WorkTree, 0o700), t.write(repo.WorkTree)); err != nil {
+	if err := errors.Join(os.Mkdir(repo.WorkTree, 0o700), t.write(repo.WorkTree)); err != nil {
 		return err
 	}
 	for _, args := range [][]string{

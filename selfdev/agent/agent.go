@@ -7,7 +7,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -98,7 +97,10 @@ func Run(ctx context.Context, config Config, request Request) (_ Result, err err
 	Abandon(request.Dir)
 	config.Allow = Narrow(config.Allow, request.Only)
 	drive, attachable, err := config.prepare()
-	if err := cmp.Or(err, CanDeliver(config.Allow)); err != nil {
+	if err != nil {
+		return Result{}, err
+	}
+	if err := CanDeliver(config.Allow); err != nil {
 		return Result{}, err
 	}
 	config.Secrets = slices.Concat(config.Secrets, attachable.Secrets(), []string{config.Key, config.Token})
@@ -106,12 +108,12 @@ func Run(ctx context.Context, config Config, request Request) (_ Result, err err
 	if err != nil {
 		return Result{}, err
 	}
-	r := &run{config: config, request: request}
-	var limited context.Context
-	if r.meter, limited, err = startMeter(ctx, config, request.Dir, repo.Remote()); err != nil {
+	meter, limited, err := startMeter(ctx, config, request.Dir, repo.Remote())
+	if err != nil {
 		return Result{}, err
 	}
-	defer r.meter.close()
+	defer meter.close()
+	r := &run{config: config, request: request, meter: meter}
 	// Even a run that has nothing left must start, to hand over its work.
 	starting, cancel := context.WithTimeout(ctx, max(config.MaxTime, salvageTime))
 	defer cancel()
@@ -133,8 +135,8 @@ func Run(ctx context.Context, config Config, request Request) (_ Result, err err
 	if err == nil {
 		err = drive(limited, r, brief)
 	}
-	if err != nil {
-		err = cmp.Or(context.Cause(limited), err)
+	if err != nil && limited.Err() != nil {
+		err = context.Cause(limited)
 	}
 	return r.conclude(ctx, err)
 }
@@ -149,7 +151,8 @@ func (r *run) conclude(ctx context.Context, failure error) (Result, error) {
 		}
 		if r.result.Bundled {
 			diff, err := r.task.Diff(ctx)
-			r.result.Patch, r.result.PatchTruncated, failure = diff.Patch, diff.Truncated, cmp.Or(failure, err)
+			r.result.Patch, r.result.PatchTruncated = diff.Patch, diff.Truncated
+			failure = fault.Join(failure, err)
 		}
 	}
 	r.meter.tick()

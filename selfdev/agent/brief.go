@@ -25,7 +25,7 @@ const indexTimeout = 5 * time.Minute
 func (r *run) brief(ctx context.Context) (string, error) {
 	var text strings.Builder
 	section := func(heading, body string) {
-		if body = strings.TrimSpace(body); body != "" {
+		if body := strings.TrimSpace(body); body != "" {
 			fmt.Fprintf(&text, "## %s\n\n%s\n\n", heading, body)
 		}
 	}

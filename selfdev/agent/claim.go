@@ -15,8 +15,8 @@ import (
 )
 
 // claim judges an agent's word that it is done, and delivers the work if the gate passes.
-// It gives either what the agent must still mend, or how the run ends.
-func (r *run) claim(ctx context.Context, summary string) (mend string, err error) {
+// It gives either what the agent must still fix, or how the run ends.
+func (r *run) claim(ctx context.Context, summary string) (feedback string, err error) {
 	r.meter.change(func(p *progress) { p.Claim = &summary })
 	r.result.Summary = r.safe(strings.TrimSpace(summary), mostSummaryBytes)
 	last := r.result.Tests
@@ -42,13 +42,13 @@ func (r *run) claim(ctx context.Context, summary string) (mend string, err error
 }
 
 // pendingClaim judges a claim that a crash cut off, so that finished work costs no further step of the agent's.
-func (r *run) pendingClaim(ctx context.Context) (mend string, ended bool, err error) {
+func (r *run) pendingClaim(ctx context.Context) (feedback string, ended bool, err error) {
 	summary := r.meter.read().Claim
 	if summary == nil {
 		return "", false, nil
 	}
-	mend, err = r.claim(ctx, *summary)
-	return mend, mend == "", err
+	feedback, err = r.claim(ctx, *summary)
+	return feedback, feedback == "", err
 }
 
 func (r *run) deliveredBefore() bool {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -66,18 +65,18 @@ func (c Config) modelArguments() []string {
 
 // drive runs the agent, and again with the gate's findings for as long as its claim does not hold.
 func (launch launcher) drive(ctx context.Context, r *run, brief string) error {
-	mend, ended, err := r.pendingClaim(ctx)
+	feedback, ended, err := r.pendingClaim(ctx)
 	for !ended {
 		task := policy + "\n" + externalRules + "\n\n" + brief
-		if mend != "" {
-			task += "## Your last try\n\nYou finished, but the work was turned back. Your edits are still in place.\n\n" + mend + "\n"
+		if feedback != "" {
+			task += "## Your last try\n\nYou finished, but the work was turned back. Your edits are still in place.\n\n" + feedback + "\n"
 		}
-		var summary string
-		if summary, err = launch.once(ctx, r, r.withoutPaths(task)); err != nil {
-			return err
+		summary, failure := launch.once(ctx, r, r.withoutPaths(task))
+		if failure != nil {
+			return failure
 		}
-		mend, err = r.claim(ctx, summary)
-		ended = mend == ""
+		feedback, err = r.claim(ctx, summary)
+		ended = feedback == ""
 	}
 	return err
 }
@@ -111,12 +110,13 @@ func (launch launcher) once(ctx context.Context, r *run, task string) (summary s
 
 	event.Tell(ctx, "agent", "starting the external agent (%s)", r.config.Planner)
 	err = proc.Run(ctx, cmd, mark(r.request.Dir))
-	for _, masking := range []io.Closer{stdout, stderr} {
-		_ = masking.Close() // It writes to memory.
+	_, _ = stdout.Close(), stderr.Close() // They write to memory.
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
 	}
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
 		words := r.safe(strings.TrimSpace(said.String()+"\n"+complained.String()), mostSummaryBytes)
 		err = fault.New(GaveUp, "the agent ended with %v: %s", exit, cmp.Or(words, "it printed nothing")).Fix("Put right what stopped it, and resume the task.")
 	}
-	return said.String(), cmp.Or(context.Cause(ctx), err)
+	return said.String(), err
 }

@@ -15,9 +15,9 @@ import (
 type loop struct{ model *planner.Planner }
 
 func (l loop) drive(ctx context.Context, r *run, brief string) error {
-	mend, ended, err := r.pendingClaim(ctx)
-	if mend != "" {
-		r.remember(planner.Turn{Observed: mend})
+	feedback, ended, err := r.pendingClaim(ctx)
+	if feedback != "" {
+		r.remember(planner.Turn{Observed: feedback})
 	}
 	for !ended {
 		ended, err = l.step(ctx, r, brief)

@@ -103,7 +103,10 @@ func (m *meter) outcome(failure error) {
 	m.change(func(p *progress) {
 		if failure == nil {
 			p.Failures = 0
-		} else if p.Failures++; p.Failures >= maxFailures {
+			return
+		}
+		p.Failures++
+		if p.Failures >= maxFailures {
 			m.stop(stuck("%d calls in a row failed, the last because %v", maxFailures, failure))
 		}
 	})

@@ -114,10 +114,11 @@ func (g *Gateway) Call(ctx context.Context, name string, arguments json.RawMessa
 		if err != nil {
 			return Result{}, err
 		}
-		var result Result
-		if err = g.withinBudget(name); err == nil {
-			result, err = tool.run(ctx, arguments)
+		if err := g.withinBudget(name); err != nil {
+			settle(err)
+			return Result{}, err
 		}
+		result, err := tool.run(ctx, arguments)
 		settle(err)
 		return result, err
 	})

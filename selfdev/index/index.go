@@ -8,11 +8,11 @@ package index
 import (
 	"context"
 	"crypto/sha256"
-	"io"
 	"io/fs"
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -101,30 +101,29 @@ func Open(ctx context.Context, options Options) (*Index, error) {
 }
 
 // refresh reads files, and counts those whose content is not among the known.
-func refresh(ctx context.Context, root *os.Root, files []*file, known map[[sha256.Size]byte]content) (indexed int, err error) {
-	fresh := make([]bool, len(files))
-	err = parallel.Each(runtime.GOMAXPROCS(0), files, func(i int, f *file) error {
+func refresh(ctx context.Context, root *os.Root, files []*file, known map[[sha256.Size]byte]content) (int, error) {
+	var indexed atomic.Int64
+	err := parallel.Each(runtime.GOMAXPROCS(0), files, func(_ int, f *file) error {
 		if ctx.Err() != nil || f.Size > maxFileBytes || holdsCredentials(f.Path) {
 			return context.Cause(ctx)
 		}
-		if data, err := read(root, f.Path); err != nil {
+		data, err := read(root, f.Path)
+		if err != nil {
 			f.Modified = 0 // Try again next time.
-		} else {
-			var seen bool
-			f.Hash = sha256.Sum256(data)
-			if f.Content, seen = known[f.Hash]; !seen {
-				f.Content = analyse(data)
-				fresh[i] = f.Content.Searchable
-			}
+			return nil     //nolint:nilerr // It counts as skipped.
 		}
+		f.Hash = sha256.Sum256(data)
+		c, seen := known[f.Hash]
+		if !seen {
+			c = analyse(data)
+		}
+		if !seen && c.Searchable {
+			indexed.Add(1)
+		}
+		f.Content = c
 		return nil
 	})
-	for _, is := range fresh {
-		if is {
-			indexed++
-		}
-	}
-	return indexed, err
+	return int(indexed.Load()), err
 }
 
 // read refuses what has become a link since it was listed.
@@ -136,12 +135,5 @@ func read(root *os.Root, path string) ([]byte, error) {
 	if !info.Mode().IsRegular() || info.Size() > maxFileBytes {
 		return nil, fs.ErrInvalid
 	}
-	opened, err := root.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer opened.Close()
-	data := make([]byte, info.Size())
-	_, err = io.ReadFull(opened, data)
-	return data, err
+	return root.ReadFile(path)
 }

@@ -78,8 +78,6 @@ type ranked struct {
 	score float64
 }
 
-func byScore(a, b ranked) int { return cmp.Compare(b.score, a.score) }
-
 // rank gives the files that match at all, best first, and the terms as it weighed them.
 func (x *Index) rank(query Query) ([]ranked, []wanted) {
 	terms, meanWords := parse(query.Text), 1.0
@@ -106,7 +104,7 @@ func (x *Index) rank(query Query) ([]ranked, []wanted) {
 			found = append(found, ranked{&x.files[i], score * prior(&x.files[i], places[i])})
 		}
 	}
-	slices.SortStableFunc(found, byScore)
+	slices.SortStableFunc(found, func(a, b ranked) int { return cmp.Compare(b.score, a.score) })
 	return found, terms
 }
 

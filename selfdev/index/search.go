@@ -34,6 +34,8 @@ type Query struct {
 	Tokens int
 }
 
+func (q Query) bytes() int { return min(q.Tokens, math.MaxInt32/BytesPerToken) * BytesPerToken }
+
 // Result is a file that matches.
 type Result struct {
 	Path  string  `json:"path"`
@@ -48,7 +50,7 @@ func (x *Index) Search(query Query) []Result {
 	found, terms := x.rank(query)
 	found = found[:min(len(found), cmp.Or(max(query.Limit, 0), defaultLimit))]
 	results := make([]Result, len(found))
-	left := min(query.Tokens, math.MaxInt32/BytesPerToken) * BytesPerToken
+	left := query.bytes()
 	for i, r := range found {
 		results[i] = Result{Path: r.file.Path, Score: math.Round(r.score*100) / 100}
 		// A better file may take twice an even share of what is left.
@@ -64,7 +66,7 @@ func (x *Index) Search(query Query) []Result {
 // then the results with their excerpts. All of it together fits query.Tokens.
 func (x *Index) Brief(query Query) string {
 	var out strings.Builder
-	budget := min(query.Tokens, math.MaxInt32/BytesPerToken) * BytesPerToken
+	budget := query.bytes()
 	write := func(text string) {
 		if out.Len()+len(text) <= budget {
 			out.WriteString(text)

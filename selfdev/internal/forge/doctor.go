@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,9 +67,7 @@ func (f *Forge) Diagnose(ctx context.Context, branch string) ([]Finding, error) 
 	if err != nil {
 		return nil, f.explain("read the repository", err)
 	}
-	if branch == "" {
-		branch = repo.defaultBranch
-	}
+	branch = cmp.Or(branch, repo.defaultBranch)
 	rules, err := f.api.protection(ctx, branch)
 	if err != nil {
 		return nil, f.explain("read the rules of "+branch, err)

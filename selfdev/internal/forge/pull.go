@@ -105,21 +105,21 @@ func (f *Forge) Status(ctx context.Context, branch string) (Status, error) {
 	if pull == nil {
 		return Status{}, fault.New(fault.NotFound, "%s has no pull request from %s", f.place.Repository, branch).Fix("Submit one first.")
 	}
-	status := Status{PullRequest: *pull}
-	if status.Checks, err = f.api.checks(ctx, pull.Commit); err != nil {
+	checks, err := f.api.checks(ctx, pull.Commit)
+	if err != nil {
 		return Status{}, f.explain("read the checks", err)
 	}
-	status.Outcome = worst(status.Checks)
-	if status.Comments, err = f.api.comments(ctx, pull.Number); err != nil {
+	comments, err := f.api.comments(ctx, pull.Number)
+	if err != nil {
 		return Status{}, f.explain("read the comments", err)
 	}
 	reviews, err := f.api.reviews(ctx, pull.Number)
 	if err != nil {
 		return Status{}, f.explain("read the reviews", err)
 	}
-	status.Comments = slices.DeleteFunc(append(status.Comments, reviews...), func(c Comment) bool { return c.Body == "" && c.Verdict == "" })
-	slices.SortStableFunc(status.Comments, func(a, b Comment) int { return a.Time.Compare(b.Time) })
-	return status, nil
+	comments = slices.DeleteFunc(append(comments, reviews...), func(c Comment) bool { return c.Body == "" && c.Verdict == "" })
+	slices.SortStableFunc(comments, func(a, b Comment) int { return a.Time.Compare(b.Time) })
+	return Status{*pull, worst(checks), checks, comments}, nil
 }
 
 func worst(checks []Check) Outcome {

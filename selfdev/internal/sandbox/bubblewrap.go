@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 // limitTasks sets the kernel's limit on threads and processes, which stops a fork bomb sooner than
@@ -42,16 +44,16 @@ func (s *Sandbox) mounts() []mount {
 	hidden := s.hidden()
 	for _, path := range s.shown() {
 		inHidden := func(dir string) bool {
-			return slices.ContainsFunc(hidden, func(h string) bool { return within(h, resolved(dir)) && within(resolved(path), h) })
+			return slices.ContainsFunc(hidden, func(h string) bool { return userpath.Within(h, resolved(dir)) && userpath.Within(resolved(path), h) })
 		}
-		if slices.ContainsFunc(bound, func(dir string) bool { return within(path, dir) && !inHidden(dir) }) {
+		if slices.ContainsFunc(bound, func(dir string) bool { return userpath.Within(path, dir) && !inHidden(dir) }) {
 			continue
 		}
 		bound = append(bound, path)
 		mounts = append(mounts, mount{path, []string{"--ro-bind", path, path}})
 		for _, secret := range hidden {
 			info, err := os.Stat(secret)
-			if err != nil || !within(secret, resolved(path)) {
+			if err != nil || !userpath.Within(secret, resolved(path)) {
 				continue
 			}
 			relative, _ := filepath.Rel(resolved(path), secret) // It lies within.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/secrets"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 func certificateFiles() (paths []string) {
@@ -58,7 +59,7 @@ func (s *Sandbox) searchPath() string {
 	}
 	shown := s.shown()
 	dirs = slices.DeleteFunc(dirs, func(dir string) bool {
-		return !filepath.IsAbs(dir) || s.Kind != Off && !slices.ContainsFunc(shown, func(path string) bool { return within(dir, path) })
+		return !filepath.IsAbs(dir) || s.Kind != Off && !slices.ContainsFunc(shown, func(path string) bool { return userpath.Within(dir, path) })
 	})
 	return strings.Join(slices.Compact(dirs), string(os.PathListSeparator))
 }

@@ -86,15 +86,19 @@ func (p Policy) check() error {
 		if _, err := os.Stat(path); err != nil {
 			return fault.New(fault.BadSettings, "a read-only path for the sandbox cannot be used: %w", err).Fix("Correct it, or take it off SELF_DEV_SANDBOX_PATHS.")
 		}
-		if slices.ContainsFunc(p.Hidden, func(hidden string) bool { return within(resolved(path), resolved(hidden)) }) {
+		if p.hides(path) {
 			return fault.New(fault.BadSettings, "the read-only path %s is among this machine's own state and secrets", path).Fix("Take it off SELF_DEV_SANDBOX_PATHS.")
 		}
-		if home != "" && within(resolved(home), resolved(path)) {
+		if home != "" && userpath.Within(resolved(home), resolved(path)) {
 			return fault.New(fault.BadSettings, "the read-only path %s would show the whole home directory to the sandbox", path).
 				Fix("Name the folders that the tests need.")
 		}
 	}
 	return nil
+}
+
+func (p Policy) hides(path string) bool {
+	return slices.ContainsFunc(p.Hidden, func(hidden string) bool { return userpath.Within(resolved(path), resolved(hidden)) })
 }
 
 // Check runs an empty command, to find out whether the system lets the sandbox start.
@@ -122,10 +126,4 @@ func resolved(path string) string {
 		return target
 	}
 	return filepath.Clean(path)
-}
-
-// within reports whether path is dir or lies in it.
-func within(path, dir string) bool {
-	_, inside := userpath.Inside(dir, path)
-	return inside
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 const seatbeltBase = `(version 1)
@@ -40,7 +42,7 @@ func (s *Sandbox) seatbeltProfile(job Job) string {
 	rule("allow file-read*", s.shown()...)
 	for _, dir := range s.private() {
 		rule("deny file-read-data", dir)
-		rule("allow file-read-data", slices.DeleteFunc(s.shown(), func(path string) bool { return !within(resolved(path), dir) })...)
+		rule("allow file-read-data", slices.DeleteFunc(s.shown(), func(path string) bool { return !userpath.Within(resolved(path), dir) })...)
 	}
 	rule("deny file-read-data", s.policy.Hidden...)
 	rule("allow file-read* file-read-data", job.Run, job.Cache, job.Dependencies)

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 // systemPaths are what programs need in order to start. Most of /etc is left out: root could read its secrets.
@@ -36,8 +38,7 @@ func systemPaths() []string {
 func (s *Sandbox) shown() []string {
 	var paths []string
 	for _, path := range slices.Concat(systemPaths(), s.toolchains().paths, s.policy.ReadOnly, certificateFiles()) {
-		hidden := slices.ContainsFunc(s.policy.Hidden, func(hidden string) bool { return within(resolved(path), resolved(hidden)) })
-		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) && !hidden {
+		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) && !s.policy.hides(path) {
 			paths = append(paths, filepath.Clean(path))
 		}
 	}
@@ -50,7 +51,7 @@ func (s *Sandbox) shown() []string {
 func (s *Sandbox) private() (dirs []string) {
 	home, _ := os.UserHomeDir() // With none there is none to hide.
 	for _, dir := range []string{home, s.policy.Checkout} {
-		needed := func(path string) bool { return within(resolved(path), resolved(dir)) }
+		needed := func(path string) bool { return userpath.Within(resolved(path), resolved(dir)) }
 		if dir != "" && !slices.ContainsFunc(systemPaths(), needed) && !slices.Contains(s.shown(), filepath.Clean(dir)) {
 			dirs = append(dirs, resolved(dir))
 		}

@@ -63,9 +63,7 @@ func ofCommand(program string, arguments []string) (found []string) {
 		found = append(found, program)
 	}
 	switch name := path.Base(program); {
-	case interpreter.MatchString(name):
-		return append(found, ofInterpreter(name, arguments)...)
-	case name == "go" && slices.Index(arguments, "run") == 0:
+	case interpreter.MatchString(name), name == "go" && slices.Index(arguments, "run") == 0:
 		return append(found, ofInterpreter(name, arguments)...)
 	case slices.Contains([]string{"make", "awk", "gawk"}, name) && slices.Contains(arguments, "-f"):
 		return append(found, ofInterpreter(name, arguments[slices.Index(arguments, "-f"):])...)

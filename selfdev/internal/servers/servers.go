@@ -90,19 +90,22 @@ func (a *Attached) Close() {
 	ending.Wait()
 }
 
-func (l *link) start(ctx context.Context, dir, mark string) (err error) {
+func (l *link) start(ctx context.Context, dir, mark string) error {
 	limit := time.Duration(cmp.Or(l.StartTimeout, defaultTimeout))
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not list its tools within %s", limit))
 	defer cancel()
-	transport, lastWords := l.transport(dir, mark)
+	transport, exitReport := l.transport(dir, mark)
 	// A server that reads nothing would hold up even the cancellation.
 	defer context.AfterFunc(ctx, l.end)()
-	if err = l.list(ctx, transport); err != nil {
-		err = cmp.Or(context.Cause(ctx), err)
-		l.end()
-		return fmt.Errorf("%w%s", err, lastWords())
+	err := l.list(ctx, transport)
+	if err == nil {
+		return nil
 	}
-	return nil
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	l.end()
+	return fmt.Errorf("%w%s", err, exitReport())
 }
 
 func (l *link) list(ctx context.Context, transport mcp.Transport) (err error) {
@@ -148,12 +151,11 @@ func (l *link) call(ctx context.Context, name string, arguments json.RawMessage)
 	}
 	var parts []string
 	for _, content := range answer.Content {
-		switch content := content.(type) {
-		case *mcp.TextContent:
-			parts = append(parts, content.Text)
-		default:
-			parts = append(parts, "[something other than text]")
+		part := "[something other than text]"
+		if text, ok := content.(*mcp.TextContent); ok {
+			part = text.Text
 		}
+		parts = append(parts, part)
 	}
 	if parts == nil && answer.StructuredContent != nil {
 		data, _ := json.Marshal(answer.StructuredContent) // It came as JSON.

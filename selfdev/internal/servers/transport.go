@@ -20,8 +20,8 @@ import (
 // grace is how long a server has to exit by itself once its input is closed.
 const grace = time.Second
 
-// transport starts the server if it is a program, and sets l.end. After that has run, lastWords says how it went.
-func (l *link) transport(dir, mark string) (_ mcp.Transport, lastWords func() string) {
+// transport starts the server if it is a program, and sets l.end. After that has run, exitReport says how it went.
+func (l *link) transport(dir, mark string) (_ mcp.Transport, exitReport func() string) {
 	if l.URL != "" {
 		address, _ := url.Parse(l.URL) // Load has checked it.
 		client := &http.Client{Transport: withHeaders{address.Scheme + "://" + address.Host, l.Headers}}

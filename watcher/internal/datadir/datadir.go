@@ -9,6 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 // Store is the data directories of one service.
@@ -43,7 +46,7 @@ func (s Store) Holds(entry string, others ...string) (found bool) {
 	}
 	_ = filepath.WalkDir(top, func(path string, file fs.DirEntry, err error) error {
 		target, _ := filepath.EvalSymlinks(path) // A link may be a former name.
-		isCovered := slices.ContainsFunc(covered, func(dir string) bool { return within(target, dir) })
+		isCovered := slices.ContainsFunc(covered, func(dir string) bool { return userpath.Within(target, dir) })
 		switch {
 		case isCovered && err == nil && file.IsDir():
 			return fs.SkipDir
@@ -54,11 +57,6 @@ func (s Store) Holds(entry string, others ...string) (found bool) {
 		return fs.SkipAll
 	})
 	return found
-}
-
-func within(path, dir string) bool {
-	below, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(below)
 }
 
 // Same reports whether two entries lead to one directory, as they do after [Store.Rename].
@@ -79,22 +77,18 @@ func (s Store) Rename(from, to string) error {
 		return err
 	}
 	if isLink(old) {
-		return linkToSame(old, next)
+		// The directory is elsewhere, such as on another disk, so it only gets a second name.
+		target, err := filepath.EvalSymlinks(old)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(target, next)
 	}
 	if err := os.Rename(old, next); err != nil {
 		return err
 	}
 	target, _ := filepath.Rel(filepath.Dir(old), next) // Both are absolute.
 	return os.Symlink(target, old)
-}
-
-// linkToSame gives a second name to a directory that is elsewhere, such as on another disk.
-func linkToSame(old, next string) error {
-	target, err := filepath.EvalSymlinks(old)
-	if err != nil {
-		return err
-	}
-	return os.Symlink(target, next)
 }
 
 // RenamedTo gives the one of those entries to which a former name leads, or "".
@@ -137,10 +131,7 @@ func removeEmpty(dir string) error {
 			}
 		}
 	}
-	if err := os.Remove(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return statefile.Remove(dir)
 }
 
 func exists(path string) bool {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 	"github.com/fleetpost/fleetpost/watcher/internal/tree"
 )
 
@@ -83,7 +84,7 @@ func (s Store) takesSeed(entry, seed string) bool {
 	}
 	dir := s.Dir(entry)
 	_, cutOff := os.Lstat(filepath.Join(dir, staging))
-	inner := slices.DeleteFunc(s.Known(), func(other string) bool { return s.Dir(other) == dir || !within(s.Dir(other), dir) })
+	inner := slices.DeleteFunc(s.Known(), func(other string) bool { return s.Dir(other) == dir || !userpath.Within(s.Dir(other), dir) })
 	return !exists(dir) || cutOff == nil || s.loadEntries()[entry] == "" && !s.Holds(entry, inner...)
 }
 

@@ -22,7 +22,7 @@ func duplicate(conn syscall.Conn) (*os.File, error) {
 	var copied int
 	var copyErr error
 	err = raw.Control(func(fd uintptr) { copied, copyErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = errors.Join(err, copyErr); err != nil {
+	if err := errors.Join(err, copyErr); err != nil {
 		return nil, err
 	}
 	return os.NewFile(uintptr(copied), "held"), nil

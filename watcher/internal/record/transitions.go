@@ -59,8 +59,10 @@ func (s *Service) Activate(number int, operation, requester string) {
 	}
 	to.Requester = requester
 	s.makeLive(to)
-	if s.Note("deployed release %d", number); rollback {
+	if rollback {
 		s.Note("rolled back to release %d on request", number)
+	} else {
+		s.Note("deployed release %d", number)
 	}
 	s.trim()
 }

@@ -18,10 +18,8 @@ func (c container) Build(ctx context.Context, source string, output io.Writer) (
 	var err error
 	if ready := c.Settings.Container.Image; ready == "" {
 		err = c.buildImage(ctx, source, output)
-	} else if _, err = c.docker(ctx, "tag", "--", ready, c.image()); err != nil {
-		if err = c.stream(ctx, output, "pull", "--", ready); err == nil {
-			_, err = c.docker(ctx, "tag", "--", ready, c.image())
-		}
+	} else {
+		err = c.tagImage(ctx, ready, output)
 	}
 	if err == nil {
 		err = c.copySeeds(ctx)
@@ -30,6 +28,18 @@ func (c container) Build(ctx context.Context, source string, output io.Writer) (
 		return "", err
 	}
 	return c.Digest(ctx)
+}
+
+// tagImage pulls a ready image only if the engine lacks it.
+func (c container) tagImage(ctx context.Context, ready string, output io.Writer) error {
+	if _, err := c.docker(ctx, "tag", "--", ready, c.image()); err == nil {
+		return nil
+	}
+	if err := c.stream(ctx, output, "pull", "--", ready); err != nil {
+		return err
+	}
+	_, err := c.docker(ctx, "tag", "--", ready, c.image())
+	return err
 }
 
 func (c container) buildImage(ctx context.Context, source string, output io.Writer) error {

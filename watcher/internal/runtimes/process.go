@@ -161,8 +161,6 @@ func (p process) instance(address string, secrets map[string]string) (*Instance,
 	return &Instance{Address: address, health: p.Settings.Health, secrets: secrets, inside: inside}, nil
 }
 
-func (p process) Sweep(_ context.Context, spared ...Handle) error { return p.sweepProcesses(spared) }
-
 // RemoveHomes removes the homes and caches of a service that no longer runs.
 func RemoveHomes(root, service string) error {
 	return scratch.Remove(filepath.Join(root, "homes", service))

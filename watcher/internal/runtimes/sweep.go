@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -21,16 +22,16 @@ func (l leader) runs() bool {
 	return err == nil && max(created-l.Created, l.Created-created) < toleranceMillis
 }
 
-// sweepProcesses ends what earlier keepers of the service spawned.
-func (s site) sweepProcesses(spared []Handle) (failure error) {
-	leftovers := search{mark: s.markPrefix(), spared: spared}
-	entries, _ := os.ReadDir(s.recordsDir()) // There is none before the first start.
+// Sweep ends what earlier keepers of the service spawned.
+func (p process) Sweep(_ context.Context, spared ...Handle) (failure error) {
+	leftovers := search{mark: p.markPrefix(), spared: spared}
+	entries, _ := os.ReadDir(p.recordsDir()) // There is none before the first start.
 	var records []string
 	for _, entry := range entries {
 		if slices.ContainsFunc(spared, func(h Handle) bool { return entry.Name() == h.ID+".json" }) {
 			continue
 		}
-		record := filepath.Join(s.recordsDir(), entry.Name())
+		record := filepath.Join(p.recordsDir(), entry.Name())
 		if recorded, _, err := leaderFormat.Load(record); err == nil && recorded.runs() {
 			leftovers.sessions = append(leftovers.sessions, recorded.Pid)
 		}
