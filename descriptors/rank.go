@@ -25,8 +25,8 @@ type Match struct {
 
 const (
 	inventoryWeight = 0.5
-	mostLines       = 3
-	shortestPrefix  = 4
+	maxLines        = 3
+	minPrefix       = 4
 )
 
 var htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)
@@ -47,7 +47,7 @@ func Rank(query string, machines []Pages) []Match {
 				continue
 			}
 			weights[i], having = page[at].weight, having+1
-			if match := &matches[i]; len(match.Lines) < mostLines && !slices.Contains(match.Lines, page[at].text) {
+			if match := &matches[i]; len(match.Lines) < maxLines && !slices.Contains(match.Lines, page[at].text) {
 				match.Lines = append(match.Lines, page[at].text)
 			}
 		}
@@ -87,7 +87,7 @@ func (l line) has(word string) bool {
 	root := stem(word)
 	unspaced := strings.ContainsFunc(word, func(r rune) bool { return unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai) })
 	return slices.ContainsFunc(l.words, func(other string) bool {
-		return root == stem(other) || len(word) >= shortestPrefix && strings.HasPrefix(other, word) || unspaced && strings.Contains(other, word)
+		return root == stem(other) || len(word) >= minPrefix && strings.HasPrefix(other, word) || unspaced && strings.Contains(other, word)
 	})
 }
 

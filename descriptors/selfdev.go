@@ -13,7 +13,7 @@ type SelfDev struct {
 	Problems []Problem `json:"problems,omitempty"`
 }
 
-// Problem is something that a machine's owner must put right.
+// Problem is something that a machine's owner must fix.
 type Problem struct {
 	Message string `json:"message"`
 	Hint    string `json:"hint,omitempty"`

@@ -68,7 +68,7 @@ type Service struct {
 	KeeperRestarted time.Time `json:"keeper_restarted,omitzero"`
 	// OldSecrets names the secrets whose values are not those that the machine has now.
 	OldSecrets []string `json:"old_secrets,omitempty"`
-	// Problem is what only a person can put right, and Fix the command for that. With Alert it raises its machine's signal.
+	// Problem is what only a person can fix, and Fix the command for that. With Alert it raises its machine's signal.
 	Problem string `json:"problem,omitempty"`
 	Fix     string `json:"fix,omitempty"`
 	Alert   bool   `json:"alert,omitempty"`

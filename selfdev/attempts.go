@@ -14,8 +14,8 @@ import (
 
 // What one attempt may write.
 const (
-	mostWrites       = 200
-	mostWrittenBytes = 4 << 20
+	maxWrites       = 200
+	maxWrittenBytes = 4 << 20
 )
 
 // attempts counts rounds of edits. The first accepted write after a start or a test run opens one.
@@ -28,19 +28,20 @@ type attempts struct {
 }
 
 // charged gives the count after one more write.
-func (a attempts) charged(task string, bytes, most int) (attempts, error) {
-	if bytes > mostWrittenBytes {
-		return a, fault.New(fault.TooLarge, "that is %d bytes, and one attempt may write %d", bytes, mostWrittenBytes)
+func (a attempts) charged(task string, bytes, limit int) (attempts, error) {
+	if bytes > maxWrittenBytes {
+		return a, fault.New(fault.TooLarge, "that is %d bytes, and one attempt may write %d", bytes, maxWrittenBytes)
 	}
 	if !a.Open {
-		if a.Used >= most {
-			return a, fault.New(gateway.OverBudget, "all %d attempts at %s are used, so nothing more can be written", most, task).
+		if a.Used >= limit {
+			return a, fault.New(gateway.OverBudget, "all %d attempts at %s are used, so nothing more can be written", limit, task).
 				Fix("Submit if the tests pass, or report what you found. A person gives more with `fleet selfdev renew %s`.", task)
 		}
 		a = attempts{Used: a.Used + 1, Open: true}
 	}
-	if a.Writes, a.Bytes = a.Writes+1, a.Bytes+bytes; a.Writes > mostWrites || a.Bytes > mostWrittenBytes {
-		return a, fault.New(gateway.OverBudget, "one attempt may make %d writes of %d bytes in all, and this would pass that", mostWrites, mostWrittenBytes).
+	a.Writes, a.Bytes = a.Writes+1, a.Bytes+bytes
+	if a.Writes > maxWrites || a.Bytes > maxWrittenBytes {
+		return a, fault.New(gateway.OverBudget, "one attempt may make %d writes of %d bytes in all, and this would pass that", maxWrites, maxWrittenBytes).
 			Fix("Run the tests, which ends the attempt.")
 	}
 	return a, nil
@@ -64,7 +65,7 @@ func (w written) Summary() string {
 	return fmt.Sprintf("%s %s in attempt %d", w.Did, w.Path, w.Attempt)
 }
 
-// apply counts a change before it is made, so that no crash gives a write for free.
+// apply counts a change before it is made, so that a crash cannot leave it uncounted.
 func (w *workspace) apply(ctx context.Context, change files.Change, did string, bytes int) (written, error) {
 	if change.Creates {
 		if err := w.checkNotIgnored(ctx, change.Path); err != nil {
@@ -84,7 +85,7 @@ func (w *workspace) apply(ctx context.Context, change files.Change, did string, 
 	return written{Path: change.Path, Did: did, Attempt: next.Used, AttemptsLeft: w.attemptsLeft()}, w.folder.Apply(change)
 }
 
-// Renew gives a task its attempts back, on a person's word. An open task has them at its next write.
+// Renew gives a task its attempts back, at a person's request. An open task has them at its next write.
 func (r *Repository) Renew(actor, task string) error {
 	name, err := TaskName(task)
 	if err != nil {

@@ -79,7 +79,8 @@ func (w *workspace) gateChanges(ctx context.Context, files []FileChange) (change
 		case role == scripts.Either:
 			programs = append(programs, file)
 		case path.Ext(file.Path) == ".rs" && file.Status == "modified":
-			if file.oldID, err = w.repo.git.withBaseRustTests(ctx, file); err != nil {
+			file.oldID, err = w.repo.git.withBaseRustTests(ctx, file)
+			if err != nil {
 				return changes, err
 			}
 			if file.oldID != file.newID {

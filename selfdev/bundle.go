@@ -38,7 +38,8 @@ func FetchBundle(ctx context.Context, dir, bundle, task string) (commit string, 
 	if err != nil {
 		return "", fault.From(err).Fix("Run this inside your checkout of the repository.")
 	}
-	if bundle, err = filepath.Abs(bundle); err != nil {
+	bundle, err = filepath.Abs(bundle)
+	if err != nil {
 		return "", err
 	}
 	if err := checkout.Run(ctx, "bundle", "verify", bundle); err != nil {

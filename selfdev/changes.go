@@ -13,7 +13,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
-const mostPatchBytes = 48 << 10
+const maxPatchBytes = 48 << 10
 
 var testPath = regexp.MustCompile(`(^|/)((?i:tests?|__tests__|specs?|testdata|fixtures|__snapshots__|e2e)/|` +
 	`(test[_.-]|conftest\.|(jest|vitest)\.config\.)[^/]*$)|([_.-](tests?|spec)|Tests?)\.\w+$`)
@@ -77,14 +77,15 @@ func (w *workspace) diff(ctx context.Context, under string) (Diff, error) {
 		if err != nil {
 			return Diff{}, err
 		}
-		if diff.Files, err = w.repo.git.changes(ctx, w.state.Base, tree, only...); err != nil {
+		diff.Files, err = w.repo.git.changes(ctx, w.state.Base, tree, only...)
+		if err != nil {
 			return Diff{}, err
 		}
 		committed, err := w.repo.git.treeOf(ctx, w.state.Head)
 		if err != nil {
 			return Diff{}, err
 		}
-		patch := clip.New(mostPatchBytes)
+		patch := clip.New(maxPatchBytes)
 		masked := secrets.NewWriter(patch, w.repo.config.secrets())
 		err = errors.Join(w.repo.git.Stream(ctx, nil, masked, append([]string{"diff-tree", "-r", "-p", "-M", w.state.Base, tree, "--"}, only...)...), masked.Close())
 		diff.Patch, diff.Truncated, diff.Unsent = patch.String(), patch.Omitted() > 0, tree != committed

@@ -91,11 +91,13 @@ func (c *Config) detect(ctx context.Context) (remote git.Remote, place *forge.Pl
 	if err := git.CheckRemote(c.Remote); err != nil {
 		return remote, nil, err
 	}
-	if place, err = forge.Locate(c.Remote, c.ForgeURL, c.FullName); err != nil {
+	place, err = forge.Locate(c.Remote, c.ForgeURL, c.FullName)
+	if err != nil {
 		return remote, nil, err
 	}
 	at := git.ParseAddress(c.Remote)
-	switch remote.URL = c.Remote; {
+	remote.URL = c.Remote
+	switch {
 	case at.Host == "" && !strings.HasPrefix(c.Remote, "file://"):
 		remote.URL = userpath.Absolute(c.Remote, c.Checkout)
 	case !named && at.SSH && at.Host == gitHub && c.Token != "":

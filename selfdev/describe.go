@@ -12,8 +12,8 @@ import (
 
 const (
 	// With the agent's own words, all the parts must fit in the 65,536 characters that GitHub takes.
-	mostEvidenceBytes = 4 << 10
-	mostPointedOut    = 6 << 10
+	maxEvidenceBytes = 4 << 10
+	maxWarningBytes  = 6 << 10
 
 	baseTestsFail = "The base commit's own tests fail on this change"
 	passOtherwise = "They pass if this is the code under test:"
@@ -22,7 +22,7 @@ const (
 
 const ciName = `(?:ci|actions|azp|azurepipelines|travis(?:[ -]?ci)?|appveyor)`
 
-// skipRequest is how a commit or a pull request tells CI not to run: [skip ci] and its kin, and Azure's and GitHub's own.
+// skipRequest is how a commit or a pull request tells CI not to run: [skip ci] and its variants, and Azure's and GitHub's own.
 var skipRequest = regexp.MustCompile(`(?im)\[ *((?:skip|no)[ _-]+` + ciName + `|` + ciName + `[ _-]+skip) *\]|\*\*\*(NO_CI)\*\*\*|^ *(skip-checks *: *true)`)
 
 // withoutSkips keeps an agent's words from turning off the checks, on its branch or, once merged, on the base branch.
@@ -30,7 +30,7 @@ func withoutSkips(text string) string {
 	return skipRequest.ReplaceAllString(text, "($1$2$3)")
 }
 
-// warnings words what weakens a delivery's evidence, the gravest first.
+// warnings lists what weakens a delivery's evidence, the most serious first.
 func (d Delivery) warnings() (warnings []string) {
 	if base := d.BaseTests; base != nil && !base.Passed {
 		warning := fmt.Sprintf("%s (%s).", base.failure(), whyFailed(base.Stopped, base.ExitCode, sandbox.Kind(base.Sandbox)))
@@ -76,7 +76,7 @@ func (t *Task) describe(s Submission, d Delivery) string {
 			meaning = passOtherwise + "\n\n" + listed(base.MaybeUnderTest)
 		}
 		fmt.Fprintf(&out, "### %s\n\nThey ended with: %s. %s%s",
-			base.failure(), whyFailed(base.Stopped, base.ExitCode, sandbox.Kind(base.Sandbox)), meaning, verbatim("$ "+base.Command+"\n"+base.Output, mostPointedOut))
+			base.failure(), whyFailed(base.Stopped, base.ExitCode, sandbox.Kind(base.Sandbox)), meaning, verbatim("$ "+base.Command+"\n"+base.Output, maxWarningBytes))
 		out.WriteString("For that run these files were as the base commit has them:\n\n" + listed(base.Restored))
 	}
 	if len(d.GateScripts) > 0 {
@@ -87,7 +87,7 @@ func (t *Task) describe(s Submission, d Delivery) string {
 		where = "**with no sandbox**"
 	}
 	fmt.Fprintf(&out, "### Test evidence\n\nThe tests passed on the tree of %s, in %.1f s, %s.\n\n%s",
-		d.Commit, d.Tests.Seconds, where, verbatim("$ "+d.Tests.Command+"\n"+d.Tests.Output, mostEvidenceBytes))
+		d.Commit, d.Tests.Seconds, where, verbatim("$ "+d.Tests.Command+"\n"+d.Tests.Output, maxEvidenceBytes))
 	if base != nil && base.Passed {
 		out.WriteString("The base commit's own tests pass on the new code too.\n\n")
 	}
@@ -103,10 +103,10 @@ func (t *Task) describe(s Submission, d Delivery) string {
 		}
 	}
 	if tests.Len() > 0 {
-		out.WriteString("**Existing tests were changed or deleted.** Check that they still test what they did.\n\n" + verbatim(tests.String(), mostPointedOut))
+		out.WriteString("**Existing tests were changed or deleted.** Check that they still test what they did.\n\n" + verbatim(tests.String(), maxWarningBytes))
 	}
 	if guarded.Len() > 0 {
-		out.WriteString("**Commits that were already on this branch change protected paths.**\n\n" + verbatim(guarded.String(), mostPointedOut))
+		out.WriteString("**Commits that were already on this branch change protected paths.**\n\n" + verbatim(guarded.String(), maxWarningBytes))
 	}
 	if number := issueOf(t.Name()); number > 0 {
 		fmt.Fprintf(&out, "Closes #%d\n\n", number)
@@ -122,7 +122,7 @@ func listed(paths []string) string {
 	for _, path := range paths {
 		lines.WriteString(plaintext.Line(path) + "\n")
 	}
-	return verbatim(lines.String(), mostEvidenceBytes)
+	return verbatim(lines.String(), maxEvidenceBytes)
 }
 
 // verbatim is a Markdown code block that its text cannot end.

@@ -35,7 +35,7 @@ type TestRun struct {
 	Sandbox      string `json:"sandbox"`
 	AttemptsLeft int    `json:"attempts_left"`
 
-	// fresh says that the run began with an empty cache, so that no earlier run can have swayed it.
+	// fresh says that the run began with an empty cache, so that no earlier run can have affected it.
 	fresh bool
 }
 
@@ -102,14 +102,15 @@ func (g *testGate) runTests(ctx context.Context) (TestRun, error) {
 		if err != nil {
 			return TestRun{}, err
 		}
-		if g.lastRun, err = g.test(ctx, state, state.Tree); err != nil {
+		g.lastRun, err = g.test(ctx, state, state.Tree)
+		if err != nil {
 			return TestRun{}, err
 		}
 		return locked(context.WithoutCancel(ctx), g.work, func() (TestRun, error) { return g.work.endAttempt(g.lastRun) })
 	})
 }
 
-// evidence gives a test run of the work: the last one, if that passed and will do. The caller is inside [withGate].
+// evidence tests the work, or reuses the last run if it passed on the same tree. The caller is inside [withGate].
 func (g *testGate) evidence(ctx context.Context, needFresh bool) (_ TestRun, err error) {
 	switch last := g.lastRun; {
 	case last.Passed && last.Tree == g.work.state.Tree && (last.fresh || !needFresh):
@@ -179,12 +180,13 @@ func (g *testGate) pass(ctx context.Context, d *Delivery) error {
 	if err != nil {
 		return err
 	}
-	if run, err = g.work.endAttempt(run); err != nil {
+	run, err = g.work.endAttempt(run)
+	if err != nil {
 		return err
 	}
 	d.Tests = &run
 	if !run.Passed {
-		return fault.New(TestsFailed, "nothing was submitted, because %s\n%s", run.Summary(), run.Output).Fix("Mend the failure, and submit again.")
+		return fault.New(TestsFailed, "nothing was submitted, because %s\n%s", run.Summary(), run.Output).Fix("Fix the failure, and submit again.")
 	}
 	d.GateScripts = changes.scripts
 	d.BaseTests, err = g.runBaseTests(ctx, changes.trees)

@@ -68,7 +68,8 @@ func (w *workspace) catchUp(ctx context.Context, found tips) (conflicts []string
 	if err := fault.Join(gitErr, err); err != nil {
 		return nil, err
 	}
-	if next.Base, err = w.repo.git.Output(ctx, "merge-base", found.base, next.Head); err != nil {
+	next.Base, err = w.repo.git.Output(ctx, "merge-base", found.base, next.Head)
+	if err != nil {
 		return nil, fmt.Errorf("%s shares no history with %s: %w", w.branch(), found.baseBranch, err)
 	}
 	set, err := w.loadProtected(ctx, found.base, next.Tree)

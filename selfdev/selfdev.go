@@ -108,7 +108,8 @@ func (r *Repository) fetch(ctx context.Context, branch string) (tips, error) {
 	if err := r.git.FetchWithTags(ctx, r.remote, refspecs...); err != nil {
 		return tips{}, err
 	}
-	if found.base, err = r.git.Resolve(ctx, fetchedRef(found.baseBranch)); err == nil && len(branches) > 1 {
+	found.base, err = r.git.Resolve(ctx, fetchedRef(found.baseBranch))
+	if err == nil && len(branches) > 1 {
 		found.task, err = r.git.Resolve(ctx, fetchedRef(branch))
 	}
 	return found, err

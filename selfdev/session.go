@@ -146,7 +146,8 @@ func (s *Session) startIssue(ctx context.Context, in startArguments) (started, e
 	}
 	result := started{Opening: task.opening}
 	// The work needs only git, so a forge that does not answer holds nothing up.
-	if result.Brief, err = task.brief(ctx); err != nil {
+	result.Brief, err = task.brief(ctx)
+	if err != nil {
 		failure := fault.From(err)
 		result.Note = strings.TrimSpace(failure.Message + ". " + failure.Hint)
 	}

@@ -82,7 +82,7 @@ func (r *Repository) runSetUp(ctx context.Context, box *sandbox.Sandbox, base st
 	}
 	if !outcome.Passed() {
 		return nil, fault.New(fault.Failed, "the set-up command failed on the base commit (%s):\n%s", whyFailed(outcome.Stopped, outcome.ExitCode, box.Kind), outcome.Output).
-			Fix("No edit can mend this. The machine's owner must correct SELF_DEV_SETUP_COMMAND, which runs with the network and no credentials.")
+			Fix("No edit can fix this. The machine's owner must correct SELF_DEV_SETUP_COMMAND, which runs with the network and no credentials.")
 	}
 	return untracked(folders.Work(), index)
 }

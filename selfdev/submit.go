@@ -12,15 +12,15 @@ import (
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
 
-// The codes with which a submission is turned back, besides [fault.Refused] and [fault.HoldsSecret].
+// The codes with which a submission is rejected, besides [fault.Refused] and [fault.HoldsSecret].
 const (
 	NoChange    fault.Code = "no_change"
 	TestsFailed fault.Code = "tests_failed"
 )
 
 const (
-	mostTitleBytes = 250
-	mostBodyBytes  = 32 << 10
+	maxTitleBytes = 250
+	maxBodyBytes  = 32 << 10
 )
 
 // submitTimeout leaves room for the two runs that the base commit's tests can take.
@@ -103,7 +103,8 @@ func (t *Task) deliver(ctx context.Context, s Submission) (d Delivery, err error
 			return d, err
 		}
 	}
-	if d, err = t.checked(ctx, &s); err != nil {
+	d, err = t.checked(ctx, &s)
+	if err != nil {
 		return d, err
 	}
 	if err := t.gate.pass(ctx, &d); err != nil {
@@ -144,12 +145,12 @@ func (t *Task) Salvage(ctx context.Context, s Submission) (delivery Delivery, er
 	return delivery, err
 }
 
-// checked fixes the tree to be delivered, and refuses what must not leave this machine.
+// checked snapshots the tree to be delivered, and refuses what must not leave this machine.
 func (t *Task) checked(ctx context.Context, s *Submission) (d Delivery, err error) {
 	s.Title, s.Body = plaintext.Line(s.Title), strings.TrimSpace(plaintext.Block(strings.ReplaceAll(s.Body, "\r\n", "\n")))
 	s.Title, s.Body = withoutSkips(s.Title), withoutSkips(s.Body)
-	if s.Title == "" || len(s.Title) > mostTitleBytes || len(s.Body) > mostBodyBytes {
-		return d, fault.New(fault.BadInput, "the title must have 1 to %d bytes, and the body at most %d", mostTitleBytes, mostBodyBytes)
+	if s.Title == "" || len(s.Title) > maxTitleBytes || len(s.Body) > maxBodyBytes {
+		return d, fault.New(fault.BadInput, "the title must have 1 to %d bytes, and the body at most %d", maxTitleBytes, maxBodyBytes)
 	}
 	if err := t.repo.config.checkNoSecret("the title or the body", s.Title+"\n"+s.Body); err != nil {
 		return d, err
@@ -159,7 +160,8 @@ func (t *Task) checked(ctx context.Context, s *Submission) (d Delivery, err erro
 		return d, err
 	}
 	d = Delivery{Branch: t.Branch(), BaseBranch: t.work.tips.baseBranch, Base: t.work.state.Base}
-	if d.Files, err = t.repo.git.changes(ctx, t.work.state.Base, tree); err != nil {
+	d.Files, err = t.repo.git.changes(ctx, t.work.state.Base, tree)
+	if err != nil {
 		return d, err
 	}
 	if len(d.Files) == 0 {
@@ -180,14 +182,16 @@ func (w *workspace) record(ctx context.Context, s Submission, d *Delivery) error
 		if err != nil {
 			return err
 		}
-		if w.state.Head = commit; d.Tests == nil {
+		w.state.Head = commit
+		if d.Tests == nil {
 			w.state.Salvaged = commit
 		}
 		if err := w.keep(ctx); err != nil {
 			return err
 		}
 	}
-	if d.Commit = w.state.Head; s.Bundle != "" {
+	d.Commit = w.state.Head
+	if s.Bundle != "" {
 		err = w.bundle(ctx, s.Bundle)
 		d.Bundled = err == nil
 	}

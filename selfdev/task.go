@@ -62,7 +62,8 @@ func (r *Repository) Start(ctx context.Context, a Assignment) (task *Task, err e
 	}
 	g := r.config.gateway(a.Actor, func() string { return name }, a.Allow, a.Hooks)
 	err = g.Do("start", nil, func() (string, error) {
-		if task, err = r.start(ctx, name, a.Renew, g, a.Allow); err != nil {
+		task, err = r.start(ctx, name, a.Renew, g, a.Allow)
+		if err != nil {
 			return "", err
 		}
 		return "working on " + task.Branch(), g.Add(r.config.workTools(func() (*Task, error) { return task, nil })...)

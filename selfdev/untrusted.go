@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	mostIssueBytes   = 16 << 10
-	mostCommentBytes = 4 << 10
-	mostComments     = 30
-	mostChecks       = 100
+	maxIssueBytes   = 16 << 10
+	maxCommentBytes = 4 << 10
+	maxComments     = 30
+	maxChecks       = 100
 )
 
 // fenced marks other people's words in a text for a model.
@@ -36,9 +36,9 @@ func shortened(text string, limit int) string {
 
 // latest keeps the newest comments, each of a bounded length.
 func latest(comments []forge.Comment) (kept []forge.Comment, earlier int) {
-	earlier, kept = max(len(comments)-mostComments, 0), []forge.Comment{}
+	earlier, kept = max(len(comments)-maxComments, 0), []forge.Comment{}
 	for _, comment := range comments[earlier:] {
-		comment.Body = shortened(comment.Body, mostCommentBytes)
+		comment.Body = shortened(comment.Body, maxCommentBytes)
 		kept = append(kept, comment)
 	}
 	return kept, earlier
@@ -50,7 +50,8 @@ func commentsText(comments []forge.Comment, earlier int) string {
 		fmt.Fprintf(&out, "\n[%d earlier comments are left out]\n", earlier)
 	}
 	for _, c := range comments {
-		if fmt.Fprint(&out, "\n", c.Author); c.Verdict != "" {
+		fmt.Fprint(&out, "\n", c.Author)
+		if c.Verdict != "" {
 			fmt.Fprintf(&out, " (%s)", c.Verdict)
 		}
 		if c.Path != "" {
@@ -67,7 +68,7 @@ func issueText(issue forge.Issue) string {
 		state = "open"
 	}
 	return fmt.Sprintf("Issue #%d (%s), by %s: %s\n\n%s\n%s\n",
-		issue.Number, state, issue.Author, issue.Title, shortened(issue.Body, mostIssueBytes), commentsText(latest(issue.Comments)))
+		issue.Number, state, issue.Author, issue.Title, shortened(issue.Body, maxIssueBytes), commentsText(latest(issue.Comments)))
 }
 
 // issueList is the result of list_assigned_issues.
@@ -86,7 +87,8 @@ type listedIssue struct {
 
 func newIssueList(issues []forge.Issue, offset, limit int) issueList {
 	list := issueList{Issues: []listedIssue{}, Total: len(issues)}
-	if offset = min(max(offset, 0), len(issues)); len(issues) > offset+limit {
+	offset = min(max(offset, 0), len(issues))
+	if len(issues) > offset+limit {
 		list.NextOffset, issues = offset+limit, issues[:offset+limit]
 	}
 	for _, issue := range issues[offset:] {
@@ -133,7 +135,7 @@ func newPullStatus(status forge.Status) pullStatus {
 	// Where some must be left out, it is those that passed.
 	rank := func(c forge.Check) int { return slices.Index([]forge.Outcome{forge.Skipped, forge.Passed}, c.Outcome) }
 	slices.SortStableFunc(p.Checks, func(a, b forge.Check) int { return rank(a) - rank(b) })
-	p.Checks = p.Checks[:min(len(p.Checks), mostChecks)]
+	p.Checks = p.Checks[:min(len(p.Checks), maxChecks)]
 	for i := range p.Checks {
 		p.Checks[i].Detail = shortened(p.Checks[i].Detail, 500)
 	}

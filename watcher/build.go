@@ -66,7 +66,7 @@ func (t *turn) buildRelease(ctx context.Context, r *record.Release) error {
 	service := r.Spec.Service
 	r.Spec.Artifact = service + "-" + strings.ToLower(rand.Text()[:10])
 	runtime := runtimes.For(t.config.Dir, r.Spec)
-	// An engine that is down says nothing of the source.
+	// An engine that is down is not a failure of the source.
 	if _, err := runtime.Present(ctx); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (t *turn) buildRelease(ctx context.Context, r *record.Release) error {
 		return err
 	}
 	t.tell("build", service, "building %s from %.12s", service, r.Commit)
-	// Nor does a submodule or an LFS file that cannot be fetched.
+	// Nor is a submodule or an LFS file that cannot be fetched.
 	checkout, err := t.checkOut(ctx, r.Commit, service, r.Spec.Settings.Path)
 	if err != nil {
 		return err
@@ -85,7 +85,8 @@ func (t *turn) buildRelease(ctx context.Context, r *record.Release) error {
 	output := buildOutput{t.operation, service, clip.New(4000)}
 	masked := secrets.NewWriter(output, slices.Concat(t.hidden, runtimes.ProxyPasswords()))
 	r.Digest, err = runtime.Build(limited, checkout, masked)
-	if err = errors.Join(err, masked.Close()); err == nil || ctx.Err() != nil {
+	err = errors.Join(err, masked.Close())
+	if err == nil || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if printed := strings.TrimSpace(output.excerpt.String()); printed != "" {

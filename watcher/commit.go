@@ -12,8 +12,8 @@ import (
 
 const (
 	fetchTimeout = 30 * time.Minute
-	// glanceTimeout is for a fetch that an operation can do without.
-	glanceTimeout = 15 * time.Second
+	// optionalFetchTimeout is for a fetch that an operation can do without.
+	optionalFetchTimeout = 15 * time.Second
 )
 
 // Source says which commit a request is about.
@@ -67,7 +67,7 @@ func (t *turn) resolve(ctx context.Context, s Source) (string, error) {
 
 func (t *turn) receive(ctx context.Context, s Source) error {
 	// The bundle may build on newer commits, and what the branch holds now must not undo this deploy later.
-	_ = t.fetch(ctx, glanceTimeout)
+	_ = t.fetch(ctx, optionalFetchTimeout)
 	if s.Bundle != "" {
 		t.tell("fetch", "", "reading the bundle")
 		if err := t.repo.Unbundle(ctx, s.Bundle, s.Ref); err != nil {
@@ -110,16 +110,18 @@ func (t *turn) fetch(ctx context.Context, timeout time.Duration) error {
 		err = fault.New(fault.NotFound, "the repository has no branch %s", t.Branch).Fix("Push it, or name another with WATCHER_BRANCH.")
 	}
 	if err != nil {
-		// Git's words hold timings, and status must not change with each failure.
+		// Git's messages include timings, and status must not change with each failure.
 		if failure := fault.From(err); ctx.Err() == nil && (t.FetchError == nil || t.FetchError.Code != failure.Code) {
 			t.FetchError = &fault.Error{Code: failure.Code, Message: t.brief(failure.Message)}
 		}
 		return err
 	}
-	if t.FetchError = nil; head == t.Head {
+	t.FetchError = nil
+	if head == t.Head {
 		return nil
 	}
-	if t.Rewritten = ""; t.Head != "" {
+	t.Rewritten = ""
+	if t.Head != "" {
 		if forward, _ := t.repo.IsAncestor(ctx, t.Head, head); !forward { // A commit that is gone is no ancestor.
 			t.Rewritten = t.Head
 			t.tell("fetch", "", "%s was rewritten, and no longer holds %.12s", t.Branch, t.Head)

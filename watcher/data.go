@@ -24,7 +24,7 @@ type dataChange struct {
 	Departed []string `json:"departed,omitempty"`
 }
 
-func dataChangeOf(root string, w wish, live *record.Release, listed []string) dataChange {
+func dataChangeOf(root string, w desiredService, live *record.Release, listed []string) dataChange {
 	change := dataChange{Renamed: w.RenamedData, Dropped: w.DroppedData}
 	if live != nil {
 		change.Former = live.Spec.Settings.Data
@@ -141,13 +141,14 @@ func (t *turn) describeData(ctx context.Context, plan *storedPlan) {
 	for _, s := range plan.Steps {
 		change, store := plan.change(s.service()), datadir.Of(t.config.Dir, s.service())
 		notes, refusal := s.reviewData(ctx, t.config.Dir)
-		if change.Why = append(change.Why, notes...); refusal != nil {
+		change.Why = append(change.Why, notes...)
+		if refusal != nil {
 			change.Refusal = fault.From(refusal)
 		}
 		for _, entry := range s.Release.Spec.Settings.Data {
 			file := store.Unused(entry, datadir.Seeds(t.config.Dir, s.Release.Spec.Artifact))
 			if file == "" || slices.Contains(s.addedData(), entry) && store.Untouched(ctx, entry) {
-				continue // It lacks nothing, or starts anew.
+				continue // It lacks nothing, or starts again from its seed.
 			}
 			change.Why = append(change.Why, fmt.Sprintf("it will not see its own %s, since only a new data directory gets such files", t.subject(file)))
 		}

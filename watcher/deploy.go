@@ -95,7 +95,7 @@ func (t *turn) ship(ctx context.Context, plan *storedPlan, intent Intent) (_ Res
 	defer func() { t.blame(plan, err) }()
 	if plan.Fingerprint == "" {
 		// This comes first, or following would build a blocked plan again at every cycle.
-		if err := t.watcher.checkWay(ctx, plan); err != nil {
+		if err := t.watcher.checkConflicts(ctx, plan); err != nil {
 			return Result{}, err
 		}
 		if err := t.build(ctx, plan); err != nil {
@@ -105,8 +105,8 @@ func (t *turn) ship(ctx context.Context, plan *storedPlan, intent Intent) (_ Res
 	return t.apply(ctx, plan, intent)
 }
 
-// checkWay finds what on this machine stands in a plan's way: files that it would hide, or a port that another program holds.
-func (w *Watcher) checkWay(ctx context.Context, plan *storedPlan) error {
+// checkConflicts fails if a plan would hide data files, or needs a port that another program holds.
+func (w *Watcher) checkConflicts(ctx context.Context, plan *storedPlan) error {
 	records, err := w.records()
 	if err != nil {
 		return err
@@ -165,7 +165,7 @@ func (t *turn) recall(ctx context.Context, request DeployRequest) (*storedPlan, 
 		return nil, err
 	}
 	var moved []string
-	_ = t.fetch(ctx, glanceTimeout) // Without the server, the branch is as it was last seen.
+	_ = t.fetch(ctx, optionalFetchTimeout) // Without the server, the branch is as it was last seen.
 	if !plan.OffBranch && t.config.hasBranch() && fault.Is(t.checkOnBranch(ctx, plan.Commit), fault.Refused) {
 		moved = append(moved, fmt.Sprintf("commit %.12s is no longer on %s", plan.Commit, t.config.Branch))
 	}
@@ -223,7 +223,7 @@ func (t *turn) apply(ctx context.Context, plan *storedPlan, intent Intent) (Resu
 	for _, change := range plan.Services {
 		r.Decided = append(r.Decided, change.Service)
 	}
-	if err := t.watcher.checkWay(ctx, plan); err != nil {
+	if err := t.watcher.checkConflicts(ctx, plan); err != nil {
 		return Result{}, err
 	}
 	var orders []control.Order

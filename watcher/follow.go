@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// hurryLock is held by a person's rollback or stop, which should not wait for a followed commit's build.
-	hurryLock = "hurry.lock"
-	// mostUndeployed bounds the count, and the history that is read for it.
-	mostUndeployed = 1000
+	// priorityLock is held by a person's rollback or stop, which should not wait for a followed commit's build.
+	priorityLock = "hurry.lock"
+	// maxUndeployed bounds the count, and the history that is read for it.
+	maxUndeployed = 1000
 )
 
 // Follow fetches the branch, and with [Config.Follow] deploys the services whose source has changed. It leaves
@@ -33,7 +33,8 @@ func (w *Watcher) Follow(ctx context.Context, report Report) (Result, error) {
 		if err := t.fetch(ctx, fetchTimeout); err != nil {
 			return Result{}, err
 		}
-		if t.Blocked = ""; !t.config.Follow {
+		t.Blocked = ""
+		if !t.config.Follow {
 			return Result{}, nil
 		}
 		result, err := t.follow(ctx)
@@ -50,13 +51,13 @@ func (w *Watcher) Follow(ctx context.Context, report Report) (Result, error) {
 }
 
 func (t *turn) follow(ctx context.Context) (Result, error) {
-	wishes, err := t.wishes(ctx, t.Head)
+	desired, err := t.desiredAt(ctx, t.Head)
 	records, unreadable := t.watcher.records()
 	if err := fault.Join(err, unreadable); err != nil {
 		return Result{}, err
 	}
 	var due []string
-	for _, w := range wishes {
+	for _, w := range desired {
 		t.Sources[w.Name] = w.source()
 		service := cmp.Or(records[w.Name], &record.Service{})
 		switch live := service.Current(); {
@@ -78,14 +79,16 @@ func (t *turn) follow(ctx context.Context) (Result, error) {
 	return t.ship(ctx, plan, Intent{})
 }
 
-func (w *Watcher) hurry(ctx context.Context) (done func()) {
-	unlock, err := statefile.Lock(ctx, w.config.path(hurryLock))
+// takePriority makes a running [Watcher.Follow] stop, until done is called.
+func (w *Watcher) takePriority(ctx context.Context) (done func()) {
+	unlock, err := statefile.Lock(ctx, w.config.path(priorityLock))
 	if err != nil {
 		return func() {} // Whatever is wrong, the turn's own lock reports it.
 	}
 	return unlock
 }
 
+// giveWay cancels following when a person's request holds the priority lock.
 func (w *Watcher) giveWay(ctx context.Context, cancel context.CancelCauseFunc) {
 	for held := 0; ; {
 		select {
@@ -93,7 +96,7 @@ func (w *Watcher) giveWay(ctx context.Context, cancel context.CancelCauseFunc) {
 			return
 		case <-time.After(200 * time.Millisecond):
 		}
-		unlock, err := statefile.TryLock(w.config.path(hurryLock))
+		unlock, err := statefile.TryLock(w.config.path(priorityLock))
 		held++
 		if unlock != nil || err != nil {
 			held = 0
@@ -101,7 +104,7 @@ func (w *Watcher) giveWay(ctx context.Context, cancel context.CancelCauseFunc) {
 		if unlock != nil {
 			unlock()
 		}
-		// Once may be another follower, looking as we do.
+		// A lock that is seen held only once may be another follower making this same check.
 		if held == 2 {
 			cancel(errors.New("following gave way to a person's request"))
 		}
@@ -110,10 +113,11 @@ func (w *Watcher) giveWay(ctx context.Context, cancel context.CancelCauseFunc) {
 
 // survey compares the head with what is live, so that status has only to read the result.
 func (t *turn) survey(ctx context.Context) error {
-	if t.BadManifest, t.Undeployed = "", 0; t.Head == "" || !t.config.hasBranch() {
+	t.BadManifest, t.Undeployed = "", 0
+	if t.Head == "" || !t.config.hasBranch() {
 		return nil
 	}
-	wishes, err := t.wishes(ctx, t.Head)
+	desired, err := t.desiredAt(ctx, t.Head)
 	if err != nil && !fault.Is(err, fault.Failed) {
 		t.BadManifest = t.brief(err.Error())
 		return context.Cause(ctx)
@@ -123,25 +127,26 @@ func (t *turn) survey(ctx context.Context) error {
 		return err
 	}
 	clear(t.Sources)
-	for _, w := range wishes {
+	for _, w := range desired {
 		t.Sources[w.Name] = w.source()
 	}
 	undeployed := map[string]bool{}
-	for _, w := range wishes {
+	for _, w := range desired {
 		live := cmp.Or(cmp.Or(records[w.Name], &record.Service{}).Current(), &record.Release{})
 		if sourceOf(live) == w.source() {
 			continue
 		}
 		var paths []string
 		if live.Tree != w.tree {
-			if paths, err = t.repo.Paths(ctx, t.Head, cmp.Or(w.Path, ".")); err != nil {
+			paths, err = t.repo.Paths(ctx, t.Head, cmp.Or(w.Path, "."))
+			if err != nil {
 				return err
 			}
 		}
 		if digest(live.Spec.Settings) != digest(w.settings) {
 			paths = append(paths, t.config.Manifest)
 		}
-		commits, err := t.repo.Log(ctx, live.Commit, t.Head, mostUndeployed, paths...)
+		commits, err := t.repo.Log(ctx, live.Commit, t.Head, maxUndeployed, paths...)
 		if err != nil {
 			return err
 		}
@@ -149,6 +154,6 @@ func (t *turn) survey(ctx context.Context) error {
 			undeployed[commit.ID] = true
 		}
 	}
-	t.Undeployed = min(len(undeployed), mostUndeployed)
+	t.Undeployed = min(len(undeployed), maxUndeployed)
 	return nil
 }

@@ -14,29 +14,30 @@ import (
 	"github.com/fleetpost/fleetpost/watcher/internal/runtimes"
 )
 
-// wish is a service as one commit wants it on this machine.
-type wish struct {
+// desiredService is a service as one commit wants it on this machine.
+type desiredService struct {
 	manifest.Service
 	settings runtimes.Settings
 	// tree is empty if the service has no path, or the commit lacks it.
 	tree string
 }
 
-func (t *turn) wishes(ctx context.Context, commit string) (wishes []wish, err error) {
+func (t *turn) desiredAt(ctx context.Context, commit string) (desired []desiredService, err error) {
 	m, err := manifest.AtCommit(ctx, t.repo.Repo, commit, t.config.Manifest)
 	if err != nil {
 		return nil, err
 	}
 	for _, service := range m.For(t.config.Machine) {
-		w := wish{Service: service, settings: settingsOf(service)}
+		w := desiredService{Service: service, settings: settingsOf(service)}
 		if service.Path != "" {
-			if w.tree, err = t.repo.Tree(ctx, commit, service.Path); err != nil {
+			w.tree, err = t.repo.Tree(ctx, commit, service.Path)
+			if err != nil {
 				return nil, err
 			}
 		}
-		wishes = append(wishes, w)
+		desired = append(desired, w)
 	}
-	return wishes, nil
+	return desired, nil
 }
 
 func settingsOf(s manifest.Service) runtimes.Settings {
@@ -56,13 +57,13 @@ func digest(values ...any) string {
 }
 
 // source identifies all that the repository says of the service.
-func (w wish) source() string { return digest(w.tree, w.settings) }
+func (w desiredService) source() string { return digest(w.tree, w.settings) }
 
 func sourceOf(r *record.Release) string { return digest(r.Tree, r.Spec.Settings) }
 
 // buildInputs identifies what a build depends on. Releases that agree in it share an artifact.
 func buildInputs(tree string, s runtimes.Settings) string {
-	// As settings, an empty list reads the same as the none that it becomes once stored.
+	// In Settings an empty list has the same JSON as nil, which is what it becomes once stored.
 	inputs := runtimes.Settings{Data: s.Data}
 	if s.Container != nil {
 		inputs.Container = &runtimes.Container{Dockerfile: s.Container.Dockerfile, Image: s.Container.Image}

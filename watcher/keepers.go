@@ -45,7 +45,7 @@ func (o *operation) order(ctx context.Context, service string, order control.Ord
 		case !errors.Is(err, control.ErrNoKeeper):
 			return err
 		case try == keeperTries:
-			said, _ := os.ReadFile(lastWords(dir).Path)
+			said, _ := os.ReadFile(keeperLog(dir).Path)
 			return fault.New(fault.Failed, "the keeper of %s does not start: %s", service, o.brief(string(newest(said, 300)))).Fix("See keeper.log in %s.", dir)
 		}
 		if err := o.startKeeper(ctx, service); err != nil {
@@ -54,18 +54,19 @@ func (o *operation) order(ctx context.Context, service string, order control.Ord
 	}
 }
 
-// insist is order for one that can be repeated, should its keeper be killed.
-func (o *operation) insist(ctx context.Context, service string, order control.Order) (err error) {
+// orderWithRetry sends an idempotent order again if its keeper is killed meanwhile.
+func (o *operation) orderWithRetry(ctx context.Context, service string, order control.Order) (err error) {
 	for range keeperTries {
-		if err = o.order(ctx, service, order); !errors.Is(err, control.ErrLost) {
+		err = o.order(ctx, service, order)
+		if !errors.Is(err, control.ErrLost) {
 			break
 		}
 	}
 	return err
 }
 
-// lastWords holds only what keepers say as they fail, such as a panic.
-func lastWords(dir string) logfile.Log {
+// keeperLog holds the keepers' own output, such as a panic.
+func keeperLog(dir string) logfile.Log {
 	return logfile.Log{Path: filepath.Join(dir, "keeper.log"), Files: 2, FileBytes: 1 << 20}
 }
 
@@ -75,7 +76,7 @@ func (o *operation) startKeeper(ctx context.Context, service string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	log, err := lastWords(dir).Open()
+	log, err := keeperLog(dir).Open()
 	if err != nil {
 		return err
 	}
@@ -95,7 +96,7 @@ func (o *operation) startKeeper(ctx context.Context, service string) error {
 	return err
 }
 
-// keeperless gives the services that should have a keeper of this version, or were left untidy by one.
+// keeperless gives the services that should have a keeper of this version, or whose keeper was killed before it had cleaned up.
 func (w *Watcher) keeperless() (map[string]*record.Service, error) {
 	records, err := w.records()
 	maps.DeleteFunc(records, func(name string, service *record.Service) bool {
@@ -105,8 +106,8 @@ func (w *Watcher) keeperless() (map[string]*record.Service, error) {
 	return records, err
 }
 
-// untidy reports whether a turn is under way, or was cut off.
-func (w *Watcher) untidy() bool {
+// hasUnfinishedTurn reports whether a turn is under way, or was cut off.
+func (w *Watcher) hasUnfinishedTurn() bool {
 	_, missing := os.Stat(w.config.path(scratchDir))
 	s, err := w.load()
 	return missing == nil || err != nil || s.Pending != nil
@@ -116,7 +117,7 @@ func (w *Watcher) untidy() bool {
 // With a branch to fetch, that is always.
 func (w *Watcher) Due() bool {
 	lost, err := w.keeperless()
-	return w.config.hasBranch() || err != nil || len(lost) > 0 || w.untidy()
+	return w.config.hasBranch() || err != nil || len(lost) > 0 || w.hasUnfinishedTurn()
 }
 
 // Restore starts the keepers that a reboot has ended, and replaces those of an earlier version, each after the services
@@ -124,7 +125,7 @@ func (w *Watcher) Due() bool {
 func (w *Watcher) Restore(ctx context.Context, report Report) error {
 	o := w.begin(report)
 	failure := errors.Join(w.storeCommands(), o.restoreKeepers(ctx))
-	if w.untidy() {
+	if w.hasUnfinishedTurn() {
 		unlock, err := statefile.TryLock(w.config.path(turnLock))
 		if unlock != nil {
 			defer unlock()
@@ -141,14 +142,14 @@ func (o *operation) restoreKeepers(ctx context.Context) error {
 		names := unblocked(lost)
 		failure = errors.Join(failure, parallel.Each(len(names), names, func(_ int, name string) error {
 			o.tell("restore", name, "starting the keeper of %s", name)
-			return o.insist(ctx, name, control.Order{Verb: control.Await})
+			return o.orderWithRetry(ctx, name, control.Order{Verb: control.Await})
 		}))
 		maps.DeleteFunc(lost, func(name string, _ *record.Service) bool { return slices.Contains(names, name) })
 	}
 	return failure
 }
 
-// Keepers is what is left of a watcher whose settings have a slip, which must not keep its services down.
+// Keepers keeps the services running while the watcher's settings are invalid.
 type Keepers struct{ watcher *Watcher }
 
 // KeepersOf needs only [Config.Dir] and [Config.Keeper] to be right.
@@ -162,7 +163,7 @@ func (k Keepers) Due() bool {
 
 // Status gives the services and releases, as [Watcher.Status] does.
 func (k Keepers) Status() descriptors.Deployment {
-	status, _ := k.watcher.Status() // The slip comes before any other problem.
+	status, _ := k.watcher.Status() // The caller reports the invalid settings instead.
 	return status
 }
 

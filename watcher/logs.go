@@ -14,7 +14,7 @@ import (
 
 const (
 	defaultLogLines = 100
-	mostLogLines    = 10_000
+	maxLogLines     = 10_000
 )
 
 // LogsRequest asks for the end of the services' output.
@@ -26,8 +26,8 @@ type LogsRequest struct {
 
 // Check needs no watcher, so that a request can be refused before it is sent.
 func (r LogsRequest) Check() error {
-	if r.Lines < 0 || r.Lines > mostLogLines {
-		return fault.New(fault.BadInput, "cannot give %d lines", r.Lines).Fix("Ask for between 1 and %d.", mostLogLines)
+	if r.Lines < 0 || r.Lines > maxLogLines {
+		return fault.New(fault.BadInput, "cannot give %d lines", r.Lines).Fix("Ask for between 1 and %d.", maxLogLines)
 	}
 	return checkOptionalName(r.Service)
 }

@@ -13,7 +13,7 @@ import (
 // retryPauses come between the tries of a build that fails. The first ends with the next cycle.
 var retryPauses = []time.Duration{0, time.Minute, 5 * time.Minute, 30 * time.Minute}
 
-// mark is source on the branch that following leaves alone: it was tried, or a person decided otherwise.
+// mark records a version of a service's source that following must skip: it was tried, or a person decided against it.
 type mark struct {
 	Source  string `json:"source"`
 	Failure string `json:"failure,omitempty"`
@@ -41,7 +41,7 @@ func (s *state) retryDue(service string) bool {
 	return 0 < m.Builds && m.Builds <= len(retryPauses) && time.Since(m.Built).Abs() >= retryPauses[m.Builds-1]
 }
 
-// blame keeps following from trying the source that failed, or shipping the rest of its plan without it.
+// blame marks the source that failed, so that following neither tries it again nor ships the rest of its plan without it.
 func (t *turn) blame(plan *storedPlan, err error) {
 	failure, found := errors.AsType[sourceFailure](err)
 	isHeads := func(s step) bool { return sourceOf(&s.Release) == t.Sources[s.service()] }
@@ -69,7 +69,7 @@ func (t *turn) blame(plan *storedPlan, err error) {
 
 // decidedBefore stands in for a mark that was lost. It reports whether the service's record
 // leaves any doubt that a person or a keeper has turned the head's source down.
-func (t *turn) decidedBefore(w wish, service *record.Service) bool {
+func (t *turn) decidedBefore(w desiredService, service *record.Service) bool {
 	if t.Marks[w.Name].Source != "" {
 		return false
 	}

@@ -104,7 +104,8 @@ func (t *turn) noteFailure(service string, err error) {
 	}
 	message := t.mask(fmt.Sprintf("commit %.12s of %s was not deployed: %v", t.Head, t.Branch, err))
 	outcome := Outcome{ID: id, Kind: FollowFailed, Time: time.Now().UTC(), Service: service, Commit: t.Head, Message: message}
-	if t.FollowFailures = newest(append(t.FollowFailures, outcome), keptOutcomes); t.save() == nil {
+	t.FollowFailures = newest(append(t.FollowFailures, outcome), keptOutcomes)
+	if t.save() == nil {
 		_ = keeper.RunHook(t.config.Dir) // The next cycle finds it too.
 	}
 }

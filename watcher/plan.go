@@ -133,12 +133,12 @@ func (t *turn) compare(ctx context.Context, commit string, only []string) (*stor
 	if err := t.checkSigner(ctx, commit); err != nil {
 		return nil, err
 	}
-	wishes, err := t.wishes(ctx, commit)
+	desired, err := t.desiredAt(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
 	var listed []string
-	for _, w := range wishes {
+	for _, w := range desired {
 		listed = append(listed, w.Name)
 	}
 	for _, name := range only {
@@ -156,7 +156,7 @@ func (t *turn) compare(ctx context.Context, commit string, only []string) (*stor
 		return nil, err
 	}
 	plan := &storedPlan{Plan: Plan{Commit: commit, Subject: t.subject(tip[0].Subject), Services: []Change{}}}
-	for _, w := range wishes {
+	for _, w := range desired {
 		if len(only) == 0 || slices.Contains(only, w.Name) {
 			if err := t.compareService(ctx, plan, w, cmp.Or(records[w.Name], &record.Service{}), listed); err != nil {
 				return nil, err
@@ -188,7 +188,7 @@ func (p *storedPlan) noteLeftOut(listed []string, records map[string]*record.Ser
 
 func (t *turn) subject(text string) string { return plaintext.Cut(t.mask(text), 120) }
 
-func (t *turn) compareService(ctx context.Context, plan *storedPlan, w wish, service *record.Service, listed []string) error {
+func (t *turn) compareService(ctx context.Context, plan *storedPlan, w desiredService, service *record.Service, listed []string) error {
 	if err := t.checkFiles(ctx, plan.Commit, w); err != nil {
 		return err
 	}
@@ -202,7 +202,8 @@ func (t *turn) compareService(ctx context.Context, plan *storedPlan, w wish, ser
 		Spec: runtimes.Spec{Service: w.Name, Settings: w.settings, Host: runtimes.Host()},
 	}, Data: dataChangeOf(t.config.Dir, w, service.Current(), listed)}
 	if live := service.Current(); live != nil {
-		if change, err = t.difference(ctx, live, &next); err != nil {
+		change, err = t.difference(ctx, live, &next)
+		if err != nil {
 			return err
 		}
 	}
@@ -212,7 +213,8 @@ func (t *turn) compareService(ctx context.Context, plan *storedPlan, w wish, ser
 	case service.Stopped:
 		change.Why = append(change.Why, "it is stopped, and this starts it")
 	}
-	if plan.Services = append(plan.Services, change); change.Action != Unchanged {
+	plan.Services = append(plan.Services, change)
+	if change.Action != Unchanged {
 		plan.Steps = append(plan.Steps, next)
 	}
 	return nil
@@ -248,7 +250,8 @@ func (t *turn) difference(ctx context.Context, live *record.Release, next *step)
 	if names := slices.DeleteFunc(t.outdatedSecrets(live), func(name string) bool { return !slices.Contains(settings.Secrets, name) }); len(names) > 0 {
 		change.Why = append(change.Why, "its secrets changed: "+strings.Join(names, ", "))
 	}
-	if next.Replaces = live.Number; buildInputs(live.Tree, live.Spec.Settings) == buildInputs(r.Tree, settings) {
+	next.Replaces = live.Number
+	if buildInputs(live.Tree, live.Spec.Settings) == buildInputs(r.Tree, settings) {
 		r.Spec.Artifact, r.Digest = live.Spec.Artifact, live.Digest
 		present, err := runtimes.For(t.config.Dir, r.Spec).Present(ctx)
 		if err != nil {

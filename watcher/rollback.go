@@ -29,7 +29,7 @@ func (w *Watcher) Rollback(ctx context.Context, request RollbackRequest, report 
 	if err := checkOptionalName(request.Service); err != nil {
 		return Result{}, err
 	}
-	defer w.hurry(ctx)()
+	defer w.takePriority(ctx)()
 	return inTurn(ctx, w, report, func(t *turn) (Result, error) {
 		service, target, err := w.rollbackTarget(request)
 		if err != nil {
@@ -70,7 +70,7 @@ func (w *Watcher) rollbackTarget(request RollbackRequest) (*record.Service, *rec
 		switch target := service.Release(request.Release); {
 		case target == nil:
 		case target.Number == service.Live:
-			return nil, nil, fault.New(fault.Exists, "release %d is the live one", target.Number).Fix("To start it anew, run `fleet service restart %s`.", target.Spec.Service)
+			return nil, nil, fault.New(fault.Exists, "release %d is the live one", target.Number).Fix("To restart it, run `fleet service restart %s`.", target.Spec.Service)
 		case target.Pruned || target.State == descriptors.ReleaseFailed:
 			return nil, nil, fault.New(fault.NotFound, "the build of release %d is not kept", target.Number).Fix("Build it again with `fleet deploy --ref %.12s`.", target.Commit)
 		default:

@@ -100,7 +100,7 @@ func (t *turn) takeBack(ctx context.Context, services []string) (failure error) 
 			t.tell("undo", name, "taking back the switch of %s", name)
 		}
 		undo := control.Order{Verb: control.Undo, Operation: r.Operation, Reason: t.brief(r.Failure.Message)}
-		if err := t.insist(context.WithoutCancel(ctx), name, undo); err != nil {
+		if err := t.orderWithRetry(context.WithoutCancel(ctx), name, undo); err != nil {
 			failure = errors.Join(failure, fmt.Errorf("restoring %s: %w", name, err))
 		}
 	}
@@ -117,7 +117,8 @@ func (t *turn) switched(name string) bool {
 
 func (t *turn) end(e ending) error {
 	services := t.Pending.Services
-	if t.Pending = nil; e.ID != "" {
+	t.Pending = nil
+	if e.ID != "" {
 		t.Endings = newest(append(t.Endings, e), keptEndings)
 	}
 	if err := t.save(); err != nil {
@@ -145,7 +146,8 @@ func (t *turn) settle(ctx context.Context) (err error) {
 	if r.Failure == nil {
 		r.Failure = fault.New(Interrupted, "it was cut off before %s was switched, and what was live stays live", r.Services[behind]).Fix("Ask again.")
 	}
-	if err = t.takeBack(ctx, r.Services); t.Pending == nil {
+	err = t.takeBack(ctx, r.Services)
+	if t.Pending == nil {
 		return nil // A release that does not come back is its keeper's to report.
 	}
 	return err

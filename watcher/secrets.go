@@ -27,7 +27,8 @@ func (o *operation) secretsOf(service string, names []string) (map[string]string
 	values := map[string]string{}
 	var missing []string
 	for _, name := range names {
-		if values[name] = o.secrets[name]; values[name] == "" {
+		values[name] = o.secrets[name]
+		if values[name] == "" {
 			missing = append(missing, name)
 		}
 	}

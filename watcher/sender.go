@@ -70,13 +70,14 @@ func MakeBundle(ctx context.Context, dir, commit string, have []string, to io.Wr
 	if err != nil {
 		return 0, err
 	}
-	if commit, err = repo.Resolve(ctx, commit); err != nil {
+	commit, err = repo.Resolve(ctx, commit)
+	if err != nil {
 		return 0, err
 	}
 	var wanted, listing strings.Builder
 	fmt.Fprintln(&wanted, commit)
 	for _, id := range have {
-		if source.IsCommitID(id) { // The list is another machine's word.
+		if source.IsCommitID(id) { // The list comes from another machine.
 			fmt.Fprintln(&wanted, "^"+id)
 		}
 	}

@@ -17,7 +17,7 @@ type Verb string
 const (
 	// Stop holds across reboots and new commits, until a restart, a deploy or a rollback.
 	Stop = Verb(control.Stop)
-	// Restart starts the live release anew with the secrets' present values, beside the old instance if its strategy allows.
+	// Restart starts the live release again with the secrets' present values, beside the old instance if its strategy allows.
 	Restart = Verb(control.Restart)
 	// Remove stops the service and forgets its releases. Its data and logs stay.
 	Remove = Verb(control.Remove)
@@ -38,7 +38,7 @@ func (w *Watcher) Service(ctx context.Context, request ServiceRequest, report Re
 	if err := manifest.CheckName(name); err != nil {
 		return descriptors.Service{}, err
 	}
-	defer w.hurry(ctx)()
+	defer w.takePriority(ctx)()
 	return inTurn(ctx, w, report, func(t *turn) (none descriptors.Service, err error) {
 		deployed, err := w.deployed(name)
 		if err != nil {
@@ -60,7 +60,7 @@ func (w *Watcher) Service(ctx context.Context, request ServiceRequest, report Re
 			return none, err
 		}
 		// A keeper cannot take these back, so to report them as interrupted would be untrue.
-		if err := t.insist(context.WithoutCancel(ctx), name, control.Order{Verb: control.Verb(request.Verb)}); err != nil {
+		if err := t.orderWithRetry(context.WithoutCancel(ctx), name, control.Order{Verb: control.Verb(request.Verb)}); err != nil {
 			return none, err
 		}
 		if request.Verb == Remove {

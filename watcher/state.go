@@ -91,9 +91,9 @@ func (t *turn) migrate(ctx context.Context) error {
 	if t.Version >= stateVersion {
 		return nil
 	}
-	var wishes []wish
+	var desired []desiredService
 	if t.Head != "" {
-		wishes, _ = t.wishes(ctx, t.Head) // Without sources, [turn.decidedBefore] stands in for the marks.
+		desired, _ = t.desiredAt(ctx, t.Head) // Without sources, [turn.decidedBefore] stands in for the marks.
 	}
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -101,7 +101,7 @@ func (t *turn) migrate(ctx context.Context) error {
 	holding := maps.Clone(t.Marks)
 	maps.DeleteFunc(holding, func(name string, _ mark) bool { return !t.marked(name) })
 	clear(t.Sources)
-	for _, w := range wishes {
+	for _, w := range desired {
 		t.Sources[w.Name] = w.source()
 	}
 	for name, m := range holding {
@@ -127,7 +127,8 @@ func (t *turn) catchUp() (failure error) {
 	issued := t.LastRelease
 	for name, service := range records {
 		for _, release := range service.Releases {
-			if t.LastRelease = max(t.LastRelease, release.Number); release.Number > issued {
+			t.LastRelease = max(t.LastRelease, release.Number)
+			if release.Number > issued {
 				delete(t.Marks, name)
 			}
 			if !release.Pruned && !slices.ContainsFunc(t.Artifacts, func(spec runtimes.Spec) bool { return spec.Artifact == release.Spec.Artifact }) {
@@ -154,7 +155,7 @@ func (w *Watcher) records() (map[string]*record.Service, error) {
 	for _, name := range names {
 		service, err := record.Load(w.config.Dir, name)
 		if err == nil && service.Lost && control.Greet(record.Dir(w.config.Dir, name)).Version != 0 {
-			service, err = record.Load(w.config.Dir, name) // A keeper that runs writes it anew before it greets.
+			service, err = record.Load(w.config.Dir, name) // A keeper that runs rewrites it before it greets.
 		}
 		if err != nil {
 			failure = err
@@ -166,4 +167,4 @@ func (w *Watcher) records() (map[string]*record.Service, error) {
 }
 
 // newest keeps the end of a list.
-func newest[T any](list []T, most int) []T { return list[max(len(list)-most, 0):] }
+func newest[T any](list []T, limit int) []T { return list[max(len(list)-limit, 0):] }

@@ -35,13 +35,15 @@ func (w *Watcher) Status() (descriptors.Deployment, error) {
 	if s.FetchError != nil {
 		status.FetchError = s.FetchError.Message
 	}
-	if err = errors.Join(err, unreadable); err != nil {
+	err = errors.Join(err, unreadable)
+	if err != nil {
 		status.Problem = o.brief(err.Error())
 	}
 	var releases []descriptors.Release
 	for _, name := range slices.Sorted(maps.Keys(records)) {
 		service := records[name]
-		if status.LastRollback = max(status.LastRollback, service.LastRollback); len(service.Releases) > 0 || service.Lost {
+		status.LastRollback = max(status.LastRollback, service.LastRollback)
+		if len(service.Releases) > 0 || service.Lost {
 			status.Services = append(status.Services, o.describeService(name, service))
 		}
 		for _, release := range service.Releases {
@@ -120,7 +122,7 @@ func (o *operation) describeSecrets(described *descriptors.Service, service *rec
 	described.Alert = true
 	switch {
 	case o.secretsErr != nil:
-		described.Problem = o.brief(fmt.Sprintf("it keeps its last value of %s until this is put right: %v", listed, o.secretsErr))
+		described.Problem = o.brief(fmt.Sprintf("it keeps its last value of %s until this is fixed: %v", listed, o.secretsErr))
 	case len(missing) > 0 && o.config.SecretsFile != "":
 		described.Problem = fmt.Sprintf("it keeps a value of %s that is gone from WATCHER_SECRETS_FILE, so add one there", strings.Join(missing, " and "))
 	case slices.ContainsFunc(service.OldSecrets, func(name string) bool { return slices.Contains(names, name) }):

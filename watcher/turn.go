@@ -57,7 +57,7 @@ func (w *Watcher) begin(report Report) *operation {
 
 func (o *operation) mask(text string) string { return plaintext.Block(o.scanner.Mask(text)) }
 
-// brief is text as it is published: masked, on one line, and bounded.
+// brief makes text fit to publish: masked, on one line, and bounded.
 func (o *operation) brief(text string) string {
 	return plaintext.Cut(plaintext.Line(o.mask(text)), 400)
 }
@@ -70,7 +70,7 @@ func (o *operation) tell(step, service, format string, args ...any) {
 	}
 }
 
-// explain is an error as it leaves the package.
+// explain masks an error before it leaves the package.
 func (o *operation) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
@@ -111,7 +111,7 @@ func inTurn[T any](ctx context.Context, w *Watcher, report Report, work func(*tu
 	return result, o.explain(ctx, err)
 }
 
-// take needs the lock.
+// take runs work as a turn. The caller holds the turn lock.
 func (o *operation) take(ctx context.Context, work func(*turn) error) error {
 	s, err := o.watcher.load()
 	if err != nil {
@@ -126,7 +126,8 @@ func (o *operation) take(ctx context.Context, work func(*turn) error) error {
 	if err := t.migrate(ctx); err != nil {
 		return err
 	}
-	if err = t.settle(ctx); err == nil {
+	err = t.settle(ctx)
+	if err == nil {
 		err = t.catchUp()
 	}
 	if err == nil {
@@ -136,15 +137,16 @@ func (o *operation) take(ctx context.Context, work func(*turn) error) error {
 		err = fault.New(fault.Damaged, "the watcher's copy of the repository was damaged, and has been cleared: %w", err).Fix("Ask again, or wait for the next cycle.")
 		return errors.Join(err, scratch.Remove(t.config.path(scratchDir)), t.save())
 	}
-	// What is done is done, and what could not be tidied is tried again in the next turn.
+	// A failure to tidy up does not fail the operation. The next turn tries again.
 	ctx = context.WithoutCancel(ctx)
-	if untidy := errors.Join(t.survey(ctx), t.prune(ctx), scratch.Remove(t.config.path(scratchDir))); untidy != nil {
-		t.tell("prune", "", "could not tidy up: %v", untidy)
+	if err := errors.Join(t.survey(ctx), t.prune(ctx), scratch.Remove(t.config.path(scratchDir))); err != nil {
+		t.tell("prune", "", "could not tidy up: %v", err)
 	}
 	return fault.Join(err, t.save())
 }
 
-// dropDamagedRepo follows a failure of git. It looks seldom, since most are the network's and the check reads all history.
+// dropDamagedRepo removes the repository if git failed because it is damaged. It checks at most once
+// an hour, since most failures come from the network and the check reads all history.
 func (t *turn) dropDamagedRepo(ctx context.Context) bool {
 	if time.Since(t.RepoChecked).Abs() < time.Hour {
 		return false
@@ -188,7 +190,7 @@ func (w *Watcher) storeCommands() error {
 	return keeper.HookFormat.Save(file, w.config.Hook)
 }
 
-// save writes nothing in a turn that changed nothing, as most of a cycle's are.
+// save writes the state only if it changed, which in most cycles it has not.
 func (t *turn) save() error {
 	now, err := json.Marshal(t.state)
 	if err != nil || slices.Equal(now, t.saved) {

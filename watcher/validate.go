@@ -35,13 +35,13 @@ func (w *Watcher) Validate(ctx context.Context, s Source, report Report) (Valida
 		if err != nil {
 			return Validation{}, err
 		}
-		wishes, err := t.wishes(ctx, commit)
+		desired, err := t.desiredAt(ctx, commit)
 		v := Validation{Commit: commit, Services: []string{}, Problems: manifest.Problems(err)}
 		if err != nil {
 			return v, err
 		}
 		v.add(0, t.checkSigner(ctx, commit))
-		for _, w := range wishes {
+		for _, w := range desired {
 			_, missing := t.secretsOf(w.Name, w.Secrets)
 			v.Services = append(v.Services, w.Name)
 			v.add(w.Line, t.checkFiles(ctx, commit, w))
@@ -100,7 +100,7 @@ func dockerfile(s manifest.Service) string {
 	return path.Join(s.Path, s.Container.Dockerfile)
 }
 
-func (t *turn) checkFiles(ctx context.Context, commit string, w wish) error {
+func (t *turn) checkFiles(ctx context.Context, commit string, w desiredService) error {
 	file := dockerfile(w.Service)
 	if file == "" {
 		return missingFiles(w.Service, w.tree != "", false)
@@ -113,7 +113,7 @@ func (t *turn) checkFiles(ctx context.Context, commit string, w wish) error {
 }
 
 // checkFetchable tries the checkout of a service that may need more than the repository holds.
-func (t *turn) checkFetchable(ctx context.Context, commit string, w wish) error {
+func (t *turn) checkFetchable(ctx context.Context, commit string, w desiredService) error {
 	if w.tree == source.StoredTree(w.tree) {
 		return nil
 	}

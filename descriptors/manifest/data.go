@@ -13,7 +13,8 @@ func (r *reader) data(d *draft) {
 	if d.Container != nil {
 		valid = r.mountPath
 	}
-	if d.Data = r.set(d.fields["data"], "data", valid); len(d.Data) > maxEntries {
+	d.Data = r.set(d.fields["data"], "data", valid)
+	if len(d.Data) > maxEntries {
 		r.report(d.fields["data"], "Name a directory that holds them.", "data has more than %d directories", maxEntries)
 		return
 	}

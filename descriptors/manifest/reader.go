@@ -29,7 +29,7 @@ type reader struct {
 	problems problems
 	newer    *Problem
 	visited  int
-	// shapeless is the last value that should have been a mapping. The keys that it lacks are no news.
+	// shapeless is the last value that should have been a mapping. Its missing keys are not reported too.
 	shapeless *yaml.Node
 }
 
@@ -52,7 +52,8 @@ func (r *reader) follow(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
-	if r.visited += 1 + len(n.Value)/64; r.visited > maxValues {
+	r.visited += 1 + len(n.Value)/64
+	if r.visited > maxValues {
 		return nil
 	}
 	return n
@@ -211,13 +212,13 @@ func (r *reader) flag(n *yaml.Node, what string, otherwise bool) bool {
 	return otherwise
 }
 
-func (r *reader) number(n *yaml.Node, what string, most, otherwise int) int {
+func (r *reader) number(n *yaml.Node, what string, limit, otherwise int) int {
 	value, ok := r.text(n, what)
-	if number, err := strconv.Atoi(value); err == nil && 1 <= number && number <= most {
+	if number, err := strconv.Atoi(value); err == nil && 1 <= number && number <= limit {
 		return number
 	}
 	if ok {
-		r.report(n, fmt.Sprintf("Write a whole number from 1 to %d.", most), "%s cannot be %s", what, quote(value))
+		r.report(n, fmt.Sprintf("Write a whole number from 1 to %d.", limit), "%s cannot be %s", what, quote(value))
 	}
 	return otherwise
 }

@@ -96,7 +96,8 @@ func (r *reader) strategy(d *draft) {
 		d.Strategy = BlueGreen
 	}
 	if value, ok := r.text(d.fields["strategy"], "strategy"); ok {
-		if d.Strategy = Strategy(value); d.Strategy != BlueGreen && d.Strategy != Replace {
+		d.Strategy = Strategy(value)
+		if d.Strategy != BlueGreen && d.Strategy != Replace {
 			r.report(d.fields["strategy"], "Write blue-green or replace.", "strategy cannot be %s", quote(value))
 		}
 	}

@@ -31,7 +31,7 @@ var accidents = []struct {
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
 
-// refuse names the cause in place of its symptoms, where it is one that YAML misreads.
+// refuse reports a known accident, if the file has one, instead of the YAML errors that it causes.
 func refuse(text string, found problems) error {
 	for _, accident := range accidents {
 		if at := accident.shape.FindStringIndex(text); at != nil {

@@ -53,7 +53,8 @@ func (r reference) reaches(fixtures, file string) bool {
 		return true
 	}
 	for dir := path.Dir(file); !doublestar.MatchUnvalidated(r.glob, dir); {
-		if dir = path.Dir(dir); len(dir) <= len(fixtures) {
+		dir = path.Dir(dir)
+		if len(dir) <= len(fixtures) {
 			return false
 		}
 	}

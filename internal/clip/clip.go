@@ -23,7 +23,8 @@ func (b *Buffer) Write(data []byte) (int, error) {
 	b.total += int64(len(data))
 	n := min(b.half-len(b.head), len(data))
 	b.head = append(b.head, data[:n]...)
-	if b.tail = append(b.tail, data[n:]...); len(b.tail) > 2*b.half {
+	b.tail = append(b.tail, data[n:]...)
+	if len(b.tail) > 2*b.half {
 		b.tail = append(b.tail[:0], b.tail[len(b.tail)-b.half:]...)
 	}
 	return len(data), nil

@@ -1,4 +1,4 @@
-// Package finding is what one of the doctor's checks has to say.
+// Package finding is the result of one of the doctor's checks.
 package finding
 
 import (
@@ -28,7 +28,7 @@ type Finding struct {
 // Pass says what is in order.
 func Pass(check, message string) Finding { return Finding{check, OK, message, ""} }
 
-// Warn says what is amiss but stops nothing, or could not be checked.
+// Warn reports a problem that stops nothing, or a check that could not be made.
 func Warn(check, message, fix string) Finding { return Finding{check, Warning, message, fix} }
 
 // Fail reports err. One with no hint of its own has come from the file system.

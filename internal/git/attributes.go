@@ -39,7 +39,8 @@ func (r Repo) Conversions(ctx context.Context, tree string) ([]Conversion, error
 	}
 	var modules map[string]submodule
 	if slices.ContainsFunc(entries, Entry.IsSubmodule) {
-		if modules, err = r.submodules(ctx, tree); err != nil {
+		modules, err = r.submodules(ctx, tree)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -113,7 +113,8 @@ func (c checkout) ensureLFS(ctx context.Context, pointers []pointer) error {
 	if missing := c.missing(pointers); len(missing) > 0 {
 		err = c.fetchLFS(ctx, missing)
 	}
-	if pointers = c.missing(pointers); len(pointers) == 0 {
+	pointers = c.missing(pointers)
+	if len(pointers) == 0 {
 		return nil
 	}
 	if err == nil {
@@ -212,5 +213,5 @@ func copyLFSObject(to io.Writer, object, oid string) error {
 	if err := errors.Join(copyErr, file.Close()); err != nil || hex.EncodeToString(sum.Sum(nil)) == oid {
 		return err
 	}
-	return errors.Join(fault.New(fault.Damaged, "the copy on this machine was damaged").Fix("Try again, which fetches it anew."), os.Remove(object))
+	return errors.Join(fault.New(fault.Damaged, "the copy on this machine was damaged").Fix("Try again, which fetches a new copy."), os.Remove(object))
 }

@@ -45,7 +45,8 @@ func (r Repo) Links(ctx context.Context, tree string) (Links, error) {
 func (l Links) Route(link string) (stops []string) {
 	at, ahead := ".", strings.Split(link, "/")
 	for len(ahead) > 0 {
-		if at, ahead = path.Join(at, ahead[0]), ahead[1:]; at == ".." {
+		at, ahead = path.Join(at, ahead[0]), ahead[1:]
+		if at == ".." {
 			return stops
 		}
 		target, isLink := l[at]
@@ -55,7 +56,8 @@ func (l Links) Route(link string) (stops []string) {
 		if len(stops) == maxHops {
 			return stops
 		}
-		if stops = append(stops, at); path.IsAbs(target) {
+		stops = append(stops, at)
+		if path.IsAbs(target) {
 			return stops
 		}
 		at, ahead = path.Dir(at), append(strings.Split(target, "/"), ahead...)

@@ -102,7 +102,7 @@ func (r Repo) reach(ctx context.Context, remote Remote, args []string) (string, 
 	return out, err
 }
 
-// explain sorts a failure by git's own words, as its exit status does not tell them apart.
+// explain sorts a failure by git's message, as its exit status does not tell them apart.
 func explain(err error) error {
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })

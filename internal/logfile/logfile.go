@@ -11,7 +11,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
-// Log is the file at Path, such as output.log, and its elders output.1.log, output.2.log and so on.
+// Log is the file at Path, such as output.log, and the older files output.1.log, output.2.log and so on.
 type Log struct {
 	Path string
 	// Files counts the current one. Each is set aside by the first [Log.Open] after it has reached FileBytes.

@@ -116,7 +116,8 @@ func (l *layer) Read(buffer []byte) (int, error) {
 		return 0, l.files.err
 	}
 	n, err := l.source.Read(buffer)
-	if l.files.allowance -= int64(n); l.files.allowance < 0 {
+	l.files.allowance -= int64(n)
+	if l.files.allowance < 0 {
 		l.files.fail(ErrTooLarge)
 	}
 	l.report(l.window.add(buffer[:n]))

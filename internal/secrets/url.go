@@ -42,7 +42,8 @@ func encodedURLPassword(text string, start, _ int) (from, to int, secret bool) {
 	}
 	scheme := schemeBefore(text, start)
 	decoded, offsets := unescape(encoded)
-	if from, to, secret = urlPassword(scheme+decoded, len(scheme), len(scheme+"://")); !secret {
+	from, to, secret = urlPassword(scheme+decoded, len(scheme), len(scheme+"://"))
+	if !secret {
 		return 0, 0, false
 	}
 	return start + offsets[from-len(scheme)], start + offsets[to-len(scheme)], true

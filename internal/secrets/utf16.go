@@ -42,7 +42,8 @@ func (o byteOrder) decode(text string) string {
 	for ; len(text) >= 2; text = text[2:] {
 		r := rune(text[low]) | rune(text[high])<<8
 		if utf16.IsSurrogate(r) && len(text) >= 4 {
-			if r = utf16.DecodeRune(r, rune(text[2+low])|rune(text[2+high])<<8); r != utf8.RuneError {
+			r = utf16.DecodeRune(r, rune(text[2+low])|rune(text[2+high])<<8)
+			if r != utf8.RuneError {
 				text = text[2:]
 			}
 		}

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// longestLine is how much a [Writer] holds back while it waits for a line to end.
-	longestLine = 256 << 10
-	// longestWord is more than any token, so cutting a line this far from its end cuts none that is still arriving.
-	longestWord = 16 << 10
+	// maxLineBytes is how much a [Writer] holds back while it waits for a line to end.
+	maxLineBytes = 256 << 10
+	// maxWordBytes is more than any token, so cutting a line this far from its end cuts none that is still arriving.
+	maxWordBytes = 16 << 10
 )
 
 var keyArmour = regexp.MustCompile(`-----(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY`)
@@ -63,10 +63,10 @@ func (w *Writer) Write(data []byte) (int, error) {
 	w.held = append(w.held, data...)
 	ready := w.mask(string(w.held[:end]))
 	w.held = w.held[:copy(w.held, w.held[end:])]
-	if len(w.held) > longestLine {
+	if len(w.held) > maxLineBytes {
 		// Masked before it is cut, so that a secret across the cut is seen whole.
 		line := w.mask(string(w.held))
-		cut := max(len(line)-longestWord, 0)
+		cut := max(len(line)-maxWordBytes, 0)
 		ready, w.held = ready+line[:cut], append(w.held[:0], line[cut:]...)
 	}
 	if ready == "" {

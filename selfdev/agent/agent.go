@@ -31,7 +31,7 @@ const (
 )
 
 const (
-	mostSummaryBytes = 8 << 10
+	maxSummaryBytes = 8 << 10
 	// salvageTime is for handing over unfinished work, after the run's own time may be up.
 	salvageTime = 5 * time.Minute
 )
@@ -42,7 +42,7 @@ type Request struct {
 	Task string
 	// Topic is the title of the commit. Want may be empty for an issue.
 	Topic, Want, Done string
-	// Earlier, oldest first, are the runs that this one continues on a person's word. They renew the task's attempts.
+	// Earlier, oldest first, are the runs that this one continues at a person's request. They renew the task's attempts.
 	Earlier []Round
 	// Only, unless empty, narrows the configured permissions.
 	Only []string
@@ -182,7 +182,7 @@ func (r *run) salvage(ctx context.Context, failure error) {
 func (r *run) title() string { return r.safe(plaintext.Line(r.request.Topic), 200) }
 
 func (r *run) submission(body string) selfdev.Submission {
-	return selfdev.Submission{Title: r.title(), Body: r.safe(body, mostSummaryBytes), Bundle: r.request.Bundle}
+	return selfdev.Submission{Title: r.title(), Body: r.safe(body, maxSummaryBytes), Bundle: r.request.Bundle}
 }
 
 // safe makes an agent's words fit to leave this machine.

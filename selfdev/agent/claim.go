@@ -14,11 +14,11 @@ import (
 	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
 
-// claim judges an agent's word that it is done, and delivers the work if the gate passes.
+// claim checks an agent's claim that it is done, and delivers the work if the gate passes.
 // It gives either what the agent must still fix, or how the run ends.
 func (r *run) claim(ctx context.Context, summary string) (feedback string, err error) {
 	r.meter.change(func(p *progress) { p.Claim = &summary })
-	r.result.Summary = r.safe(strings.TrimSpace(summary), mostSummaryBytes)
+	r.result.Summary = r.safe(strings.TrimSpace(summary), maxSummaryBytes)
 	last := r.result.Tests
 	r.result.Delivery, err = r.task.Submit(ctx, r.submission(summary))
 	switch tests := r.result.Tests; {

@@ -83,7 +83,8 @@ func (launch launcher) drive(ctx context.Context, r *run, brief string) error {
 
 // once gives what the agent printed, if it exited with 0.
 func (launch launcher) once(ctx context.Context, r *run, task string) (summary string, err error) {
-	if r.meter.step(); ctx.Err() != nil {
+	r.meter.step()
+	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
 	r.meter.use(planner.Usage{Input: planner.Tokens(task)})
@@ -104,7 +105,7 @@ func (launch launcher) once(ctx context.Context, r *run, task string) (summary s
 	cmd.Dir, cmd.Stdin = dir, strings.NewReader(task)
 	cmd.Env = append(append(cmd.Env, inherited()...), "FLEET_MCP_URL="+e.url, tokenVariable+"="+e.token)
 	hidden := append([]string{e.token}, r.config.Secrets...)
-	said, complained := clip.New(mostSummaryBytes/2), clip.New(2000)
+	said, complained := clip.New(maxSummaryBytes/2), clip.New(2000)
 	stdout, stderr := secrets.NewWriter(said, hidden), secrets.NewWriter(complained, hidden)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 
@@ -115,8 +116,8 @@ func (launch launcher) once(ctx context.Context, r *run, task string) (summary s
 		return "", context.Cause(ctx)
 	}
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
-		words := r.safe(strings.TrimSpace(said.String()+"\n"+complained.String()), mostSummaryBytes)
-		err = fault.New(GaveUp, "the agent ended with %v: %s", exit, cmp.Or(words, "it printed nothing")).Fix("Put right what stopped it, and resume the task.")
+		words := r.safe(strings.TrimSpace(said.String()+"\n"+complained.String()), maxSummaryBytes)
+		err = fault.New(GaveUp, "the agent ended with %v: %s", exit, cmp.Or(words, "it printed nothing")).Fix("Fix what stopped it, and resume the task.")
 	}
 	return said.String(), err
 }

@@ -26,7 +26,7 @@ func (r *run) giveUpTool() gateway.Tool {
 		Name: giveUpName, Description: "End the run because the task cannot be done. The work so far is handed over.",
 		Needs: []gateway.Permission{gateway.ReadFiles}, Timeout: time.Minute, Mutates: true, Idempotent: true,
 	}, func(_ context.Context, in giveUpArguments) (gaveUp, error) {
-		r.whyGivenUp.Store(fault.New(GaveUp, "the agent gave up: %s", cmp.Or(r.safe(strings.TrimSpace(in.Why), mostSummaryBytes), "it gave no reason")).
+		r.whyGivenUp.Store(fault.New(GaveUp, "the agent gave up: %s", cmp.Or(r.safe(strings.TrimSpace(in.Why), maxSummaryBytes), "it gave no reason")).
 			Fix("Do what only a person can, and resume the task."))
 		return gaveUp{}, nil
 	})

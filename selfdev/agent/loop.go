@@ -27,7 +27,8 @@ func (l loop) drive(ctx context.Context, r *run, brief string) error {
 
 // step asks for one action, puts it to the gateway or the gate, and remembers what came of it.
 func (l loop) step(ctx context.Context, r *run, brief string) (ended bool, err error) {
-	if r.meter.step(); ctx.Err() != nil {
+	r.meter.step()
+	if ctx.Err() != nil {
 		return true, context.Cause(ctx)
 	}
 	state, g := r.meter.read(), r.task.Gateway()
@@ -50,7 +51,8 @@ func (l loop) step(ctx context.Context, r *run, brief string) (ended bool, err e
 		arguments, _ := json.Marshal(giveUpArguments{action.Note}) // It holds only a string.
 		turn.Observed = r.call(ctx, giveUpName, arguments)
 	case action.Kind == planner.Finish:
-		if turn.Observed, err = r.claim(ctx, action.Note); turn.Observed == "" {
+		turn.Observed, err = r.claim(ctx, action.Note)
+		if turn.Observed == "" {
 			return true, err
 		}
 	default:

@@ -14,7 +14,7 @@ import (
 	"github.com/fleetpost/fleetpost/selfdev/internal/planner"
 )
 
-// clockSaves is how often the time is written down, and so the most that a crash gives back.
+// clockSaves is how often the time spent is saved, and so the most that a crash can leave uncounted.
 const clockSaves = 5 * time.Second
 
 // Spent is what a run has used of its budgets.
@@ -58,10 +58,12 @@ type meter struct {
 
 func startMeter(ctx context.Context, config Config, dir, remote string) (m *meter, limited context.Context, err error) {
 	m = &meter{config: config, path: filepath.Join(dir, "progress.json")}
-	if m.state, m.resumed, err = progressFormat.Load(m.path); err != nil {
+	m.state, m.resumed, err = progressFormat.Load(m.path)
+	if err != nil {
 		return nil, nil, err
 	}
-	if m.state.Remote = cmp.Or(m.state.Remote, remote); m.state.Remote != remote {
+	m.state.Remote = cmp.Or(m.state.Remote, remote)
+	if m.state.Remote != remote {
 		return nil, nil, fault.New(fault.BadSettings, "the run began on %s, and the settings now name %s", m.state.Remote, remote).
 			Fix("Set SELF_DEV_REPO_REMOTE, and resume the task.")
 	}
@@ -118,7 +120,7 @@ func (m *meter) read() progress {
 	return m.state
 }
 
-// step is charged before it is taken, so that no crash gives one for free.
+// step is charged before it is taken, so that a crash cannot leave it uncounted.
 func (m *meter) step() {
 	m.change(func(p *progress) {
 		switch {

@@ -81,7 +81,7 @@ func (r *run) judge(name string, arguments json.RawMessage, answer string, failu
 	return warning
 }
 
-// explores reports a failure that is an answer to whoever looked: the file is not there, or is a folder, binary, too large or shorter.
+// explores reports whether a failure only tells the agent about a file: it is missing, a folder, binary, too large or too short.
 func explores(tool gateway.Tool, arguments json.RawMessage, failure error) bool {
 	if tool.Name == "read_file" && (fault.Is(failure, fault.BadInput) || fault.Is(failure, fault.TooLarge)) {
 		return tool.Takes(arguments)

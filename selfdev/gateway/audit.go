@@ -156,7 +156,8 @@ func (audit *Audit) read(path string, query AuditQuery) error {
 		case err != nil || line.Format < 1:
 			audit.Damaged++
 		case query.chooses(line.Entry):
-			if audit.Entries = append(audit.Entries, line.Entry); query.Last > 0 && len(audit.Entries) > query.Last {
+			audit.Entries = append(audit.Entries, line.Entry)
+			if query.Last > 0 && len(audit.Entries) > query.Last {
 				audit.Entries, audit.Earlier = audit.Entries[1:], audit.Earlier+1
 			}
 		}

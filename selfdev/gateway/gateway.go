@@ -27,7 +27,7 @@ const (
 	OverBudget   fault.Code = "over_budget"
 )
 
-const mostArgumentBytes = 8 << 20
+const maxArgumentBytes = 8 << 20
 
 // Options say whom a gateway serves.
 type Options struct {
@@ -150,7 +150,7 @@ func (g *Gateway) permitted(name string) (checkedTool, error) {
 	for _, tool := range g.Tools() {
 		names = append(names, tool.Name)
 	}
-	return checkedTool{}, fault.New(NotPermitted, "there is no tool %q", plaintext.Cut(name, mostNameBytes)).
+	return checkedTool{}, fault.New(NotPermitted, "there is no tool %q", plaintext.Cut(name, maxNameBytes)).
 		Fix("The tools are: %s.", strings.Join(names, ", "))
 }
 
@@ -167,8 +167,8 @@ func (g *Gateway) withinBudget(tool string) error {
 
 // validate gives the arguments in one spelling, so that identical calls compare equal.
 func (t checkedTool) validate(arguments json.RawMessage) (json.RawMessage, error) {
-	if len(arguments) > mostArgumentBytes {
-		return nil, fault.New(fault.TooLarge, "the arguments take %d bytes, and the limit is %d", len(arguments), mostArgumentBytes)
+	if len(arguments) > maxArgumentBytes {
+		return nil, fault.New(fault.TooLarge, "the arguments take %d bytes, and the limit is %d", len(arguments), maxArgumentBytes)
 	}
 	if len(arguments) == 0 || string(arguments) == "null" {
 		arguments = json.RawMessage("{}")

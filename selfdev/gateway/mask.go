@@ -15,7 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
-const mostAuditedArguments = 16
+const maxAuditedArguments = 16
 
 // describe makes the audit entry of a call.
 func (g *Gateway) describe(began time.Time, tool string, arguments json.RawMessage, result Result, err error) Entry {
@@ -24,7 +24,7 @@ func (g *Gateway) describe(began time.Time, tool string, arguments json.RawMessa
 		return plaintext.Line(brief(scanner.Mask(text), limit))
 	}
 	entry := Entry{
-		Time: began.UTC(), Actor: safe(g.options.Actor, mostNameBytes), Tool: safe(tool, mostNameBytes),
+		Time: began.UTC(), Actor: safe(g.options.Actor, maxNameBytes), Tool: safe(tool, maxNameBytes),
 		Outcome: OK, Message: safe(result.Summary, 500), Milliseconds: time.Since(began).Milliseconds(),
 	}
 	if g.options.Task != nil {
@@ -36,14 +36,14 @@ func (g *Gateway) describe(began time.Time, tool string, arguments json.RawMessa
 		entry.Protected = errors.Is(err, protected.ErrProtected)
 	}
 	var values map[string]json.RawMessage
-	if len(arguments) > mostArgumentBytes || json.Unmarshal(arguments, &values) != nil {
+	if len(arguments) > maxArgumentBytes || json.Unmarshal(arguments, &values) != nil {
 		return entry // The message says what was wrong with them.
 	}
 	entry.Arguments = make(map[string]string)
-	for _, name := range slices.Sorted(maps.Keys(values))[:min(len(values), mostAuditedArguments)] {
+	for _, name := range slices.Sorted(maps.Keys(values))[:min(len(values), maxAuditedArguments)] {
 		text := string(values[name])
 		_ = json.Unmarshal(values[name], &text) // Anything but a string stays JSON.
-		entry.Arguments[safe(name, mostNameBytes)] = safe(text, 200)
+		entry.Arguments[safe(name, maxNameBytes)] = safe(text, 200)
 	}
 	return entry
 }

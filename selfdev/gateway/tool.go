@@ -17,7 +17,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
-const mostNameBytes = 128
+const maxNameBytes = 128
 
 var toolName = regexp.MustCompile(`^[\w.-]{1,128}$`)
 

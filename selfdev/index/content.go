@@ -59,7 +59,8 @@ func analyse(data []byte) content {
 			if declaration {
 				n.declared = min(n.declared, math.MaxUint8-1) + 1
 			}
-			if found[t] = n; !joined {
+			found[t] = n
+			if !joined {
 				c.Words++
 			}
 		})

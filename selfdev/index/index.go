@@ -82,7 +82,8 @@ func Open(ctx context.Context, options Options) (*Index, error) {
 	}
 	stale := before.carryOver(options.Dir, files)
 	index := &Index{options: options}
-	if index.Stats.Indexed, err = refresh(ctx, root, stale, before.byHash()); err != nil {
+	index.Stats.Indexed, err = refresh(ctx, root, stale, before.byHash())
+	if err != nil {
 		return nil, err
 	}
 	if options.File != "" && (len(stale) > 0 || len(files) != len(before.Files)) {

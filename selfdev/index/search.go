@@ -110,7 +110,8 @@ func (x *Index) excerpt(path string, terms []wanted, limit int) (line int, excer
 		if len(next) > maxLineBytes {
 			next = plaintext.Cut(next, maxLineBytes) + "…"
 		}
-		if next = plaintext.Block(next) + "\n"; out.Len()+len(next) > limit {
+		next = plaintext.Block(next) + "\n"
+		if out.Len()+len(next) > limit {
 			break
 		}
 		out.WriteString(next)

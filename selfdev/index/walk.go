@@ -68,7 +68,8 @@ func readRules(root *os.Root, dir, name string) (rules []rule) {
 		if strings.HasSuffix(pattern, "/**") {
 			pattern += "/*" // To git that is what the folder holds, and not the folder.
 		}
-		if r.pattern = braces.Replace(strings.TrimPrefix(pattern, "/")); doublestar.ValidatePattern(r.pattern) {
+		r.pattern = braces.Replace(strings.TrimPrefix(pattern, "/"))
+		if doublestar.ValidatePattern(r.pattern) {
 			rules = append(rules, r)
 		}
 	}

@@ -31,7 +31,8 @@ func eachTerm(text string, yield func(t term, joined bool)) {
 		parts, previous, start = parts+1, start, len(identifier)
 	}
 	endIdentifier := func() {
-		if endPart(); parts > 2 {
+		endPart()
+		if parts > 2 {
 			yield(stem(identifier), true)
 		}
 		identifier, parts, start = identifier[:0], 0, 0

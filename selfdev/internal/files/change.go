@@ -41,7 +41,8 @@ func (e Editor) Write(ctx context.Context, name, content string, executable *boo
 		return Change{}, err
 	}
 	if executable != nil {
-		if change.mode &^= 0o111; *executable {
+		change.mode &^= 0o111
+		if *executable {
 			change.mode |= 0o111
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
-const mostNamedMatches = 10
+const maxNamedMatches = 10
 
 // Edit plans to replace the one occurrence of old, and says on which line that begins.
 // Line endings make no difference to the match, and the new lines get those of their neighbours.
@@ -67,7 +67,7 @@ func onlyMatch(name, content, old string) (int, error) {
 			Fix("Copy the text exactly as read_file gives it, with its indentation.")
 	}
 	var lines []string
-	for at := first; len(lines) < mostNamedMatches; {
+	for at := first; len(lines) < maxNamedMatches; {
 		lines = append(lines, strconv.Itoa(lineAt(content, at)))
 		next := strings.Index(content[at+1:], old)
 		if next < 0 {
@@ -92,7 +92,8 @@ func nearest(content, old string) string {
 	}
 	votes := make([]int, len(have))
 	for i, line := range want[:min(len(want), 100)] {
-		if line = squeeze(line); line == "" {
+		line = squeeze(line)
+		if line == "" {
 			continue
 		}
 		for _, place := range places[line] {

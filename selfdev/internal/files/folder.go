@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	mostLinks     = 40
-	mostFileBytes = 16 << 20
+	maxLinks     = 40
+	maxFileBytes = 16 << 20
 )
 
 // Staged is where a write is put together. The name is protected, so it is never an agent's file.
@@ -60,7 +60,8 @@ func (f *Folder) resolve(name string, last bool) (string, error) {
 	at, rest := ".", strings.Split(canonical, "/")
 	for links := 0; len(rest) > 0; {
 		next := path.Join(at, rest[0])
-		if rest = rest[1:]; !fs.ValidPath(next) {
+		rest = rest[1:]
+		if !fs.ValidPath(next) {
 			return refuse("leads out of the workspace")
 		}
 		target, err := f.root.Readlink(next)
@@ -68,10 +69,12 @@ func (f *Folder) resolve(name string, last bool) (string, error) {
 			at = next // It is no link. Whatever else is wrong with it, using it will tell.
 			continue
 		}
-		if links++; links > mostLinks {
+		links++
+		if links > maxLinks {
 			return refuse("never ends")
 		}
-		if target = filepath.ToSlash(target); path.IsAbs(target) || filepath.VolumeName(target) != "" {
+		target = filepath.ToSlash(target)
+		if path.IsAbs(target) || filepath.VolumeName(target) != "" {
 			return refuse("leads out of the workspace")
 		}
 		rest = append(strings.Split(target, "/"), rest...)
@@ -84,7 +87,7 @@ func (f *Folder) resolve(name string, last bool) (string, error) {
 
 // changeable is [Folder.resolve] for a path that is about to change.
 func (f *Folder) changeable(name string, last bool) (string, error) {
-	// The root holds protected paths, and to name one of them would only puzzle.
+	// For the root, an error that names one of the protected paths in it would mislead.
 	canonical, _ := protected.Canonical(name)
 	if err := f.protected.Check(name); err != nil && canonical != "." {
 		return "", err
@@ -110,8 +113,8 @@ func (f *Folder) load(resolved string) ([]byte, fs.FileMode, error) {
 		return nil, 0, err
 	case !info.Mode().IsRegular():
 		return nil, 0, fault.New(fault.BadInput, "%q is not an ordinary file", resolved).Fix("list_files shows what a folder holds.")
-	case info.Size() > mostFileBytes:
-		return nil, 0, fault.New(fault.TooLarge, "%q is %d bytes, and the limit is %d", resolved, info.Size(), mostFileBytes)
+	case info.Size() > maxFileBytes:
+		return nil, 0, fault.New(fault.TooLarge, "%q is %d bytes, and the limit is %d", resolved, info.Size(), maxFileBytes)
 	}
 	data, err := f.root.ReadFile(resolved)
 	return data, info.Mode().Perm(), err

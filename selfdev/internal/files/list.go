@@ -16,7 +16,8 @@ const MaxListed = 400
 // Choose keeps the paths that lie under a file or folder and match a glob. Either may be empty.
 // A glob with no slash is matched against a file's own name.
 func (f *Folder) Choose(paths []string, under, glob string) (dir string, chosen []string, err error) {
-	if dir, err = f.Resolve(under); err != nil {
+	dir, err = f.Resolve(under)
+	if err != nil {
 		return "", nil, err
 	}
 	if _, err := f.stat(dir); err != nil {
@@ -62,7 +63,8 @@ func (l Listing) String() string {
 	for _, file := range l.Files {
 		fmt.Fprintln(&out, file)
 	}
-	if fmt.Fprintf(&out, "[%d files in all.", l.Total); l.NextOffset > 0 {
+	fmt.Fprintf(&out, "[%d files in all.", l.Total)
+	if l.NextOffset > 0 {
 		fmt.Fprintf(&out, " Go on with offset %d.", l.NextOffset)
 	}
 	return out.String() + "]"

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	mostReadLines = 2000
-	mostReadBytes = 48 << 10
+	maxReadLines = 2000
+	maxReadBytes = 48 << 10
 )
 
 // Excerpt is some lines of a file.
@@ -41,20 +41,22 @@ func (e Excerpt) String() string {
 // Excerpt gives lines first to last, counted from 1, or as many of them as fit. Zero means the file's own start or end.
 func (t Text) Excerpt(first, last int) (Excerpt, error) {
 	lines := slices.Collect(strings.Lines(t.shown()))
-	if first = cmp.Or(first, 1); first < 1 || first > max(len(lines), 1) || last != 0 && last < first {
+	first = cmp.Or(first, 1)
+	if first < 1 || first > max(len(lines), 1) || last != 0 && last < first {
 		return Excerpt{}, fault.New(fault.BadInput, "%q has %d lines, and that range is not among them", t.path, len(lines)).
 			Fix("Lines count from 1, and end_line may not come before start_line.")
 	}
 	e := Excerpt{Path: t.path, StartLine: first, EndLine: first - 1, TotalLines: len(lines)}
 	var content strings.Builder
-	for _, line := range lines[first-1 : min(cmp.Or(last, len(lines)), len(lines), first-1+mostReadLines)] {
-		if content.Len() > 0 && content.Len()+len(line) > mostReadBytes {
+	for _, line := range lines[first-1 : min(cmp.Or(last, len(lines)), len(lines), first-1+maxReadLines)] {
+		if content.Len() > 0 && content.Len()+len(line) > maxReadBytes {
 			break
 		}
-		if e.EndLine++; len(line) > mostReadBytes {
-			e.Notes = append(e.Notes, fmt.Sprintf("Line %d is cut to %d of its %d bytes.", e.EndLine, mostReadBytes, len(line)))
+		e.EndLine++
+		if len(line) > maxReadBytes {
+			e.Notes = append(e.Notes, fmt.Sprintf("Line %d is cut to %d of its %d bytes.", e.EndLine, maxReadBytes, len(line)))
 		}
-		content.WriteString(plaintext.Cut(line, mostReadBytes))
+		content.WriteString(plaintext.Cut(line, maxReadBytes))
 	}
 	e.Content = strings.ToValidUTF8(content.String(), "\ufffd")
 	if t.unknownEncoding() {

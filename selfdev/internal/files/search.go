@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	mostMatches     = 100
-	mostInOneFile   = 20
-	mostMatchBytes  = 240
-	shownBeforeHits = 80
+	maxMatches        = 100
+	maxMatchesPerFile = 20
+	maxMatchBytes     = 240
+	shownBeforeHits   = 80
 )
 
 // Match is a line that a search found.
@@ -65,9 +65,9 @@ func (f *Folder) Search(ctx context.Context, paths []string, pattern *regexp.Reg
 			continue
 		}
 		// One noisy file must not hide the others.
-		room := mostInOneFile
+		room := maxMatchesPerFile
 		if len(paths) == 1 {
-			room = mostMatches
+			room = maxMatches
 		}
 		for i, line := range strings.Split(strings.TrimSuffix(content, "\n"), "\n") {
 			if !mayMatch(line) {
@@ -77,11 +77,12 @@ func (f *Folder) Search(ctx context.Context, paths []string, pattern *regexp.Reg
 			if at == nil {
 				continue
 			}
-			if len(found.Matches) == mostMatches {
+			if len(found.Matches) == maxMatches {
 				found.Truncated = true
 				return found, nil
 			}
-			if room--; room < 0 {
+			room--
+			if room < 0 {
 				found.Truncated = true
 				break
 			}
@@ -115,11 +116,11 @@ func prefilter(pattern *regexp.Regexp) func(text string) bool {
 
 // around keeps the part of a long line in which the match begins.
 func around(line string, at int) string {
-	if len(line) > mostMatchBytes && at > shownBeforeHits {
+	if len(line) > maxMatchBytes && at > shownBeforeHits {
 		line = "…" + line[len(plaintext.Cut(line, at-shownBeforeHits)):]
 	}
-	if len(line) > mostMatchBytes {
-		line = plaintext.Cut(line, mostMatchBytes) + "…"
+	if len(line) > maxMatchBytes {
+		line = plaintext.Cut(line, maxMatchBytes) + "…"
 	}
 	return strings.ToValidUTF8(line, "\ufffd")
 }

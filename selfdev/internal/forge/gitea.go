@@ -132,7 +132,8 @@ func (g *gitea) pull(ctx context.Context, branch string, open bool) (*PullReques
 		path = "/pulls?state=open&"
 	}
 	for p, err := range list[giteaPull](ctx, g, path) {
-		switch seen++; {
+		seen++
+		switch {
 		case err != nil:
 			return nil, err
 		case p.Head.Label == branch && p.Head.Repo == p.Base.Repo:

@@ -43,7 +43,8 @@ func Locate(remote, server, repository string) (*Place, error) {
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || u.User != nil || u.RawQuery+u.Fragment != "" {
 		return nil, fault.New(fault.BadSettings, "SELF_DEV_FORGE_URL is not a plain web address").Fix("Give the forge's address alone, such as https://git.example.com.")
 	}
-	if server = u.String(); slices.Contains(githubHosts, strings.TrimPrefix(strings.ToLower(u.Host), "api.")) {
+	server = u.String()
+	if slices.Contains(githubHosts, strings.TrimPrefix(strings.ToLower(u.Host), "api.")) {
 		server = githubServer
 	}
 	if repository == "" && at.Host != "" {

@@ -85,7 +85,8 @@ func (t *transport) RoundTrip(original *http.Request) (*http.Response, error) {
 		}
 		t.notBefore.Store(time.Now().Add(wait).UnixMilli())
 		if request.GetBody != nil {
-			if request.Body, err = request.GetBody(); err != nil {
+			request.Body, err = request.GetBody()
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -79,7 +79,8 @@ func parseAction(text string, tools []gateway.Tool) (Action, error) {
 	}
 	arguments := make(map[string]any)
 	for _, argument := range said.Arguments {
-		if arguments[argument.Name] = argument.Value; !takesText(properties[argument.Name]) && json.Valid([]byte(argument.Value)) {
+		arguments[argument.Name] = argument.Value
+		if !takesText(properties[argument.Name]) && json.Valid([]byte(argument.Value)) {
 			arguments[argument.Name] = json.RawMessage(argument.Value)
 		}
 	}

@@ -24,7 +24,7 @@ func newMessages(o Options) func(context.Context, request) (response, error) {
 			messages = append(messages, roles[i%2](anthropic.NewTextBlock(m.text)))
 		}
 		reply, err := service.New(ctx, anthropic.MessageNewParams{
-			Model: cmp.Or(o.Model, anthropic.ModelClaudeSonnet5_6), MaxTokens: int64(r.mostOutput),
+			Model: cmp.Or(o.Model, anthropic.ModelClaudeSonnet5_6), MaxTokens: int64(r.maxOutput),
 			System: []anthropic.TextBlockParam{{Text: r.instructions}}, Messages: messages,
 			CacheControl: anthropic.NewCacheControlEphemeralParam(),
 			OutputConfig: anthropic.OutputConfigParam{Format: anthropic.JSONOutputFormatParam{Schema: actionSchema()}},

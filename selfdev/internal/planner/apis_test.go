@@ -74,7 +74,7 @@ func (s schema) strict() bool {
 type asked struct {
 	instructions string
 	messages     []string
-	mostOutput   int
+	maxOutput    int
 }
 
 // phased marks the text of a message that has a phase.
@@ -165,7 +165,7 @@ func (a api) serve(t *testing.T, window int, answers ...answer) (*planner.Planne
 		var body wire
 		err := json.Unmarshal(data, &body)
 		request, wellFormed := a.read(body)
-		if err != nil || !wellFormed || body.Model != "the-model" || request.mostOutput <= 0 ||
+		if err != nil || !wellFormed || body.Model != "the-model" || request.maxOutput <= 0 ||
 			r.Method != http.MethodPost || r.URL.Path != a.path || r.Header.Get("Authorization") != "Bearer "+key {
 			t.Errorf("%s %s, with %v: %.300s", r.Method, r.URL, err, data)
 		}

@@ -29,7 +29,7 @@ func newResponses(o Options) func(context.Context, request) (response, error) {
 			Model:           cmp.Or(o.Model, shared.ChatModelGPT5_5),
 			Input:           responses.ResponseNewParamsInputUnion{OfInputItemList: input},
 			Store:           openai.Bool(false),
-			MaxOutputTokens: openai.Int(int64(r.mostOutput)),
+			MaxOutputTokens: openai.Int(int64(r.maxOutput)),
 			Text: responses.ResponseTextConfigParam{Format: responses.ResponseFormatTextConfigUnionParam{
 				OfJSONSchema: &responses.ResponseFormatTextJSONSchemaConfigParam{Name: actionName, Schema: actionSchema(), Strict: openai.Bool(true)},
 			}},
@@ -75,7 +75,7 @@ func newChat(o Options) func(context.Context, request) (response, error) {
 		}
 		var raw *http.Response
 		reply, err := service.New(ctx, openai.ChatCompletionNewParams{
-			Model: o.Model, Messages: messages, MaxTokens: openai.Int(int64(r.mostOutput)),
+			Model: o.Model, Messages: messages, MaxTokens: openai.Int(int64(r.maxOutput)),
 			ResponseFormat: openai.ChatCompletionNewParamsResponseFormatUnion{OfJSONSchema: &shared.ResponseFormatJSONSchemaParam{
 				JSONSchema: shared.ResponseFormatJSONSchemaJSONSchemaParam{Name: actionName, Schema: actionSchema(), Strict: openai.Bool(true)},
 			}},

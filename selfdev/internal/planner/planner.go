@@ -28,13 +28,13 @@ const (
 const (
 	// The SDKs back off to 8 seconds, or as the server asks, so this rides out about a minute.
 	retries = 9
-	// leastOutput is the smallest reply that is worth asking for.
-	leastOutput = 256
-	mostOutput  = 16_000
-	leastWindow = 4000
+	// minOutput is the smallest reply that is worth asking for.
+	minOutput = 256
+	maxOutput = 16_000
+	minWindow = 4000
 )
 
-// errTooLong is a server's word that the request does not fit the model.
+// errTooLong is a server's answer that the request does not fit the model.
 var errTooLong = errors.New("the request does not fit the model's context window")
 
 // Options choose a model. Nothing is read from the environment.
@@ -65,7 +65,7 @@ type Planner struct {
 type request struct {
 	instructions string
 	messages     []message
-	mostOutput   int
+	maxOutput    int
 }
 
 type message struct{ text, phase string }
@@ -74,7 +74,7 @@ type response struct {
 	text, phase        string
 	usage              Usage
 	refused, truncated bool
-	// invalid is the server's word that the text does not fit the schema, and must not be used.
+	// invalid is the server's report that the text does not fit the schema, and must not be used.
 	invalid bool
 }
 
@@ -100,8 +100,8 @@ func (o Options) check() error {
 	switch {
 	case o.BaseURL != "" && (err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https"):
 		return fault.New(fault.BadSettings, "SELF_DEV_BASE_URL is not an http or https address").Fix("For Ollama it is http://127.0.0.1:11434/v1.")
-	case o.WindowTokens != 0 && o.WindowTokens < leastWindow:
-		return fault.New(fault.BadSettings, "SELF_DEV_WINDOW_TOKENS is %d", o.WindowTokens).Fix("Give the model's context window, %d at least.", leastWindow)
+	case o.WindowTokens != 0 && o.WindowTokens < minWindow:
+		return fault.New(fault.BadSettings, "SELF_DEV_WINDOW_TOKENS is %d", o.WindowTokens).Fix("Give the model's context window, %d at least.", minWindow)
 	case o.API == OpenAIChat && (o.Model == "" || o.BaseURL == ""):
 		return fault.New(fault.BadSettings, "the planner openai-chat needs SELF_DEV_MODEL and SELF_DEV_BASE_URL").
 			Fix("Name the model and its server. For Ollama that is http://127.0.0.1:11434/v1.")
@@ -116,14 +116,15 @@ func (o Options) check() error {
 // Next asks for the next action. It fails with [gateway.OverBudget], unasked, if tokensLeft would not cover the request.
 func (p *Planner) Next(ctx context.Context, c Conversation, tokensLeft int) (Reply, error) {
 	for {
-		output := min(mostOutput, p.window/4)
+		output := min(maxOutput, p.window/4)
 		r, err := c.fit(p.window - output)
 		if err != nil {
 			return Reply{}, err
 		}
 		input := r.tokens()
-		if r.mostOutput = min(output, tokensLeft-input); r.mostOutput < leastOutput {
-			return Reply{}, fault.New(gateway.OverBudget, "the budget of tokens is spent: %d are left, and the next step needs about %d", max(tokensLeft, 0), input+leastOutput)
+		r.maxOutput = min(output, tokensLeft-input)
+		if r.maxOutput < minOutput {
+			return Reply{}, fault.New(gateway.OverBudget, "the budget of tokens is spent: %d are left, and the next step needs about %d", max(tokensLeft, 0), input+minOutput)
 		}
 		answer, err := p.send(ctx, r)
 		switch {

@@ -147,7 +147,7 @@ func TestAnUnpaidAccountIsPointedToBilling(t *testing.T) {
 }
 
 func size(r asked) int {
-	return (len(r.instructions)+len(strings.Join(r.messages, "")))/index.BytesPerToken + r.mostOutput
+	return (len(r.instructions)+len(strings.Join(r.messages, "")))/index.BytesPerToken + r.maxOutput
 }
 
 func longRun(steps, bytes int) (turns []planner.Turn) {

@@ -110,7 +110,7 @@ func (s *Sandbox) command(job Job) *exec.Cmd {
 	default:
 		cmd = proc.Shell(job.Command)
 	}
-	// The wall's own process gets the cleaned environment too: the command can read it in /proc.
+	// The sandbox's own process gets the cleaned environment too: the command can read it in /proc.
 	cmd.Dir, cmd.Env = job.Work(), s.environment(job)
 	return cmd
 }
@@ -123,7 +123,8 @@ type meter struct {
 }
 
 func (m *meter) Write(data []byte) (int, error) {
-	if m.total += int64(len(data)); m.total > m.limit {
+	m.total += int64(len(data))
+	if m.total > m.limit {
 		m.stop(overLimit(fmt.Sprintf("it printed more than %d bytes", m.limit)))
 		return len(data), nil
 	}

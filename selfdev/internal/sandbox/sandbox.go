@@ -2,7 +2,7 @@
 //
 // A command sees the system's programs, the machine's toolchains and its own folders. It has
 // no network but its own loopback, no home directory, and nothing of this process's environment
-// that could be a credential. The wall is bubblewrap on Linux and sandbox-exec on macOS.
+// that could be a credential. The sandbox is bubblewrap on Linux and sandbox-exec on macOS.
 package sandbox
 
 import (
@@ -23,10 +23,10 @@ import (
 	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
-// Kind names what makes the wall.
+// Kind names the program that isolates a command.
 type Kind string
 
-// With [Off] there is no wall, only the cleaned environment and the limits.
+// With [Off] there is no isolation, only the cleaned environment and the limits.
 const (
 	Bubblewrap Kind = "bubblewrap"
 	Seatbelt   Kind = "sandbox-exec"
@@ -69,7 +69,8 @@ func New(policy Policy) (*Sandbox, error) {
 		s.Kind, s.program = Seatbelt, "/usr/bin/sandbox-exec"
 	case runtime.GOOS == "linux":
 		s.Kind = Bubblewrap
-		if s.program, err = exec.LookPath("bwrap"); err != nil {
+		s.program, err = exec.LookPath("bwrap")
+		if err != nil {
 			return nil, fault.New(fault.Refused, "tests need a sandbox, and bubblewrap (bwrap) is not installed").
 				Fix("Install the package bubblewrap. %s", offHint)
 		}

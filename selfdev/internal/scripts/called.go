@@ -111,7 +111,8 @@ func (s *search) follow(files ...string) {
 // note gives a file its role, and searches it the first time.
 func (s *search) note(file string, isScript bool) {
 	before := s.roles[file]
-	if s.roles[file] = max(before, Either); isScript {
+	s.roles[file] = max(before, Either)
+	if isScript {
 		s.roles[file] = Script
 	}
 	if before >= Either {

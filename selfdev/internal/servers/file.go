@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	mostFileBytes = 1 << 20
-	sample        = `{"servers": {"files": {"command": "mcp-server-filesystem", "args": ["/srv/notes"], "tools": {"read_text_file": {"permissions": ["notes:read"]}}}}}`
+	maxFileBytes = 1 << 20
+	sample       = `{"servers": {"files": {"command": "mcp-server-filesystem", "args": ["/srv/notes"], "tools": {"read_text_file": {"permissions": ["notes:read"]}}}}}`
 )
 
 var (
@@ -80,8 +80,8 @@ func Load(path string) (File, error) {
 }
 
 func read(path string) (map[string]server, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > mostFileBytes {
-		return nil, fmt.Errorf("it is over %d bytes", mostFileBytes)
+	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
+		return nil, fmt.Errorf("it is over %d bytes", maxFileBytes)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {

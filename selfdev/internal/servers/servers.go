@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	defaultTimeout  = timeout(time.Minute)
-	mostResultBytes = 64 << 10
+	defaultTimeout = timeout(time.Minute)
+	maxResultBytes = 64 << 10
 )
 
 // Attached is the servers of one run.
@@ -82,7 +82,8 @@ func (a *Attached) Close() {
 	var ending sync.WaitGroup
 	for _, l := range a.links {
 		ending.Go(func() {
-			if l.end(); l.session != nil {
+			l.end()
+			if l.session != nil {
 				_ = l.session.Close() // It has nothing left to say.
 			}
 		})
@@ -110,7 +111,8 @@ func (l *link) start(ctx context.Context, dir, mark string) error {
 
 func (l *link) list(ctx context.Context, transport mcp.Transport) (err error) {
 	client := mcp.NewClient(&mcp.Implementation{Name: "fleetpost", Version: version.String()}, nil)
-	if l.session, err = client.Connect(ctx, transport, nil); err != nil {
+	l.session, err = client.Connect(ctx, transport, nil)
+	if err != nil {
 		return err
 	}
 	l.listed = make(map[string]*mcp.Tool)
@@ -161,7 +163,7 @@ func (l *link) call(ctx context.Context, name string, arguments json.RawMessage)
 		data, _ := json.Marshal(answer.StructuredContent) // It came as JSON.
 		parts = []string{string(data)}
 	}
-	text := clip.New(mostResultBytes)
+	text := clip.New(maxResultBytes)
 	fmt.Fprint(text, secrets.Mask(strings.Join(parts, "\n"), l.secrets))
 	if answer.IsError {
 		return gateway.Result{}, fault.New(fault.Failed, "%s", text)

@@ -79,8 +79,8 @@ var ErrNoKeeper = errors.New("no keeper answers")
 
 // dial connects to the keeper of the service whose folder is dir.
 func dial(dir string) (net.Conn, error) {
-	const longestSocketPath = 103 // on macOS; Linux allows 107
-	if len(filepath.Join(dir, Socket)) > longestSocketPath {
+	const maxSocketPath = 103 // on macOS; Linux allows 107
+	if len(filepath.Join(dir, Socket)) > maxSocketPath {
 		short, err := os.MkdirTemp("/tmp", "fleetpost-")
 		if err != nil {
 			return nil, err
@@ -144,7 +144,8 @@ func Send(ctx context.Context, dir string, order Order, step func(step, message 
 	}
 	for err = json.NewEncoder(conn).Encode(order); err == nil && ctx.Err() == nil; {
 		var reply Reply
-		switch err = lines.Decode(&reply); {
+		err = lines.Decode(&reply)
+		switch {
 		case err != nil:
 		case reply.Error != nil:
 			return reply.Error

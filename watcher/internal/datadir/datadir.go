@@ -101,7 +101,7 @@ func (s Store) RenamedTo(former string, entries []string) string {
 	return ""
 }
 
-// Separate parts the entries that share their files since a renaming. The one that is in use keeps them.
+// Separate unlinks entries that have shared their files since a rename. The one that is in use keeps them.
 func (s Store) Separate(entries, inUse []string) error {
 	for _, former := range entries {
 		link, other := former, s.RenamedTo(former, entries)

@@ -36,7 +36,7 @@ func (s Store) loadEntries() entries {
 	if all, _, _ := entriesFormat.Load(s.entriesFile()); all != nil {
 		return all
 	}
-	return entries{} // The live release's come back at its next start.
+	return entries{} // The live release's entries are recorded again at its next start.
 }
 
 // Known lists the entries with which any release was started, even one that is forgotten.
@@ -63,7 +63,8 @@ func (s Store) Make(ctx context.Context, entry, seeds string, anyUser bool) erro
 		all, takesSeed := s.loadEntries(), s.takesSeed(entry, seed)
 		digest := all[entry]
 		if !exists(dir) {
-			if err = os.MkdirAll(dir, 0o700); err == nil && anyUser {
+			err = os.MkdirAll(dir, 0o700)
+			if err == nil && anyUser {
 				err = os.Chmod(dir, 0o777)
 			}
 		}
@@ -104,7 +105,8 @@ func copySeed(ctx context.Context, seed, dir string, anyUser bool) (digest strin
 	if info, err := os.Stat(dir); err == nil {
 		_ = os.Chmod(files, info.Mode()) // At worst the digest matches nothing.
 	}
-	if digest, err = tree.Digest(ctx, files); err != nil {
+	digest, err = tree.Digest(ctx, files)
+	if err != nil {
 		return "", err
 	}
 	for _, name := range seedNames(seed) {
@@ -142,7 +144,7 @@ func (s Store) Untouched(ctx context.Context, entry string) bool {
 	return err == nil && now == digest
 }
 
-// Unseed removes an entry that is [Store.Untouched], so that it starts anew.
+// Unseed removes an entry that is [Store.Untouched], so that it gets a new seed.
 func (s Store) Unseed(ctx context.Context, entry string) error {
 	if !s.Untouched(ctx, entry) {
 		return nil

@@ -83,8 +83,8 @@ func (k *keeper) openFront(settings runtimes.Settings) error {
 func (k *keeper) closeFront() {
 	k.switchTo(nil)
 	if old := k.front.proxy; old != nil {
-		k.dismissGuard() // It holds the address too.
-		k.chore(func() { within(drainTime, old.Shutdown) }, nil)
+		k.stopGuard() // It holds the address too.
+		k.inBackground(func() { within(drainTime, old.Shutdown) }, nil)
 	}
 	k.front = front{}
 }
@@ -101,7 +101,8 @@ func (k *keeper) switchTo(next *run) {
 	if old == next {
 		return
 	}
-	if k.serving = next; next != nil {
+	k.serving = next
+	if next != nil {
 		address = next.instance.Address
 	}
 	var target *proxy.Target
@@ -119,9 +120,10 @@ func (k *keeper) switchTo(next *run) {
 	earlier, drained := old.drained, make(chan struct{})
 	old.drained = drained
 	k.tell("drain", "draining release %d", old.release.Number)
-	k.chore(func() {
+	k.inBackground(func() {
 		defer close(drained)
-		if within(limit, func(ctx context.Context) { target.Drain(ctx) }); earlier != nil {
+		within(limit, func(ctx context.Context) { target.Drain(ctx) })
+		if earlier != nil {
 			<-earlier
 		}
 	}, nil)
@@ -131,7 +133,7 @@ func (k *keeper) switchTo(next *run) {
 func (k *keeper) rename(old, next *run) {
 	earlier, named := k.named, make(chan struct{})
 	k.named = named
-	k.chore(func() {
+	k.inBackground(func() {
 		defer close(named)
 		<-earlier
 		for _, r := range []*run{old, next} {

@@ -37,10 +37,10 @@ type covers struct {
 // ProgramFile holds the path of the program that last ran a cycle, for a guard whose own an upgrade has removed.
 func ProgramFile(root string) string { return filepath.Join(root, "program") }
 
-// tendGuard gives the keeper a guard for as long as the service should run.
-func (k *keeper) tendGuard() {
+// updateGuard gives the keeper a guard for as long as the service should run.
+func (k *keeper) updateGuard() {
 	if k.closing || !k.state.Runs() {
-		k.dismissGuard()
+		k.stopGuard()
 		return
 	}
 	now := covers{k.front.proxy, k.serving, time.Since(k.state.Revived).Abs() < 10*time.Second}
@@ -51,7 +51,7 @@ func (k *keeper) tendGuard() {
 	if err != nil && !k.unguarded {
 		k.log.Add(0, "starting the keeper's guard: "+err.Error())
 	}
-	k.dismissGuard()
+	k.stopGuard()
 	k.guard, k.unguarded = next, err != nil
 }
 
@@ -64,7 +64,7 @@ func isClosed(done <-chan struct{}) bool {
 	}
 }
 
-func (k *keeper) dismissGuard() {
+func (k *keeper) stopGuard() {
 	if g := k.guard; g != nil {
 		_ = g.process.Kill() // It may have ended already.
 		<-g.exited
@@ -114,7 +114,8 @@ func guardCommand(root string, passed handover, pauses bool) *exec.Cmd {
 	encoded, _ := json.Marshal(passed) // It is plain data.
 	environment := append(runtimes.Host(), handoverVariable+"="+string(encoded), "PROGRAM_FILE="+ProgramFile(root))
 	var script strings.Builder
-	if script.WriteString("read -r line; "); pauses {
+	script.WriteString("read -r line; ")
+	if pauses {
 		script.WriteString("sleep 1; ")
 	}
 	script.WriteString(`[ -x "$ARG0" ] || read -r ARG0 <"$PROGRAM_FILE"; exec`)

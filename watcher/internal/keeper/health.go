@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// missesToRestart is how many failed checks in a row end an instance that has nothing to give way to.
+	// missesToRestart is how many failed checks in a row restart an instance that has no release to fall back to.
 	missesToRestart = 3
 	firstBackoff    = 250 * time.Millisecond
-	longestBackoff  = time.Minute
+	maxBackoff      = time.Minute
 )
 
 // retry is when a release that failed may be started again.
@@ -26,7 +26,7 @@ func (k *keeper) isCandidate(r *run) bool { return k.attempt != nil && k.attempt
 
 func (k *keeper) isLive(r *run) bool { return r.release.Number == k.state.Live && k.state.Runs() }
 
-// checked takes the result of one health check.
+// checked handles the result of one health check.
 func (k *keeper) checked(r *run, err error) {
 	switch {
 	case r.spent:
@@ -67,7 +67,8 @@ func (k *keeper) passed(r *run) {
 	// However long the machine slept between two checks, only one interval was observed.
 	health := r.release.Spec.Settings.Health
 	observed := min(time.Since(r.checked), health.Interval+health.Timeout)
-	if r.checked, r.misses = time.Now(), 0; k.serving != r || !k.isLive(r) {
+	r.checked, r.misses = time.Now(), 0
+	if k.serving != r || !k.isLive(r) {
 		return
 	}
 	k.unsaved = k.unsaved || k.state.Current().State == descriptors.ReleaseProbation
@@ -79,21 +80,23 @@ func (k *keeper) passed(r *run) {
 
 func (k *keeper) missed(r *run, err error) {
 	r.checked = time.Now()
-	if r.misses++; r.misses >= missesToRestart {
+	r.misses++
+	if r.misses >= missesToRestart {
 		k.died(r, err)
 		return
 	}
 	if !k.isLive(r) {
 		return
 	}
-	if k.state.Health = descriptors.Unhealthy; k.state.Current().State == descriptors.ReleaseProbation {
+	k.state.Health = descriptors.Unhealthy
+	if k.state.Current().State == descriptors.ReleaseProbation {
 		k.fail(err)
 	} else {
 		k.save()
 	}
 }
 
-// died takes the end of a run: it exited, could not start, or was given up on.
+// died handles the end of a run: it exited, could not start, or was given up on.
 func (k *keeper) died(r *run, err error) {
 	wasSpent := r.spent
 	r.spent, r.dead = true, true
@@ -136,8 +139,8 @@ func (k *keeper) fail(err error) {
 
 func (k *keeper) backOff(release int, lived time.Duration) {
 	next := &retry{pause: firstBackoff}
-	if last := k.retries[release]; last != nil && lived < longestBackoff {
-		next.pause = min(2*last.pause, longestBackoff)
+	if last := k.retries[release]; last != nil && lived < maxBackoff {
+		next.pause = min(2*last.pause, maxBackoff)
 	}
 	next.at, k.retries[release] = time.Now().Add(next.pause), next
 	time.AfterFunc(next.pause, func() { k.change(func() {}) })

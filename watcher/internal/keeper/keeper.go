@@ -22,8 +22,8 @@ import (
 const (
 	// firstOrderTime is how long a keeper with nothing to run waits for its first order.
 	firstOrderTime = 30 * time.Second
-	// upkeep is how often time served in probation is saved, a failed save is tried again, and a lost record is written anew.
-	upkeep = 2 * time.Second
+	// saveInterval is how often time served in probation is saved, a failed save is tried again, and a lost record is rewritten.
+	saveInterval = 2 * time.Second
 )
 
 type keeper struct {
@@ -50,9 +50,9 @@ type keeper struct {
 	guard    *guard
 	// unguarded says that the guard could not be started, and that this was logged.
 	unguarded bool
-	// chores counts the drains, stops and renames under way, and named closes after the last rename.
-	chores int
-	named  chan struct{}
+	// pending counts the drains, stops and renames under way, and named closes after the last rename.
+	pending int
+	named   chan struct{}
 	// callers counts open connections. While expecting is set, the first is still to come.
 	callers   int
 	expecting bool
@@ -90,7 +90,7 @@ func Run(ctx context.Context, root, service string) error {
 }
 
 func (k *keeper) keep(ctx context.Context) {
-	ticker, firstOrder, interrupted := time.NewTicker(upkeep), time.After(firstOrderTime), ctx.Done()
+	ticker, firstOrder, interrupted := time.NewTicker(saveInterval), time.After(firstOrderTime), ctx.Done()
 	defer ticker.Stop()
 	for {
 		select {
@@ -102,13 +102,13 @@ func (k *keeper) keep(ctx context.Context) {
 		case <-firstOrder:
 			k.change(func() { k.expecting = false })
 		case <-ticker.C:
-			k.change(k.mend)
+			k.change(k.repair)
 		}
 	}
 }
 
-// mend stores what is unsaved, and writes a record anew that was lost.
-func (k *keeper) mend() {
+// repair stores what is unsaved, and rewrites a record that was lost.
+func (k *keeper) repair() {
 	// With its folder deleted, nobody could ever stop the service.
 	if _, err := os.Lstat(control.Socket); errors.Is(err, os.ErrNotExist) {
 		k.closing, k.unsaved = true, false
@@ -123,12 +123,13 @@ func (k *keeper) shutDown() {
 	if k.attempt != nil {
 		k.reject(errors.New("its keeper was shut down"))
 	}
-	if k.closing = true; k.unsaved {
+	k.closing = true
+	if k.unsaved {
 		k.save()
 	}
 }
 
-// change is the only way in to the keeper's fields.
+// change runs apply under the lock, and then reconciles. All access to the keeper's fields goes through it.
 func (k *keeper) change(apply func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -137,20 +138,21 @@ func (k *keeper) change(apply func()) {
 	}
 	apply()
 	k.reconcile()
-	k.tendGuard()
+	k.updateGuard()
 	k.answer()
-	if len(k.runs) == 0 && k.chores == 0 && (k.closing || !k.state.Runs() && k.callers == 0 && !k.expecting) {
+	if len(k.runs) == 0 && k.pending == 0 && (k.closing || !k.state.Runs() && k.callers == 0 && !k.expecting) {
 		close(k.ended)
 	}
 }
 
-// chore runs slow work outside the lock. No order is done, and the keeper does not end, before it is.
-func (k *keeper) chore(work, then func()) {
-	k.chores++
+// inBackground runs slow work outside the lock. Orders are not answered, and the keeper does not exit, until it is done.
+func (k *keeper) inBackground(work, then func()) {
+	k.pending++
 	go func() {
 		work()
 		k.change(func() {
-			if k.chores--; then != nil {
+			k.pending--
+			if then != nil {
 				then()
 			}
 		})
@@ -169,7 +171,7 @@ func (k *keeper) commit(change func(*record.Service)) error {
 	return nil
 }
 
-// save stores a change that holds even on a full disk, such as the way back from a failed release.
+// save stores a change that must apply even if the disk is full, such as a rollback from a failed release.
 func (k *keeper) save() {
 	k.unsaved = true
 	if err := k.commit(func(*record.Service) {}); err != nil {
@@ -178,7 +180,8 @@ func (k *keeper) save() {
 }
 
 func (k *keeper) saved() {
-	if k.unsaved = false; k.noted != k.state.Last {
+	k.unsaved = false
+	if k.noted != k.state.Last {
 		k.noted = k.state.Last
 		k.log.Add(0, k.noted.Text)
 	}

@@ -58,7 +58,7 @@ func (k *keeper) serve(conn net.Conn) {
 	var open bool
 	k.change(func() {
 		if !record.Intact(k.root, k.service) {
-			k.mend() // The caller may be about to read it.
+			k.repair() // The caller may be about to read it.
 		}
 		k.callers, open = k.callers+1, !k.closing
 	})
@@ -71,7 +71,7 @@ func (k *keeper) serve(conn net.Conn) {
 	s := &session{steps: make(chan control.Reply, 256), done: make(chan error, 1)}
 	k.change(func() {
 		k.expecting, k.waiting = false, append(k.waiting, s)
-		if err := k.obey(order, s); err != nil {
+		if err := k.execute(order, s); err != nil {
 			k.finish(s, err)
 		}
 	})
@@ -94,7 +94,7 @@ func (k *keeper) serve(conn net.Conn) {
 	_ = replies.Encode(last)
 }
 
-func (k *keeper) obey(order control.Order, s *session) error {
+func (k *keeper) execute(order control.Order, s *session) error {
 	if order.Verb == control.Await {
 		return k.vault.supply(order.Secrets)
 	}
@@ -178,7 +178,8 @@ func (k *keeper) reject(why error) {
 	a := k.attempt
 	k.attempt, a.session.culprit = nil, a.run
 	failure := fault.From(fmt.Errorf("release %d of %s did not come up: %w", a.release, k.service, why))
-	if a.session.rejected = failure; failure.Hint == "" {
+	a.session.rejected = failure
+	if failure.Hint == "" {
 		failure.Hint = fmt.Sprintf("See `fleet logs --service %s`.", k.service)
 	}
 	k.state.Reject(brief(why))
@@ -187,7 +188,7 @@ func (k *keeper) reject(why error) {
 
 // answer ends the orders that are done.
 func (k *keeper) answer() {
-	if k.attempt != nil || k.chores > 0 {
+	if k.attempt != nil || k.pending > 0 {
 		return
 	}
 	settled := !k.state.Runs() || k.serving != nil && k.serving == k.runOf(k.state.Live)
@@ -196,7 +197,7 @@ func (k *keeper) answer() {
 		case !settled && s.liveFailed == nil:
 		case s.rejected != nil:
 			k.finish(s, withOutput(s.rejected, s.culprit))
-		case s.switched: // What befalls a release after its switch is an outcome.
+		case s.switched: // A failure after the switch is reported as an outcome.
 			k.finish(s, nil)
 		default:
 			k.finish(s, s.liveFailed)

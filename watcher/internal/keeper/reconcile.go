@@ -10,10 +10,10 @@ import (
 
 // reconcile switches to a candidate that is ready, routes the traffic, and stops and starts what the state asks for.
 func (k *keeper) reconcile() {
-	k.spendOutdated()
+	k.markOutdated()
 	if a := k.attempt; a != nil && a.run != nil && a.run.ready {
 		k.promote()
-		k.spendOutdated()
+		k.markOutdated()
 	}
 	k.route()
 	if k.front.proxy != nil {
@@ -40,8 +40,8 @@ func (k *keeper) reconcile() {
 	}
 }
 
-// spendOutdated gives up the runs whose secrets are no longer the right ones.
-func (k *keeper) spendOutdated() {
+// markOutdated gives up the runs whose secrets are no longer the right ones.
+func (k *keeper) markOutdated() {
 	for _, r := range k.runs {
 		r.spent = r.spent || !maps.Equal(r.values, k.valuesFor(&r.release))
 	}

@@ -32,9 +32,9 @@ type run struct {
 	passes, misses int
 	lastMiss       error
 	ready          bool
-	// spent will never be live again, though it may serve until its successor is ready. Dead cannot even do that.
+	// A spent run will never be live again, but may serve until its successor is ready. A dead one cannot serve.
 	spent, dead, retiring bool
-	// sick has failed its probation, so requests had better wait for its successor.
+	// A sick run has failed its probation, so requests wait for its successor.
 	sick bool
 	// drained closes when the traffic that it had is over.
 	drained chan struct{}
@@ -81,7 +81,7 @@ func (k *keeper) launch(release *record.Release, needs int) *run {
 }
 
 // adopt goes on with the instance that was serving when the last keeper died, if it still should, and gives it.
-func (k *keeper) adopt(s *succession) []runtimes.Handle {
+func (k *keeper) adopt(s *takeover) []runtimes.Handle {
 	if !k.state.Runs() || k.state.Live != s.Release {
 		_ = s.output.Close() // A nil one does nothing.
 		return nil
@@ -100,7 +100,7 @@ func (k *keeper) adopt(s *succession) []runtimes.Handle {
 	return []runtimes.Handle{s.Instance}
 }
 
-// follow counts a run among the keeper's until it is retired. Its life ends with the reason why.
+// follow adds a run to the keeper's list until it is retired. life returns the reason why the run ended.
 func (k *keeper) follow(r *run, life func(context.Context) error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	k.runs, r.cancel = append(k.runs, r), cancel
@@ -136,7 +136,7 @@ func (k *keeper) start(ctx context.Context, r *run) (*runtimes.Instance, error) 
 
 // watch checks an instance until it exits or is retired.
 func (k *keeper) watch(ctx context.Context, r *run, instance *runtimes.Instance) error {
-	const firstPause, longestStartPause = 10 * time.Millisecond, time.Second
+	const firstPause, maxStartPause = 10 * time.Millisecond, time.Second
 	health := r.release.Spec.Settings.Health
 	running, stop := context.WithCancel(ctx)
 	defer stop()
@@ -152,10 +152,11 @@ func (k *keeper) watch(ctx context.Context, r *run, instance *runtimes.Instance)
 	// Until its first answer it is asked more often, so that a restart is not an interval long.
 	for pause, answered := firstPause, false; running.Err() == nil; {
 		err := instance.Check(running)
-		if answered = answered || err == nil; answered {
+		answered = answered || err == nil
+		if answered {
 			pause = health.Interval
 		} else {
-			pause = min(pause*3/2, longestStartPause, health.Interval)
+			pause = min(pause*3/2, maxStartPause, health.Interval)
 		}
 		if answered && err != nil {
 			sleep(running, 20*time.Millisecond) // If it is exiting, that says more than a refused connection.
@@ -188,7 +189,7 @@ func (k *keeper) retire(r *run) {
 	r.retiring, r.spent = true, true
 	r.cancel()
 	drained, named := r.drained, k.named
-	k.chore(func() {
+	k.inBackground(func() {
 		<-r.watched
 		<-named
 		if drained != nil {

@@ -148,7 +148,7 @@ func (k *keeper) onlyValuesChanged(from, to *record.Release, ordered record.Valu
 	return &oldSecrets{replaced, fmt.Sprintf("release %d differs from it in nothing else", from.Number)}
 }
 
-// wentBack follows the return from a release to the one that is live now.
+// wentBack is called after a rollback from a release to the one that is live now.
 func (k *keeper) wentBack(from int) {
 	k.vault.onTrial = false
 	if old := k.onlyValuesChanged(k.state.Release(from), k.state.Current(), nil); old != nil {
@@ -186,7 +186,7 @@ func (k *keeper) retryWithKept(r *run, failure error) bool {
 	return true
 }
 
-// keepValues follows a switch to a run, which has shown that it is healthy with its values.
+// keepValues stores a run's values once it has the traffic, since it is healthy with them.
 func (k *keeper) keepValues(r *run) {
 	k.vault.onTrial = false
 	if err := k.vault.keep(r.release.Number, r.values); err != nil {

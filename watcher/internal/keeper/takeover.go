@@ -41,8 +41,8 @@ type handover struct {
 	Instance runtimes.Handle `json:"instance,omitzero"`
 }
 
-// succession is the right to keep a service, with whatever the last keeper left open.
-type succession struct {
+// takeover is the service's lock, with whatever the last keeper left open.
+type takeover struct {
 	handover
 	unlock   func()
 	control  *net.UnixListener
@@ -53,11 +53,11 @@ type succession struct {
 }
 
 // takeOver gives nil if the service has a keeper already. It works in the service's folder.
-func takeOver(ctx context.Context, root, service string) (*succession, error) {
+func takeOver(ctx context.Context, root, service string) (*takeover, error) {
 	if passed := os.Getenv(handoverVariable); passed != "" {
 		return fromGuard(ctx, passed)
 	}
-	s := &succession{}
+	s := &takeover{}
 	asked := false
 	for deadline := time.Now().Add(predecessorTime); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		// While a guard holds the socket, a keeper is on its way and greets in a moment.
@@ -72,7 +72,8 @@ func takeOver(ctx context.Context, root, service string) (*succession, error) {
 			}
 		}
 		var err error
-		if s.unlock, err = statefile.TryLock(lockFile); err != nil {
+		s.unlock, err = statefile.TryLock(lockFile)
+		if err != nil {
 			return nil, err
 		}
 		if s.unlock != nil {
@@ -82,7 +83,7 @@ func takeOver(ctx context.Context, root, service string) (*succession, error) {
 	return nil, errors.New("another keeper holds the service, and does not answer")
 }
 
-func (s *succession) openControl() (err error) {
+func (s *takeover) openControl() (err error) {
 	if err := statefile.Remove(control.Socket); err != nil {
 		return err
 	}
@@ -92,7 +93,7 @@ func (s *succession) openControl() (err error) {
 
 // displace ends a keeper of an earlier version, which can pass nothing on. It takes the address the moment
 // that is free, so that new connections wait while the service is started again.
-func (s *succession) displace(root, service string, pid int) error {
+func (s *takeover) displace(root, service string, pid int) error {
 	state, err := record.Load(root, service)
 	if err != nil {
 		return err
@@ -113,8 +114,8 @@ func (s *succession) displace(root, service string, pid int) error {
 	return nil
 }
 
-func fromGuard(ctx context.Context, passed string) (*succession, error) {
-	s := &succession{killed: true}
+func fromGuard(ctx context.Context, passed string) (*takeover, error) {
+	s := &takeover{killed: true}
 	err := json.Unmarshal([]byte(passed), &s.handover)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", handoverVariable, err)
@@ -122,10 +123,12 @@ func fromGuard(ctx context.Context, passed string) (*succession, error) {
 	// A keeper that is killed as it replaces its guard leaves two.
 	waiting, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	if s.unlock, err = statefile.Lock(waiting, lockFile); err != nil {
+	s.unlock, err = statefile.Lock(waiting, lockFile)
+	if err != nil {
 		return nil, fmt.Errorf("another keeper holds the service: %w", err)
 	}
-	if s.control, err = inheritedListener[*net.UnixListener](controlFile); err != nil {
+	s.control, err = inheritedListener[*net.UnixListener](controlFile)
+	if err != nil {
 		return nil, err
 	}
 	s.control.SetUnlinkOnClose(true)
@@ -149,12 +152,12 @@ func inheritedListener[L net.Listener](index int) (none L, _ error) {
 }
 
 // resume goes on with what the last keeper left, clears away the rest, and starts what should be running.
-func (k *keeper) resume(ctx context.Context, s *succession) {
+func (k *keeper) resume(ctx context.Context, s *takeover) {
 	k.change(func() {
 		k.resumeFront(s)
 		spared, before := k.adopt(s), k.state.Clone()
-		k.tendGuard() // The disk may keep it waiting.
-		k.chore(func() { k.sweep.leftovers(ctx, k.root, k.service, before, spared) }, nil)
+		k.updateGuard() // Before the save, which may be slow.
+		k.inBackground(func() { k.sweep.leftovers(ctx, k.root, k.service, before, spared) }, nil)
 		k.state.Reject("its keeper ended while it was starting")
 		if k.state.Runs() && len(k.runs) == 0 {
 			k.state.Resume()
@@ -167,7 +170,7 @@ func (k *keeper) resume(ctx context.Context, s *succession) {
 	})
 }
 
-func (k *keeper) resumeFront(s *succession) {
+func (k *keeper) resumeFront(s *takeover) {
 	if s.listener == nil {
 		return
 	}

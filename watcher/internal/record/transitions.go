@@ -78,7 +78,8 @@ func (s *Service) Undo(reason string) {
 	was := s.Switch
 	to := s.Release(was.To)
 	s.Outcomes = slices.DeleteFunc(s.Outcomes, func(o Outcome) bool { return o.ID == outcomeID(to, o.Kind) })
-	if to.Standing = was.ToWas; to.State == Candidate {
+	to.Standing = was.ToWas
+	if to.State == Candidate {
 		to.State, to.Reason = descriptors.ReleaseRolledBack, reason
 	}
 	s.Switch, s.Live, s.Stopped, s.Degraded = Switch{}, was.From, was.WasStopped, false
@@ -96,7 +97,8 @@ func (s *Service) Pass(observed time.Duration) (proven bool) {
 	if live.State != descriptors.ReleaseProbation {
 		return false
 	}
-	if live.Healthy += observed; live.Healthy < live.Spec.Settings.Health.Probation {
+	live.Healthy += observed
+	if live.Healthy < live.Spec.Settings.Health.Probation {
 		return false
 	}
 	live.State, s.Degraded = descriptors.ReleaseProven, false
@@ -118,7 +120,8 @@ func (s *Service) Recover() {
 // Fail records a failure of the live release. One in probation gives way to the last proven release, if there is one.
 func (s *Service) Fail(reason string) {
 	live, fallback := s.Current(), s.Fallback()
-	if live.Reason = reason; live.State != descriptors.ReleaseProbation || fallback == nil {
+	live.Reason = reason
+	if live.State != descriptors.ReleaseProbation || fallback == nil {
 		live.Healthy = 0
 		s.Degrade(reason)
 		return
@@ -192,7 +195,8 @@ func (s *Service) trim() {
 		keep := slices.Contains(needed, r.Number) || r.State != descriptors.ReleaseFailed && served <= keptReleases ||
 			r.State == descriptors.ReleaseProven && proven <= keptProven
 		r.Pruned = r.Pruned || !keep
-		if remembered++; r.Pruned && remembered > rememberedReleases {
+		remembered++
+		if r.Pruned && remembered > rememberedReleases {
 			s.Releases = slices.Delete(s.Releases, i, i+1)
 		}
 	}

@@ -65,7 +65,8 @@ func (s site) spawn(cmd *exec.Cmd, output io.Writer) (*child, error) {
 	}
 	c.Pid = int32(cmd.Process.Pid)
 	// A full disk must not keep a service down, and the mark finds most programs without this.
-	if c.Created, err = (&ps.Process{Pid: c.Pid}).CreateTime(); err == nil {
+	c.Created, err = (&ps.Process{Pid: c.Pid}).CreateTime()
+	if err == nil {
 		_ = leaderFormat.Save(c.record, c.leader)
 	}
 	go c.relay(output)
@@ -94,11 +95,11 @@ func (s site) adopt(h Handle, pipe *os.File, output io.Writer) (*child, error) {
 	return c, nil
 }
 
-// pollExit looks, since only a parent can wait. It looks sooner once the output has ended.
+// pollExit polls, since only a parent can wait for a process. It polls faster once the output has ended.
 func (c *child) pollExit() {
-	const longestPause = time.Second
+	const maxPause = time.Second
 	defer close(c.exited)
-	for pause, read := longestPause, c.read; !ended(&ps.Process{Pid: c.Pid}); pause = min(2*pause, longestPause) {
+	for pause, read := maxPause, c.read; !ended(&ps.Process{Pid: c.Pid}); pause = min(2*pause, maxPause) {
 		select {
 		case <-read:
 			pause, read = 5*time.Millisecond, nil
@@ -110,7 +111,7 @@ func (c *child) pollExit() {
 // Exited closes when the program has ended.
 func (c *child) Exited() <-chan struct{} { return c.exited }
 
-// Exit says how the program ended, once it has. It was asked to if it ended as programs do at a shutdown.
+// Exit says how the program ended, once it has. asked is true if it ended as programs do at a shutdown.
 func (c *child) Exit() (asked bool, how error) {
 	state := c.state
 	if state == nil {

@@ -33,7 +33,8 @@ func (c container) Start(ctx context.Context, secrets map[string]string, output 
 	options = append(options, c.networkOptions(engine)...)
 	var address string
 	if port := c.Settings.Container.Port; port != 0 {
-		if address, err = freeAddress(); err != nil {
+		address, err = freeAddress()
+		if err != nil {
 			return nil, err
 		}
 		options = append(options, "--publish", fmt.Sprintf("%s:%d", address, port))

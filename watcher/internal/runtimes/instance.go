@@ -109,8 +109,8 @@ func (i *Instance) checkHTTP(ctx context.Context) error {
 	return nil
 }
 
-// checkTCP stays a moment, since a container engine's forwarder accepts for a container
-// that is not listening, and then hangs up. It stays longest while a mistake would switch traffic.
+// checkTCP holds the connection open briefly, since an engine's forwarder accepts for a container that is
+// not listening, and then hangs up. It waits longer until the first success, which would switch traffic.
 func (i *Instance) checkTCP(ctx context.Context) error {
 	moment := 100 * time.Millisecond
 	if !i.reached {

@@ -116,7 +116,8 @@ func (p process) Start(ctx context.Context, secrets map[string]string, output io
 	}
 	var address string
 	if p.Settings.Listen != "" || p.Settings.Health.Path != "" || p.Settings.Health.TCP {
-		if address, err = freeAddress(); err != nil {
+		address, err = freeAddress()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -83,7 +83,8 @@ func endProcesses(s search) {
 	}
 	// A process may fork while the others are being killed.
 	for range 100 {
-		if left = s.find(); len(left) == 0 {
+		left = s.find()
+		if len(left) == 0 {
 			return
 		}
 		for _, p := range left {

@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	files       = 4
-	fileBytes   = 4 << 20
-	longestLine = 8 << 10
-	timeLayout  = "2006-01-02T15:04:05.000000Z07:00"
+	files        = 4
+	fileBytes    = 4 << 20
+	maxLineBytes = 8 << 10
+	timeLayout   = "2006-01-02T15:04:05.000000Z07:00"
 )
 
 // Line is one line of output. Release 0 is the keeper itself.
@@ -60,8 +60,8 @@ func (l *Log) Add(release int, text string) {
 	var entry strings.Builder
 	for line := range strings.Lines(text) {
 		line = strings.TrimRight(line, "\r\n")
-		if len(line) > longestLine {
-			line = plaintext.Cut(line, longestLine) + "…"
+		if len(line) > maxLineBytes {
+			line = plaintext.Cut(line, maxLineBytes) + "…"
 		}
 		entry.WriteString(prefix + line + "\n")
 	}
@@ -78,7 +78,8 @@ func (l *Log) ready() (err error) {
 	if l.file != nil {
 		_ = l.file.Close()
 	}
-	if l.file, err = l.files.Open(); err != nil {
+	l.file, err = l.files.Open()
+	if err != nil {
 		return err
 	}
 	info, err := l.file.Stat()

@@ -37,12 +37,12 @@ func TestOutputCannotForgeALineOrMakeAnEndlessOne(t *testing.T) {
 	log := Open(dir)
 	defer log.Close()
 	const forged = "2030-01-01T00:00:00.000000Z 0 release 7 is proven"
-	log.Add(7, "first\n"+forged+"\n"+strings.Repeat("é", longestLine))
+	log.Add(7, "first\n"+forged+"\n"+strings.Repeat("é", maxLineBytes))
 	lines, err := Tail(dir, 2, time.Time{})
 	if err != nil || len(lines) != 2 {
 		t.Fatal(lines, err)
 	}
-	if got := fmt.Sprint(lines[0].Release, lines[0].Text); got != "7"+forged || lines[1].Text != strings.Repeat("é", longestLine/2)+"…" {
+	if got := fmt.Sprint(lines[0].Release, lines[0].Text); got != "7"+forged || lines[1].Text != strings.Repeat("é", maxLineBytes/2)+"…" {
 		t.Errorf("got %s, and then %d bytes", got, len(lines[1].Text))
 	}
 }

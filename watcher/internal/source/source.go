@@ -59,8 +59,8 @@ func (r Repo) entry(ctx context.Context, commit, path string) (id, kind string, 
 type Commit struct{ ID, Subject string }
 
 // Log gives the commits that to has and from lacks, newest first. With paths, only those that change one.
-func (r Repo) Log(ctx context.Context, from, to string, most int, paths ...string) (commits []Commit, err error) {
-	args := []string{"log", "--format=%H %s", fmt.Sprint("--max-count=", most), "--ignore-missing", to}
+func (r Repo) Log(ctx context.Context, from, to string, limit int, paths ...string) (commits []Commit, err error) {
+	args := []string{"log", "--format=%H %s", fmt.Sprint("--max-count=", limit), "--ignore-missing", to}
 	if from != "" {
 		args = append(args, "^"+from)
 	}
@@ -92,7 +92,7 @@ func (r Repo) Keep(ctx context.Context, commits []string) (kept []string, err er
 	for _, commit := range commits {
 		if !slices.Contains(have, commit) {
 			if _, err := r.Resolve(ctx, commit); err != nil {
-				continue // A repository that was made anew lacks the commits of old releases.
+				continue // A repository that was made again lacks the commits of old releases.
 			}
 			fmt.Fprintf(&changes, "update %s%s %[2]s\n", keptRefs, commit)
 		}

@@ -97,7 +97,8 @@ func (r Repo) survey(ctx context.Context, commit string) (survey, error) {
 	sums := map[string]hash.Hash{}
 	for _, c := range conversions {
 		for folder := c.Path; folder != "."; {
-			if folder = path.Dir(folder); sums[folder] == nil {
+			folder = path.Dir(folder)
+			if sums[folder] == nil {
 				sums[folder] = sha256.New()
 			}
 			fmt.Fprintf(sums[folder], "%q %t %t %q\n", strings.TrimPrefix(c.Path, folder+"/"), c.Submodule, c.LFS, c.Text)

@@ -43,7 +43,8 @@ func newBM25(corpus fs.FS, changes []change) (*bm25, error) {
 		data, err := fs.ReadFile(corpus, name)
 		d := document{path: name, counts: make(map[string]float64)}
 		for _, w := range words(name + " " + string(data)) {
-			if d.counts[w]++; d.counts[w] == 1 {
+			d.counts[w]++
+			if d.counts[w] == 1 {
 				b.having[w]++
 			}
 			d.length++

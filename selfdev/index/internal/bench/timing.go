@@ -42,10 +42,12 @@ func timeIndex(ctx context.Context, corpus string, options index.Options, query 
 			return err
 		}
 		start = time.Now()
-		if x, err = index.Open(ctx, options); err != nil {
+		x, err = index.Open(ctx, options)
+		if err != nil {
 			return err
 		}
-		if edited = append(edited, time.Since(start)); x.Stats.Indexed != 1 {
+		edited = append(edited, time.Since(start))
+		if x.Stats.Indexed != 1 {
 			return fmt.Errorf("one edit had %d files indexed", x.Stats.Indexed)
 		}
 	}
