@@ -17,10 +17,10 @@ import (
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
 )
 
-// DefaultMaxAttempts is the attempt cap of a [Config] that sets none.
-const DefaultMaxAttempts = 5
-
-const gitHub = "github.com"
+const (
+	defaultMaxAttempts = 5
+	gitHub             = "github.com"
+)
 
 // Config is what the machine's owner has decided. No agent can change any of it.
 type Config struct {
@@ -58,7 +58,7 @@ func (c Config) AuditFile() string { return filepath.Join(c.Dir, "audit.jsonl") 
 
 func (c Config) secrets() []string { return append([]string{c.Token}, c.Secrets...) }
 
-func (c Config) maxAttempts() int { return cmp.Or(c.MaxAttempts, DefaultMaxAttempts) }
+func (c Config) maxAttempts() int { return cmp.Or(c.MaxAttempts, defaultMaxAttempts) }
 
 func (c Config) testTimeout() time.Duration { return cmp.Or(c.TestTimeout, sandbox.DefaultTime) }
 

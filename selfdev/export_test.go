@@ -2,6 +2,8 @@ package selfdev
 
 import "context"
 
-func Recent(t *Task, ctx context.Context, commits int) ([]string, error) {
+const DefaultMaxAttempts = defaultMaxAttempts
+
+func Recent(ctx context.Context, t *Task, commits int) ([]string, error) {
 	return t.work.recent(ctx, commits)
 }

@@ -174,7 +174,7 @@ func TestRecentPaths(t *testing.T) {
 	a := r.start("fix")
 	a.write("app.txt", "fixed\n")
 	for commits, want := range map[int]string{1: "[app.txt newer.txt]", 9: "[app.txt newer.txt older.txt]"} {
-		paths, err := selfdev.Recent(a.Task, t.Context(), commits)
+		paths, err := selfdev.Recent(t.Context(), a.Task, commits)
 		testkit.Must(t, err)
 		testkit.Equal(t, fmt.Sprint(paths), want)
 	}

@@ -34,7 +34,7 @@ const (
 	Stale = control.Stale
 	// Interrupted is an operation that was cancelled or cut off. Nothing of it is live.
 	Interrupted fault.Code = "interrupted"
-	Unsupported fault.Code = "unsupported"
+	unsupported fault.Code = "unsupported"
 )
 
 // Config is a watcher's settings. Paths are absolute.
@@ -63,7 +63,7 @@ type Config struct {
 // Watcher is safe for concurrent use.
 type Watcher struct{ config Config }
 
-// New checks the settings, and touches neither disk nor network. On Windows it fails with [Unsupported].
+// New checks the settings, and touches neither disk nor network. On Windows it fails with the code "unsupported".
 func New(config Config) (*Watcher, error) {
 	if err := supported(runtime.GOOS); err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func New(config Config) (*Watcher, error) {
 
 func supported(system string) error {
 	if system == "windows" {
-		return fault.New(Unsupported, "the deploy watcher does not run on Windows").
+		return fault.New(unsupported, "the deploy watcher does not run on Windows").
 			Fix("Run it under WSL, or on Linux or macOS. Mail works here, and so does deploying to another machine with --to.")
 	}
 	return nil

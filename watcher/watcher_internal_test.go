@@ -8,7 +8,7 @@ import (
 )
 
 func TestWindowsIsSaidToBeUnsupported(t *testing.T) {
-	if err := supported("windows"); !fault.Is(err, Unsupported) || !strings.Contains(fault.From(err).Hint, "Mail works") {
+	if err := supported("windows"); !fault.Is(err, unsupported) || !strings.Contains(fault.From(err).Hint, "Mail works") {
 		t.Errorf("windows: %v", err)
 	}
 	if err := supported("darwin"); err != nil {

@@ -19,9 +19,9 @@ import (
 
 // Rule is why a path is protected.
 type Rule struct {
-	Source  Source `json:"source"`
-	Pattern string `json:"pattern"`
-	Reason  string `json:"reason"` // completes "it is ..."
+	Source  Source
+	Pattern string
+	Reason  string // completes "it is ..."
 }
 
 func (r Rule) String() string { return fmt.Sprintf("%s (%s)", r.Reason, r.Pattern) }
@@ -31,9 +31,9 @@ type Source string
 
 // The sources of rules.
 const (
-	Core           Source = "core"
-	ProtectedPaths Source = "protected_paths"
-	Service        Source = "service"
+	fromCore       Source = "core"
+	fromManifest   Source = "protected_paths"
+	fromService    Source = "service"
 	BrokenManifest Source = "broken_manifest"
 	BadPath        Source = "bad_path"
 )
@@ -52,11 +52,11 @@ func New(m *manifest.Manifest) *Set {
 		return s
 	}
 	for _, pattern := range m.ProtectedPaths {
-		s.add(Rule{ProtectedPaths, pattern, "listed in the manifest's protected_paths"})
+		s.add(Rule{fromManifest, pattern, "listed in the manifest's protected_paths"})
 	}
 	for _, service := range m.Services {
 		if service.Protected && service.Path != "" {
-			s.add(Rule{Service, literal(service.Path), "part of the protected service " + service.Name})
+			s.add(Rule{fromService, literal(service.Path), "part of the protected service " + service.Name})
 		}
 	}
 	return s
@@ -65,7 +65,7 @@ func New(m *manifest.Manifest) *Set {
 // Add puts one more file or folder in the core, such as the script that the test command runs.
 // The path is from the root, and no pattern. The reason completes "it is ...".
 func (s *Set) Add(file, reason string) {
-	s.add(Rule{Core, literal(path.Clean(strings.ReplaceAll(file, `\`, "/"))), reason})
+	s.add(Rule{fromCore, literal(path.Clean(strings.ReplaceAll(file, `\`, "/"))), reason})
 }
 
 // Match gives the rule that forbids making, changing or removing a file, link or submodule at path.
@@ -114,7 +114,7 @@ func (s *Set) Check(path string) error {
 func (s *Set) addCore(groups []group) {
 	for _, g := range groups {
 		for _, pattern := range g.patterns {
-			s.add(Rule{Core, pattern, g.reason})
+			s.add(Rule{fromCore, pattern, g.reason})
 		}
 	}
 }

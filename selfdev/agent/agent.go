@@ -26,8 +26,8 @@ import (
 
 // The codes with which a run ends, besides [gateway.OverBudget], [selfdev.NoChange] and those of what broke.
 const (
-	GaveUp fault.Code = "gave_up"
-	Stuck  fault.Code = "stuck"
+	codeGaveUp fault.Code = "gave_up"
+	codeStuck  fault.Code = "stuck"
 )
 
 const (

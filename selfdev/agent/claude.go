@@ -34,14 +34,23 @@ type claudeIsolation struct {
 	SyncSkills        bool `json:"syncClaudeAiSkills"`
 }
 
+type claudeServers struct {
+	Servers map[string]claudeServer `json:"mcpServers"`
+}
+
+type claudeServer struct {
+	Type    string            `json:"type"`
+	URL     string            `json:"url"`
+	Headers map[string]string `json:"headers"`
+}
+
 func launchClaude(c Config, e endpoint, dir string) (*exec.Cmd, error) {
 	settings, err := loadClaudeSettings()
 	if err != nil {
 		return nil, err
 	}
 	settings.claudeIsolation = claudeIsolation{DisableAllHooks: true, DisableConnectors: true}
-	server := map[string]any{"type": "http", "url": e.url, "headers": map[string]string{"Authorization": "Bearer " + e.token}}
-	servers := map[string]any{"mcpServers": map[string]any{serverName: server}}
+	servers := claudeServers{map[string]claudeServer{serverName: {"http", e.url, map[string]string{"Authorization": "Bearer " + e.token}}}}
 	// Both hold credentials, and anyone can read a command line.
 	serversFile, settingsFile := filepath.Join(dir, "mcp.json"), filepath.Join(dir, "settings.json")
 
@@ -87,7 +96,7 @@ func loadClaudeSettings() (settings claudeSettings, err error) {
 	return settings, nil
 }
 
-func writeJSON(file string, value any) error {
+func writeJSON[T claudeSettings | claudeServers](file string, value T) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err

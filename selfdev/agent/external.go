@@ -117,7 +117,7 @@ func (launch launcher) once(ctx context.Context, r *run, task string) (summary s
 	}
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
 		words := r.safe(strings.TrimSpace(said.String()+"\n"+complained.String()), maxSummaryBytes)
-		err = fault.New(GaveUp, "the agent ended with %v: %s", exit, cmp.Or(words, "it printed nothing")).Fix("Fix what stopped it, and resume the task.")
+		err = fault.New(codeGaveUp, "the agent ended with %v: %s", exit, cmp.Or(words, "it printed nothing")).Fix("Fix what stopped it, and resume the task.")
 	}
 	return said.String(), err
 }

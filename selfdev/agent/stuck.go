@@ -113,5 +113,5 @@ func (m *meter) outcome(failure error) {
 }
 
 func stuck(format string, args ...any) error {
-	return fault.New(Stuck, format, args...).Fix("Read the steps, and resume the task with advice.")
+	return fault.New(codeStuck, format, args...).Fix("Read the steps, and resume the task with advice.")
 }

@@ -97,9 +97,6 @@ func cannotListen(address string, err error) error {
 	return fault.New(fault.Busy, "cannot listen on %s: %w", address, err).Fix("Stop the program that holds this port, or give the service another listen address.")
 }
 
-// Addr is the address being served, with the port that the system chose for ":0".
-func (p *Proxy) Addr() string { return p.listener.Addr().String() }
-
 // Listener is the socket that is being served.
 func (p *Proxy) Listener() *net.TCPListener { return p.listener }
 

@@ -124,3 +124,6 @@ func say(t *testing.T, to io.Writer, text string) {
 	_, err := io.WriteString(to, text)
 	testkit.Must(t, err)
 }
+
+// Addr is the address being served, with the port that the system chose for ":0".
+func (p *Proxy) Addr() string { return p.listener.Addr().String() }

@@ -1,0 +1,3 @@
+package agent
+
+const GaveUp, Stuck = codeGaveUp, codeStuck
