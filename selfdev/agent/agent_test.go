@@ -31,7 +31,8 @@ func TestRequestComesBackAsATestedBundle(t *testing.T) {
 	r.holds(result.Patch, "-broken widget\n+fixed")
 	r.holds(r.requests()[0], "The widget works.", "The check passes.", `== app.txt:1\nbroken widget`)
 	r.holds(r.requests()[1], "grep -q fixed")
-	r.holds(r.log(), "plan call: To go on.", "find_relevant chose excerpts (grep)", "write_file changed app.txt", "test running ./check.sh", "submit The bundle holds")
+	r.holds(r.log(), "plan call: To go on.", "find_relevant chose excerpts (grep)", "write_file changed app.txt", "test running ./check.sh", "submit ran submit")
+	r.holds(result.Message, "The bundle holds")
 }
 
 func TestRequestNarrowsAndNeverWidens(t *testing.T) {
