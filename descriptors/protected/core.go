@@ -58,7 +58,7 @@ var core = []group{
 // ownCore is also protected in Fleetpost's own repository.
 var ownCore = []group{
 	{"the code of Fleetpost's guards", []string{
-		"/selfdev", "/descriptors/{protected,manifest}", "/internal/{dotenv,duration,git,logfile,plaintext,proc,secrets,userpath}",
+		"/selfdev", "/descriptors/{protected,manifest}", "/internal/{clip,dotenv,duration,event,git,logfile,plaintext,proc,secrets,userpath}",
 		"/fleet/settings", "/fleet/{mask,eventlog,files,links,change}*", "/cmd/fleetpost-mcp", "/{fleet,cmd}/**/*selfdev*",
 	}},
 	{"the code of Fleetpost's signatures", []string{"/mailbox/{signing,letter}", "/descriptors/machine*", "/fleet/{judge,knowledge,machine,peers,publish}*"}},
