@@ -222,9 +222,8 @@ func secretError(where string, found *secrets.Found) error {
 func (m *Machine) receipt(sent mailbox.Sent, body string, sendErr error) Receipt {
 	// The letter is accepted, so a failure to read its news must not look like a failure to send.
 	known, _ := m.knowledge()
-	contents, _ := m.box.Contents()
-	if i := slices.IndexFunc(contents.Sent, func(s mailbox.Sent) bool { return s.ID == sent.ID }); i >= 0 {
-		sent = contents.Sent[i]
+	if now, _, _ := m.box.FindSent(sent.ID); now.Name != "" {
+		sent = now
 	}
 	r := Receipt{
 		ID: sent.ID, Filename: sent.Name, State: sent.State(), SentTo: strings.Join(sent.To, ","), Recipients: known.sendsOf(sent),

@@ -2,7 +2,6 @@ package mailbox
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
 	"time"
 
@@ -94,7 +93,7 @@ func (b *Box) update(change func(*index) error) error {
 		if err != nil {
 			return err
 		}
-		// The last writer may have been killed before it swept.
+		// The last writer may have been killed before it swept, and sweeping again does no harm.
 		if err := b.sweep(ix); err != nil {
 			return err
 		}
@@ -105,15 +104,22 @@ func (b *Box) update(change func(*index) error) error {
 	})
 }
 
+// maxStaleSpent is how many deleted files may stay listed until the next change, which saves a write.
+const maxStaleSpent = 10
+
 func (b *Box) commit(ix *index) error {
 	if err := b.journal.Commit(b.indexPath(), ix.view); err != nil {
 		return err
 	}
-	if len(ix.Spent) == 0 {
-		_ = b.nameDrafts(ix) // The change stands, and the next one tries again.
-		return nil
+	spent := len(ix.Spent)
+	err := b.sweep(ix)
+	switch {
+	case spent == 0:
+		return nil // The change stands, and the next one tries again to name its drafts.
+	case err != nil || spent <= maxStaleSpent:
+		return err
 	}
-	return errors.Join(b.sweep(ix), b.journal.Commit(b.indexPath(), ix.view))
+	return b.journal.Commit(b.indexPath(), ix.view)
 }
 
 // sweep finishes what the last commit left to do.

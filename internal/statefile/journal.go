@@ -4,21 +4,26 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
 	"sync/atomic"
+	"unicode/utf8"
 )
 
-// minWaste keeps a small log from being compacted at every other commit.
-const minWaste = 16 << 10
+const (
+	// maxRecent keeps the state file within one block of a disk.
+	maxRecent = 3000
+	// minWaste keeps a small log from being compacted every few commits.
+	minWaste = 16 << 10
+)
 
 // Journal stores a small head H and any number of rows, so that a commit writes only the rows that it changed.
 //
-// The rows are lines in a log beside the state file. The state file holds the head, and the log's length and
-// checksum. Replacing it is the commit point: whatever a killed writer left beyond that length is ignored.
-// The two are one store, and damage to either loses it. A Journal is safe for concurrent use.
+// Each change of a row is a line. The state file holds the head, the latest lines, and the length and checksum
+// of all lines. The earlier ones are in a log beside it. Replacing the state file is the commit point, so what
+// a killed writer added to the log is ignored. The two files are one store, and damage to either loses it.
+// A Journal is safe for concurrent use.
 type Journal[H any] struct {
 	// Version is as for [Format].
 	Version int
@@ -42,13 +47,17 @@ func (v *View[H]) Migrated() bool { return v.stored.old != nil }
 type root struct {
 	Head json.RawMessage `json:"head"`
 	Log  position        `json:"log"`
-	old  []byte
+	// Recent is the end of the log, which the log's file does not have yet.
+	Recent string `json:"recent,omitempty"`
+	old    []byte
 }
 
 func (r *root) Migrate(_ int, state []byte) error {
 	r.old = state
 	return nil
 }
+
+func (r root) fileSize() int64 { return r.Log.Size - int64(len(r.Recent)) }
 
 // position is the committed part of a log. Compaction alternates between files 0 and 1.
 type position struct {
@@ -67,7 +76,7 @@ func (j *Journal[H]) Load(path string) (view View[H], found bool, err error) {
 		if !found || err != nil {
 			return view, found, err
 		}
-		view.base, err = j.catchUp(path, view.stored.Log)
+		view.base, err = j.catchUp(path, view.stored)
 		if err == nil {
 			break
 		}
@@ -87,48 +96,52 @@ func (j *Journal[H]) Load(path string) (view View[H], found bool, err error) {
 	return view, true, nil
 }
 
-func (j *Journal[H]) catchUp(path string, to position) (snapshot, error) {
-	if to.File < 0 || to.File > 1 || to.Size < 0 {
-		return snapshot{}, damaged(path)
+func (j *Journal[H]) catchUp(path string, to root) (next snapshot, err error) {
+	if to.Log.File < 0 || to.Log.File > 1 || to.fileSize() < 0 {
+		return next, damaged(path)
 	}
-	var next snapshot
-	var err error
-	if last := j.last.Load(); last != nil && last.File == to.File && last.Size <= to.Size {
+	if last := j.last.Load(); last != nil && last.File == to.Log.File && last.Size <= to.Log.Size {
 		next, err = last.readUpTo(path, to)
 	}
-	if next.position != to || err != nil {
-		next, err = snapshot{position: position{File: to.File}}.readUpTo(path, to)
+	if next.position != to.Log || err != nil {
+		next, err = snapshot{position: position{File: to.Log.File}}.readUpTo(path, to)
 	}
 	j.last.Store(&next)
 	return next, err
 }
 
-func (s snapshot) readUpTo(path string, to position) (snapshot, error) {
-	if to.Size == 0 {
-		return s, nil
-	}
-	path = LogPaths(path)[to.File]
-	log, err := Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
+func (s snapshot) readUpTo(path string, to root) (snapshot, error) {
+	// Reading the file's last byte again shows whether it has been deleted, cut short or zeroed since.
+	start := min(s.Size, max(to.fileSize()-1, 0))
+	data, err := readRange(LogPaths(path)[s.File], start, to.fileSize())
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) || len(data) > 0 && data[0] == 0 {
 		return s, damaged(path)
 	}
 	if err != nil {
 		return s, err
 	}
-	defer log.Close()
-	if size, err := log.Seek(0, io.SeekEnd); err != nil || size < to.Size {
+	next := s.with(append(data, to.Recent...)[s.Size-start:])
+	if next.position != to.Log {
 		return s, damaged(path)
 	}
-	// Reading the last known byte again shows a log that has been zeroed since.
-	known := min(s.Size, 1)
-	data := make([]byte, to.Size-s.Size+known)
-	if _, err := log.ReadAt(data, s.Size-known); err != nil {
-		return s, err
+	return next, nil
+}
+
+func readRange(path string, start, end int64) ([]byte, error) {
+	if start == end {
+		return nil, nil
 	}
-	if data[0] == 0 || crc32.Update(s.CRC, crc32.IEEETable, data[known:]) != to.CRC {
-		return s, damaged(path)
+	file, err := Open(path)
+	if err != nil {
+		return nil, err
 	}
-	return s.with(data[known:]), nil
+	defer file.Close()
+	if _, err := file.ReadAt(make([]byte, 1), end-1); err != nil {
+		return nil, err // A damaged length must not exhaust memory.
+	}
+	data := make([]byte, end-start, end-start+maxRecent)
+	_, err = file.ReadAt(data, start)
+	return data, err
 }
 
 // Commit stores the view's changes, if there are any. The caller has held the file's lock since
@@ -139,11 +152,16 @@ func (j *Journal[H]) Commit(path string, view *View[H]) error {
 	if err := errors.Join(linesErr, headErr); err != nil || len(lines) == 0 && bytes.Equal(head, view.stored.Head) {
 		return err
 	}
-	next, err := view.base.extendLog(path, lines)
-	if err != nil {
-		return err
+	next, recent := view.base.with(lines), append([]byte(view.stored.Recent), lines...)
+	// A JSON string cannot hold invalid UTF-8.
+	if len(recent) > maxRecent || !utf8.Valid(recent) {
+		flushed, err := next.flush(path, recent)
+		if err != nil {
+			return err
+		}
+		next, recent = flushed, nil
 	}
-	stored := root{Head: head, Log: next.position}
+	stored := root{Head: head, Log: next.position, Recent: string(recent)}
 	if err := Format[root](j.Version).Save(path, stored); err != nil {
 		return err
 	}
@@ -155,22 +173,19 @@ func (j *Journal[H]) Commit(path string, view *View[H]) error {
 	return nil
 }
 
-// extendLog makes lines durable, but does not commit them. Once over half of the log is
-// out of date, it writes the present rows to the other file instead.
-func (s snapshot) extendLog(path string, lines []byte) (snapshot, error) {
-	next := s.with(lines)
-	if len(lines) == 0 {
-		return next, nil
-	}
-	if s.Size == 0 || next.Size > 2*next.live+minWaste {
-		lines = next.compacted()
-		next = snapshot{position: position{File: 1 - s.File}}.with(lines)
-		return next, Write(LogPaths(path)[next.File], lines)
+// flush adds the snapshot's last lines to the log's file, which does not commit them. Once over
+// half of the log is out of date, it writes the present rows to the other file instead.
+func (s snapshot) flush(path string, recent []byte) (snapshot, error) {
+	fileSize := s.Size - int64(len(recent))
+	if fileSize == 0 || s.Size > 2*s.live+minWaste {
+		lines := s.compacted()
+		s = snapshot{position: position{File: 1 - s.File}}.with(lines)
+		return s, Write(LogPaths(path)[s.File], lines)
 	}
 	log, err := OpenFile(LogPaths(path)[s.File], os.O_WRONLY, 0)
 	if err != nil {
 		return s, err
 	}
-	_, err = log.WriteAt(lines, s.Size)
-	return next, errors.Join(err, log.Sync(), log.Close())
+	_, err = log.WriteAt(recent, fileSize)
+	return s, errors.Join(err, log.Sync(), log.Close())
 }

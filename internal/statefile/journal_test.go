@@ -112,6 +112,9 @@ func TestAJournalKeepsWhatAListWould(t *testing.T) {
 			}
 			testkit.DeepEqual(t, got, want)
 		}
+		if step < 20 {
+			continue // The first lines fit in the state file.
+		}
 		logs[theLog(t, path)] = true
 		if size := len(testkit.ReadFile(t, theLog(t, path))); size > 32<<10 {
 			t.Fatalf("the log of %d rows has %d bytes", len(want), size)
@@ -133,7 +136,19 @@ func TestACommitWritesOnlyWhatChanged(t *testing.T) {
 
 	all[3].Text = "changed"
 	testkit.Must(t, j.Commit(path, v))
-	testkit.Equal(t, testkit.ReadFile(t, theLog(t, path)), log+`item "3"`+"\t"+`{"Key":"3","Count":[1],"Text":"changed"}`+"\n")
+	testkit.Equal(t, testkit.ReadFile(t, theLog(t, path)), log)
+	all[4].Text = strings.Repeat("y", 4000)
+	testkit.Must(t, j.Commit(path, v))
+	testkit.Equal(t, testkit.ReadFile(t, theLog(t, path)), log+
+		`item "3"`+"\t"+`{"Key":"3","Count":[1],"Text":"changed"}`+"\n"+
+		`item "4"`+"\t"+`{"Key":"4","Count":[1],"Text":"`+all[4].Text+`"}`+"\n")
+}
+
+func TestARowWithInvalidUTF8DoesNoDamage(t *testing.T) {
+	path, v, want := filepath.Join(t.TempDir(), "state.json"), new(view), json.RawMessage("\"\xff\"")
+	statefile.NewTable[json.RawMessage](&v.Rows, "raw", nil).Put("\xfe", &want)
+	testkit.Must(t, newJournal().Commit(path, v))
+	testkit.DeepEqual(t, statefile.NewTable[json.RawMessage](&load(t, newJournal(), path).Rows, "raw", nil).Get("\xfe"), &want)
 }
 
 func TestNothingCountsUntilTheStateFileIsReplaced(t *testing.T) {
@@ -207,7 +222,8 @@ func TestADamagedLogIsNeverTakenForAnOlderOne(t *testing.T) {
 func TestAnOlderVersionIsConvertedByItsFirstCommit(t *testing.T) {
 	const version1 statefile.Format[[]*item] = 1
 	path, want := filepath.Join(t.TempDir(), "state.json"), []*item{newItem("b"), newItem("a")}
-	for range 2 { // The second time is as if the first had been killed just before its commit.
+	want[0].Text = strings.Repeat("y", 4000) // So that a log is written.
+	for range 2 {                            // The second time is as if the first had been killed just before its commit.
 		testkit.Must(t, version1.Save(path, want))
 		j := newJournal()
 		v := load(t, j, path)

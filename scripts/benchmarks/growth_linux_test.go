@@ -13,8 +13,8 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
-// mostGrowth allows for noise over the 10 of work that grows in step. Quadratic work tends to 100.
-const mostGrowth = 15
+// maxGrowth allows for noise over the 10 of work that grows in step. Quadratic work tends to 100.
+const maxGrowth = 15
 
 // step is one command of a scenario.
 type step struct {
@@ -22,10 +22,13 @@ type step struct {
 	run
 }
 
-// BenchmarkGrowth runs each scenario at a size and at ten times that size, on a local folder.
+// BenchmarkGrowth times a queue of jobs and a send beside a backlog, and then runs each
+// scenario at a size and at ten times that size, all on a local folder.
 // It compares processor time, since waiting for the disk would hide work that grows too fast.
 func BenchmarkGrowth(b *testing.B) {
 	program := build(b, "fleet")
+	b.Run("queued-jobs", func(b *testing.B) { queuedJobs(b, program) })
+	b.Run("send", func(b *testing.B) { sendWithBacklog(b, program) })
 	for _, scenario := range []struct {
 		name  string
 		size  int
@@ -38,15 +41,15 @@ func BenchmarkGrowth(b *testing.B) {
 	} {
 		b.Run(scenario.name, func(b *testing.B) {
 			small, large := scenario.steps(newCrowd(b, program), scenario.size), scenario.steps(newCrowd(b, program), 10*scenario.size)
-			var mostProcessor, mostMemory float64
+			var maxProcessor, maxMemory float64
 			for i := range small {
 				processor, memory := processorTime(large[i].run)/processorTime(small[i].run), large[i].peakMiB()/small[i].peakMiB()
 				b.Logf("%-18s %4.1f times the processor time, %.1f times the memory. %d: %s. %d: %s.",
 					small[i].name, processor, memory, scenario.size, small[i].cost(), 10*scenario.size, large[i].cost())
-				mostProcessor, mostMemory = max(mostProcessor, processor), max(mostMemory, memory)
+				maxProcessor, maxMemory = max(maxProcessor, processor), max(maxMemory, memory)
 			}
-			target(b, mostProcessor, mostGrowth, "times-processor")
-			target(b, mostMemory, 10, "times-memory")
+			target(b, maxProcessor, maxGrowth, "times-processor")
+			target(b, maxMemory, 10, "times-memory")
 		})
 	}
 }
@@ -106,12 +109,7 @@ func withMachines(c *crowd, size int) []step {
 
 // withJobs fills the ledger with finished jobs, and the inbox with as many that have no grant.
 func withJobs(c *crowd, size int) []step {
-	key := c.laptop.key().Fingerprint()
-	job := func(n int) letter.Header {
-		h := request(n)
-		h.Kind, h.Job = letter.Job, &letter.Order{Kind: "action", ToKey: key, Args: letter.Arguments{RawMessage: []byte(`{"action":"build"}`)}}
-		return h
-	}
+	job := c.buildJob()
 	type entry struct {
 		Key      string         `json:"key"`
 		Side     string         `json:"side"`

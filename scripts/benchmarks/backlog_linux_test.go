@@ -1,0 +1,94 @@
+package benchmarks_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+)
+
+// writtenMiB is what a process and its workers sent to the disk, in whole pages.
+func (r run) writtenMiB() float64 {
+	return float64(r.SysUsage().(*syscall.Rusage).Oublock) * 512 / (1 << 20)
+}
+
+// queuedJobs compares one `fleet sync --wait` that finds 300 jobs with one that finds 30.
+func queuedJobs(b *testing.B, program string) {
+	few, many := runJobs(newCrowd(b, program), 30), runJobs(newCrowd(b, program), 300)
+	b.Logf("30 jobs: %s, %.1f MiB written. 300 jobs: %s, %.1f MiB written.", few.cost(), few.writtenMiB(), many.cost(), many.writtenMiB())
+	if many.writtenMiB() == 0 {
+		b.Fatal("this file system does not count writes; set TMPDIR to a folder on a disk")
+	}
+	target(b, many.took.Seconds()/few.took.Seconds(), 12, "times-time")
+	target(b, processorTime(many)/processorTime(few), 12, "times-processor")
+	target(b, many.writtenMiB(), 30, "MiB-written")
+}
+
+func runJobs(c *crowd, count int) run {
+	actions, config := filepath.Join(c.laptop.home, "actions.yaml"), filepath.Join(c.laptop.home, ".fleetpost", "config.env")
+	write(c.b, actions, []byte("version: 1\nactions:\n  build: {description: Does nothing, command: [/bin/true]}\n"))
+	settings, err := os.ReadFile(config)
+	testkit.Must(c.b, err)
+	write(c.b, config, fmt.Appendf(settings, "\nACTIONS_FILE='%s'\n", actions))
+	c.laptop.fleet("sync")
+	c.laptop.fleet("trust", "add", "desktop", "--fingerprint", c.desktop.key().Fingerprint(), "--allow", "action:build")
+	c.seal(c.shared("laptop/inbox"), count, c.buildJob())
+
+	r := c.laptop.fleet("sync", "--wait")
+	jobs := decode[fleet.JobList](c.b, c.laptop.fleet("jobs", "--json", "--limit", fmt.Sprint(count))).Jobs
+	statuses, _ := filepath.Glob(c.shared("desktop/inbox/*.md"))
+	filed, _ := filepath.Glob(c.shared("laptop/inbox/handled/*.md"))
+	succeeded := 0
+	for _, job := range jobs {
+		if job.State == fleet.JobSucceeded {
+			succeeded++
+		}
+	}
+	if succeeded != count || len(statuses) < count || len(filed) != count {
+		c.b.Fatalf("of %d jobs, %d succeeded, %d were answered and %d were moved to handled/", count, succeeded, len(statuses), len(filed))
+	}
+	return r
+}
+
+// buildJob makes the headers of jobs for the laptop's action "build".
+func (c *crowd) buildJob() func(n int) letter.Header {
+	key := c.laptop.key().Fingerprint()
+	return func(n int) letter.Header {
+		h := request(n)
+		h.Kind, h.Job = letter.Job, &letter.Order{Kind: "action", ToKey: key, Args: letter.Arguments{RawMessage: []byte(`{"action":"build"}`)}}
+		return h
+	}
+}
+
+// sendWithBacklog compares one send from a machine with 10,000 letters in its inbox, and
+// one with as many in its outbox, with a send from a machine that has none.
+func sendWithBacklog(b *testing.B, program string) {
+	const letters, rounds = 10_000, 15
+	none, inbox, outbox := newCrowd(b, program), newCrowd(b, program), newCrowd(b, program)
+	inbox.seal(inbox.shared("laptop/inbox"), letters, request)
+	inbox.step("receive", func(r run) int { return decode[fleet.SyncResult](b, r).Status.PendingCount }, letters, "sync")
+	none.laptop.fleet("sync")
+	outbox.queue(letters)
+	outbox.desktop.send("laptop") // The first change converts the index that queue wrote.
+	if open := len(decode[fleet.Status](b, outbox.desktop.fleet("status", "--json", "--limit", "20000")).OutstandingSends); open <= letters {
+		b.Fatalf("the outbox has %d letters", open)
+	}
+
+	var times [3][]float64
+	for range rounds {
+		for i, r := range []run{none.laptop.send("desktop"), inbox.laptop.send("desktop"), outbox.desktop.send("laptop")} {
+			times[i] = append(times[i], 1000*processorTime(r))
+		}
+	}
+	middle := func(i int) float64 { return slices.Sorted(slices.Values(times[i]))[rounds/2] }
+	b.Logf("Median processor time of a send: %.0f ms with no letters, %.0f ms with %d in the inbox, %.0f ms with as many in the outbox.",
+		middle(0), middle(1), letters, middle(2))
+	target(b, middle(1)/middle(0), 2, "times-with-inbox")
+	target(b, middle(2)/middle(0), 2, "times-with-outbox")
+}
