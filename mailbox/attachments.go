@@ -18,14 +18,14 @@ import (
 const (
 	smallAttachment = 8 << 20
 	smallTotal      = 32 << 20
-	mostFetchTries  = 3
+	maxFetchTries   = 3
 )
 
 func (r Received) cacheDir() string { return path.Join(parcelsDir, r.KeepUntil+"-"+r.Key) }
 
 // Cached gives the path of an attachment's local copy, or "" if there is none.
 func (b *Box) Cached(r Received, a letter.Attachment) string {
-	path := b.path(r.cacheDir(), a.SHA256)
+	path := b.files.path(r.cacheDir(), a.SHA256)
 	if _, err := os.Stat(path); err != nil {
 		return ""
 	}
@@ -34,13 +34,14 @@ func (b *Box) Cached(r Received, a letter.Attachment) string {
 
 // Uncached is the small attachments of a letter that a cycle has yet to fetch.
 func (b *Box) Uncached(r Received) (due []letter.Attachment) {
-	if r.FetchTries >= mostFetchTries {
+	if r.FetchTries >= maxFetchTries {
 		return nil
 	}
 	room := int64(smallTotal)
 	for _, a := range r.Attachments {
 		if a.Size <= min(smallAttachment, room) {
-			if room -= a.Size; b.Cached(r, a) == "" {
+			room -= a.Size
+			if b.Cached(r, a) == "" {
 				due = append(due, a)
 			}
 		}
@@ -51,11 +52,11 @@ func (b *Box) Uncached(r Received) (due []letter.Attachment) {
 // Cache fetches a letter's small attachments, so that they can be saved offline. It fails only
 // in an outage. Any other cause is recorded on the letter, and after a few cycles only a request tries again.
 func (b *Box) Cache(ctx context.Context, v *Visit, r Received) (err error) {
-	dir := b.path(r.cacheDir())
+	dir := b.files.path(r.cacheDir())
 	for _, a := range b.Uncached(r) {
 		staged, fetchErr := statefile.Stage(dir, v.Parcel(ctx, r.Header, a, func(string, int64, int64) {}))
 		if fetchErr == nil {
-			fetchErr = statefile.Rename(staged, b.path(r.cacheDir(), a.SHA256))
+			fetchErr = statefile.Rename(staged, b.files.path(r.cacheDir(), a.SHA256))
 		}
 		if remote.IsOutage(fetchErr) {
 			return fetchErr
@@ -97,7 +98,7 @@ func (b *Box) MarkSaved(key string) error {
 // Tidy deletes what is left of sends and writes that were cut off, and local copies of attachments
 // past their date. It also rebuilds a damaged history.
 func (b *Box) Tidy() error {
-	folders, _ := os.ReadDir(b.path(parcelsDir)) // None is the usual case.
+	folders, _ := os.ReadDir(b.files.path(parcelsDir)) // None is the usual case.
 	ix, err := b.load()
 	if err != nil {
 		return err
@@ -108,12 +109,12 @@ func (b *Box) Tidy() error {
 	}
 	passed := b.Passed()
 	errs := []error{
-		b.dropOrphans(), b.repairHistory(b.historyLooksDamaged),
-		statefile.Sweep(b.path("state"), passed), statefile.Sweep(b.path("outbox"), passed),
+		b.dropOrphans(), b.repairHistory(b.history.looksDamaged),
+		statefile.Sweep(b.files.path("state"), passed), statefile.Sweep(b.files.path("outbox"), passed),
 	}
 	for _, folder := range folders {
 		if dir := path.Join(parcelsDir, folder.Name()); pastKeeping(folder.Name(), passed) && !needed[dir] {
-			errs = append(errs, statefile.RemoveAll(b.path(dir)))
+			errs = append(errs, statefile.RemoveAll(b.files.path(dir)))
 		}
 	}
 	return fault.Join(errs...)

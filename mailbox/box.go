@@ -11,11 +11,7 @@ package mailbox
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -26,9 +22,10 @@ import (
 
 // Box is one machine's mail on its own disk.
 type Box struct {
-	root, machine string
-	journal       statefile.Journal[indexHead]
-	damage        damage.Log
+	machine string
+	files   localFiles
+	history historyLog
+	journal statefile.Journal[indexHead]
 
 	// Passed gives the latest time that is known to have passed. Letters expire, and files
 	// are deleted, by this and not by a clock that may be wrong.
@@ -39,8 +36,9 @@ type Box struct {
 
 // Open gives the box of the named machine under root. It touches no file.
 func Open(root, machine string) *Box {
+	files := localFiles{root, damage.Open(root)}
 	return &Box{
-		root: root, machine: machine, damage: damage.Open(root), Passed: time.Now, Explain: error.Error,
+		machine: machine, files: files, history: historyLog{files}, Passed: time.Now, Explain: error.Error,
 		journal: statefile.Journal[indexHead]{Version: 2, Migrate: migrateIndex},
 	}
 }
@@ -77,7 +75,7 @@ func Owner(root string) (string, error) {
 
 // Claim marks the local folder as this machine's.
 func (b *Box) Claim() error {
-	if err := os.MkdirAll(b.path("inbox"), 0o700); err != nil {
+	if err := os.MkdirAll(b.files.path("inbox"), 0o700); err != nil {
 		return err
 	}
 	if ix, _, err := b.readIndex(); err != nil || ix.Machine == b.machine {
@@ -86,38 +84,8 @@ func (b *Box) Claim() error {
 	return b.update(func(*index) error { return nil })
 }
 
-func (b *Box) path(parts ...string) string {
-	return filepath.Join(b.root, filepath.Join(parts...))
-}
-
 // StateFile is replaced whenever the box's contents change.
-func (b *Box) StateFile() string { return b.indexPath() }
-
-func (b *Box) indexPath() string { return b.path(IndexFile().Name) }
-
-// archivePath is where a letter rests once it is out of play. That the file exists
-// is also how a repeated delivery is recognised, at a cost that history does not raise.
-func (b *Box) archivePath(key string) string { return b.path(archiveFile(key)) }
-
-func archiveFile(key string) string { return path.Join("archive", key[:2], key) }
-
-// archive copies a letter's local file to the archive, unless it is there, and leaves the original to the sweep.
-func (b *Box) archive(ix *index, file, key string) error {
-	ix.Spent = append(ix.Spent, file)
-	data, err := statefile.ReadFile(b.path(file))
-	if errors.Is(err, fs.ErrNotExist) && b.archived(key) {
-		return nil
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return statefile.Write(b.archivePath(key), data)
-}
-
-func (b *Box) archived(key string) bool {
-	_, err := os.Stat(b.archivePath(key))
-	return err == nil
-}
+func (b *Box) StateFile() string { return b.files.path(IndexFile().Name) }
 
 // Digest is the SHA-256 of data in hex.
 func Digest(data []byte) string {

@@ -9,8 +9,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
-// mostPulsesRead bounds the cost of [Visit.PulseTimes] on a backend that keeps no times.
-const mostPulsesRead = 20
+// maxPulsesRead bounds the cost of [Visit.PulseTimes] on a backend that keeps no times.
+const maxPulsesRead = 20
 
 // ServerTime gives the time by the storage's clock, or zero if its files do not show that.
 func (v *Visit) ServerTime(ctx context.Context) (time.Time, error) {
@@ -23,7 +23,7 @@ func (v *Visit) PulseTimes(ctx context.Context, machines ...string) (times []tim
 	for _, machine := range machines {
 		for _, pulse := range v.pulses[machine] {
 			at := pulse.At
-			if at.IsZero() && reads < mostPulsesRead {
+			if at.IsZero() && reads < maxPulsesRead {
 				reads++
 				data, _ := v.folder.Read(ctx, pulse.file, MaxPage) // It is then left out.
 				at = ParseHeartbeat(data)
@@ -39,7 +39,8 @@ func (v *Visit) PulseTimes(ctx context.Context, machines ...string) (times []tim
 // ParseHeartbeat gives the zero time for anything but a heartbeat.
 func ParseHeartbeat(data []byte) time.Time {
 	at, _ := time.Parse(time.RFC3339, strings.TrimSpace(plaintext.Decode(data)))
-	if at = at.UTC(); at.Year() < 1 || at.Year() > 9999 {
+	at = at.UTC()
+	if at.Year() < 1 || at.Year() > 9999 {
 		return time.Time{}
 	}
 	return at

@@ -81,8 +81,8 @@ func (r Record) archiveCopy() localCopy {
 }
 
 // look tests a copy and changes nothing. A tombstone is not whole, and has been reported.
-func (b *Box) look(c localCopy) (whole, reported bool, err error) {
-	file, err := statefile.Open(b.path(c.Name))
+func (f localFiles) look(c localCopy) (whole, reported bool, err error) {
+	file, err := statefile.Open(f.path(c.Name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, false, nil
 	}
@@ -100,14 +100,14 @@ func (b *Box) look(c localCopy) (whole, reported bool, err error) {
 
 // verifySent tests a file of an open letter, and sets it aside if it is damaged.
 func (b *Box) verifySent(id string, c localCopy) (whole bool, err error) {
-	whole, reported, err := b.look(c)
+	whole, reported, err := b.files.look(c)
 	if whole || reported || err != nil {
 		return whole, err
 	}
 	// Another process may be naming the letter, or closing it.
 	err = b.update(func(ix *index) (err error) {
 		if sent := ix.sent.Get(id); sent != nil && sent.Closed.IsZero() {
-			whole, err = b.verify(c)
+			whole, err = b.files.verify(c)
 		}
 		return err
 	})
@@ -115,21 +115,21 @@ func (b *Box) verifySent(id string, c localCopy) (whole bool, err error) {
 }
 
 // verify sets a copy aside unless it is whole. The caller holds the index's lock.
-func (b *Box) verify(c localCopy) (whole bool, err error) {
-	whole, reported, err := b.look(c)
+func (f localFiles) verify(c localCopy) (whole bool, err error) {
+	whole, reported, err := f.look(c)
 	if whole || reported || err != nil {
 		return whole, err
 	}
-	if err := b.damage.SetAside(c.File); err != nil {
+	if err := f.damage.SetAside(c.File); err != nil {
 		return false, err
 	}
-	return false, statefile.Write(b.path(c.Name), []byte(tombstone))
+	return false, statefile.Write(f.path(c.Name), []byte(tombstone))
 }
 
 // Verify reads every letter and attachment that only this machine's disk holds, and sets
 // aside those that are damaged. Its cost grows with history, so no cycle calls it.
 func (b *Box) Verify() error {
-	if err := b.repairHistory(b.historyLacksLetters); err != nil {
+	if err := b.repairHistory(b.history.lacksLetters); err != nil {
 		return err
 	}
 	records, err := b.History(Search{})
@@ -143,8 +143,8 @@ func (b *Box) Verify() error {
 		case r.Sent != nil && r.Closed.IsZero():
 			errs = append(errs, b.verifyOpen(*r.Sent))
 		default:
-			errs = append(errs, statefile.Locked(b.indexPath(), func() error {
-				_, err := b.verify(r.archiveCopy())
+			errs = append(errs, statefile.Locked(b.StateFile(), func() error {
+				_, err := b.files.verify(r.archiveCopy())
 				return err
 			}))
 		}
@@ -166,11 +166,11 @@ func (b *Box) verifyOpen(sent Sent) error {
 
 // looksWhole is a cheap test of a waiting letter's copy, for every cycle: it finds one that is
 // missing, cut short or zeroed. Reading the letter tests all of it.
-func (b *Box) looksWhole(r *Received) bool {
+func (f localFiles) looksWhole(r *Received) bool {
 	if r.Form == letter.Oversized {
 		return true
 	}
-	file, err := statefile.Open(b.path(r.file()))
+	file, err := statefile.Open(f.path(r.file()))
 	if err != nil {
 		return false
 	}

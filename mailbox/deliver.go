@@ -26,6 +26,12 @@ type Change struct {
 	State    State
 }
 
+// courier uploads letters and attachments during one visit, and follows up on them.
+type courier struct {
+	box   *Box
+	visit *Visit
+}
+
 // transition is what a visit learns about one letter's delivery to one recipient.
 type transition struct {
 	letter *Sent
@@ -72,39 +78,41 @@ func (b *Box) record(transitions []*transition) (changes []Change, err error) {
 
 // Send uploads one queued letter, its attachments first. It needs no mail lock.
 func (b *Box) Send(ctx context.Context, v *Visit, sent Sent, progress Progress) ([]Change, error) {
+	c := courier{b, v}
 	if sent.AwaitsParcels() {
-		if lost, err := b.uploadParcels(ctx, v, sent, progress); len(lost) > 0 || err != nil {
+		if lost, err := c.uploadParcels(ctx, sent, progress); len(lost) > 0 || err != nil {
 			return lost, err
 		}
 	}
-	return b.upload(ctx, v, []*Sent{&sent}, func(d Delivery) bool { return !d.Tried || d.Misses > 0 })
+	return c.upload(ctx, []*Sent{&sent}, func(d Delivery) bool { return !d.Tried || d.Misses > 0 })
 }
 
 // Deliver follows up the open letters and then uploads the queued ones, so that a
 // letter whose upload went unrecorded is found rather than sent twice. Letters that
 // await their parcels are left to [Box.Send].
 func (b *Box) Deliver(ctx context.Context, v *Visit) ([]Change, error) {
+	c := courier{b, v}
 	outboxErr := b.reconcileOutbox()
-	changes, unseen, followErr := b.followUp(ctx, v)
+	changes, unseen, followErr := c.followUp(ctx)
 	ix, err := b.load()
 	if err != nil {
 		return changes, err
 	}
-	errs := []error{outboxErr, followErr, b.followUpParcels(ctx, v, ix.sent.All())}
+	errs := []error{outboxErr, followErr, c.followUpParcels(ctx, ix.sent.All())}
 	queued := slices.DeleteFunc(ix.sent.All(), func(s *Sent) bool { return s.State() != Queued })
 	for letters := range slices.Chunk(queued, batch) {
-		uploaded, err := b.upload(ctx, v, letters, func(d Delivery) bool { return !d.Tried || !unseen[d.To] })
+		uploaded, err := c.upload(ctx, letters, func(d Delivery) bool { return !d.Tried || !unseen[d.To] })
 		changes, errs = append(changes, uploaded...), append(errs, err)
 	}
 	return changes, fault.Join(errs...)
 }
 
-func (b *Box) upload(ctx context.Context, v *Visit, letters []*Sent, due func(Delivery) bool) ([]Change, error) {
+func (c courier) upload(ctx context.Context, letters []*Sent, due func(Delivery) bool) ([]Change, error) {
 	// A letter's lock keeps a send and a cycle from both uploading it.
 	var held []string
 	for _, sent := range letters {
-		unlock, err := statefile.TryLock(b.path(sent.lockFile()))
-		if err := v.passOver(err, "Letter %s cannot be uploaded", sent.ID); err != nil {
+		unlock, err := statefile.TryLock(c.box.files.path(sent.lockFile()))
+		if err := c.visit.passOver(err, "Letter %s cannot be uploaded", sent.ID); err != nil {
 			return nil, err
 		}
 		if unlock != nil {
@@ -112,36 +120,36 @@ func (b *Box) upload(ctx context.Context, v *Visit, letters []*Sent, due func(De
 			held = append(held, sent.ID)
 		}
 	}
-	ix, err := b.load()
+	ix, err := c.box.load()
 	if err != nil {
 		return nil, err
 	}
 	transitions := transitionsOf(ix.sentWith(held), func(d Delivery) bool { return d.State == Queued && due(d) })
-	passed := b.Passed()
-	leaving := slices.DeleteFunc(slices.Clone(transitions), func(t *transition) bool { return !b.prepare(v, t, passed) })
-	closed, err := b.record(transitions)
+	passed := c.box.Passed()
+	leaving := slices.DeleteFunc(slices.Clone(transitions), func(t *transition) bool { return !c.prepare(t, passed) })
+	closed, err := c.box.record(transitions)
 	if err != nil {
 		return nil, err
 	}
 	// One that was withdrawn meanwhile did not get its mark.
 	leaving = slices.DeleteFunc(leaving, func(t *transition) bool { return t.before != t.after })
-	uploadErr := parallel.Each(v.Parallel(), leaving, func(_ int, t *transition) error {
-		switch err := b.uploadOne(ctx, v, t); {
+	uploadErr := parallel.Each(c.visit.Parallel(), leaving, func(_ int, t *transition) error {
+		switch err := c.uploadOne(ctx, t); {
 		case remote.IsOutage(err):
 			return err
 		case err != nil:
-			t.after.Why = b.Explain(err)
+			t.after.Why = c.box.Explain(err)
 		default:
 			t.after.State, t.after.Why, t.after.Misses = Pending, "", 0
 		}
 		return nil
 	})
-	uploaded, err := b.record(leaving)
+	uploaded, err := c.box.record(leaving)
 	return append(closed, uploaded...), errors.Join(uploadErr, err)
 }
 
 // prepare marks a queued letter as about to be uploaded, or notes why it is not.
-func (b *Box) prepare(v *Visit, t *transition, passed time.Time) (leaves bool) {
+func (c courier) prepare(t *transition, passed time.Time) (leaves bool) {
 	switch {
 	case t.letter.Expired(passed):
 		t.after.State = Expired
@@ -149,13 +157,13 @@ func (b *Box) prepare(v *Visit, t *transition, passed time.Time) (leaves bool) {
 	case t.letter.AwaitsParcels():
 		t.after.Why = cmp.Or(t.letter.Refused.Why, "its attachments are not uploaded yet")
 		return false
-	case !v.Has(t.before.To):
+	case !c.visit.Has(t.before.To):
 		t.after.Why = fmt.Sprintf("%s has no folder in the shared folder; `fleet init` on that machine makes it", t.before.To)
 		return false
 	}
-	switch whole, err := b.verifySent(t.letter.ID, t.letter.outboxCopy()); {
+	switch whole, err := c.box.verifySent(t.letter.ID, t.letter.outboxCopy()); {
 	case err != nil:
-		t.after.Why = b.Explain(err)
+		t.after.Why = c.box.Explain(err)
 	case !whole:
 		t.after.State, t.after.Why = Lost, "its copy in the outbox is missing or damaged"
 	default:
@@ -164,11 +172,11 @@ func (b *Box) prepare(v *Visit, t *transition, passed time.Time) (leaves bool) {
 	return leaves
 }
 
-func (b *Box) uploadOne(ctx context.Context, v *Visit, t *transition) error {
-	file, err := statefile.Open(b.path(t.letter.file()))
+func (c courier) uploadOne(ctx context.Context, t *transition) error {
+	file, err := statefile.Open(c.box.files.path(t.letter.file()))
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return v.folder.Upload(ctx, path.Join(inboxDir(t.before.To), t.letter.Name), file, t.letter.Size)
+	return c.visit.folder.Upload(ctx, path.Join(inboxDir(t.before.To), t.letter.Name), file, t.letter.Size)
 }

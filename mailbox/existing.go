@@ -17,7 +17,7 @@ import (
 // or ours after the index was lost.
 func (b *Box) indexExistingFiles(ix *index) error {
 	ix.Machine = b.machine
-	inboxErr := b.eachFile("inbox", func(info fs.FileInfo, data []byte) {
+	inboxErr := b.files.eachFile("inbox", func(info fs.FileInfo, data []byte) {
 		r := describe(info.Name(), data, info.ModTime().UTC())
 		// One that we would keep under another name is fetched again instead.
 		if r.file() == "inbox/"+info.Name() && r.Form != letter.CutShort && ix.waiting.Get(r.Key) == nil {
@@ -26,7 +26,7 @@ func (b *Box) indexExistingFiles(ix *index) error {
 			ix.see(seenFile{Name: r.Name, Key: r.Key, SHA256: r.SHA256, Form: r.Form})
 		}
 	})
-	outboxErr := b.eachFile("outbox", func(info fs.FileInfo, data []byte) {
+	outboxErr := b.files.eachFile("outbox", func(info fs.FileInfo, data []byte) {
 		if sent, ours := b.sentFrom(info.Name(), data); ours {
 			ix.sent.Put(sent.ID, &sent)
 		}
@@ -34,8 +34,8 @@ func (b *Box) indexExistingFiles(ix *index) error {
 	return errors.Join(inboxErr, outboxErr, b.indexShellSends(ix))
 }
 
-func (b *Box) eachFile(dir string, visit func(fs.FileInfo, []byte)) error {
-	entries, err := os.ReadDir(b.path(dir))
+func (f localFiles) eachFile(dir string, visit func(fs.FileInfo, []byte)) error {
+	entries, err := os.ReadDir(f.path(dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -44,7 +44,7 @@ func (b *Box) eachFile(dir string, visit func(fs.FileInfo, []byte)) error {
 		if err != nil || !info.Mode().IsRegular() || info.Size() > letter.MaxFile || letter.IsLitter(info.Name()) || statefile.IsTemp(info.Name()) {
 			continue
 		}
-		data, err := statefile.ReadFile(b.path(dir, entry.Name()))
+		data, err := statefile.ReadFile(f.path(dir, entry.Name()))
 		if err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func (b *Box) eachFile(dir string, visit func(fs.FileInfo, []byte)) error {
 
 // indexShellSends reads state/sent.log: date, recipient and file name, separated by tabs.
 func (b *Box) indexShellSends(ix *index) error {
-	log, err := statefile.ReadFile(b.path("state", "sent.log"))
+	log, err := statefile.ReadFile(b.files.path("state", "sent.log"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

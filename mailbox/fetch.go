@@ -22,10 +22,10 @@ import (
 
 const (
 	// A letter cut short is taken for an upload under way until it is this old.
-	uploadAllowance   = time.Hour
-	mostBytesInFlight = 16 << 20
+	uploadAllowance  = time.Hour
+	maxBytesInFlight = 16 << 20
 	// Each commit looks at every waiting letter's name, so a full inbox is fetched in larger batches.
-	mostCommits = 5
+	maxCommits = 5
 	// batchBytes bounds what a kill makes the next cycle fetch again.
 	batchBytes = 64 << 20
 )
@@ -72,9 +72,9 @@ func (b *Box) Fetch(ctx context.Context, v *Visit) error {
 	for _, file := range files {
 		listed[versionOf(file)] = true
 	}
-	held, inPlay := b.held(ix), ix.inPlay()
+	held, inPlay := b.files.held(ix), ix.inPlay()
 	slices.SortStableFunc(files, func(a, b remote.File) int { return a.Modified.Compare(b.Modified) })
-	errs := []error{statefile.RemoveAll(b.stagingDir())}
+	errs := []error{statefile.RemoveAll(b.files.stagingDir())}
 	for _, files := range batches(slices.DeleteFunc(files, func(f remote.File) bool { return held[versionOf(f)] })) {
 		arrivals, err := b.download(ctx, v, files, inPlay)
 		errs = append(errs, err, b.update(func(ix *index) error { return b.accept(ix, arrivals, listed) }))
@@ -87,7 +87,7 @@ func (b *Box) Fetch(ctx context.Context, v *Visit) error {
 
 // batches cuts files into what one commit takes.
 func batches(files []remote.File) (all [][]remote.File) {
-	limit, start, bytes := max(batch, len(files)/mostCommits), 0, int64(0)
+	limit, start, bytes := max(batch, len(files)/maxCommits), 0, int64(0)
 	for i, file := range files {
 		bytes += weight(file)
 		if end := i + 1; end-start == limit || bytes >= batchBytes || end == len(files) {
@@ -108,21 +108,21 @@ func weight(file remote.File) int64 {
 	return file.Size
 }
 
-func (b *Box) stagingDir() string { return b.path("state", "incoming") }
+func (f localFiles) stagingDir() string { return f.path("state", "incoming") }
 
 // held is the remote files that need no fetching.
-func (b *Box) held(ix *index) map[string]bool {
+func (f localFiles) held(ix *index) map[string]bool {
 	held := make(map[string]bool)
 	for _, seen := range ix.seen.All() {
 		waiting := ix.waiting.Get(seen.Key)
-		held[seen.version()] = seen.Key != "" && (waiting == nil || b.looksWhole(waiting))
+		held[seen.version()] = seen.Key != "" && (waiting == nil || f.looksWhole(waiting))
 	}
 	return held
 }
 
 func (b *Box) download(ctx context.Context, v *Visit, files []remote.File, inPlay map[string]bool) ([]arrival, error) {
 	arrivals := make([]arrival, len(files))
-	memory := semaphore.NewWeighted(mostBytesInFlight)
+	memory := semaphore.NewWeighted(maxBytesInFlight)
 	err := parallel.Each(v.Parallel(), files, func(i int, file remote.File) error {
 		if err := memory.Acquire(ctx, weight(file)); err != nil {
 			return err
@@ -138,7 +138,7 @@ func (b *Box) download(ctx context.Context, v *Visit, files []remote.File, inPla
 		if err != nil {
 			return v.passOver(err, "%q in the inbox cannot be fetched", file.Name)
 		}
-		a.staged, err = statefile.Stage(b.stagingDir(), func(w io.Writer) error {
+		a.staged, err = statefile.Stage(b.files.stagingDir(), func(w io.Writer) error {
 			_, err := w.Write(data)
 			return err
 		})
@@ -193,7 +193,7 @@ func outwaitStamp(ctx context.Context, file remote.File) error {
 
 // accept turns arrivals into waiting letters, unless they repeat one or are still on their way.
 func (b *Box) accept(ix *index, arrivals []arrival, listed map[string]bool) error {
-	if err := os.MkdirAll(b.path("inbox"), 0o700); err != nil {
+	if err := os.MkdirAll(b.files.path("inbox"), 0o700); err != nil {
 		return err
 	}
 	keysByName := make(map[string]string)
@@ -209,13 +209,13 @@ func (b *Box) accept(ix *index, arrivals []arrival, listed map[string]bool) erro
 			if isExported(a.source) {
 				waiting.Size, waiting.SHA256 = a.Size, a.SHA256
 			}
-			err = b.place(a, *waiting) // In case the local copy was lost.
-		case !b.archived(a.Key):
+			err = b.files.place(a, *waiting) // In case the local copy was lost.
+		case !b.files.archived(a.Key):
 			if namesake := ix.waiting.Get(keysByName[caseless(a.Name)]); namesake != nil {
 				err = b.makeRoom(ix, &a, *namesake, listed)
 			}
 			if err == nil {
-				err = b.place(a, a.Received)
+				err = b.files.place(a, a.Received)
 			}
 			ix.waiting.Put(a.Key, &a.Received)
 			keysByName[caseless(a.Name)] = a.Key
@@ -225,7 +225,7 @@ func (b *Box) accept(ix *index, arrivals []arrival, listed map[string]bool) erro
 		}
 		ix.see(seen)
 	}
-	return statefile.SyncDir(b.path("inbox"))
+	return statefile.SyncDir(b.files.path("inbox"))
 }
 
 // caseless is a name as a file system that ignores case and composition sees it.
@@ -247,11 +247,11 @@ func (ix *index) seenFileOf(a arrival, passed time.Time) seenFile {
 }
 
 // place makes a fetched file the local copy of a letter.
-func (b *Box) place(a arrival, as Received) error {
+func (f localFiles) place(a arrival, as Received) error {
 	if a.Form == letter.Oversized || a.SHA256 != as.SHA256 {
 		return nil
 	}
-	return statefile.Rename(a.staged, b.path(as.file()))
+	return statefile.Rename(a.staged, f.path(as.file()))
 }
 
 // makeRoom settles two letters under one name. An unsigned file that was overwritten
@@ -268,7 +268,7 @@ func (b *Box) makeRoom(ix *index, a *arrival, namesake Received, listed map[stri
 		return err
 	}
 	// Committed apart, because the newcomer is about to take the old file's place.
-	if err := statefile.SyncDir(b.path("inbox")); err != nil {
+	if err := statefile.SyncDir(b.files.path("inbox")); err != nil {
 		return err
 	}
 	return b.commit(ix)

@@ -18,34 +18,34 @@ import (
 const (
 	// One listing may be stale, so a letter is sent again only after two have lacked it.
 	missesBeforeResend = 2
-	mostResends        = 3
+	maxResends         = 3
 )
 
 // followUp looks for each open letter that may have left: one listing for each recipient,
 // and a probe of handled/ for what that lacks. It also names the recipients it could not see.
-func (b *Box) followUp(ctx context.Context, v *Visit) (changes []Change, unseen map[string]bool, err error) {
-	ix, err := b.load()
+func (c courier) followUp(ctx context.Context) (changes []Change, unseen map[string]bool, err error) {
+	ix, err := c.box.load()
 	if err != nil {
 		return nil, nil, err
 	}
 	transitions := transitionsOf(ix.sent.All(), func(d Delivery) bool { return d.State.Open() && d.Tried })
-	inboxes, listErr := listInboxes(ctx, v, transitions)
+	inboxes, listErr := listInboxes(ctx, c.visit, transitions)
 
 	var mu sync.Mutex
-	passed := b.Passed()
+	passed := c.box.Passed()
 	unseen = make(map[string]bool)
-	probeErr := parallel.Each(v.Parallel(), transitions, func(_ int, t *transition) error {
+	probeErr := parallel.Each(c.visit.Parallel(), transitions, func(_ int, t *transition) error {
 		found, err := Unknown, error(nil)
 		if inbox, listed := inboxes[t.before.To]; listed {
-			found, err = t.find(ctx, v, inbox)
+			found, err = t.find(ctx, c.visit, inbox)
 		}
 		t.learn(found, passed)
 		mu.Lock()
 		defer mu.Unlock()
 		unseen[t.before.To] = unseen[t.before.To] || found == Unknown
-		return v.passOver(err, "Letter %s cannot be looked for at %s", t.letter.ID, t.before.To)
+		return c.visit.passOver(err, "Letter %s cannot be looked for at %s", t.letter.ID, t.before.To)
 	})
-	changes, err = b.record(transitions)
+	changes, err = c.box.record(transitions)
 	return changes, unseen, fault.Join(listErr, probeErr, err)
 }
 
@@ -120,7 +120,7 @@ func (t *transition) learn(found State, passed time.Time) {
 		d.State = Unknown
 	case t.letter.Size == 0 && d.Misses >= missesBeforeResend:
 		d.State = Expired // Shell Fleetpost kept no copy to send again, and no date to stop looking.
-	case t.letter.Size > 0 && d.Misses+1 >= missesBeforeResend && d.Resends < mostResends:
+	case t.letter.Size > 0 && d.Misses+1 >= missesBeforeResend && d.Resends < maxResends:
 		d.State, d.Resends = Queued, d.Resends+1
 	default:
 		d.State, d.Misses = Missing, min(d.Misses+1, missesBeforeResend)

@@ -1,7 +1,6 @@
 package mailbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,8 +15,8 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
-// mostAbsences is how many listings must lack a file before we stop looking for it.
-const mostAbsences = 2
+// maxAbsences is how many listings must lack a file before we stop looking for it.
+const maxAbsences = 2
 
 // unfiled is the remote inbox files whose letters have been handled here.
 func (ix *index) unfiled() []*seenFile {
@@ -141,7 +140,10 @@ func (v *Visit) dropIfCutShort(ctx context.Context, file remote.File) error {
 	if err != nil || letter.Parse(file.Name, data).Form != letter.CutShort {
 		return err
 	}
-	return cmp.Or(v.folder.Remove(ctx, file), remote.ErrNotFound)
+	if err := v.folder.Remove(ctx, file); err != nil {
+		return err
+	}
+	return remote.ErrNotFound
 }
 
 // holds reports whether a remote file has exactly the content with that digest.
@@ -169,7 +171,7 @@ func (b *Box) noteAbsences(ctx context.Context, v *Visit, listed map[string]bool
 		if present[r.Key] {
 			return 0
 		}
-		return min(r.Absences+1, mostAbsences)
+		return min(r.Absences+1, maxAbsences)
 	}
 	changed := slices.DeleteFunc(ix.waiting.All(), func(r *Received) bool { return absences(r) == r.Absences })
 	if len(changed) == 0 && !gone {

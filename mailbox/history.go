@@ -59,7 +59,7 @@ func (b *Box) ReadRecord(r Record) ([]byte, error) {
 	if r.State == Waiting {
 		return b.Read(*r.Received)
 	}
-	data, err := b.readCopy(r)
+	data, err := b.files.readCopy(r)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (b *Box) ReadRecord(r Record) ([]byte, error) {
 }
 
 // readCopy gives a letter's file as it is, which does not count as reading the letter.
-func (b *Box) readCopy(r Record) (data []byte, err error) {
+func (f localFiles) readCopy(r Record) (data []byte, err error) {
 	files := []string{archiveFile(r.key())}
 	if r.State == Waiting {
 		files = []string{r.Received.file()}
@@ -79,7 +79,7 @@ func (b *Box) readCopy(r Record) (data []byte, err error) {
 		files = []string{r.Sent.draft(), r.Sent.file(), files[0]} // In the order in which it moves.
 	}
 	for _, file := range files {
-		data, err = statefile.ReadFile(b.path(file))
+		data, err = statefile.ReadFile(f.path(file))
 		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
@@ -87,14 +87,17 @@ func (b *Box) readCopy(r Record) (data []byte, err error) {
 	return data, err
 }
 
-// appendHistory adds a line for each closed letter: its record as JSON, a tab, and
+// historyLog is the file that lists every letter that is out of play. Its name has its format.
+type historyLog struct{ files localFiles }
+
+// append adds a line for each closed letter: its record as JSON, a tab, and
 // its words. A search parses only the lines that match. A later line for the same
 // letter wins, so a kill between the append and the commit does no harm.
-func (b *Box) appendHistory(ix *index, records []Record) error {
+func (l historyLog) append(ix *index, records []Record) error {
 	if len(records) == 0 {
 		return nil
 	}
-	log, err := statefile.OpenFile(b.historyPath(), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	log, err := statefile.OpenFile(l.path(), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
@@ -107,7 +110,7 @@ func (b *Box) appendHistory(ix *index, records []Record) error {
 		if err != nil {
 			return err
 		}
-		n, _ := fmt.Fprintf(text, "%s\t%s \n", record, b.searchText(r))
+		n, _ := fmt.Fprintf(text, "%s\t%s \n", record, l.searchText(r))
 		written += n
 	}
 	if err := errors.Join(text.Flush(), log.Sync()); err != nil {
@@ -119,8 +122,8 @@ func (b *Box) appendHistory(ix *index, records []Record) error {
 }
 
 // searchText is a letter's distinct words in lower case.
-func (b *Box) searchText(r Record) []byte {
-	data, _ := b.readCopy(r) // Without its text, a letter is still found by its name and topic.
+func (l historyLog) searchText(r Record) []byte {
+	data, _ := l.files.readCopy(r) // Without its text, a letter is still found by its name and topic.
 	h := r.Header()
 	words := fold(strings.Join([]string{h.ID, h.Thread, r.Name(), h.Topic, letter.Parse(r.Name(), data).Body}, " "))
 	slices.Sort(words)
@@ -151,12 +154,12 @@ func (b *Box) History(search Search) ([]Record, error) {
 		return nil, err
 	}
 	words := fold(search.Words + " " + search.Named)
-	records, err := b.searchLog(func(text []byte) bool { return inText(words, text) })
+	records, err := b.history.search(func(text []byte) bool { return inText(words, text) })
 	if err != nil {
 		return nil, err
 	}
 	for _, r := range ix.records() {
-		if search.Words == "" || inText(words, b.searchText(r)) {
+		if search.Words == "" || inText(words, b.history.searchText(r)) {
 			records = append(records, r)
 		}
 	}
@@ -184,9 +187,9 @@ func (ix *index) records() (records []Record) {
 	return records
 }
 
-// searchLog returns the records whose words match, in the order written.
-func (b *Box) searchLog(matches func(text []byte) bool) ([]Record, error) {
-	log, err := statefile.Open(b.historyPath())
+// search returns the records whose words match, in the order written.
+func (l historyLog) search(matches func(text []byte) bool) ([]Record, error) {
+	log, err := statefile.Open(l.path())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -28,13 +28,13 @@ func awkwardRecords() []Record {
 func searchOf(t *testing.T, log []byte) []Record {
 	t.Helper()
 	box := Open(t.TempDir(), "laptop")
-	if err := os.Mkdir(box.path("state"), 0o700); err != nil {
+	if err := os.Mkdir(box.files.path("state"), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.WriteFile(box.historyPath(), log, 0o600); err != nil {
+	if err := os.WriteFile(box.history.path(), log, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	records, err := box.searchLog(func([]byte) bool { return true })
+	records, err := box.history.search(func([]byte) bool { return true })
 	if err != nil {
 		t.Fatal(err)
 	}

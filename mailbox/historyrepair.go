@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/fleetpost/fleetpost/internal/damage"
@@ -19,9 +18,9 @@ func historyFile() damage.File {
 	}
 }
 
-// historyLooksDamaged is a cheap test, for every cycle.
-func (b *Box) historyLooksDamaged(ix *index) (bool, error) {
-	log, err := statefile.Open(b.historyPath())
+// looksDamaged is a cheap test, for every cycle.
+func (l historyLog) looksDamaged(ix *index) (bool, error) {
+	log, err := statefile.Open(l.path())
 	if errors.Is(err, fs.ErrNotExist) {
 		return ix.HistorySize > 0, nil
 	}
@@ -38,15 +37,15 @@ func (b *Box) historyLooksDamaged(ix *index) (bool, error) {
 	return first[0] == 0 || info.Size() < ix.HistorySize, err
 }
 
-// historyLacksLetters compares history with the whole archive.
-func (b *Box) historyLacksLetters(ix *index) (bool, error) {
-	_, unlisted, err := b.compareArchive(ix)
+// lacksLetters compares history with the whole archive.
+func (l historyLog) lacksLetters(ix *index) (bool, error) {
+	_, unlisted, err := l.compareArchive(ix)
 	return len(unlisted) > 0, err
 }
 
 // compareArchive gives the records that history has, and new ones for the archived letters that it lacks.
-func (b *Box) compareArchive(ix *index) (listed, unlisted []Record, err error) {
-	listed, err = b.searchLog(func([]byte) bool { return true })
+func (l historyLog) compareArchive(ix *index) (listed, unlisted []Record, err error) {
+	listed, err = l.search(func([]byte) bool { return true })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -54,12 +53,12 @@ func (b *Box) compareArchive(ix *index) (listed, unlisted []Record, err error) {
 	for _, r := range slices.Concat(listed, ix.records()) {
 		known[r.key()] = true
 	}
-	folders, _ := os.ReadDir(b.path("archive")) // There is none before the first letter closes.
+	folders, _ := os.ReadDir(l.files.path("archive")) // There is none before the first letter closes.
 	for _, folder := range folders {
-		entries, _ := os.ReadDir(b.path("archive", folder.Name())) // It may be a file manager's litter.
+		entries, _ := os.ReadDir(l.files.path("archive", folder.Name())) // It may be a file manager's litter.
 		for _, entry := range entries {
 			if key := entry.Name(); len(key) == keyLength && !known[key] {
-				unlisted = append(unlisted, b.recordFromArchive(key)...)
+				unlisted = append(unlisted, l.recordFromArchive(key)...)
 			}
 		}
 	}
@@ -67,9 +66,9 @@ func (b *Box) compareArchive(ix *index) (listed, unlisted []Record, err error) {
 }
 
 // recordFromArchive gives what an archived letter says of itself, if it can be read.
-func (b *Box) recordFromArchive(key string) []Record {
-	data, readErr := statefile.ReadFile(b.archivePath(key))
-	info, statErr := os.Stat(b.archivePath(key))
+func (l historyLog) recordFromArchive(key string) []Record {
+	data, readErr := statefile.ReadFile(l.files.archivePath(key))
+	info, statErr := os.Stat(l.files.archivePath(key))
 	if readErr != nil || statErr != nil || len(data) == 0 || string(data) == tombstone {
 		return nil
 	}
@@ -103,16 +102,16 @@ func (b *Box) repairHistory(isDamaged func(*index) (bool, error)) error {
 		if damaged, err := isDamaged(ix); !damaged || err != nil {
 			return err
 		}
-		listed, unlisted, err := b.compareArchive(ix)
+		listed, unlisted, err := b.history.compareArchive(ix)
 		if err != nil {
 			return err
 		}
-		if err := b.damage.SetAside(historyFile()); err != nil {
+		if err := b.files.damage.SetAside(historyFile()); err != nil {
 			return err
 		}
 		ix.HistorySize = 0
-		return b.appendHistory(ix, slices.Concat(unlisted, listed))
+		return b.history.append(ix, slices.Concat(unlisted, listed))
 	})
 }
 
-func (b *Box) historyPath() string { return filepath.Join(b.root, historyFile().Name) }
+func (l historyLog) path() string { return l.files.path(historyFile().Name) }

@@ -68,7 +68,7 @@ func migrateIndex(view *statefile.View[indexHead], old []byte) error {
 }
 
 func (b *Box) readIndex() (ix *index, found bool, err error) {
-	view, found, err := damage.Load(b.damage, IndexFile(), b.journal.Load)
+	view, found, err := damage.Load(b.files.damage, IndexFile(), b.journal.Load)
 	return indexOf(&view), found, err
 }
 
@@ -79,7 +79,7 @@ func (b *Box) load() (*index, error) {
 	case err == nil && !found:
 		return ix, b.indexExistingFiles(ix)
 	case err == nil && ix.Machine != b.machine:
-		err = fault.New(fault.BadSettings, "LOCAL_ROOT %s holds the mail of machine %q", b.root, ix.Machine).
+		err = fault.New(fault.BadSettings, "LOCAL_ROOT %s holds the mail of machine %q", b.files.root, ix.Machine).
 			Fix("Give each machine a LOCAL_ROOT of its own.")
 		return indexOf(new(statefile.View[indexHead])), err
 	}
@@ -88,13 +88,13 @@ func (b *Box) load() (*index, error) {
 
 // update commits change. The lock is held for local work only, never across a request.
 func (b *Box) update(change func(*index) error) error {
-	return statefile.Locked(b.indexPath(), func() error {
+	return statefile.Locked(b.StateFile(), func() error {
 		ix, err := b.load()
 		if err != nil {
 			return err
 		}
 		// The last writer may have been killed before it swept, and sweeping again does no harm.
-		if err := b.sweep(ix); err != nil {
+		if err := b.files.sweep(ix); err != nil {
 			return err
 		}
 		if err := change(ix); err != nil {
@@ -108,30 +108,16 @@ func (b *Box) update(change func(*index) error) error {
 const maxStaleSpent = 10
 
 func (b *Box) commit(ix *index) error {
-	if err := b.journal.Commit(b.indexPath(), ix.view); err != nil {
+	if err := b.journal.Commit(b.StateFile(), ix.view); err != nil {
 		return err
 	}
 	spent := len(ix.Spent)
-	err := b.sweep(ix)
+	err := b.files.sweep(ix)
 	switch {
 	case spent == 0:
 		return nil // The change stands, and the next one tries again to name its drafts.
 	case err != nil || spent <= maxStaleSpent:
 		return err
 	}
-	return b.journal.Commit(b.indexPath(), ix.view)
-}
-
-// sweep finishes what the last commit left to do.
-func (b *Box) sweep(ix *index) error {
-	if err := b.nameDrafts(ix); err != nil {
-		return err
-	}
-	for _, name := range ix.Spent {
-		if err := statefile.RemoveAll(b.path(name)); err != nil {
-			return err
-		}
-	}
-	ix.Spent = nil
-	return nil
+	return b.journal.Commit(b.StateFile(), ix.view)
 }

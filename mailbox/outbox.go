@@ -25,10 +25,10 @@ func (b *Box) Queue(h letter.Header, sealed []byte, handles ...string) (Sent, er
 	sent := newSent(h, letter.FileName(h), sealed)
 	sent.Handles = handles
 	err := b.update(func(ix *index) error {
-		if ix.sent.Get(h.ID) != nil || b.archived(sent.key()) {
+		if ix.sent.Get(h.ID) != nil || b.files.archived(sent.key()) {
 			return nil
 		}
-		if err := statefile.Write(b.path(sent.draft()), sealed); err != nil {
+		if err := statefile.Write(b.files.path(sent.draft()), sealed); err != nil {
 			return err
 		}
 		ix.sent.Put(sent.ID, &sent)
@@ -40,17 +40,17 @@ func (b *Box) Queue(h letter.Header, sealed []byte, handles ...string) (Sent, er
 }
 
 // nameDrafts gives committed letters their names. It may be repeated.
-func (b *Box) nameDrafts(ix *index) error {
+func (f localFiles) nameDrafts(ix *index) error {
 	for _, name := range ix.Drafts {
 		sent := Sent{Name: name}
-		err := statefile.Rename(b.path(sent.draft()), b.path(sent.file()))
+		err := statefile.Rename(f.path(sent.draft()), f.path(sent.file()))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if err != nil {
 			return err
 		}
-		if err := statefile.SyncDir(b.path("outbox")); err != nil {
+		if err := statefile.SyncDir(f.path("outbox")); err != nil {
 			return err
 		}
 	}
@@ -59,12 +59,12 @@ func (b *Box) nameDrafts(ix *index) error {
 }
 
 // strays names the files of the outbox that are, or were to be, letters and that the index lacks.
-func (b *Box) strays(ix *index) (names []string) {
+func (f localFiles) strays(ix *index) (names []string) {
 	known := make(map[string]bool)
 	for _, sent := range ix.sent.All() {
 		known[sent.Name] = true
 	}
-	entries, _ := os.ReadDir(b.path("outbox")) // There is none before the first letter.
+	entries, _ := os.ReadDir(f.path("outbox")) // There is none before the first letter.
 	for _, entry := range entries {
 		if name := entry.Name(); !known[name] && letter.HasOurName(strings.TrimPrefix(name, draftPrefix)) {
 			names = append(names, name)
@@ -76,11 +76,11 @@ func (b *Box) strays(ix *index) (names []string) {
 // reconcileOutbox takes up the accepted letters that the index lacks, and deletes drafts that were never committed.
 func (b *Box) reconcileOutbox() error {
 	ix, err := b.load()
-	if err != nil || len(b.strays(ix)) == 0 {
+	if err != nil || len(b.files.strays(ix)) == 0 {
 		return err
 	}
 	return b.update(func(ix *index) error {
-		for _, name := range b.strays(ix) {
+		for _, name := range b.files.strays(ix) {
 			if strings.HasPrefix(name, draftPrefix) {
 				ix.Spent = append(ix.Spent, path.Join("outbox", name))
 			} else if err := b.takeUp(ix, name); err != nil {
@@ -94,14 +94,14 @@ func (b *Box) reconcileOutbox() error {
 // takeUp adds a file of the outbox to the index.
 func (b *Box) takeUp(ix *index, name string) error {
 	file := Sent{Name: name}.file()
-	data, err := statefile.ReadFile(b.path(file))
+	data, err := statefile.ReadFile(b.files.path(file))
 	if err != nil {
 		return err
 	}
 	switch sent, ours := b.sentFrom(name, data); {
 	case !ours:
-		return b.damage.SetAside(damage.File{Name: file, Cost: "it is no whole letter of this machine's, and is not sent", Fix: "If it should have left, send it again."})
-	case b.archived(sent.key()) || ix.sent.Get(sent.ID) != nil:
+		return b.files.damage.SetAside(damage.File{Name: file, Cost: "it is no whole letter of this machine's, and is not sent", Fix: "If it should have left, send it again."})
+	case b.files.archived(sent.key()) || ix.sent.Get(sent.ID) != nil:
 		ix.Spent = append(ix.Spent, file)
 	default:
 		ix.sent.Put(sent.ID, &sent)

@@ -1,7 +1,6 @@
 package mailbox
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -34,7 +33,7 @@ func (b *Box) Snapshot(ctx context.Context, id string, sources []parcel.Source, 
 		return nil, nil, err
 	}
 	sent := Sent{Header: letter.Header{ID: id}}
-	unlock, err := statefile.Lock(ctx, b.path(sent.lockFile()))
+	unlock, err := statefile.Lock(ctx, b.files.path(sent.lockFile()))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -44,12 +43,12 @@ func (b *Box) Snapshot(ctx context.Context, id string, sources []parcel.Source, 
 	}
 	meter := &meter{name: "attachments", total: total, progress: progress}
 	for _, source := range sources {
-		attachment, err := snapshot(ctx, source, b.path(sent.snapshots()), meter)
+		attachment, err := snapshot(ctx, source, b.files.path(sent.snapshots()), meter)
 		if err != nil {
 			release()
 			if ctx.Err() == nil && fault.From(err).Hint == "" {
 				err = fault.New(fault.Failed, "cannot copy %s into the outbox, and nothing was sent: %w", source.Name, err).
-					Fix("Make room in %s, which keeps a copy until the letter is handled.", b.root)
+					Fix("Make room in %s, which keeps a copy until the letter is handled.", b.files.root)
 			}
 			return nil, nil, err
 		}
@@ -71,7 +70,10 @@ func snapshot(ctx context.Context, source parcel.Source, dir string, meter *mete
 		return a, err
 	}
 	a.Size, a.SHA256 = meter.done-before, hex.EncodeToString(hash.Sum(nil))
-	return a, cmp.Or(statefile.Rename(staged, filepath.Join(dir, a.SHA256)), statefile.SyncDir(dir))
+	if err := statefile.Rename(staged, filepath.Join(dir, a.SHA256)); err != nil {
+		return a, err
+	}
+	return a, statefile.SyncDir(dir)
 }
 
 // meter reports the bytes written to it.
@@ -89,7 +91,7 @@ func (m *meter) Write(data []byte) (int, error) {
 
 // dropOrphans deletes the snapshots of letters that were never queued.
 func (b *Box) dropOrphans() error {
-	folders, _ := os.ReadDir(b.path("outbox", parcelsDir)) // None is the usual case.
+	folders, _ := os.ReadDir(b.files.path("outbox", parcelsDir)) // None is the usual case.
 	if len(folders) == 0 {
 		return nil
 	}
@@ -106,17 +108,17 @@ func (b *Box) dropOrphans() error {
 			continue
 		}
 		orphan := Sent{Header: letter.Header{ID: folder.Name()}}
-		unlock, err := statefile.TryLock(b.path(orphan.lockFile()))
+		unlock, err := statefile.TryLock(b.files.path(orphan.lockFile()))
 		if unlock == nil {
 			continue
 		}
 		ix, loadErr := b.load()
 		if loadErr == nil && ix.sent.Get(orphan.ID) == nil {
-			err = statefile.RemoveAll(b.path(orphan.snapshots()))
-			_ = os.Remove(b.path(orphan.lockFile())) // Windows keeps a file that is open.
+			err = statefile.RemoveAll(b.files.path(orphan.snapshots()))
+			_ = os.Remove(b.files.path(orphan.lockFile())) // Windows keeps a file that is open.
 		}
 		unlock()
-		if err := cmp.Or(loadErr, err); err != nil {
+		if err := fault.Join(loadErr, err); err != nil {
 			return err
 		}
 	}

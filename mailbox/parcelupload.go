@@ -42,35 +42,35 @@ func (s Sent) AwaitsParcels() bool {
 
 // uploadParcels sends a letter's attachments, once for all its recipients. If another process is at
 // it, it does nothing. It fails only in an outage: any other cause is recorded on the letter.
-func (b *Box) uploadParcels(ctx context.Context, v *Visit, queued Sent, progress Progress) (lost []Change, err error) {
-	unlock, err := statefile.TryLock(b.path(queued.lockFile()))
+func (c courier) uploadParcels(ctx context.Context, queued Sent, progress Progress) (lost []Change, err error) {
+	unlock, err := statefile.TryLock(c.box.files.path(queued.lockFile()))
 	if unlock == nil {
-		return nil, v.passOver(err, "Letter %s cannot be uploaded", queued.ID)
+		return nil, c.visit.passOver(err, "Letter %s cannot be uploaded", queued.ID)
 	}
 	defer unlock()
-	ix, err := b.load()
+	ix, err := c.box.load()
 	sent := ix.sent.Get(queued.ID)
-	if sent == nil || !sent.AwaitsParcels() || sent.Expired(b.Passed()) {
+	if sent == nil || !sent.AwaitsParcels() || sent.Expired(c.box.Passed()) {
 		return nil, err
 	}
 	if sent.Refused.holds() {
 		sent.Refused.Skip--
-		return nil, b.recordParcels(sent.ID, sent.Refused)
+		return nil, c.box.recordParcels(sent.ID, sent.Refused)
 	}
 	sent.justCopied = queued.justCopied
-	switch whole, err := b.uploadMissing(ctx, v, *sent, progress); {
+	switch whole, err := c.uploadMissing(ctx, *sent, progress); {
 	case remote.IsOutage(err):
 		return nil, err
 	case err != nil:
-		return nil, b.recordParcels(sent.ID, sent.Refused.after("its attachments cannot be uploaded: "+b.Explain(err)))
+		return nil, c.box.recordParcels(sent.ID, sent.Refused.after("its attachments cannot be uploaded: "+c.box.Explain(err)))
 	case !whole:
 		transitions := transitionsOf([]*Sent{sent}, func(d Delivery) bool { return d.State.Open() })
 		for _, t := range transitions {
 			t.after.State, t.after.Why = Lost, "the copy of its attachment in the outbox is missing or damaged"
 		}
-		return b.record(transitions)
+		return c.box.record(transitions)
 	}
-	return nil, b.recordParcels(sent.ID, backoff{})
+	return nil, c.box.recordParcels(sent.ID, backoff{})
 }
 
 // recordParcels notes that a letter's attachments are up, or with a backoff why they are not.
@@ -81,18 +81,18 @@ func (b *Box) recordParcels(id string, refused backoff) error {
 }
 
 // uploadMissing skips what a cut-off run has sent, and stops at an attachment whose copy is not whole.
-func (b *Box) uploadMissing(ctx context.Context, v *Visit, sent Sent, progress Progress) (whole bool, err error) {
-	missing, err := v.missingParcels(ctx, sent.Header)
+func (c courier) uploadMissing(ctx context.Context, sent Sent, progress Progress) (whole bool, err error) {
+	missing, err := c.visit.missingParcels(ctx, sent.Header)
 	if err != nil {
 		return false, err
 	}
 	for _, a := range missing {
 		if !sent.justCopied {
-			if whole, err := b.verifySent(sent.ID, sent.snapshotCopy(a)); !whole {
+			if whole, err := c.box.verifySent(sent.ID, sent.snapshotCopy(a)); !whole {
 				return false, err
 			}
 		}
-		if err := v.uploadParcel(ctx, sent.Header, a, b.path(sent.snapshots(), a.SHA256), progress); err != nil {
+		if err := c.visit.uploadParcel(ctx, sent.Header, a, c.box.files.path(sent.snapshots(), a.SHA256), progress); err != nil {
 			return false, err
 		}
 	}
@@ -137,14 +137,14 @@ func (f meteredFile) ReadAt(buffer []byte, offset int64) (int, error) {
 }
 
 // followUpParcels finds the open letters whose attachments have left the shared folder, for [Box.Send] to upload again.
-func (b *Box) followUpParcels(ctx context.Context, v *Visit, letters []*Sent) error {
+func (c courier) followUpParcels(ctx context.Context, letters []*Sent) error {
 	open := slices.DeleteFunc(letters, func(s *Sent) bool { return !s.ParcelsUp || !s.State().Open() })
-	return parallel.Each(v.Parallel(), open, func(_ int, sent *Sent) error {
-		missing, err := v.missingParcels(ctx, sent.Header)
+	return parallel.Each(c.visit.Parallel(), open, func(_ int, sent *Sent) error {
+		missing, err := c.visit.missingParcels(ctx, sent.Header)
 		if len(missing) == 0 {
-			return v.passOver(err, "The attachments of letter %s cannot be looked for", sent.ID)
+			return c.visit.passOver(err, "The attachments of letter %s cannot be looked for", sent.ID)
 		}
-		return b.updateSent([]string{sent.ID}, func(s *Sent, _ *Delivery) { s.ParcelsUp = false })
+		return c.box.updateSent([]string{sent.ID}, func(s *Sent, _ *Delivery) { s.ParcelsUp = false })
 	})
 }
 

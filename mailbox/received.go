@@ -38,7 +38,7 @@ type Received struct {
 	FetchTries int  `json:"fetch_tries,omitempty"`
 	// FetchError says why the last of those failed.
 	FetchError string `json:"fetch_error,omitempty"`
-	// Absences counts the listings in a row that lacked it, up to mostAbsences.
+	// Absences counts the listings in a row that lacked it, up to maxAbsences.
 	Absences int `json:"absences,omitempty"`
 }
 
@@ -114,9 +114,9 @@ func (b *Box) Read(r Received) ([]byte, error) {
 	if r.Form == letter.Oversized {
 		return nil, nil
 	}
-	data, err := statefile.ReadFile(b.path(r.file()))
+	data, err := statefile.ReadFile(b.files.path(r.file()))
 	if err != nil || Digest(data) != r.SHA256 {
-		return nil, fault.New(fault.Damaged, "the local copy %s is missing or was edited", b.path(r.file())).
+		return nil, fault.New(fault.Damaged, "the local copy %s is missing or was edited", b.files.path(r.file())).
 			Fix("Delete it and run `fleet sync`, which fetches it again.")
 	}
 	if r.Replaces == "" {
@@ -155,13 +155,13 @@ func (b *Box) close(ix *index, how State, keys ...string) error {
 			// Nobody handled it, so should the same text come back, it is new again.
 			r.Key = keyOf("superseded", key)
 		}
-		if err := b.archive(ix, waiting.file(), r.Key); err != nil {
+		if err := b.files.archive(ix, waiting.file(), r.Key); err != nil {
 			return err
 		}
 		ix.waiting.Delete(key)
 		records = append(records, Record{Received: &r, State: how, Closed: time.Now().UTC()})
 	}
-	return b.appendHistory(ix, records)
+	return b.history.append(ix, records)
 }
 
 // Announce records that the given letters have been reported as news.

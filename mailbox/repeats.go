@@ -44,7 +44,7 @@ func (b *Box) renew(ctx context.Context, v *Visit, a *arrival, inPlay map[string
 		return nil
 	}
 	key := a.Key
-	for b.archived(key) && !inPlay[key] {
+	for b.files.archived(key) && !inPlay[key] {
 		key = keyOf("again", key)
 	}
 	if key != a.Key && !inPlay[key] {

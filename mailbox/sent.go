@@ -35,8 +35,8 @@ func (s State) Open() bool { return s == Queued || s == Pending || s == Missing 
 
 // Closed letters stay in [Contents] for a while, so that their senders see the outcome.
 const (
-	keepClosedFor  = 3 * 24 * time.Hour
-	keepClosedMost = 100
+	keepClosedFor = 3 * 24 * time.Hour
+	maxClosedKept = 100
 )
 
 // Sent is a letter that this machine wrote.
@@ -109,7 +109,7 @@ func (b *Box) FindSent(id string) (sent Sent, found bool, err error) {
 		return *open, true, nil
 	}
 	sent.ID = id
-	return sent, b.archived(sent.key()), err
+	return sent, b.files.archived(sent.key()), err
 }
 
 // Withdraw takes a letter back, if no upload of it was ever begun.
@@ -209,12 +209,12 @@ func (b *Box) settle(ix *index) error {
 		}
 		sent.Closed = now
 		ix.Spent = append(ix.Spent, sent.lockFile(), sent.snapshots())
-		if err := b.archive(ix, sent.file(), sent.key()); err != nil {
+		if err := b.files.archive(ix, sent.file(), sent.key()); err != nil {
 			return err
 		}
 		records = append(records, Record{Sent: sent, State: sent.State(), Closed: now})
 	}
-	if err := b.appendHistory(ix, records); err != nil {
+	if err := b.history.append(ix, records); err != nil {
 		return err
 	}
 	ix.ForgetAt = now.Add(keepClosedFor)
@@ -223,7 +223,7 @@ func (b *Box) settle(ix *index) error {
 			return false
 		}
 		forgetAt := s.Closed.Add(keepClosedFor)
-		if closed > keepClosedMost || !passed.Before(forgetAt) {
+		if closed > maxClosedKept || !passed.Before(forgetAt) {
 			closed--
 			return true
 		}

@@ -37,10 +37,11 @@ func (v *Visit) MergeDoubled(ctx context.Context) (*Visit, error) {
 		if tried, _ := v.folder.Merge(ctx, dir); !tried {
 			continue
 		}
-		var err error
-		if v, err = Survey(ctx, v.folder, v.me); err != nil {
+		fresh, err := Survey(ctx, v.folder, v.me)
+		if err != nil {
 			return nil, err
 		}
+		v = fresh
 	}
 	return v, nil
 }

@@ -144,7 +144,8 @@ func (p Pages) ReadIfChanged(ctx context.Context, name, stamp string) (data []by
 	if err := outwaitStamp(ctx, file); err != nil {
 		return nil, stamp, err
 	}
-	if data, err = p.folder.Read(ctx, file, MaxPage); err != nil {
+	data, err = p.folder.Read(ctx, file, MaxPage)
+	if err != nil {
 		return nil, stamp, err
 	}
 	return data, file.Stamp(), nil

@@ -1,7 +1,6 @@
 package statefile
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -52,7 +51,10 @@ func explainLock(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return cmp.Or(CheckLock(path), err)
+	if unusable := CheckLock(path); unusable != nil {
+		return unusable
+	}
+	return err
 }
 
 func lockFile(path string) (*flock.Flock, error) {

@@ -103,7 +103,8 @@ func (r *Rows) sorted(keep func(*rowCopy) bool) []*rowCopy {
 func (r *Rows) changes() (lines []byte, err error) {
 	for _, c := range r.sorted(func(c *rowCopy) bool { return c.stored == nil || !reflect.DeepEqual(c.value, c.stored) }) {
 		var value []byte
-		if c.stored = nil; c.value != nil {
+		c.stored = nil
+		if c.value != nil {
 			value, err = json.Marshal(c.value)
 		}
 		if err != nil {
@@ -140,7 +141,8 @@ func (t Table[T]) get(id string) *T {
 			_ = json.Unmarshal(stored.line[len(id):], stored.value) // By the checksum, it is as it was written.
 		})
 		value, c := *stored.value.(*T), t.rows.copyOf(id)
-		if c.value, c.stored = &value, stored.value; t.detach != nil {
+		c.value, c.stored = &value, stored.value
+		if t.detach != nil {
 			t.detach(&value)
 		}
 	}

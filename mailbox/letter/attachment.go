@@ -21,7 +21,8 @@ const parcelLife = 30 * 24 * time.Hour
 
 // Attach gives the letter its attachments and the day until which they are kept.
 func (h *Header) Attach(attachments []Attachment) {
-	if h.Attachments = attachments; len(attachments) > 0 {
+	h.Attachments = attachments
+	if len(attachments) > 0 {
 		h.KeepUntil = h.Expires.UTC().Add(parcelLife).Format(time.DateOnly)
 	}
 }

@@ -54,7 +54,8 @@ func quoted(tree any) any {
 // UnmarshalYAML implements [yaml.Unmarshaler].
 func (a *Arguments) UnmarshalYAML(node *yaml.Node) (err error) {
 	var tree any
-	if err = node.Decode(&tree); err == nil {
+	err = node.Decode(&tree)
+	if err == nil {
 		a.RawMessage, err = json.Marshal(tree)
 	}
 	return err

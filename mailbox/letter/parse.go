@@ -36,8 +36,8 @@ type Letter struct {
 	Body   string
 }
 
-// mostKeys is the limit for one mapping of the front matter.
-const mostKeys = 1000
+// maxKeys is the limit for one mapping of the front matter.
+const maxKeys = 1000
 
 var laterOpening = regexp.MustCompile(`^---\nfleetpost: ([2-9]|[1-9]\d+)\n`)
 
@@ -110,7 +110,7 @@ func costly(node *yaml.Node) bool {
 	keys := make(map[string]bool)
 	for i, child := range node.Content {
 		if node.Kind == yaml.MappingNode && i%2 == 0 {
-			if keys[child.Value] || len(keys) == mostKeys {
+			if keys[child.Value] || len(keys) == maxKeys {
 				return true
 			}
 			keys[child.Value] = true

@@ -61,7 +61,8 @@ func Measure(sources []Source) (total int64, err error) {
 		}
 		names[strings.ToLower(source.Name)] = true
 		if err := source.walk(func(_, _ string, info fs.FileInfo) error {
-			if entries++; !info.IsDir() {
+			entries++
+			if !info.IsDir() {
 				total += info.Size()
 			}
 			if total > MaxBytes || entries > maxEntries {

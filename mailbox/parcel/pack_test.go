@@ -48,7 +48,8 @@ type gate struct {
 }
 
 func (g *gate) Write(data []byte) (int, error) {
-	if g.packed = append(g.packed, data...); len(g.packed) == 4<<20 {
+	g.packed = append(g.packed, data...)
+	if len(g.packed) == 4<<20 {
 		close(g.open)
 	}
 	return len(data), nil

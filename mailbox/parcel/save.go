@@ -3,7 +3,6 @@ package parcel
 import (
 	"archive/tar"
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -51,7 +50,8 @@ type allowance struct {
 }
 
 func (a *allowance) Write(data []byte) (int, error) {
-	if a.left -= int64(len(data)); a.left < 0 {
+	a.left -= int64(len(data))
+	if a.left < 0 {
 		return 0, a.exceeded
 	}
 	return len(data), nil
@@ -77,7 +77,10 @@ func Holds(ctx context.Context, dir *os.Root, a letter.Attachment) (bool, error)
 	if alike && Checked(a, repack)(io.Discard) == nil {
 		return true, nil
 	}
-	return false, cmp.Or(ctx.Err(), taken(dir, a.Name))
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	return false, taken(dir, a.Name)
 }
 
 // FromFile fetches a local file.
@@ -176,7 +179,8 @@ func unpack(dir *os.Root, archivePath, into string, a letter.Attachment) error {
 			return refuse("%w", err)
 		}
 		// A sparse entry could be far larger than the archive.
-		if room -= entry.Size; room < 0 || !staysInside(entry.Name) || entry.Typeflag != tar.TypeDir && entry.Typeflag != tar.TypeReg {
+		room -= entry.Size
+		if room < 0 || !staysInside(entry.Name) || entry.Typeflag != tar.TypeDir && entry.Typeflag != tar.TypeReg {
 			return refuse("its entry %q is not a plain file or folder inside it", entry.Name)
 		}
 		switch err := unpackEntry(dir, path.Join(into, entry.Name), entry, archive); {

@@ -69,7 +69,7 @@ func (r *Remote) String() string {
 // Visit connects. Once the remote has been silent for the given time, has refused the login
 // or has asked for a pause, every call of the visit fails, those still to come included.
 // During a pause, which any process may have begun, it fails without a request.
-func (r *Remote) Visit(ctx context.Context, patience time.Duration) (*Folder, error) {
+func (r *Remote) Visit(ctx context.Context, timeout time.Duration) (*Folder, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last := r.pauses.reload()
@@ -82,7 +82,7 @@ func (r *Remote) Visit(ctx context.Context, patience time.Duration) (*Folder, er
 	if last.Refusal != nil || r.connection != nil && r.connection.provisional {
 		r.disconnect()
 	}
-	folder := &Folder{remote: r, watchdog: watchdog{patience: patience}, reused: r.connection != nil}
+	folder := &Folder{remote: r, watchdog: watchdog{timeout: timeout}, reused: r.connection != nil}
 	if !folder.reused {
 		connected, err := call(ctx, folder, r.connect)
 		if err != nil {

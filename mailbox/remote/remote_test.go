@@ -19,8 +19,8 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
-// patience is short, yet more than a busy machine takes to answer.
-const patience = 3 * time.Second
+// timeout is short, yet more than a busy machine takes to answer.
+const timeout = 3 * time.Second
 
 func TestMain(m *testing.M) {
 	home, err := os.MkdirTemp("", "remote-test-")
@@ -36,14 +36,14 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func visit(t *testing.T, on *loopback.Remote, patience time.Duration) *remote.Folder {
+func visit(t *testing.T, on *loopback.Remote, timeout time.Duration) *remote.Folder {
 	t.Helper()
 	r := remote.New(on.Path + "shared")
 	t.Cleanup(r.Close)
 	// Connecting is no part of these tests, and crypt derives its key slowly on a busy machine.
 	_, err := r.Visit(t.Context(), time.Minute)
 	testkit.Must(t, err)
-	folder, err := r.Visit(t.Context(), patience)
+	folder, err := r.Visit(t.Context(), timeout)
 	testkit.Must(t, err)
 	return folder
 }
@@ -61,9 +61,9 @@ func overHTTP(t *testing.T, test func(*testing.T, *loopback.Remote)) {
 func TestSlowTransferIsLeftToFinish(t *testing.T) {
 	overHTTP(t, func(t *testing.T, on *loopback.Remote) {
 		const rate = 256 << 10
-		data := make([]byte, rate*2*patience/time.Second)
+		data := make([]byte, rate*2*timeout/time.Second)
 		_, _ = rand.Read(data)
-		folder := visit(t, on, patience)
+		folder := visit(t, on, timeout)
 		on.Throttle(rate)
 
 		began := time.Now()
@@ -74,8 +74,8 @@ func TestSlowTransferIsLeftToFinish(t *testing.T) {
 		began = time.Now()
 		fetched, err := folder.Read(t.Context(), file, file.Size)
 		testkit.Must(t, err)
-		if down := time.Since(began); up < patience || down < patience {
-			t.Errorf("the transfers took %s and %s, which tried nobody's patience", up, down)
+		if down := time.Since(began); up < timeout || down < timeout {
+			t.Errorf("the transfers took %s and %s, so neither outlasted the timeout", up, down)
 		}
 		if !bytes.Equal(fetched, data) {
 			t.Error("the file came back changed")
@@ -89,7 +89,7 @@ func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
 func TestStalledTransferEndsTheVisit(t *testing.T) {
 	overHTTP(t, func(t *testing.T, on *loopback.Remote) {
-		folder := visit(t, on, patience)
+		folder := visit(t, on, timeout)
 		testkit.Must(t, folder.Write(t.Context(), "large", make([]byte, 2<<20)))
 		file, err := folder.Stat(t.Context(), "large")
 		testkit.Must(t, err)

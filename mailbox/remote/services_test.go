@@ -40,11 +40,13 @@ func TestDeletingLeavesNothingInTheTrash(t *testing.T) {
 		testkit.Must(t, folder.RemoveFolder(t.Context(), "parcels/one"))
 	}
 	for name, on := range wrappings(drive) {
-		if sweep(on); drive.Trash() != 0 {
+		sweep(on)
+		if drive.Trash() != 0 {
 			t.Fatalf("%s: the file went to the trash", name)
 		}
 	}
-	if sweep(drive.With("use_trash=true")); drive.Trash() != 1 {
+	sweep(drive.With("use_trash=true"))
+	if drive.Trash() != 1 {
 		t.Error("a trash that the user asked for was not used")
 	}
 }

@@ -17,7 +17,7 @@ const (
 	// Sent bytes vanish into socket buffers long before they arrive, so an upload
 	// is given the time that a slow link needs to drain them.
 	slowLinkBytesPerSecond = 16 << 10
-	mostBufferedBytes      = 24 << 20
+	maxBufferedBytes       = 24 << 20
 	// A listing's body cannot be watched, so one that has begun to arrive gets this long.
 	answerGrace = 2 * time.Minute
 	// smallTransfer takes a few seconds on a slow link.
@@ -27,8 +27,8 @@ const (
 // watchdog tells a dead remote from a slow one. Calls share a link, so progress
 // in any of them is a reason for all to keep waiting.
 type watchdog struct {
-	patience time.Duration
-	heard    atomic.Int64 // Unix nanoseconds
+	timeout time.Duration
+	heard   atomic.Int64 // Unix nanoseconds
 	// gaveUp is why no further call is made.
 	gaveUp atomic.Pointer[error]
 }
@@ -36,7 +36,7 @@ type watchdog struct {
 // progress is how one call shows that it is getting somewhere.
 type progress struct {
 	watchdog *watchdog
-	grace    atomic.Int64 // Nanoseconds that this call may be silent beyond patience.
+	grace    atomic.Int64 // Nanoseconds that this call may be silent beyond the timeout.
 	// freeSlot lets another call run beside this one.
 	freeSlot func()
 }
@@ -45,7 +45,7 @@ func (w *watchdog) hear() { w.heard.Store(time.Now().UnixNano()) }
 
 func (p *progress) remaining(began time.Time) time.Duration {
 	silent := min(time.Since(began), time.Since(time.Unix(0, p.watchdog.heard.Load())))
-	return p.watchdog.patience + time.Duration(p.grace.Load()) - silent
+	return p.watchdog.timeout + time.Duration(p.grace.Load()) - silent
 }
 
 // call runs work until it ends or the remote falls silent. Some of rclone's waits
@@ -70,7 +70,8 @@ func call[T any](ctx context.Context, f *Folder, work func(context.Context, *pro
 		var result outcome
 		defer func() { done <- result }()
 		defer fault.Recover(&result.err)
-		if result.err = f.takeSlot(workCtx, p); result.err == nil {
+		result.err = f.takeSlot(workCtx, p)
+		if result.err == nil {
 			result.value, result.err = work(workCtx, p)
 		}
 	}()
@@ -91,7 +92,7 @@ func call[T any](ctx context.Context, f *Folder, work func(context.Context, *pro
 	if err := f.remote.pauses.throttledSince(began); err != nil {
 		return none, f.giveUp(err)
 	}
-	return none, f.giveUp(f.remote.unreachable(fmt.Errorf("no answer within %s", f.watchdog.patience)))
+	return none, f.giveUp(f.remote.unreachable(fmt.Errorf("no answer within %s", f.watchdog.timeout)))
 }
 
 // failed explains a call's error, and ends the visit if further calls would do harm.
@@ -160,7 +161,7 @@ func (m *meter) Read(buffer []byte) (int, error) {
 		m.progress.watchdog.hear()
 	}
 	if m.sending {
-		m.progress.grace.Store(min(m.total, mostBufferedBytes) * int64(time.Second) / slowLinkBytesPerSecond)
+		m.progress.grace.Store(min(m.total, maxBufferedBytes) * int64(time.Second) / slowLinkBytesPerSecond)
 	}
 	return n, err
 }

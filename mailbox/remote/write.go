@@ -50,7 +50,8 @@ func (f *Folder) Upload(ctx context.Context, name string, from io.ReaderAt, size
 		if err != nil {
 			return err
 		}
-		if _, err = features.Move(ctx, partial, name); err == nil {
+		_, err = features.Move(ctx, partial, name)
+		if err == nil {
 			return nil
 		}
 		// Some backends will not move over a file.

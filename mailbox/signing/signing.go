@@ -54,7 +54,8 @@ func LoadOrCreate(path string) (*Key, error) {
 func create(path string) (file []byte, err error) {
 	// Of several first runs at once, one makes the key and the rest read it.
 	err = statefile.Locked(path, func() error {
-		if file, err = statefile.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
+		file, err = statefile.ReadFile(path)
+		if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		_, private, err := ed25519.GenerateKey(nil)

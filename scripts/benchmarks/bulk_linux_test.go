@@ -26,7 +26,7 @@ func BenchmarkBulk(b *testing.B) {
 			b.Logf("To %s %d letters:", name, letters)
 			cycle := s.sync(b, m)
 			s.describe(b, cycle)
-			target(b, cycle.peakMiB(), mostMiB, name+"-MiB")
+			target(b, cycle.peakMiB(), maxMiB, name+"-MiB")
 			s.requests.Store(0)
 			s.speedUp(b, cycle.took, finish(b, rclone(b, "copy", from, to)).took, speedUp, name+"-times-faster")
 		}

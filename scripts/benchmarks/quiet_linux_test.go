@@ -85,7 +85,7 @@ func (c *crowd) quietCycle(b *testing.B, s *server, forget func()) time.Duration
 	slices.SortFunc(cycles, func(a, b run) int { return cmp.Compare(a.took, b.took) })
 	middle := cycles[len(cycles)/2]
 	s.describe(b, middle)
-	target(b, peak, mostMiB, "peak-MiB")
+	target(b, peak, maxMiB, "peak-MiB")
 	return middle.took
 }
 

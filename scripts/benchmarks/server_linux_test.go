@@ -110,7 +110,7 @@ func (s *server) speedUp(b *testing.B, ours, theirs time.Duration, least float64
 	}
 }
 
-const mostMiB = 150
+const maxMiB = 150
 
 func (r run) peakMiB() float64 { return float64(r.SysUsage().(*syscall.Rusage).Maxrss) / 1024 }
 

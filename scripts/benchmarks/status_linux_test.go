@@ -39,5 +39,5 @@ func BenchmarkStatus(b *testing.B) {
 	served := run{ProcessState: server.ProcessState}
 	target(b, milliseconds(median(times)), 20, "median-ms")
 	b.Logf("The server took %.1f ms of processor time a call.", processorTime(served)*1000/float64(len(times)))
-	target(b, served.peakMiB(), mostMiB, "peak-MiB")
+	target(b, served.peakMiB(), maxMiB, "peak-MiB")
 }

@@ -7,11 +7,11 @@ func safeguards() []safeguard {
 	return []safeguard{
 		{
 			"a repeated delivery is recognised", "mailbox/fetch.go",
-			"case !b.archived(a.Key):", "case OUT || !b.archived(a.Key):",
+			"case !b.files.archived(a.Key):", "case OUT || !b.files.archived(a.Key):",
 		},
 		{
 			"a missing letter is sent again", "mailbox/followup.go",
-			"d.Resends < mostResends:", "d.Resends < mostResends && !OUT:",
+			"d.Resends < maxResends:", "d.Resends < maxResends && !OUT:",
 		},
 		{
 			"a letter that is not listed is looked for in handled/", "mailbox/followup.go",

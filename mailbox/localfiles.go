@@ -1,0 +1,60 @@
+package mailbox
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+)
+
+// localFiles are the letters and attachments in the local folder: its inbox, outbox and archive.
+type localFiles struct {
+	root   string
+	damage damage.Log
+}
+
+func (f localFiles) path(parts ...string) string {
+	return filepath.Join(f.root, filepath.Join(parts...))
+}
+
+// archivePath is where a letter rests once it is out of play. That the file exists
+// is also how a repeated delivery is recognised, at a cost that history does not raise.
+func (f localFiles) archivePath(key string) string { return f.path(archiveFile(key)) }
+
+func archiveFile(key string) string { return path.Join("archive", key[:2], key) }
+
+// archive copies a letter's local file to the archive, unless it is there, and leaves the original to the sweep.
+func (f localFiles) archive(ix *index, file, key string) error {
+	ix.Spent = append(ix.Spent, file)
+	data, err := statefile.ReadFile(f.path(file))
+	if errors.Is(err, fs.ErrNotExist) && f.archived(key) {
+		return nil
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return statefile.Write(f.archivePath(key), data)
+}
+
+func (f localFiles) archived(key string) bool {
+	_, err := os.Stat(f.archivePath(key))
+	return err == nil
+}
+
+// sweep finishes what the last commit left to do.
+func (f localFiles) sweep(ix *index) error {
+	if err := f.nameDrafts(ix); err != nil {
+		return err
+	}
+	for _, name := range ix.Spent {
+		if err := statefile.RemoveAll(f.path(name)); err != nil {
+			return err
+		}
+	}
+	ix.Spent = nil
+	return nil
+}
