@@ -124,7 +124,8 @@ func TestAGateThatWasTalkedIntoPassingIsShownFirst(t *testing.T) {
 			r.config.TestCommand = c.command
 			r.origin.Commit("Add tests", c.base)
 			a := r.start("fix")
-			if a.edit(c.change); c.change == nil {
+			a.edit(c.change)
+			if c.change == nil {
 				a.edit(files{"tests/a": ""})
 				a.edit(files{"tests/a/b": "x"})
 			}

@@ -157,7 +157,8 @@ func randomCall(random *rand.Rand, outside string) (tool string, arguments args)
 		path = strings.ToUpper(path)
 	}
 	path += pick("", "", "", "", "", "", "", "/", ".", " ", "::$DATA")
-	switch tool = pick("write_file", "write_file", "write_file", "edit_file", "delete_file", "read_file"); tool {
+	tool = pick("write_file", "write_file", "write_file", "edit_file", "delete_file", "read_file")
+	switch tool {
 	case "write_file":
 		return tool, args{"path": path, "content": fmt.Sprint("version ", random.Int()), "executable": random.IntN(2) == 0}
 	case "edit_file":

@@ -116,7 +116,7 @@ func (r *rig) runShop(checkName func(version string), fill ...string) {
 
 	r.killEverything()
 	var restored []string
-	testkit.Must(t, r.Restore(t.Context(), func(e event.Event) {
+	testkit.Must(t, r.watcher.Restore(t.Context(), func(e event.Event) {
 		if e.Step == "restore" {
 			restored = append(restored, e.Service)
 		}
@@ -126,7 +126,7 @@ func (r *rig) runShop(checkName func(version string), fill ...string) {
 	r.get("/crash")
 	serves("v1")
 	testkit.Equal(t, r.get("/db"), "worker-w1 order worker-w2 worker-w2")
-	logs, err := r.Logs(t.Context(), watcher.LogsRequest{Service: "web"})
+	logs, err := r.watcher.Logs(t.Context(), watcher.LogsRequest{Service: "web"})
 	testkit.Must(t, err)
 	contains(t, fmt.Sprint(logs), "my key is [masked]")
 
@@ -151,9 +151,9 @@ func (r *rig) inEngine(args ...string) (lines string) {
 // removesContainers clears up after a test that fails, since containers outlive their keepers.
 func (r *rig) removesContainers() {
 	r.t.Cleanup(func() {
-		status, _ := r.Status()
+		status, _ := r.watcher.Status()
 		for _, service := range status.Services {
-			_, _ = r.Service(context.Background(), watcher.ServiceRequest{Verb: watcher.Remove, Service: service.Name}, nil)
+			_, _ = r.watcher.Service(context.Background(), watcher.ServiceRequest{Verb: watcher.Remove, Service: service.Name}, nil)
 		}
 	})
 }

@@ -62,7 +62,7 @@ func TestDataThatADeployWouldHide(t *testing.T) {
 		testkit.Must(r.t, os.CopyFS(r.file("data/web/media"), os.DirFS(r.file("data/web/store"))))
 	}
 	leave := func(r *rig) {
-		_, err := r.Rollback(r.t.Context(), watcher.RollbackRequest{Release: 1}, nil)
+		_, err := r.watcher.Rollback(r.t.Context(), watcher.RollbackRequest{Release: 1}, nil)
 		testkit.Must(r.t, err)
 	}
 	stale := func(r *rig) {
@@ -94,7 +94,8 @@ func TestDataThatADeployWouldHide(t *testing.T) {
 			r := newRig(t)
 			r.ship("v0", proven)
 			r.ship("v1", proven, "data: [store]")
-			if r.get("/write?store/photo"); c.before != nil {
+			r.get("/write?store/photo")
+			if c.before != nil {
 				c.before(r)
 			}
 			r.commit("v2", proven, c.keys...)

@@ -34,7 +34,7 @@ func TestPlanThenDeployThenProbation(t *testing.T) {
 	testkit.Equal(t, r.running(), "")
 
 	var steps []string
-	result, err := r.Deploy(t.Context(), watcher.DeployRequest{Fingerprint: plan.Fingerprint, Intent: watcher.Intent{Requester: "laptop"}},
+	result, err := r.watcher.Deploy(t.Context(), watcher.DeployRequest{Fingerprint: plan.Fingerprint, Intent: watcher.Intent{Requester: "laptop"}},
 		func(e event.Event) { steps = append(steps, e.Step) })
 	testkit.Must(t, err)
 	testkit.Equal(t, strings.Join(slices.Compact(steps), " "), "fetch start check switch")
@@ -43,14 +43,14 @@ func TestPlanThenDeployThenProbation(t *testing.T) {
 
 	r.settled("v1", "1 proven live")
 	testkit.EventuallyEqual(t, true, func() bool { _, err := os.Stat(hooked); return err == nil })
-	outcomes, err := r.Outcomes()
+	outcomes, err := r.watcher.Outcomes()
 	testkit.Must(t, err)
 	testkit.Equal(t, len(outcomes), 1)
 	testkit.Equal(t, outcomes[0], watcher.Outcome{
 		ID: outcomes[0].ID, Time: outcomes[0].Time, Kind: watcher.Proven, Service: "web", Release: 1, Commit: commit,
 		Requester: "laptop", Message: "web: release 1 is proven",
 	})
-	testkit.Must(t, r.Acknowledge(outcomes[0].ID))
+	testkit.Must(t, r.watcher.Acknowledge(outcomes[0].ID))
 	testkit.Equal(t, r.outcomes(), "")
 }
 
@@ -176,7 +176,7 @@ func TestRollbackPruningAndServiceVerbs(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	rollBack := func(release int) error {
-		_, err := r.Rollback(t.Context(), watcher.RollbackRequest{Release: release}, at("build", func() { t.Error("a rollback built") }))
+		_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Release: release}, at("build", func() { t.Error("a rollback built") }))
 		return err
 	}
 	fails(t, rollBack(0), fault.NotFound, "deployed no service")
@@ -246,7 +246,7 @@ func TestSecretsReachOnlyTheirService(t *testing.T) {
 	r.commit(other+" exits", proven, "secrets: [API_KEY]")
 	err := r.tryDeploy(note)
 	fails(t, err, fault.Failed, "my key is [masked]")
-	logs, _ := r.Logs(t.Context(), watcher.LogsRequest{})
+	logs, _ := r.watcher.Logs(t.Context(), watcher.LogsRequest{})
 	text, _ := json.Marshal(append(shown, fault.From(err), logs, r.status(), r.plan()))
 	contains(t, string(text), "compiling [masked]", "web [masked] is starting", "Ship [masked]")
 	onDisk, _ := os.ReadFile(filepath.Join(r.config.Dir, "services", "web", "output.log"))
@@ -260,7 +260,7 @@ func TestLogsSpanReleases(t *testing.T) {
 	between := time.Now()
 	r.ship("v2", proven)
 	read := func(request watcher.LogsRequest) (text string) {
-		logs, err := r.Logs(t.Context(), request)
+		logs, err := r.watcher.Logs(t.Context(), request)
 		testkit.Must(t, err)
 		for _, line := range logs.Lines {
 			if line.Release != 0 {
@@ -272,9 +272,9 @@ func TestLogsSpanReleases(t *testing.T) {
 	testkit.Equal(t, read(watcher.LogsRequest{}), "1 web v1 is starting; 2 web v2 is starting; ")
 	testkit.Equal(t, read(watcher.LogsRequest{Service: "web", Since: between}), "2 web v2 is starting; ")
 	testkit.Equal(t, read(watcher.LogsRequest{Lines: 2}), "2 web v2 is starting; ")
-	_, err := r.Logs(t.Context(), watcher.LogsRequest{Service: "nope"})
+	_, err := r.watcher.Logs(t.Context(), watcher.LogsRequest{Service: "nope"})
 	fails(t, err, fault.NotFound)
-	_, err = r.Logs(t.Context(), watcher.LogsRequest{Lines: 1 << 30})
+	_, err = r.watcher.Logs(t.Context(), watcher.LogsRequest{Lines: 1 << 30})
 	fails(t, err, fault.BadInput)
 }
 

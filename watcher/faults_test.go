@@ -138,7 +138,7 @@ func TestRestartsBackOff(t *testing.T) {
 	r.get("/crash")
 	var starts []time.Time
 	testkit.EventuallyEqual(t, true, func() bool {
-		logs, _ := r.Logs(t.Context(), watcher.LogsRequest{})
+		logs, _ := r.watcher.Logs(t.Context(), watcher.LogsRequest{})
 		starts = nil
 		for _, line := range logs.Lines {
 			if line.Text == "web v1 is starting" {
@@ -216,7 +216,7 @@ func TestTheListenPortIsTaken(t *testing.T) {
 	r.ship("v3", onTrial)
 	r.killEverything()
 	squatter = occupy(r.address)
-	_ = r.Restore(t.Context(), nil) // Whether it sees a failure depends on when the keeper tries again.
+	_ = r.watcher.Restore(t.Context(), nil) // Whether it sees a failure depends on when the keeper tries again.
 	contains(t, r.health()+r.status().Services[0].Last, "degraded", "cannot listen")
 	testkit.Must(t, squatter.Close())
 	testkit.EventuallyEqual(t, "v3", r.answer)
@@ -230,10 +230,10 @@ func TestTwoDeploysAtOnce(t *testing.T) {
 	r.commit("v2", proven)
 	plan, second := r.plan(), make(chan error)
 	request := watcher.DeployRequest{Fingerprint: plan.Fingerprint}
-	_, err := r.Deploy(t.Context(), request, at("start", func() {
+	_, err := r.watcher.Deploy(t.Context(), request, at("start", func() {
 		waits := make(chan struct{})
 		go func() {
-			_, err := r.Deploy(t.Context(), request, at("wait", func() { close(waits) }))
+			_, err := r.watcher.Deploy(t.Context(), request, at("wait", func() { close(waits) }))
 			second <- err
 		}()
 		<-waits

@@ -63,10 +63,10 @@ func (r *rig) deployWith(event string, inject func()) error {
 	return err
 }
 
-func (r *rig) restore() { testkit.Must(r.t, r.Restore(r.t.Context(), nil)) }
+func (r *rig) restore() { testkit.Must(r.t, r.watcher.Restore(r.t.Context(), nil)) }
 
 func (r *rig) settle() error {
-	_, err := r.Settle(r.t.Context(), "job", nil)
+	_, err := r.watcher.Settle(r.t.Context(), "job", nil)
 	return err
 }
 
@@ -76,7 +76,7 @@ func TestCtrlCAtEachStep(t *testing.T) {
 		return func(r *rig, event string) {
 			ctx, cancel := context.WithCancel(r.t.Context())
 			defer cancel()
-			_, err := r.Deploy(ctx, watcher.DeployRequest{}, at(event, cancel))
+			_, err := r.watcher.Deploy(ctx, watcher.DeployRequest{}, at(event, cancel))
 			fails(r.t, err, watcher.Interrupted)
 			testkit.Equal(r.t, errors.Is(err, context.Canceled), true)
 			testkit.Equal(r.t, r.answer()+": "+r.releases(), "v1: "+releases)
@@ -206,11 +206,11 @@ func TestARebootInProbationKeepsTheWayBack(t *testing.T) {
 			r.ship("v1", proven)
 			r.ship("v2 strays", onTrial, standby)
 			r.configure(func(c *watcher.Config) { c.Remote = watcher.BundlesOnly })
-			testkit.Equal(t, r.Due(), false)
+			testkit.Equal(t, r.watcher.Due(), false)
 			shutDown(r)
-			testkit.Equal(t, r.Due(), true)
+			testkit.Equal(t, r.watcher.Due(), true)
 			r.restore()
-			testkit.Equal(t, r.Due(), false)
+			testkit.Equal(t, r.watcher.Due(), false)
 			testkit.Equal(t, r.answer(), "v2")
 			testkit.EventuallyEqual(t, "idle v2, keeper, web v1, web v2", r.running)
 			contains(t, r.status().Services[0].Last, "started again by a new keeper")

@@ -87,7 +87,8 @@ func (r *rig) underLoad(work func()) {
 	stop := r.load()
 	work()
 	answers, failures := stop()
-	if r.t.Logf("%d requests, %d failed", answers, len(failures)); len(failures) > 0 || answers < 32 {
+	r.t.Logf("%d requests, %d failed", answers, len(failures))
+	if len(failures) > 0 || answers < 32 {
 		r.t.Fatal(failures[:min(len(failures), 5)])
 	}
 }
@@ -156,7 +157,8 @@ func TestACrashInProbationIsUndoneWithinASecond(t *testing.T) {
 	testkit.Equal(t, r.get("/pid"), warm)
 	slices.Sort(times)
 	// The median, so that one stall of a busy machine is not a failure.
-	if t.Log(times); times[2] > time.Second {
+	t.Log(times)
+	if times[2] > time.Second {
 		t.Fatal("traffic was not back within a second")
 	}
 }

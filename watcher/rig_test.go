@@ -55,10 +55,12 @@ func runTests(m *testing.M) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	if self, err = os.Executable(); err != nil {
+	self, err = os.Executable()
+	if err != nil {
 		return err
 	}
-	if actor, err = actortest.Build(dir, "actor"); err != nil {
+	actor, err = actortest.Build(dir, "actor")
+	if err != nil {
 		return err
 	}
 	m.Run()
@@ -95,10 +97,10 @@ func at(moment string, act func()) watcher.Report {
 
 // rig is a watcher, and the repository that it deploys.
 type rig struct {
-	*watcher.Watcher
-	t      *testing.T
-	config watcher.Config
-	repo   *gittest.Repo
+	watcher *watcher.Watcher
+	t       *testing.T
+	config  watcher.Config
+	repo    *gittest.Repo
 	// address is where the service web listens, and gate a file that some actors wait for.
 	address, gate string
 }
@@ -115,8 +117,8 @@ func newRig(t *testing.T, adjust ...func(*watcher.Config)) *rig {
 	r.configure(adjust...)
 	t.Cleanup(func() {
 		if t.Failed() {
-			logs, _ := r.Logs(context.Background(), watcher.LogsRequest{})
-			status, _ := r.Status()
+			logs, _ := r.watcher.Logs(context.Background(), watcher.LogsRequest{})
+			status, _ := r.watcher.Status()
 			t.Logf("status: %+v", status)
 			for _, line := range logs.Lines {
 				t.Log(line.Time.Format("05.000"), line.Service, line.Release, line.Text)
@@ -140,7 +142,7 @@ func (r *rig) configure(adjust ...func(*watcher.Config)) {
 		change(&r.config)
 	}
 	var err error
-	r.Watcher, err = watcher.New(r.config)
+	r.watcher, err = watcher.New(r.config)
 	testkit.Must(r.t, err)
 }
 
@@ -191,7 +193,7 @@ func (r *rig) commit(part, health string, keys ...string) string {
 }
 
 func (r *rig) tryDeploy(report watcher.Report) error {
-	_, err := r.Deploy(r.t.Context(), watcher.DeployRequest{Intent: watcher.Intent{Requester: "laptop"}}, report)
+	_, err := r.watcher.Deploy(r.t.Context(), watcher.DeployRequest{Intent: watcher.Intent{Requester: "laptop"}}, report)
 	return err
 }
 
@@ -204,28 +206,28 @@ func (r *rig) ship(part, health string, keys ...string) string {
 
 func (r *rig) plan() watcher.Plan {
 	r.t.Helper()
-	plan, err := r.Plan(r.t.Context(), watcher.PlanRequest{}, nil)
+	plan, err := r.watcher.Plan(r.t.Context(), watcher.PlanRequest{}, nil)
 	testkit.Must(r.t, err)
 	return plan
 }
 
 func (r *rig) apply(plan watcher.Plan) error {
-	_, err := r.Deploy(r.t.Context(), watcher.DeployRequest{Fingerprint: plan.Fingerprint}, nil)
+	_, err := r.watcher.Deploy(r.t.Context(), watcher.DeployRequest{Fingerprint: plan.Fingerprint}, nil)
 	return err
 }
 
 func (r *rig) do(verb watcher.Verb, service string) {
 	r.t.Helper()
-	_, err := r.Service(r.t.Context(), watcher.ServiceRequest{Verb: verb, Service: service}, nil)
+	_, err := r.watcher.Service(r.t.Context(), watcher.ServiceRequest{Verb: verb, Service: service}, nil)
 	testkit.Must(r.t, err)
 }
 
 // cycle does a cycle's part, and gives the services that it built.
 func (r *rig) cycle() (built string, err error) {
 	r.t.Helper()
-	testkit.Must(r.t, r.Restore(r.t.Context(), nil))
+	testkit.Must(r.t, r.watcher.Restore(r.t.Context(), nil))
 	var names []string
-	_, err = r.Follow(r.t.Context(), func(e event.Event) {
+	_, err = r.watcher.Follow(r.t.Context(), func(e event.Event) {
 		if e.Step == "build" {
 			names = append(names, e.Service)
 		}
@@ -242,7 +244,7 @@ func (r *rig) follows(wantBuilt string) {
 
 func (r *rig) status() descriptors.Deployment {
 	r.t.Helper()
-	status, err := r.Status()
+	status, err := r.watcher.Status()
 	testkit.Must(r.t, err)
 	return status
 }
@@ -266,7 +268,7 @@ func (r *rig) service() descriptors.Service { return r.status().Services[0] }
 
 func (r *rig) rollBack() watcher.Result {
 	r.t.Helper()
-	result, err := r.Rollback(r.t.Context(), watcher.RollbackRequest{}, nil)
+	result, err := r.watcher.Rollback(r.t.Context(), watcher.RollbackRequest{}, nil)
 	testkit.Must(r.t, err)
 	return result
 }
@@ -275,7 +277,7 @@ func (r *rig) file(name string) string { return filepath.Join(r.config.Dir, file
 
 // outcomes reads as "proven 1, rolled-back 2".
 func (r *rig) outcomes() string {
-	outcomes, err := r.Outcomes()
+	outcomes, err := r.watcher.Outcomes()
 	testkit.Must(r.t, err)
 	var list []string
 	for _, outcome := range outcomes {

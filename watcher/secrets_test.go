@@ -45,7 +45,7 @@ func (r *rig) alertsOfTheOldKey() {
 	testkit.EventuallyEqual(r.t, "running healthy", r.health)
 	service := r.service()
 	testkit.Equal(r.t, fmt.Sprint(service.OldSecrets, service.Alert, " ", service.Fix), "[API_KEY] true fleet service restart web")
-	outcomes, err := r.Outcomes()
+	outcomes, err := r.watcher.Outcomes()
 	testkit.Must(r.t, err)
 	last := outcomes[len(outcomes)-1]
 	testkit.Equal(r.t, last.Kind, watcher.OldSecrets)
@@ -67,7 +67,7 @@ func TestARestartUsesThePresentSecrets(t *testing.T) {
 	testkit.Equal(t, r.key(), "v1 key-at-the-reboot")
 
 	r.setKey("")
-	service, err := r.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"}, nil)
+	service, err := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"}, nil)
 	testkit.Must(t, err)
 	contains(t, fmt.Sprint(service.Alert, service.Problem), "true", "API_KEY that is gone from WATCHER_SECRETS_FILE")
 	testkit.Equal(t, r.key(), "v1 key-at-the-reboot")
@@ -78,7 +78,7 @@ func TestARestartUsesThePresentSecrets(t *testing.T) {
 func TestARestartWithABadSecretKeepsTheServiceUp(t *testing.T) {
 	t.Parallel()
 	r := keyedRig(t, "v1 refuses:present-key")
-	_, err := r.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"}, nil)
+	_, err := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"}, nil)
 	fails(t, err, fault.Failed, "old value of API_KEY", "cannot find my wits")
 	testkit.Equal(t, r.key(), "v1 revoked-key")
 	r.alertsOfTheOldKey()
@@ -133,7 +133,8 @@ func TestGoingBackFromAChangeOfValuesAlone(t *testing.T) {
 			r.settled("v1", "1 proven live")
 			r.setKey("present-key")
 			testkit.Must(t, r.tryDeploy(func(e event.Event) {
-				if testkit.Equal(t, e.Step != "build", true); e.Step == "switch" && way == "in probation" {
+				testkit.Equal(t, e.Step != "build", true)
+				if e.Step == "switch" && way == "in probation" {
 					goBack(r)
 				}
 			}))

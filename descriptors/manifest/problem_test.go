@@ -197,7 +197,8 @@ func FuzzParse(f *testing.F) {
 			for _, dir := range s.Data {
 				safe = safe && fs.ValidPath(strings.TrimPrefix(dir, "/"))
 			}
-			if earlier[s.Name] = true; !safe {
+			earlier[s.Name] = true
+			if !safe {
 				t.Errorf("accepted %+v", s)
 			}
 		}

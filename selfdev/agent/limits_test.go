@@ -40,7 +40,8 @@ func TestThreeFailuresInARowStopTheRun(t *testing.T) {
 			result := r.fails(agent.Stuck, "3 calls in a row", c.says)
 			testkit.Equal(t, result.Spent.Steps, 4)
 			r.holds(r.requests()[2], c.says)
-			if testkit.Equal(t, result.Bundled, c.reply != finish); result.Bundled {
+			testkit.Equal(t, result.Bundled, c.reply != finish)
+			if result.Bundled {
 				testkit.Equal(t, r.bundled("app.txt"), "started\n")
 			}
 		})

@@ -49,7 +49,8 @@ func newRig(t *testing.T, hooks gateway.Hooks) *rig {
 }
 
 func (r *rig) handle(_ context.Context, in words) (words, error) {
-	switch r.runs.Add(1); in.Say {
+	r.runs.Add(1)
+	switch in.Say {
 	case "fail":
 		return in, errors.New("it failed with " + secret)
 	case "hang":

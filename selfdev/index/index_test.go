@@ -96,7 +96,8 @@ func TestIgnoresWhatGitIgnores(t *testing.T) {
 	want := slices.DeleteFunc(strings.Split(repo.Git("ls-files", "--others", "--exclude-standard"), "\n"),
 		func(name string) bool { return strings.HasSuffix(name, ".gitignore") })
 	got := paths(open(t, options), index.Query{Text: "needle"})
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("indexed %v\ngit has %v", got, want)
 	}
 }
@@ -122,7 +123,8 @@ func TestLeavesOutBinariesSecretsAndLinks(t *testing.T) {
 	options.Secrets = []string{"correct-horse-battery"}
 	x := open(t, options)
 	got := paths(x, index.Query{Text: "needle"})
-	if slices.Sort(got); !slices.Equal(got, []string{".env.example", "own.txt", "plain.txt"}) || x.Stats.Skipped != 5 {
+	slices.Sort(got)
+	if !slices.Equal(got, []string{".env.example", "own.txt", "plain.txt"}) || x.Stats.Skipped != 5 {
 		t.Errorf("found %v with %+v", got, x.Stats)
 	}
 	if brief := x.Brief(index.Query{Text: "needle", Tokens: 1000}); strings.Contains(brief, "horse") || !strings.Contains(brief, "needle") {

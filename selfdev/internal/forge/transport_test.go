@@ -83,7 +83,8 @@ func TestLongRateLimitIsReportedAndRespected(t *testing.T) {
 			eachKind(t, func(t *testing.T, f *Forge, handler *inMemory) {
 				calls := 0
 				*handler = func(w http.ResponseWriter, _ *http.Request) {
-					if calls++; calls > 1 {
+					calls++
+					if calls > 1 {
 						fmt.Fprint(w, "[]")
 						return
 					}

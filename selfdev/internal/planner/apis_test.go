@@ -96,7 +96,8 @@ func (w wire) dialogue(lead ...string) (texts []string, ok bool) {
 		if i == len(lead) {
 			lead = append(lead, map[bool]string{false: "user", true: "assistant"}[i > 0 && lead[i-1] == "user"])
 		}
-		if texts = append(texts, phased(message.Phase, text)); message.Role != lead[i] || text == "" {
+		texts = append(texts, phased(message.Phase, text))
+		if message.Role != lead[i] || text == "" {
 			return texts, false
 		}
 	}
