@@ -104,7 +104,7 @@ func (b *Box) Tidy() error {
 		return err
 	}
 	needed := make(map[string]bool)
-	for _, r := range ix.waiting.All() {
+	for _, r := range ix.waiting.Values() {
 		needed[r.cacheDir()] = true
 	}
 	passed := b.Passed()

@@ -12,7 +12,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -56,15 +55,7 @@ type Contents struct {
 // Contents takes no lock and no network.
 func (b *Box) Contents() (Contents, error) {
 	ix, err := b.load()
-	return Contents{values(ix.waiting.All()), values(ix.sent.All()), len(ix.unfiled())}, err
-}
-
-func values[T any](rows []*T) []T {
-	all := slices.Grow([]T(nil), len(rows))
-	for _, row := range rows {
-		all = append(all, *row)
-	}
-	return all
+	return Contents{ix.waiting.Values(), ix.sent.Values(), len(ix.unfiled())}, err
 }
 
 // Owner names the machine whose mail is under root, or "" if there is none.

@@ -66,7 +66,7 @@ func (b *Box) Fetch(ctx context.Context, v *Visit) error {
 	if err != nil {
 		return err
 	}
-	lookErr := v.lookUpUnlisted(ctx, ix.seen.All())
+	lookErr := v.lookUpUnlisted(ctx, ix.seen.Values())
 	files := slices.DeleteFunc(slices.Clone(v.inbox.Files), func(f remote.File) bool { return letter.IsLitter(f.Name) })
 	listed := make(map[string]bool, len(files))
 	for _, file := range files {

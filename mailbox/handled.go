@@ -19,8 +19,8 @@ import (
 const maxAbsences = 2
 
 // unfiled is the remote inbox files whose letters have been handled here.
-func (ix *index) unfiled() []*seenFile {
-	return slices.DeleteFunc(ix.seen.All(), func(s *seenFile) bool { return s.Key == "" || ix.waiting.Get(s.Key) != nil })
+func (ix *index) unfiled() []seenFile {
+	return slices.DeleteFunc(ix.seen.Values(), func(s seenFile) bool { return s.Key == "" || ix.waiting.Has(s.Key) })
 }
 
 // FileHandled moves the letters that were handled here to handled/ in the shared folder,
@@ -28,12 +28,12 @@ func (ix *index) unfiled() []*seenFile {
 func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err error) {
 	ix, err := b.load()
 	answerQueued := make(map[string]bool)
-	for _, sent := range ix.sent.All() {
+	for _, sent := range ix.sent.Values() {
 		for _, key := range sent.Handles {
 			answerQueued[key] = answerQueued[key] || sent.State() == Queued
 		}
 	}
-	unfiled := slices.DeleteFunc(ix.unfiled(), func(seen *seenFile) bool { return answerQueued[seen.Key] })
+	unfiled := slices.DeleteFunc(ix.unfiled(), func(seen seenFile) bool { return answerQueued[seen.Key] })
 	if len(unfiled) == 0 {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err er
 		turns[caseless(seen.Name)] = semaphore.NewWeighted(1)
 	}
 	moved, settled := make([]bool, len(unfiled)), make([]bool, len(unfiled))
-	fileErr := parallel.Each(v.Parallel(), unfiled, func(i int, seen *seenFile) (err error) {
+	fileErr := parallel.Each(v.Parallel(), unfiled, func(i int, seen seenFile) (err error) {
 		turn := turns[caseless(seen.Name)]
 		if err := turn.Acquire(ctx, 1); err != nil {
 			return err
@@ -95,7 +95,7 @@ func (s seenFile) canCompare(file remote.File) bool {
 
 // fileAway moves one file to handled/, if it is still the text that was handled.
 // One that has changed stays, and the next fetch finds it new.
-func (v *Visit) fileAway(ctx context.Context, file remote.File, seen *seenFile) (moved bool, err error) {
+func (v *Visit) fileAway(ctx context.Context, file remote.File, seen seenFile) (moved bool, err error) {
 	if seen.canCompare(file) {
 		if same, err := v.holds(ctx, file, seen.SHA256); !same {
 			return false, err
@@ -163,22 +163,22 @@ func (b *Box) noteAbsences(ctx context.Context, v *Visit, listed map[string]bool
 		return err
 	}
 	present, gone := make(map[string]bool), false
-	for _, seen := range ix.seen.All() {
+	for _, seen := range ix.seen.Values() {
 		present[seen.Key] = present[seen.Key] || listed[seen.version()]
 		gone = gone || !listed[seen.version()]
 	}
-	absences := func(r *Received) int {
+	absences := func(r Received) int {
 		if present[r.Key] {
 			return 0
 		}
 		return min(r.Absences+1, maxAbsences)
 	}
-	changed := slices.DeleteFunc(ix.waiting.All(), func(r *Received) bool { return absences(r) == r.Absences })
+	changed := slices.DeleteFunc(ix.waiting.Values(), func(r Received) bool { return absences(r) == r.Absences })
 	if len(changed) == 0 && !gone {
 		return nil
 	}
 	movedByHand := make([]string, len(changed))
-	if err := parallel.Each(v.Parallel(), changed, func(i int, r *Received) error {
+	if err := parallel.Each(v.Parallel(), changed, func(i int, r Received) error {
 		if present[r.Key] {
 			return nil
 		}
@@ -200,7 +200,7 @@ func (b *Box) noteAbsences(ctx context.Context, v *Visit, listed map[string]bool
 	return b.update(func(ix *index) error {
 		ix.seen.DeleteFunc(func(s *seenFile) bool { return !listed[s.version()] })
 		for _, r := range ix.waiting.All() {
-			r.Absences = absences(r)
+			r.Absences = absences(*r)
 		}
 		return b.close(ix, Handled, movedByHand...)
 	})

@@ -19,14 +19,14 @@ func canComeAgain(name string, form letter.Form) bool {
 }
 
 // lookUpUnlisted adds to the inbox's listing the unsigned files that it lacks although they are there.
-func (v *Visit) lookUpUnlisted(ctx context.Context, known []*seenFile) error {
+func (v *Visit) lookUpUnlisted(ctx context.Context, known []seenFile) error {
 	listed := make(map[string]bool, len(v.inbox.Files))
 	for _, file := range v.inbox.Files {
 		listed[file.Name] = true
 	}
-	unlisted := slices.DeleteFunc(slices.Clone(known), func(s *seenFile) bool { return listed[s.Name] || !canComeAgain(s.Name, s.Form) })
+	unlisted := slices.DeleteFunc(slices.Clone(known), func(s seenFile) bool { return listed[s.Name] || !canComeAgain(s.Name, s.Form) })
 	found := make([]remote.File, len(unlisted))
-	err := parallel.Each(v.Parallel(), unlisted, func(i int, s *seenFile) (err error) {
+	err := parallel.Each(v.Parallel(), unlisted, func(i int, s seenFile) (err error) {
 		found[i], err = v.folder.Stat(ctx, path.Join(inboxDir(v.me), s.Name))
 		if errors.Is(err, remote.ErrNotFound) {
 			return nil
@@ -59,10 +59,10 @@ func (b *Box) renew(ctx context.Context, v *Visit, a *arrival, inPlay map[string
 // inPlay has the keys of the letters that wait, or have yet to be moved to handled/.
 func (ix *index) inPlay() map[string]bool {
 	keys := make(map[string]bool)
-	for _, seen := range ix.seen.All() {
+	for _, seen := range ix.seen.Values() {
 		keys[seen.Key] = true
 	}
-	for _, r := range ix.waiting.All() {
+	for _, r := range ix.waiting.Values() {
 		keys[r.Key] = true
 	}
 	return keys

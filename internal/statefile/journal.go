@@ -178,7 +178,10 @@ func (j *Journal[H]) Commit(path string, view *View[H]) error {
 func (s snapshot) flush(path string, recent []byte) (snapshot, error) {
 	fileSize := s.Size - int64(len(recent))
 	if fileSize == 0 || s.Size > 2*s.live+minWaste {
-		lines := s.compacted()
+		lines := make([]byte, 0, s.live)
+		for _, r := range s.sorted("") {
+			lines = append(lines, r.line...)
+		}
 		s = snapshot{position: position{File: 1 - s.File}}.with(lines)
 		return s, Write(LogPaths(path)[s.File], lines)
 	}

@@ -102,9 +102,11 @@ func TestAJournalKeepsWhatAListWould(t *testing.T) {
 			default:
 				items(v).Get(key).Count[0], want[i].Count[0] = step%2, step%2
 			}
+			testkit.Equal(t, items(v).Has(key), slices.ContainsFunc(want, func(it item) bool { return it.Key == key }))
 			testkit.Must(t, writer.Commit(path, v))
 		}
 		for _, j := range []*statefile.Journal[int]{writer, reader, newJournal()} {
+			testkit.DeepEqual(t, append(want[:0:0], items(load(t, j, path)).Values()...), want)
 			got := want[:0:0]
 			for _, it := range items(load(t, j, path)).All() {
 				got = append(got, item{it.Key, slices.Clone(it.Count), it.Text})

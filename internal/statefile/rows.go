@@ -59,12 +59,15 @@ func (s snapshot) with(lines []byte) snapshot {
 	return s
 }
 
-func (s snapshot) compacted() []byte {
-	lines := make([]byte, 0, s.live)
-	for _, r := range slices.SortedFunc(maps.Values(s.rows), func(a, b *row) int { return cmp.Compare(a.order, b.order) }) {
-		lines = append(lines, r.line...)
+// sorted gives the rows whose ids have that prefix, in their order.
+func (s snapshot) sorted(prefix string) (rows []*row) {
+	for id, r := range s.rows {
+		if strings.HasPrefix(id, prefix) {
+			rows = append(rows, r)
+		}
 	}
-	return lines
+	slices.SortFunc(rows, func(a, b *row) int { return cmp.Compare(a.order, b.order) })
+	return rows
 }
 
 // Rows are those of a [View]. It hands out copies, and a commit stores the ones that were changed.
@@ -134,17 +137,32 @@ func NewTable[T any](rows *Rows, name string, detach func(*T)) Table[T] {
 // Get gives a row, or nil.
 func (t Table[T]) Get(key string) *T { return t.get(t.prefix + strconv.Quote(key)) }
 
+// Has is a [Table.Get] that decodes nothing.
+func (t Table[T]) Has(key string) bool {
+	id := t.prefix + strconv.Quote(key)
+	if c := t.rows.copies[id]; c != nil {
+		return c.value != nil
+	}
+	return t.rows.base.rows[id] != nil
+}
+
+func (t Table[T]) decode(r *row) T {
+	r.decode.Do(func() {
+		r.value = new(T)
+		_ = json.Unmarshal(r.line[bytes.IndexByte(r.line, '\t'):], r.value) // By the checksum, it is as it was written.
+	})
+	value := *r.value.(*T)
+	if t.detach != nil {
+		t.detach(&value)
+	}
+	return value
+}
+
 func (t Table[T]) get(id string) *T {
 	if stored := t.rows.base.rows[id]; stored != nil && t.rows.copies[id] == nil {
-		stored.decode.Do(func() {
-			stored.value = new(T)
-			_ = json.Unmarshal(stored.line[len(id):], stored.value) // By the checksum, it is as it was written.
-		})
-		value, c := *stored.value.(*T), t.rows.copyOf(id)
-		c.value, c.stored = &value, stored.value
-		if t.detach != nil {
-			t.detach(&value)
-		}
+		c := t.rows.copyOf(id)
+		c.value = new(t.decode(stored))
+		c.stored = stored.value
 	}
 	if c := t.rows.copies[id]; c != nil && c.value != nil {
 		return c.value.(*T)
@@ -175,6 +193,22 @@ func (t Table[T]) All() (all []*T) {
 		all = append(all, c.value.(*T))
 	}
 	return all
+}
+
+// Values is a faster [Table.All] for reading. Changing what it gives does not change the view.
+func (t Table[T]) Values() (values []T) {
+	if t.rows.copies != nil {
+		for _, value := range t.All() {
+			values = append(values, *value)
+		}
+		return values
+	}
+	rows := t.rows.base.sorted(t.prefix)
+	values = slices.Grow(values, len(rows))
+	for _, r := range rows {
+		values = append(values, t.decode(r))
+	}
+	return values
 }
 
 // DeleteFunc removes the rows that are chosen. It asks in the order of [Table.All].

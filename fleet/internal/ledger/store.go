@@ -91,7 +91,12 @@ func (l Ledger) load() (view, bool, error) { return damage.Load(l.damage, File()
 // Read takes no lock. It reports whether the ledger exists.
 func (l Ledger) Read() (book Book, found bool, err error) {
 	v, found, err := l.load()
-	return bookOf(&v), found, err
+	jobs := jobsOf(&v).Values()
+	book = Book{Begun: v.Head.Begun, Cancels: v.Head.Cancels}
+	for i := range jobs {
+		book.Jobs = append(book.Jobs, &jobs[i])
+	}
+	return book, found, err
 }
 
 // Get gives one job as it is now. It decodes no other, so it can be polled.
