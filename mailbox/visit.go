@@ -2,8 +2,10 @@ package mailbox
 
 import (
 	"context"
+	"fmt"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/machinename"
@@ -91,62 +93,26 @@ func (v *Visit) CheckHome() error {
 		Fix("Mount the drive, or check RCLONE_REMOTE and COORD_DIR. If the place is right and this machine is new to it, run `fleet init`.")
 }
 
-// Pages is the top level of the shared folder or of one machine's.
-type Pages struct {
-	folder  *remote.Folder
-	listing remote.Listing
+// problems are the single files that a visit had to pass over.
+type problems struct {
+	mu   sync.Mutex
+	errs []error
 }
 
-// Shared gives the files at the top of the shared folder.
-func (v *Visit) Shared() Pages { return Pages{v.folder, v.root} }
-
-// Own gives the files in this machine's folder, as a survey found them.
-func (v *Visit) Own() Pages { return Pages{v.folder, v.own} }
-
-// PagesOf lists another machine's folder.
-func (v *Visit) PagesOf(ctx context.Context, machine string) (Pages, error) {
-	listing, err := v.folder.List(ctx, machine)
-	return Pages{v.folder, listing}, err
+// passOver keeps the failure of one file from failing the work on the others. It returns only an outage.
+func (v *Visit) passOver(err error, format string, args ...any) error {
+	if err == nil || remote.IsOutage(err) {
+		return err
+	}
+	v.problems.mu.Lock()
+	defer v.problems.mu.Unlock()
+	v.problems.errs = append(v.problems.errs, fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err))
+	return nil
 }
 
-// IsMachine tells a machine's folder from one that people made for something else.
-func (p Pages) IsMachine() bool {
-	return slices.Contains(p.listing.Folders, "inbox") || slices.ContainsFunc(p.listing.Files, func(f remote.File) bool {
-		return slices.Contains([]string{DescriptorFile, CapabilitiesFile, InventoryFile, HeartbeatFile}, f.Name)
-	})
-}
-
-// File looks a page up in the listing.
-func (p Pages) File(name string) (remote.File, bool) { return p.listing.File(name) }
-
-// Twice reports whether the listing has more than one page of that name.
-func (p Pages) Twice(name string) bool { return len(p.listing.Named(name)) > 1 }
-
-// MaxPage is the size limit of descriptors, capabilities, inventories and protocol notices.
-const MaxPage = 4 << 20
-
-// Read fetches a page, or fails with [remote.ErrNotFound].
-func (p Pages) Read(ctx context.Context, name string) ([]byte, error) {
-	file, found := p.File(name)
-	if !found {
-		return nil, remote.ErrNotFound
-	}
-	return p.folder.Read(ctx, file, MaxPage)
-}
-
-// ReadIfChanged fetches a page unless it still has the given stamp, and gives its
-// stamp. The data is nil if the page is unchanged or absent.
-func (p Pages) ReadIfChanged(ctx context.Context, name, stamp string) (data []byte, newStamp string, err error) {
-	file, found := p.File(name)
-	if !found || file.Stamp() == stamp {
-		return nil, stamp, nil
-	}
-	if err := outwaitStamp(ctx, file); err != nil {
-		return nil, stamp, err
-	}
-	data, err = p.folder.Read(ctx, file, MaxPage)
-	if err != nil {
-		return nil, stamp, err
-	}
-	return data, file.Stamp(), nil
+// Problems names each file that the visit has passed over, with the cause. Later visits try them again.
+func (v *Visit) Problems() []error {
+	v.problems.mu.Lock()
+	defer v.problems.mu.Unlock()
+	return slices.Clone(v.problems.errs)
 }

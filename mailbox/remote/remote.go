@@ -126,3 +126,9 @@ func (r *Remote) disconnect() {
 	}
 	r.connection = nil
 }
+
+// ConfigPath is where rclone's own settings are, or would be.
+func ConfigPath() string {
+	_ = loadConfig() // The path is set even if the file cannot be read.
+	return config.GetConfigPath()
+}
