@@ -95,7 +95,7 @@ func TestNamesThatLookLikeOptionsOrPaths(t *testing.T) {
 		}, "", key)
 		testkit.Must(t, err)
 		testkit.Must(t, os.WriteFile(filepath.Join(inbox(s.remote, "edge"), id+".md"), sealed, 0o600))
-		jobs = append(jobs, fleet.Job{JobSummary: fleet.JobSummary{ID: id}})
+		jobs = append(jobs, fleet.Job{Summary: fleet.JobSummary{ID: id}})
 	}
 	s.edge.work()
 	for _, job := range jobs {

@@ -35,9 +35,9 @@ func (m *machine) wantFailedLater(job fleet.Job, code fault.Code, headline, hint
 	}
 	listed := document[fleet.JobList](m.fleet("jobs", "--json").exits(0)).Jobs
 	i := slices.IndexFunc(listed, func(j fleet.JobSummary) bool { return j.ID == job.ID })
-	wantJob(m.t, fleet.Job{JobSummary: listed[i]}, fleet.JobFailed, code)
+	wantJob(m.t, fleet.Job{Summary: listed[i]}, fleet.JobFailed, code)
 	for _, send := range m.status().OutstandingSends {
-		if send.ID == job.ID && send.JobState != fleet.JobFailed {
+		if send.ID == job.ID && send.JobState != string(fleet.JobFailed) {
 			m.t.Errorf("status calls the job %s", send.JobState)
 		}
 	}

@@ -83,7 +83,7 @@ func (a agent) begin(tool string, args arguments) (cancel func()) {
 
 func (m *machine) lastJob() fleet.Job {
 	m.t.Helper()
-	return m.jobNow(fleet.Job{JobSummary: document[fleet.JobList](m.fleet("jobs", "--json").exits(0)).Jobs[0]})
+	return m.jobNow(fleet.Job{Summary: document[fleet.JobList](m.fleet("jobs", "--json").exits(0)).Jobs[0]})
 }
 
 func TestALocalDeployOutlastsItsCallAndItsServer(t *testing.T) {

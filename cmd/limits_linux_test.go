@@ -100,7 +100,7 @@ func TestHugeFilesInTheSharedFolderAreNotFetched(t *testing.T) {
 		inflate(t, shared(remote, name))
 	}
 	status := document[fleet.SyncResult](laptop.capped(nil, "fleet", "sync", "--json").exits(exitNews)).Status
-	if len(status.PendingRequests) != 1 || !slices.Contains(status.PendingRequests[0].Labels, fleet.Oversized) {
+	if len(status.PendingRequests) != 1 || !slices.Contains(status.PendingRequests[0].Labels, "oversized") {
 		t.Errorf("waiting: %+v", status.PendingRequests)
 	}
 	for _, name := range []string{"desktop: machine.json", "server: capabilities.md", "shell: inventory.md", mailbox.ProtocolFile} {

@@ -69,7 +69,7 @@ func (s sweep) works(tool string, args arguments) []byte {
 	data := s.use(tool, args)
 	got := decode[struct {
 		Notice string
-		Error  *fleet.Error
+		Error  *fault.Error
 	}](s.t, data)
 	if got.Error != nil || !strings.Contains(got.Notice, "instruction") {
 		s.t.Errorf("%s has the error %v and the notice %q", tool, got.Error, got.Notice)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/finding"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 )
@@ -29,7 +30,7 @@ func TestActionByMail(t *testing.T) {
 
 		job = succeeded(t, w.outcome(job.ID))
 		equal(t, "result", resultOf[fleet.ActionResult](t, job), fleet.ActionResult{Output: "beta for laptop\naside\n"})
-		saved, err := w.laptop.SaveJob(t.Context(), job.ID, t.TempDir())
+		saved, err := w.laptop.Jobs.Save(t.Context(), job.ID, t.TempDir())
 		testkit.Must(t, err)
 		equal(t, "the file that it made", testkit.ReadFile(t, saved[0]), "SHOUT")
 		for _, m := range []*machine{w.laptop, w.desktop} {
@@ -59,10 +60,10 @@ func TestActionOnThisMachineNeedsNoGrant(t *testing.T) {
 	w := newWorkshop(localRig(t), `ls -A; cp "$FLEET_IN/in.txt" "$FLEET_OUT"; touch litter`)
 	testkit.WriteFile(t, w.path("in.txt"), "text")
 	for range 2 {
-		job, err := w.desktop.RunAction(t.Context(), fleet.ActionRequest{Action: "work", Attach: []string{w.path("in.txt")}})
+		job, err := w.desktop.Actions.Run(t.Context(), fleet.ActionRequest{Action: "work", Attach: []string{w.path("in.txt")}})
 		testkit.Must(t, err)
 		equal(t, "found in its folder", resultOf[fleet.ActionResult](t, succeeded(t, job)).Output, "")
-		saved, err := w.desktop.SaveJob(t.Context(), job.ID, t.TempDir())
+		saved, err := w.desktop.Jobs.Save(t.Context(), job.ID, t.TempDir())
 		testkit.Must(t, err)
 		equal(t, "the file that it made", testkit.ReadFile(t, saved[0]), "text")
 	}
@@ -180,7 +181,7 @@ func TestArgumentsAreMatchedWhole(t *testing.T) {
 		mentions(t, strings.Join(job.Warnings, "\n"), "it cannot do this job")
 		ended(t, w.outcome(job.ID), fleet.JobRefused, fault.Refused, "argument", "fleet run work")
 
-		job, err := w.desktop.RunAction(t.Context(), fleet.ActionRequest{Action: "work", Args: args})
+		job, err := w.desktop.Actions.Run(t.Context(), fleet.ActionRequest{Action: "work", Args: args})
 		testkit.Must(t, err)
 		ended(t, job, fleet.JobRefused, fault.Refused, "argument")
 	}
@@ -195,7 +196,7 @@ func TestBadActionsFileIsReportedAndStopsNoMail(t *testing.T) {
 	ended(t, w.outcome(job.ID), fleet.JobRefused, fault.Refused, "ACTIONS_FILE")
 	mentions(t, strings.Join(w.desktop.status().Warnings, "\n"), "line 8", "unknown key comand")
 	equal(t, "waiting", w.desktop.status().PendingCount, 1)
-	_, err := w.desktop.RunAction(t.Context(), fleet.ActionRequest{Action: "work"})
+	_, err := w.desktop.Actions.Run(t.Context(), fleet.ActionRequest{Action: "work"})
 	refused(t, err, fault.BadSettings, "line 8", "unknown key comand")
 }
 
@@ -205,7 +206,7 @@ func TestServicesSecretsStayHomeDespiteASlipInTheWatchersSettings(t *testing.T) 
 	file := filepath.Join(t.TempDir(), "secrets.env")
 	testkit.WriteFile(t, file, "TOKEN=correct-horse-battery\n")
 	laptop.configure("REPO_REMOTE=bundle", "WATCHER_FOLLOW=sometimes", "WATCHER_SECRETS_FILE='"+file+"'")
-	_, err := laptop.Send(t.Context(), request("desktop", "correct-horse-battery"))
+	_, err := laptop.Mail.Send(t.Context(), request("desktop", "correct-horse-battery"))
 	refused(t, err, fault.HoldsSecret)
 }
 
@@ -224,9 +225,9 @@ func TestAScriptThatCannotStartIsToldWhy(t *testing.T) {
 		if cause == "chmod +x" {
 			testkit.Must(t, os.Chmod(w.path("work.sh"), 0o600))
 		}
-		job, err := w.desktop.RunAction(t.Context(), fleet.ActionRequest{Action: "work"})
+		job, err := w.desktop.Actions.Run(t.Context(), fleet.ActionRequest{Action: "work"})
 		testkit.Must(t, err)
 		ended(t, job, fleet.JobFailed, fault.Failed, cause)
-		w.desktop.finds(fleet.Warning, "actions", cause)
+		w.desktop.finds(finding.Warning, "actions", cause)
 	}
 }

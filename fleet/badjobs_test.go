@@ -89,7 +89,7 @@ func TestBadJobsRunNothing(t *testing.T) {
 func TestRefusalGivesTheLineThatGrants(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(localRig(t), "")
-	_, err := w.desktop.TrustRemove(t.Context(), "laptop", nil)
+	_, err := w.desktop.Peers.TrustRemove(t.Context(), "laptop", nil)
 	testkit.Must(t, err)
 	ended(t, w.outcome(w.ask().ID), fleet.JobRefused, fault.NoGrant,
 		"fleet trust add laptop --fingerprint "+w.laptop.id().Fingerprint+" --allow action:work")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/testkit"
@@ -40,16 +41,16 @@ func TestBadFilesAreLabelledAndStopNoOtherMail(t *testing.T) {
 	r := localRig(t)
 	laptop, desktop := r.pair()
 	stranger := r.blank("stranger")
-	files := map[fleet.Label]string{
-		fleet.Verified:     sealedBy(laptop, "laptop", nil),
-		fleet.Tampered:     strings.Replace(sealedBy(laptop, "laptop", nil), "10 euros", "99 euros", 1),
-		fleet.Forged:       sealedBy(stranger, "laptop", nil),
-		fleet.UnknownKey:   sealedBy(stranger, "stranger", nil),
-		fleet.Misaddressed: sealedBy(laptop, "laptop", func(h *letter.Header) { h.To = []string{"server"} }),
-		fleet.NewerFormat:  "---\nfleetpost: 2\n---\nFrom the future.\n",
-		fleet.Empty:        "",
-		fleet.Binary:       "\x89PNG\r\n\x1a\n\x00\x00",
-		fleet.Oversized:    strings.Repeat("x", letter.MaxFile+1),
+	files := map[mail.Label]string{
+		mail.Verified:     sealedBy(laptop, "laptop", nil),
+		mail.Tampered:     strings.Replace(sealedBy(laptop, "laptop", nil), "10 euros", "99 euros", 1),
+		mail.Forged:       sealedBy(stranger, "laptop", nil),
+		mail.UnknownKey:   sealedBy(stranger, "stranger", nil),
+		mail.Misaddressed: sealedBy(laptop, "laptop", func(h *letter.Header) { h.To = []string{"server"} }),
+		mail.NewerFormat:  "---\nfleetpost: 2\n---\nFrom the future.\n",
+		mail.Empty:        "",
+		mail.Binary:       "\x89PNG\r\n\x1a\n\x00\x00",
+		mail.Oversized:    strings.Repeat("x", letter.MaxFile+1),
 	}
 	var names []string
 	for label, text := range files {
@@ -60,11 +61,11 @@ func TestBadFilesAreLabelledAndStopNoOtherMail(t *testing.T) {
 	for label := range files {
 		reading := desktop.read(string(label) + ".md")
 		holds(t, "labels", reading.Labels, label)
-		equal(t, string(label)+" is verified", reading.Verified, label == fleet.Verified)
-		equal(t, string(label)+" has a warning", reading.Warning != "" && strings.Contains(reading.Notice, "NOT verified"), label != fleet.Verified)
+		equal(t, string(label)+" is verified", reading.Verified, label == mail.Verified)
+		equal(t, string(label)+" has a warning", reading.Warning != "" && strings.Contains(reading.Notice, "NOT verified"), label != mail.Verified)
 	}
 	for _, name := range []string{"tampered.md", "forged.md", "misaddressed.md"} {
-		_, err := desktop.Reply(t.Context(), fleet.Answer{Letter: name, Text: "Paid."})
+		_, err := desktop.Mail.Reply(t.Context(), fleet.Answer{Letter: name, Text: "Paid."})
 		refused(t, err, fault.BadInput, "not known who sent")
 	}
 	desktop.handle(names...)
@@ -103,14 +104,14 @@ func TestLetterCutShortIsAwaitedForAnHour(t *testing.T) {
 	earlier := time.Now().Add(-61 * time.Minute)
 	testkit.Must(t, os.Chtimes(r.onDisk(desktop.inbox(sent.Filename)), earlier, earlier))
 	desktop.sync()
-	holds(t, "labels", desktop.read(sent.Filename).Labels, fleet.Damaged)
+	holds(t, "labels", desktop.read(sent.Filename).Labels, mail.Damaged)
 
 	// Clearing the wreck away must not tell the sender that its letter was handled.
 	desktop.handle(sent.Filename)
 	laptop.sync()
 	laptop.sync()
 	equal(t, "news", desktop.sync().SomethingNew, true)
-	holds(t, "labels", desktop.read(sent.ID).Labels, fleet.Verified)
+	holds(t, "labels", desktop.read(sent.ID).Labels, mail.Verified)
 }
 
 func TestOversizedFileIsFetchedOnlyOnRequest(t *testing.T) {
@@ -121,7 +122,7 @@ func TestOversizedFileIsFetchedOnlyOnRequest(t *testing.T) {
 		equal(t, "size", desktop.sync().Status.PendingRequests[0].Bytes, int64(len(text)))
 		equal(t, "fetched", exists(desktop.local("inbox/dump.sql")), false)
 		desktop.handle("dump.sql")
-		saved, err := desktop.Save(t.Context(), "dump.sql", t.TempDir())
+		saved, err := desktop.Mail.Save(t.Context(), "dump.sql", t.TempDir())
 		testkit.Must(t, err)
 		equal(t, "saved whole", testkit.ReadFile(t, saved[0]) == text, true)
 	})
@@ -152,7 +153,7 @@ func TestRemoteNamesStayInsideTheLocalFolder(t *testing.T) {
 	equal(t, "local copies", copies, len(names))
 	for _, summary := range desktop.status().PendingRequests {
 		dir := t.TempDir()
-		saved, err := desktop.Save(t.Context(), summary.ID, dir)
+		saved, err := desktop.Mail.Save(t.Context(), summary.ID, dir)
 		testkit.Must(t, err)
 		equal(t, "saved in", filepath.Dir(saved[0]), dir)
 		desktop.handle(summary.ID)

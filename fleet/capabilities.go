@@ -3,13 +3,13 @@ package fleet
 import (
 	"cmp"
 	"errors"
-	"io"
 	"math"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/paging"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
@@ -48,27 +48,27 @@ type CapabilitiesQuery struct {
 	// Find, if set, keeps the machines whose pages have any of these words, best first.
 	Find string
 	Page
-	// MostCharacters, if set, shortens each machine's page to that many.
-	MostCharacters int
+	// MaxCharacters, if set, shortens each machine's page to that many.
+	MaxCharacters int
 }
 
 // Capabilities reads local files only.
 func (m *Machine) Capabilities(query CapabilitiesQuery) (Capabilities, error) {
-	known, err := m.knowledge()
-	if err := errors.Join(query.check(), err); err != nil {
+	known, err := m.Peers.View()
+	if err := errors.Join(query.Check(), err); err != nil {
 		return Capabilities{}, err
 	}
 	var machines []Capable
-	for _, name := range append([]string{m.name}, known.others...) {
-		machines = append(machines, Capable{Member: known.member(name)})
+	for _, name := range append([]string{m.self.Name}, known.Others...) {
+		machines = append(machines, Capable{Member: known.Member(name)})
 	}
 	if query.Find != "" {
 		machines = m.rank(query.Find, machines)
 	}
 	result := Capabilities{Capabilities: map[string]*string{}, Total: len(machines)}
-	result.Machines = cut(machines, query.Page, &result.More)
+	result.Machines = paging.Cut(machines, query.Page, &result.More)
 	for _, machine := range result.Machines {
-		page := m.capabilitiesOf(machine.Machine, Page{Limit: query.MostCharacters})
+		page := m.capabilitiesOf(machine.Machine, Page{Limit: query.MaxCharacters})
 		result.Capabilities[machine.Machine] = page.Capabilities
 		if page.NextOffset > 0 {
 			result.Shortened = append(result.Shortened, machine.Machine)
@@ -81,8 +81,8 @@ func (m *Machine) Capabilities(query CapabilitiesQuery) (Capabilities, error) {
 func (m *Machine) rank(words string, machines []Capable) []Capable {
 	pages := make([]descriptors.Pages, len(machines))
 	for i, machine := range machines {
-		capabilities, _ := readPage(m.pagePath(machine.Machine, mailbox.CapabilitiesFile))
-		inventory, _ := readPage(m.pagePath(machine.Machine, mailbox.InventoryFile))
+		capabilities, _ := local.ReadPage(m.self.PagePath(machine.Machine, mailbox.CapabilitiesFile))
+		inventory, _ := local.ReadPage(m.self.PagePath(machine.Machine, mailbox.InventoryFile))
 		pages[i] = descriptors.Pages{Capabilities: plaintext.Decode(capabilities), Inventory: plaintext.Decode(inventory)}
 	}
 	for i, match := range descriptors.Rank(words, pages) {
@@ -91,7 +91,7 @@ func (m *Machine) rank(words string, machines []Capable) []Capable {
 			machines[i].Matches = append(machines[i].Matches, plaintext.Cut(line, 300))
 		}
 	}
-	seen := func(c Capable) time.Time { return *cmp.Or(c.LastCycle, new(time.Time)) }
+	seen := func(c Capable) time.Time { return local.TimeOf(c.LastCycle) }
 	machines = slices.DeleteFunc(machines, func(c Capable) bool { return c.Score == 0 })
 	slices.SortStableFunc(machines, func(a, b Capable) int { return cmp.Or(cmp.Compare(b.Score, a.Score), seen(b).Compare(seen(a))) })
 	return machines
@@ -99,11 +99,11 @@ func (m *Machine) rank(words string, machines []Capable) []Capable {
 
 // CapabilitiesOf reads one machine's page from local files.
 func (m *Machine) CapabilitiesOf(name string, page Page) (MachineCapabilities, error) {
-	known, err := m.knowledge()
-	if err == nil && name != m.name {
-		err = known.checkOther(name)
+	known, err := m.Peers.View()
+	if err == nil && name != m.self.Name {
+		err = known.CheckOther(name)
 	}
-	if err := errors.Join(page.check(), err); err != nil {
+	if err := errors.Join(page.Check(), err); err != nil {
 		return MachineCapabilities{}, err
 	}
 	return m.capabilitiesOf(name, page), nil
@@ -111,31 +111,14 @@ func (m *Machine) CapabilitiesOf(name string, page Page) (MachineCapabilities, e
 
 func (m *Machine) capabilitiesOf(name string, page Page) MachineCapabilities {
 	result := MachineCapabilities{Machine: name}
-	if data, err := readPage(m.pagePath(name, mailbox.CapabilitiesFile)); err == nil {
+	if data, err := local.ReadPage(m.self.PagePath(name, mailbox.CapabilitiesFile)); err == nil {
 		text := plaintext.Decode(data)
-		if name == m.name {
-			actions, _ := m.actions() // Status tells of a bad file.
+		if name == m.self.Name {
+			actions, _ := m.Actions.Published() // Status tells of a bad file.
 			text = descriptors.WithActions(text, actions)
 		}
-		text, result.Total = cutText(text, page, &result.More)
+		text, result.Total = paging.CutText(text, page, &result.More)
 		result.Capabilities = &text
 	}
 	return result
-}
-
-func (m *Machine) pagePath(machine, page string) string {
-	if machine == m.name {
-		return m.path("self", page)
-	}
-	return m.path("fleet", machine, page)
-}
-
-// readPage reads no more than a peer would, since one's own pages can be of any size.
-func readPage(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, mailbox.MaxPage))
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
@@ -44,7 +46,7 @@ func TestRequestIsReadAnsweredAndFiled(t *testing.T) {
 			reading := desktop.read(ref)
 			equal(t, "body", reading.Body, sent.Body)
 			equal(t, "sender", reading.From, "laptop")
-			holds(t, "labels", reading.Labels, fleet.Verified)
+			holds(t, "labels", reading.Labels, mail.Verified)
 		}
 
 		answer := desktop.reply(sent.ID, "Signed, and signtool accepts it.")
@@ -59,7 +61,7 @@ func TestRequestIsReadAnsweredAndFiled(t *testing.T) {
 		equal(t, "thread", reading.Thread, sent.ID)
 		equal(t, "in reply to", reading.InReplyTo, sent.ID)
 		mentions(t, reading.Body, "signtool accepts it")
-		_, err := laptop.Reply(t.Context(), fleet.Answer{Letter: answer.ID, Text: "Thanks."})
+		_, err := laptop.Mail.Reply(t.Context(), fleet.Answer{Letter: answer.ID, Text: "Thanks."})
 		refused(t, err, fault.BadInput, "asks for no answer")
 
 		handling := laptop.handle(answer.ID)
@@ -92,12 +94,12 @@ func TestInitSeedsTheFolderAndMachinesFindEachOther(t *testing.T) {
 		equal(t, "machines", result.Status.FleetCount, 1)
 		member := result.Status.Fleet[0]
 		equal(t, "capabilities and heartbeat known", member.CapabilitiesKnown && member.LastCycle != nil, true)
-		equal(t, "key", member.Key, fleet.FirstSeen)
+		equal(t, "key", member.Key, peers.FirstSeen)
 
-		_, err = laptop.TrustAdd(t.Context(), "desktop", laptop.id().Fingerprint, nil)
+		_, err = laptop.Peers.TrustAdd(t.Context(), "desktop", laptop.id().Fingerprint, nil)
 		refused(t, err, fault.BadInput, "not the key")
 		laptop.trust(desktop)
-		equal(t, "key", laptop.status().Fleet[0].Key, fleet.Confirmed)
+		equal(t, "key", laptop.status().Fleet[0].Key, peers.Confirmed)
 
 		again, err := desktop.init(fleet.Setup{})
 		testkit.Must(t, err)
@@ -112,7 +114,7 @@ func TestOneLetterReachesSeveralMachines(t *testing.T) {
 		sent := laptop.send("desktop,server", "Upgrade")
 		desktop.sync()
 		server.sync()
-		_, err := server.Reply(t.Context(), fleet.Answer{Letter: sent.ID, Text: "Begun.", KeepOpen: true})
+		_, err := server.Mail.Reply(t.Context(), fleet.Answer{Letter: sent.ID, Text: "Begun.", KeepOpen: true})
 		testkit.Must(t, err)
 		holds(t, "waiting on server", server.waiting(), sent.Filename)
 
@@ -182,10 +184,10 @@ func TestLetterExpiresUnhandled(t *testing.T) {
 		laptop, desktop := r.pair()
 		brief := request("desktop", "Soon or never")
 		brief.Until = "5s"
-		sent, err := laptop.Send(t.Context(), brief)
+		sent, err := laptop.Mail.Send(t.Context(), brief)
 		testkit.Must(t, err)
 		r.Refuse()
-		unsent, err := laptop.Send(t.Context(), brief)
+		unsent, err := laptop.Mail.Send(t.Context(), brief)
 		testkit.Must(t, err)
 		expires := *laptop.read(unsent.ID).Expires
 		testkit.Eventually(t, "the expiry", func() bool { return time.Now().After(expires) })
@@ -196,7 +198,7 @@ func TestLetterExpiresUnhandled(t *testing.T) {
 		equal(t, "queued letter", laptop.stateOf(unsent.ID), mailbox.Expired)
 		desktop.sync()
 		holds(t, "waiting", desktop.waiting(), sent.Filename)
-		holds(t, "labels", desktop.read(sent.ID).Labels, fleet.Verified, fleet.Expired)
+		holds(t, "labels", desktop.read(sent.ID).Labels, mail.Verified, mail.Expired)
 	})
 }
 
@@ -298,14 +300,14 @@ func TestReinstalledMachineGetsBackInWithItsMail(t *testing.T) {
 		status := laptop.sync().Status
 		equal(t, "key changed", status.Fleet[0].KeyChanged, true)
 		mentions(t, strings.Join(status.Warnings, "\n"), "fleet trust add desktop")
-		holds(t, "labels", laptop.read(answer.ID).Labels, fleet.ChangedKey)
+		holds(t, "labels", laptop.read(answer.ID).Labels, mail.ChangedKey)
 		equal(t, "state", laptop.stateOf(sent.ID), mailbox.Handled)
 
-		trust, err := laptop.TrustAdd(t.Context(), "desktop", installation.Fingerprint, nil)
+		trust, err := laptop.Peers.TrustAdd(t.Context(), "desktop", installation.Fingerprint, nil)
 		testkit.Must(t, err)
 		holds(t, "grants of the new key", trust.Grants)
 		holds(t, "warnings", laptop.sync().Status.Warnings)
-		holds(t, "labels", laptop.read(answer.ID).Labels, fleet.Verified)
+		holds(t, "labels", laptop.read(answer.ID).Labels, mail.Verified)
 		equal(t, "state", laptop.stateOf(sent.ID), mailbox.Answered)
 
 		_, err = old.Sync(t.Context())

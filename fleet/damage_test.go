@@ -12,6 +12,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/finding"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
@@ -50,9 +51,9 @@ func newLivedIn(t *testing.T) *livedIn {
 	h.put(mailbox.ProtocolFile, "An old notice.\n")
 	desktop.sync()
 	testkit.Must(t, os.Remove(desktop.local("SIGNAL.md")))
-	_, err := desktop.Retire(t.Context(), "old")
+	_, err := desktop.Peers.Retire(t.Context(), "old")
 	testkit.Must(t, err)
-	h.asked, err = desktop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "laptop"}, Action: "none"})
+	h.asked, err = desktop.Actions.Run(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "laptop"}, Action: "none"})
 	testkit.Must(t, err)
 	h.waiting, h.handled = laptop.attach("desktop", onDesk(t, "plan", "the plan")...), laptop.send("desktop", "Handled")
 	desktop.plant("note.md", "A note.\n")
@@ -70,12 +71,12 @@ func newLivedIn(t *testing.T) *livedIn {
 // facts are what must be true of the desktop once its files have been put right, by name.
 func (h *livedIn) facts() map[string]func() bool {
 	reads := func(m *machine, ref, text string) bool {
-		reading, err := m.Read(ref, fleet.Page{})
+		reading, err := m.Mail.Read(ref, fleet.Page{})
 		return err == nil && strings.Contains(reading.Body, text)
 	}
 	saves := func(m *machine, ref, name, text string) bool {
 		dir := h.t.TempDir()
-		_, err := m.Save(h.t.Context(), ref, dir)
+		_, err := m.Mail.Save(h.t.Context(), ref, dir)
 		return err == nil && testkit.ReadFile(h.t, filepath.Join(dir, name)) == text
 	}
 	return map[string]func() bool{
@@ -88,11 +89,11 @@ func (h *livedIn) facts() map[string]func() bool {
 		"queued mail":  func() bool { return reads(h.laptop, h.queued.ID, "Queued") },
 		"queued file":  func() bool { return saves(h.laptop, h.queuedFile.ID, "report", "the report") },
 		"job's result": func() bool {
-			job, err := h.desktop.Job(h.done.ID)
+			job, err := h.desktop.Jobs.Get(h.done.ID)
 			return err == nil && strings.Contains(string(job.Result), "worked")
 		},
 		"sent job": func() bool {
-			job, err := h.desktop.Job(h.asked.ID)
+			job, err := h.desktop.Jobs.Get(h.asked.ID)
 			return err == nil && job.State == fleet.JobRefused
 		},
 		"retirement": func() bool { return slices.Contains(h.desktop.status().Retired, "old") },
@@ -129,7 +130,7 @@ func fileKinds() map[string]fileKind {
 		"log of jobs":    {pattern: `state/ledger\.json\.[01]\.log`, hint: "Send again any job", costs: []string{"job's result", "sent job"}},
 		"grants":         {pattern: `state/trust\.json`, hint: "fleet trust add", follow: func(h *livedIn) { h.desktop.trust(h.laptop, "action:work") }},
 		"serial":         {pattern: `state/serial\.json`, hint: "fleet trust confirm", follow: func(h *livedIn) { h.desktop.confirm() }},
-		"retired":        {pattern: `state/retired\.json`, hint: "fleet retire", follow: func(h *livedIn) { _, _ = h.desktop.Retire(h.t.Context(), "old") }},
+		"retired":        {pattern: `state/retired\.json`, hint: "fleet retire", follow: func(h *livedIn) { _, _ = h.desktop.Peers.Retire(h.t.Context(), "old") }},
 		"queued letter":  {pattern: `outbox/[^/]+`, marker: "Queued", hint: "send it again", costs: []string{"queued mail"}},
 		"queued file":    {pattern: `outbox/parcels/.+`, marker: "the report", hint: "send it again", costs: []string{"queued file"}},
 		"handled letter": {pattern: `archive/.+`, marker: "see to Handled", hint: "inbox/handled/", costs: []string{"handled mail"}},
@@ -305,7 +306,7 @@ func TestALockThatCannotBeOpenedIsNamed(t *testing.T) {
 	_, err := w.desktop.SyncAndWait(t.Context())
 	refused(t, err, fault.Failed, lock, "Delete it")
 	mentions(t, w.desktop.status().LastFailure.Message, lock)
-	w.desktop.finds(fleet.Failed, "local files", lock, "Delete it")
+	w.desktop.finds(finding.Failed, "local files", lock, "Delete it")
 	holds(t, "waiting", w.desktop.waiting(), sent.Filename)
 
 	testkit.Must(t, os.Remove(lock))

@@ -2,99 +2,82 @@ package fleet
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/selfdev"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/fleet/settings"
-	"github.com/fleetpost/fleetpost/internal/finding"
-	"github.com/fleetpost/fleetpost/internal/secrets"
+	"github.com/fleetpost/fleetpost/internal/fault"
 )
-
-type (
-	// Finding is the outcome of one check. Any but [OK] has a fix.
-	Finding = finding.Finding
-	// Verdict is how one check came out.
-	Verdict = finding.Verdict
-)
-
-// Only a failure stops mail, or all of a role's jobs.
-const (
-	OK      = finding.OK
-	Warning = finding.Warning
-	Failed  = finding.Failed
-)
-
-// Setting is a setting's value, and where it came from.
-type Setting struct {
-	settings.Origin
-	Value string `json:"value"`
-}
-
-// Diagnosis is the result of [Diagnose].
-type Diagnosis struct {
-	// OK is false if any check failed.
-	OK       bool      `json:"ok"`
-	Config   string    `json:"config"`
-	Settings []Setting `json:"settings"`
-	Findings []Finding `json:"findings"`
-
-	status Status
-}
-
-func (d *Diagnosis) add(f Finding) {
-	d.OK, d.Findings = d.OK && f.Verdict != Failed, append(d.Findings, f)
-}
-
-func (d *Diagnosis) pass(check, format string, args ...any) {
-	d.add(finding.Pass(check, fmt.Sprintf(format, args...)))
-}
-
-func (d *Diagnosis) warn(check, message, fix string) { d.add(finding.Warn(check, message, fix)) }
-
-// failed records err if there is one, and reports whether there was.
-func (d *Diagnosis) failed(check string, err error) bool {
-	if err != nil {
-		d.add(finding.Fail(check, err))
-	}
-	return err != nil
-}
-
-func (d *Diagnosis) hasSaid(message string) bool {
-	return slices.ContainsFunc(d.Findings, func(f Finding) bool { return f.Message == message })
-}
-
-// check adds its findings on one part of the set-up, through pass, warn and failed.
-// That of a role which this machine does not have adds none.
-type check func(context.Context, *Diagnosis)
-
-// checks run in this order, each whatever the others found.
-func (m *Machine) checks() []check {
-	return []check{
-		m.checkSettings, m.checkKey, m.checkFiles, m.checkRemote, m.checkOthers, m.checkOutbox, m.checkTimer,
-		m.checkActions, m.checkWatcher,
-	}
-}
 
 // Diagnose checks a machine's set-up. What goes wrong is among its findings, bad settings too.
 func Diagnose(ctx context.Context, source settings.Source) Diagnosis {
-	d := Diagnosis{OK: true, Settings: []Setting{}}
 	m, err := Open(source)
 	if err != nil {
-		d.checkWithoutMailbox(ctx, source, err)
-		return d
+		return doctor.Run(ctx, source, checkWithoutMailbox(err))
 	}
 	defer m.Close()
-	checks := m.checks()
-	if d.status, err = m.Status(Page{}); d.failed("local folder", err) {
-		checks = []check{m.checkSettings, m.checkKey, m.checkFiles} // The others would repeat it.
-	}
-	for _, check := range checks {
-		check(ctx, &d)
-	}
-	d.checkSelfDev(ctx, source)
-	values := m.secrets()
+	d := doctor.Run(ctx, source, m.checks()...)
+	scanner := m.self.Scanner()
 	for i := range d.Findings {
-		d.Findings[i].Message = secrets.Mask(d.Findings[i].Message, values)
+		d.Findings[i].Message = scanner.Mask(d.Findings[i].Message)
 	}
 	return d
+}
+
+func (m *Machine) checks() []doctor.Check {
+	checks := []doctor.Check{m.self.CheckSettings, m.self.CheckKey, m.checkFiles}
+	if _, err := m.Status(Page{}); err != nil {
+		// The other checks would repeat this failure.
+		unreadable := func(_ context.Context, d *Diagnosis) { d.Failed("local folder", err) }
+		return slices.Concat([]doctor.Check{unreadable}, checks, []doctor.Check{m.SelfDev.Check})
+	}
+	checks = append(checks, m.publisher.Check, m.Peers.Check, m.checkWarnings, m.Mail.Check, m.Timer.Check)
+	for _, kind := range m.Jobs.Kinds {
+		checks = append(checks, kind.Check)
+	}
+	return checks
+}
+
+// checkWithoutMailbox passes a machine that only serves self-dev's tools, since those need no mailbox.
+func checkWithoutMailbox(why error) doctor.Check {
+	return func(ctx context.Context, d *Diagnosis) {
+		if s, err := settings.LoadSelfDev(d.Source); err == nil && s.Wanted && s.Planner == "" && fault.Is(why, fault.NoSettings) {
+			d.Pass("settings", "there is no mailbox, and self-dev's tools need none; `fleet init` sets one up")
+		} else {
+			d.Failed("settings", why)
+		}
+		selfdev.Check(ctx, d, nil)
+	}
+}
+
+// checkFiles reads all that only this machine's disk holds, and sets aside what is damaged.
+func (m *Machine) checkFiles(_ context.Context, d *Diagnosis) {
+	const check = "local files"
+	for _, err := range []error{m.self.VerifyState(), m.Jobs.Verify(), m.self.Box.Verify(), m.self.VerifyLocks()} {
+		if err != nil && !d.HasSaid(err.Error()) {
+			d.Failed(check, err)
+		}
+	}
+	known, _ := m.Peers.View() // Status has told what is wrong with it.
+	for _, task := range known.OwnerTasks() {
+		d.Failed(check, task)
+	}
+	d.Pass(check, "none is damaged")
+}
+
+// checkWarnings repeats those warnings of status that no other check covers.
+func (m *Machine) checkWarnings(_ context.Context, d *Diagnosis) {
+	const fix = "Put that right, then run `fleet sync`."
+	known, contents, _ := m.Mail.Contents() // Status has just read these.
+	last, _ := m.self.LastCycle()
+	stuck := local.FirstWarnings(slices.Concat(mail.Unfetched(contents.Waiting), m.Jobs.Stuck(known, contents.Waiting)))
+	for _, warning := range slices.Concat(known.GrantWarnings(), stuck) {
+		d.Warn("jobs and attachments", warning, fix)
+	}
+	for _, warning := range last.Warnings {
+		d.Warn("last cycle", warning, fix)
+	}
 }

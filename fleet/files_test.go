@@ -21,7 +21,7 @@ import (
 func (m *machine) wontAttach(code fault.Code, saying string, paths ...string) {
 	m.t.Helper()
 	before := m.status().OutstandingCount
-	_, err := m.Send(m.t.Context(), withFiles("desktop", paths...))
+	_, err := m.Mail.Send(m.t.Context(), withFiles("desktop", paths...))
 	refused(m.t, err, code, saying)
 	equal(m.t, "sends", m.status().OutstandingCount, before)
 	equal(m.t, "copies in the outbox", len(entriesOf(m.t, m.local("outbox/parcels"))), before)
@@ -52,7 +52,7 @@ func TestWhatCannotBeAttachedIsRefused(t *testing.T) {
 
 	allowed := withFiles("desktop", paths[3])
 	allowed.AllowSecrets = true
-	_, err = laptop.Send(t.Context(), allowed)
+	_, err = laptop.Mail.Send(t.Context(), allowed)
 	testkit.Must(t, err)
 }
 
@@ -82,9 +82,9 @@ func TestConfinedAttaching(t *testing.T) {
 	testkit.Must(t, os.Symlink("work/report", in("latest")))
 	testkit.Must(t, os.Link(laptop.config, in("settings-by-another-name")))
 
-	laptop.ConfineFiles("")
+	laptop.Mail.ConfineFiles("")
 	laptop.wontAttach(fault.Refused, "--files", in("work/report"))
-	laptop.ConfineFiles(home)
+	laptop.Mail.ConfineFiles(home)
 	for _, path := range []string{outside, "../elsewhere", "work/../../elsewhere", "to-file", "to-folder", "to-folder/private"} {
 		laptop.wontAttach(fault.Refused, "is outside", path)
 	}
@@ -114,21 +114,21 @@ func TestConfinedSaving(t *testing.T) {
 	testkit.Must(t, os.Symlink(filepath.Join(outside, "new"), filepath.Join(home, "dangling")))
 	wontSave := func(ref, dir string, code fault.Code) {
 		t.Helper()
-		_, err := desktop.Save(t.Context(), ref, dir)
+		_, err := desktop.Mail.Save(t.Context(), ref, dir)
 		refused(t, err, code)
 		holds(t, "outside", entriesOf(t, outside))
 	}
 
-	desktop.ConfineFiles("")
+	desktop.Mail.ConfineFiles("")
 	wontSave(notes.ID, home, fault.Refused)
-	desktop.ConfineFiles(home)
+	desktop.Mail.ConfineFiles(home)
 	for _, dir := range []string{outside, "..", "way-out", "way-out/new", "local", "local/self"} {
 		wontSave(notes.ID, dir, fault.Refused)
 	}
 	wontSave(notes.ID, "dangling", fault.BadInput)
 	wontSave(token.ID, ".", fault.Refused)
 
-	paths, err := desktop.Save(t.Context(), notes.ID, "new/folder")
+	paths, err := desktop.Mail.Save(t.Context(), notes.ID, "new/folder")
 	testkit.Must(t, err)
 	holds(t, "saved", paths, filepath.Join(home, "new", "folder", "notes"))
 	equal(t, "text", testkit.ReadFile(t, paths[0]), "text")
@@ -143,13 +143,13 @@ func TestEveryFileOfSettingsAndItsSecretsStayHome(t *testing.T) {
 		"actions.yaml", "version: 1\n")
 	laptop.configure("SELF_DEV_SERVERS='"+files[0]+"'", "WATCHER_SECRETS_FILE='"+files[1]+"'", "ACTIONS_FILE='"+files[2]+"'")
 	for _, secret := range []string{"the-servers-word", "the-services-word"} {
-		_, err := laptop.Send(t.Context(), request("desktop", secret))
+		_, err := laptop.Mail.Send(t.Context(), request("desktop", secret))
 		refused(t, err, fault.HoldsSecret)
 	}
 	selfDev, err := fleet.OpenSelfDev(settings.Source{Config: laptop.config})
 	testkit.Must(t, err)
 	for _, file := range files {
-		_, err := laptop.Send(t.Context(), withFiles("desktop", file))
+		_, err := laptop.Mail.Send(t.Context(), withFiles("desktop", file))
 		refused(t, err, fault.Refused, "never travel")
 	}
 	for _, file := range append(files, laptop.config, laptop.root, os.Getenv("RCLONE_CONFIG")) {

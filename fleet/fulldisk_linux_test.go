@@ -95,7 +95,7 @@ func TestAFullDiskLosesNothingThatWasAccepted(t *testing.T) {
 
 	var sent, answer fleet.Receipt
 	disk.squeeze(func() (err error) {
-		sent, err = laptop.Send(t.Context(), withFiles("desktop", paths...))
+		sent, err = laptop.Mail.Send(t.Context(), withFiles("desktop", paths...))
 		return err
 	}, func(error) { equal(t, "sends after a refusal", laptop.status().OutstandingCount, 0) })
 	laptop.sync()
@@ -112,7 +112,7 @@ func TestAFullDiskLosesNothingThatWasAccepted(t *testing.T) {
 
 	saved := filepath.Join(disk.dir, "saved")
 	disk.squeeze(func() error {
-		_, err := laptop.Save(t.Context(), asked.ID, saved)
+		_, err := laptop.Mail.Save(t.Context(), asked.ID, saved)
 		return err
 	}, func(error) {
 		for _, name := range entriesOf(t, saved) {
@@ -121,7 +121,7 @@ func TestAFullDiskLosesNothingThatWasAccepted(t *testing.T) {
 	})
 
 	disk.squeeze(func() (err error) {
-		answer, err = laptop.Reply(t.Context(), fleet.Answer{Letter: asked.ID, Text: "Done", Attach: paths})
+		answer, err = laptop.Mail.Reply(t.Context(), fleet.Answer{Letter: asked.ID, Text: "Done", Attach: paths})
 		return err
 	}, func(error) { holds(t, "waiting after a refusal", laptop.waiting(), asked.Filename) })
 	laptop.sync()

@@ -15,7 +15,7 @@ import (
 
 func (m *machine) history(query fleet.HistoryQuery) fleet.History {
 	m.t.Helper()
-	history, err := m.History(query)
+	history, err := m.Mail.History(query)
 	testkit.Must(m.t, err)
 	return history
 }
@@ -81,7 +81,7 @@ func TestHistoryFindsLettersOffline(t *testing.T) {
 		{State: "mislaid"}: fault.BadInput, {Since: "soon"}: fault.BadInput, {Before: "03/04/2020"}: fault.BadInput,
 		{Machine: "laptp"}: fault.UnknownMachine, {Thread: "nothing"}: fault.NotFound, {Page: fleet.Page{Limit: -1}}: fault.BadInput,
 	} {
-		_, err := desktop.History(query)
+		_, err := desktop.Mail.History(query)
 		refused(t, err, code)
 	}
 }
@@ -104,9 +104,9 @@ func TestAJobCancelledBeforeItLeftIsWithdrawn(t *testing.T) {
 	r := localRig(t)
 	laptop, _ := r.pair()
 	r.Refuse()
-	job, err := laptop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop"}, Action: "sign"})
+	job, err := laptop.Actions.Run(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop"}, Action: "sign"})
 	testkit.Must(t, err)
-	_, err = laptop.Cancel(t.Context(), job.ID)
+	_, err = laptop.Jobs.Cancel(t.Context(), job.ID)
 	testkit.Must(t, err)
 	holds(t, "withdrawn", topicsOf(laptop.history(fleet.HistoryQuery{State: "withdrawn"})), "run sign")
 	wantOutcome(t, laptop.await(job.ID)(), fleet.TakenBack)

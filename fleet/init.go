@@ -4,12 +4,10 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/settings"
-	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -62,38 +60,38 @@ func Init(ctx context.Context, source settings.Source, setup Setup) (Installatio
 	adopted, found, err := m.join(ctx, plan, setup.Adopt)
 	if err != nil {
 		// The notes say why these may not be the settings that the flags asked for.
-		failure := m.describe(err)
+		failure := m.self.Describe(err)
 		return Installation{}, failure.Fix("%s", strings.Join(append([]string{failure.Hint}, plan.notes...), " "))
 	}
 
-	id, idErr := m.ID()
-	known, knownErr := m.knowledge()
+	id, idErr := m.self.ID()
+	known, knownErr := m.Peers.View()
 	notes := append(append([]string{}, plan.notes...), found...)
 	if adopted {
-		notes = append(notes, "This machine has a new key. On each other machine, accept it with: fleet trust add "+m.name+" --fingerprint "+id.Fingerprint)
+		notes = append(notes, "This machine has a new key. On each other machine, accept it with: fleet trust add "+m.self.Name+" --fingerprint "+id.Fingerprint)
 	}
 	return Installation{
-		id, m.settings.Path, m.remote.String(), m.settings.LocalRoot,
-		m.pagePath(m.name, mailbox.CapabilitiesFile), append([]string{}, known.others...), notes,
+		id, m.self.Settings.Path, m.self.Remote.String(), m.self.Settings.LocalRoot,
+		m.self.PagePath(m.self.Name, mailbox.CapabilitiesFile), append([]string{}, known.Others...), notes,
 	}, errors.Join(idErr, knownErr)
 }
 
 // join makes sure of the shared folder and the name, and moves in. The notes are what it found on the way.
 func (m *Machine) join(ctx context.Context, plan settingsPlan, adopt bool) (adopted bool, notes []string, err error) {
 	if adopt {
-		if err := m.giveUpLostKey(); err != nil {
+		if err := m.self.GiveUpLostKey(); err != nil {
 			return false, nil, err
 		}
 	}
-	m.remote.RetryLogin()
-	visit, err := m.survey(ctx)
+	m.self.Remote.RetryLogin()
+	visit, err := m.self.Survey(ctx, local.CycleTimeout)
 	if err != nil {
 		return false, nil, err
 	}
 	if err := visit.CheckPassword(ctx); err != nil {
 		return false, nil, err
 	}
-	adopted, err = m.checkName(ctx, visit, plan.nameIsNew, adopt)
+	adopted, err = m.publisher.CheckName(ctx, visit, plan.nameIsNew, adopt)
 	if err != nil {
 		return false, nil, err
 	}
@@ -105,53 +103,23 @@ func (m *Machine) join(ctx context.Context, plan settingsPlan, adopt bool) (adop
 			notes = append(notes, "The host key of "+key.Address+" is pinned as "+key.Fingerprint+". Compare that with `ssh-keygen -l` on the server.")
 		}
 	}
-	c, unlock, err := m.beginCycle(ctx, &journal{})
+	c, unlock, err := m.self.BeginCycle(ctx, &local.Journal{})
 	if err != nil {
 		return false, nil, err
 	}
 	defer unlock()
-	err = c.moveIn(ctx, visit, plan)
-	return adopted, append(notes, c.warnings.lines...), err
-}
-
-// checkName refuses a name that is another machine's, and reports whether adopt replaces that one's key.
-func (m *Machine) checkName(ctx context.Context, visit *mailbox.Visit, nameIsNew, adopt bool) (replacesKey bool, err error) {
-	if i := slices.IndexFunc(visit.Folders(), func(name string) bool { return name != m.name && strings.EqualFold(name, m.name) }); i >= 0 {
-		return false, fault.New(fault.NameTaken, "%q differs from the machine %q only by case", m.name, visit.Folders()[i]).
-			Fix("Choose another name with --machine.")
-	}
-	ours, err := m.checkOwner(ctx, visit)
-	// Settings that already had the name are what shows a shell-Fleetpost folder to be ours.
-	lived := slices.ContainsFunc([]string{mailbox.CapabilitiesFile, mailbox.HeartbeatFile}, func(name string) bool {
-		_, found := visit.Own().File(name)
-		return found
-	})
-	switch {
-	case fault.Is(err, fault.NameTaken) && adopt:
-		return true, nil
-	case err == nil && ours.file == nil && lived && nameIsNew && !adopt:
-		return false, m.nameTaken("one that runs shell Fleetpost")
-	}
-	return false, err
+	err = m.moveIn(ctx, c, visit, plan)
+	return adopted, append(notes, c.Warnings.Lines...), err
 }
 
 // moveIn makes this machine's folder, writes the settings and publishes. It fetches no mail,
 // so that the first cycle reports whatever waits as news.
-func (c *cycle) moveIn(ctx context.Context, visit *mailbox.Visit, plan settingsPlan) error {
-	last := c.lastPublished()
-	switch published, err := c.checkOwner(ctx, visit); {
-	case err == nil && published.Published.After(last.Published):
-		last = published
-	case fault.Is(err, fault.NameTaken) && last.file == nil && !exists(c.path("self", mailbox.CapabilitiesFile)):
-		// After a reinstall, only the owner's word says that the adopted key was this machine's.
-		last.CapabilitiesSHA256, last.InventorySHA256 = published.CapabilitiesSHA256, published.InventorySHA256
-		c.warn("The pages that key %s signed on host %s are taken back, into %s. Look them over.", published.signer, plaintext.Line(published.Host), c.path("self"))
-	}
-	pages, descriptor, err := c.ownPages(ctx, visit, last)
+func (m *Machine) moveIn(ctx context.Context, c *local.Cycle, visit *mailbox.Visit, plan settingsPlan) error {
+	pages, descriptor, err := m.publisher.FirstPages(ctx, c, visit)
 	if err != nil {
 		return err
 	}
-	if err := visit.MoveIn(ctx, descriptor.file,
+	if err := visit.MoveIn(ctx, descriptor.File,
 		mailbox.Page{Name: mailbox.StartFile, Data: []byte(startPage)},
 		mailbox.Page{Name: mailbox.ProtocolFile, Data: []byte(protocolChangesPage)},
 	); err != nil {
@@ -159,12 +127,12 @@ func (c *cycle) moveIn(ctx context.Context, visit *mailbox.Visit, plan settingsP
 	}
 	// Only now are they known to work. Written sooner, they would win over the flags of a second try.
 	if plan.changes != nil {
-		if err := settings.Write(c.settings.Path, plan.changes); err != nil {
+		if err := settings.Write(m.self.Settings.Path, plan.changes); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(visit.Publish(ctx, pages, mailbox.Digest(descriptor.file)), c.refreshPeers(ctx, visit)); err != nil {
+	if err := errors.Join(visit.Publish(ctx, pages, mailbox.Digest(descriptor.File)), m.Peers.Refresh(ctx, c, visit, nil)); err != nil {
 		return err
 	}
-	return c.forgetFailure()
+	return c.ForgetFailure()
 }

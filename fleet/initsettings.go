@@ -12,6 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/machinename"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/userpath"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
@@ -29,7 +30,8 @@ type settingsPlan struct {
 func DefaultSetup() (Setup, error) {
 	folder, err := settings.DefaultRemote()
 	host, _ := os.Hostname()
-	if host, _, _ = strings.Cut(strings.ToLower(host), "."); machinename.Check(host) != nil {
+	host, _, _ = strings.Cut(strings.ToLower(host), ".")
+	if machinename.Check(host) != nil {
 		host = ""
 	}
 	return Setup{Remote: folder, CoordDir: settings.DefaultCoordDir, Machine: host}, err
@@ -48,14 +50,17 @@ func planSettings(source settings.Source, setup Setup) (plan settingsPlan, err e
 		return plan, err
 	case err != nil:
 		target, _ := settings.Target(source) // With none, the preview fails below.
-		if old, err = startingPoint(source, setup.Machine, exists(target) || fault.Is(err, fault.BadSettings)); err != nil {
+		old, err = startingPoint(source, setup.Machine, statefile.Exists(target) || fault.Is(err, fault.BadSettings))
+		if err != nil {
 			return plan, err
 		}
 	}
-	if plan.changes, err = setup.assignments(old, source.Dir); err != nil {
+	plan.changes, err = setup.assignments(old, source.Dir)
+	if err != nil {
 		return plan, err
 	}
-	if plan.settings, err = settings.Preview(source, plan.changes); err != nil {
+	plan.settings, err = settings.Preview(source, plan.changes)
+	if err != nil {
 		return plan, err
 	}
 	plan.nameIsNew = plan.settings.Machine != old.Machine || old.Path == "" || plan.settings.Shared() != old.Shared()
@@ -75,7 +80,7 @@ func startingPoint(source settings.Source, name string, broken bool) (*settings.
 	defaults, setupErr := DefaultSetup()
 	root, rootErr := settings.DefaultLocalRoot()
 	start := &settings.Settings{Remote: defaults.Remote, CoordDir: defaults.CoordDir, Machine: cmp.Or(name, os.Getenv("MACHINE_NAME"), defaults.Machine)}
-	if err := cmp.Or(setupErr, rootErr); err != nil || !broken {
+	if err := fault.Join(setupErr, rootErr); err != nil || !broken {
 		return start, err
 	}
 	repairs := mailboxSettings(start.Remote, start.CoordDir, start.Machine, nil, root)
@@ -97,7 +102,7 @@ func (s Setup) checkColon(dir string) error {
 		return fault.New(fault.BadInput, "%q would be a local folder, but rclone has a remote called %q", s.Remote, name).
 			Fix("Write %s:%s for the remote, or ./%s for a folder.", name, rest, s.Remote)
 	}
-	if bareName.MatchString(s.Remote) && !exists(userpath.Absolute(s.Remote, dir)) {
+	if bareName.MatchString(s.Remote) && !statefile.Exists(userpath.Absolute(s.Remote, dir)) {
 		return fault.New(fault.BadInput, "%q is neither an rclone remote nor a folder that exists", s.Remote).
 			Fix("For a remote, add it with `fleet remote` and write %s: with its colon. For a new folder, write ./%[1]s.", s.Remote)
 	}

@@ -60,7 +60,7 @@ func (w *workshop) ask(change ...func(*fleet.ActionRequest)) fleet.Job {
 	for _, change := range change {
 		change(&request)
 	}
-	job, err := w.laptop.RunAction(w.t.Context(), request)
+	job, err := w.laptop.Actions.Run(w.t.Context(), request)
 	testkit.Must(w.t, err)
 	return job
 }
@@ -119,14 +119,14 @@ func (m *machine) work() fleet.SyncResult {
 
 func (m *machine) job(id string) fleet.Job {
 	m.t.Helper()
-	job, err := m.Job(id)
+	job, err := m.Jobs.Get(id)
 	testkit.Must(m.t, err)
 	return job
 }
 
 func (m *machine) cancel(id string) fleet.Job {
 	m.t.Helper()
-	job, err := m.Cancel(m.t.Context(), id)
+	job, err := m.Jobs.Cancel(m.t.Context(), id)
 	testkit.Must(m.t, err)
 	return job
 }

@@ -47,7 +47,7 @@ func TestMailFlowsDuringALongJobAndACancelStopsIt(t *testing.T) {
 	sends := w.laptop.status().OutstandingSends
 	equal(t, "the sends", len(sends), 2)
 	for _, send := range sends {
-		equal(t, "status says that "+send.Topic+" was cancelled", send.JobState == fleet.JobCancelled, send.ID == job.ID)
+		equal(t, "status says that "+send.Topic+" was cancelled", send.JobState == string(fleet.JobCancelled), send.ID == job.ID)
 	}
 }
 
@@ -160,7 +160,7 @@ func TestRemovingAGrantStopsJobsAlreadyFetched(t *testing.T) {
 	second := w.ask()
 	w.desktop.sync()
 	equal(t, "state on the desktop", w.desktop.job(second.ID).State, fleet.JobPending)
-	_, err := w.desktop.TrustRemove(t.Context(), "laptop", []string{"action:work"})
+	_, err := w.desktop.Peers.TrustRemove(t.Context(), "laptop", []string{"action:work"})
 	testkit.Must(t, err)
 	testkit.WriteFile(t, w.path("release"), "")
 	ended(t, w.outcome(second.ID), fleet.JobRefused, fault.NoGrant)
@@ -177,7 +177,7 @@ func TestJobsRunInTheOrderAsked(t *testing.T) {
 	}
 	w.desktop.work()
 	equal(t, "order", testkit.ReadFile(t, w.path("runs")), order)
-	list, err := w.laptop.Jobs(fleet.Page{Limit: 2})
+	list, err := w.laptop.Jobs.List(fleet.Page{Limit: 2})
 	testkit.Must(t, err)
 	equal(t, "total", list.Total, 5)
 	equal(t, "the newest is first", strings.HasSuffix(order, list.Jobs[0].ID+"\n"), true)
@@ -190,9 +190,9 @@ func TestJobsLife(t *testing.T) {
 	equal(t, "usual life", job.Expires.Sub(*job.Created).Round(time.Minute), 24*time.Hour)
 	job = w.ask(func(r *fleet.ActionRequest) { r.Until = "3d" })
 	equal(t, "life with until", job.Expires.Sub(*job.Created).Round(time.Hour), 72*time.Hour)
-	_, err := w.laptop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop", Until: "31d"}, Action: "work"})
+	_, err := w.laptop.Actions.Run(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop", Until: "31d"}, Action: "work"})
 	refused(t, err, fault.BadInput, "30 days")
-	_, err = w.laptop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktp"}, Action: "work"})
+	_, err = w.laptop.Actions.Run(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktp"}, Action: "work"})
 	refused(t, err, fault.UnknownMachine, "desktop")
 }
 
@@ -230,18 +230,18 @@ func TestWaitingForAJob(t *testing.T) {
 			}
 		})
 	}
-	job, err := w.laptop.RunAction(whenPending(t.Context(), func() { w.desktop.work() }), request)
+	job, err := w.laptop.Actions.Run(whenPending(t.Context(), func() { w.desktop.work() }), request)
 	testkit.Must(t, err)
 	succeeded(t, job)
 
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	job, err = w.laptop.RunAction(whenPending(ctx, interrupt), request)
+	job, err = w.laptop.Actions.Run(whenPending(ctx, interrupt), request)
 	testkit.Must(t, err)
 	ended(t, w.outcome(job.ID), fleet.JobCancelled, fault.Cancelled)
 
 	request.Wait = 100 * time.Millisecond
-	job, err = w.laptop.RunAction(t.Context(), request)
+	job, err = w.laptop.Actions.Run(t.Context(), request)
 	testkit.Must(t, err)
 	equal(t, "state when the time is up", job.State, fleet.JobPending)
 }

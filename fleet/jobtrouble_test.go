@@ -42,7 +42,7 @@ func TestAJobThatCouldNotBeRecordedDoesNotLeave(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(localRig(t), "")
 	lock := w.laptop.breakLock("state/ledger.json.lock")
-	_, err := w.laptop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop"}, Action: "work"})
+	_, err := w.laptop.Actions.Run(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop"}, Action: "work"})
 	refused(t, err, fault.Failed, lock)
 
 	testkit.Must(t, os.Remove(lock))
@@ -69,7 +69,7 @@ func TestALetterWithAStatussIDCannotReplaceAJobsFiles(t *testing.T) {
 	w.laptop.sync()
 	equal(t, "what the id alone finds", testkit.ReadFile(t, filepath.Join(w.laptop.saved(h.ID), "signature")), "forged")
 
-	saved, err := w.laptop.SaveJob(t.Context(), job.ID, t.TempDir())
+	saved, err := w.laptop.Jobs.Save(t.Context(), job.ID, t.TempDir())
 	testkit.Must(t, err)
 	equal(t, "the job's file", testkit.ReadFile(t, saved[0]), "real")
 }
@@ -85,7 +85,7 @@ func TestAJobThatIsStoppedWhileItsMarkGoesUpDoesNotStart(t *testing.T) {
 		fleet.JobRefused: func(w *workshop, _ fleet.Job) error {
 			ctx, leaveItToACycle := context.WithCancel(t.Context())
 			leaveItToACycle()
-			_, err := w.desktop.TrustRemove(ctx, "laptop", nil)
+			_, err := w.desktop.Peers.TrustRemove(ctx, "laptop", nil)
 			return err
 		},
 	} {
@@ -105,7 +105,7 @@ func TestAJobThatIsStoppedWhileItsMarkGoesUpDoesNotStart(t *testing.T) {
 		<-arrived
 		stopped := begin(t, func() (struct{}, error) { return struct{}{}, stop(w, job) })
 		testkit.Eventually(t, "the stop to be recorded", func() bool {
-			list, err := w.desktop.TrustList()
+			list, err := w.desktop.Peers.TrustList()
 			return w.desktop.job(job.ID).CancelAsked || err == nil && len(list.Machines[0].Grants) == 0
 		})
 		close(goOn)

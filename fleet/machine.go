@@ -3,53 +3,52 @@
 //	m, err := fleet.Open(settings.Source{})
 //	if err != nil { ... }
 //	defer m.Close()
-//	sent, err := m.Send(ctx, fleet.Request{To: []string{"desktop"}, ...})
+//	sent, err := m.Mail.Send(ctx, fleet.Request{To: []string{"desktop"}, ...})
 //	result, err := m.Sync(ctx)
 //
 // Each operation has a typed result, which is also the JSON document of the command
 // and the MCP tool that call it. Only methods that take a context use the network.
 // The program must import the rclone backends that it wants.
 //
-// JSON keys and stored files keep working in every later release.
+// This package only joins up those under internal, and holds what spans them: the cycle, status and init.
 package fleet
 
 import (
-	"path/filepath"
-	"sync"
-	"sync/atomic"
-	"time"
+	"context"
 
+	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/fleet/internal/alerts"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/action"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/deploy"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/selfdev"
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/fleet/internal/publish"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
+	"github.com/fleetpost/fleetpost/fleet/internal/timer"
 	"github.com/fleetpost/fleetpost/fleet/settings"
-	"github.com/fleetpost/fleetpost/internal/damage"
-	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
-	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
-
-// Error is the type of every failure that has a code and a hint.
-type Error = fault.Error
 
 // Machine is this machine. Any number of processes may open it at once.
 type Machine struct {
-	settings *settings.Settings
-	name     string
-	box      *mailbox.Box
-	remote   *remote.Remote
-	ledger   ledger.Ledger
-	damage   damage.Log
-	workers  workers
-	key      func() (*signing.Key, error)
-	// A cycle consults these at every step, and they grow with the fleet.
-	peersCache statefile.Cache[map[string]peer]
-	pinsCache  statefile.Cache[map[string]pin]
-	// lastPulse is when this process last wrote a pulse.
-	lastPulse atomic.Pointer[time.Time]
-	// confinement is nil unless [Machine.ConfineFiles] was called.
-	confinement *string
+	Mail    *mail.Mail
+	Peers   *peers.Peers
+	Jobs    *jobs.Jobs
+	Actions *action.Actions
+	Deploys *deploy.Deploys
+	SelfDev *selfdev.Agent
+	Alerts  *alerts.Alerts
+	Timer   *timer.Installer
+
+	self      *local.Machine
+	marks     *serial.Marks
+	workers   *jobs.Workers
+	publisher *publish.Publisher
 }
 
 // Open loads the settings. It makes no request and changes no file.
@@ -65,77 +64,82 @@ func Open(source settings.Source) (*Machine, error) {
 // unchanged mail again. The earlier machine may be nil, closed or in use.
 func Reopen(earlier *Machine, source settings.Source) (*Machine, error) {
 	m, err := Open(source)
-	if err == nil && earlier != nil && earlier.name == m.name && earlier.path() == m.path() {
-		m.box = earlier.box
+	if err == nil && earlier != nil && earlier.self.Name == m.self.Name && earlier.Settings().LocalRoot == m.Settings().LocalRoot {
+		m.self.Box = earlier.self.Box
 	}
 	return m, err
 }
 
 func open(s *settings.Settings) (*Machine, error) {
-	m := &Machine{settings: s, name: s.Machine, box: mailbox.Open(s.LocalRoot, s.Machine), remote: newRemote(s), ledger: ledger.Open(s.LocalRoot)}
-	m.damage = damage.Open(s.LocalRoot)
-	m.box.Passed, m.box.Explain, m.ledger.KnownSince = m.passed, m.explain, m.jobsKnownSince
-	m.key = sync.OnceValues(m.loadKey)
+	self := local.Open(s)
+	m := &Machine{self: self, marks: serial.Open(self), Timer: timer.Open(self)}
+	m.Peers = peers.Open(self, m.marks)
+	m.Mail = mail.Open(self, m.Peers)
+	m.Jobs = jobs.Open(self, m.Peers, m.Mail, m.marks)
+	m.workers = jobs.NewWorkers(m.Jobs)
+	m.publisher = publish.Open(self, m.Peers, m.abilities)
+
+	m.Actions = action.Open(self, m.Peers, m.Jobs)
+	m.Deploys = deploy.Open(self, m.Peers, m.Mail, m.Jobs, m.servicesChanged)
+	m.SelfDev = selfdev.Open(self, m.Peers, m.Jobs)
+	m.Jobs.Kinds = []jobs.Kind{m.Actions, m.Deploys, m.SelfDev}
+	m.Alerts = alerts.Open(self, m.Mail, m.Timer, protocolChangesPage, m.Deploys.Alerts)
+
+	// What a package needs from one that it may not import.
+	self.Hooks = local.Hooks{
+		BeforeFirstKey: m.Jobs.Begin, RoleSecrets: m.Jobs.Secrets, WhileCycling: m.whileCycling,
+		LastingFiles: append(peers.Files(), mailbox.IndexFile(), ledger.File(), serial.File),
+	}
+	m.Peers.Granted = m.Actions.NoteUndefined
+	m.Mail.BeforeHandle, m.Mail.Changed = m.Jobs.NoteStatuses, m.refreshSignal
 	return m, remote.Setenv(s.RcloneEnv)
 }
 
+func (m *Machine) abilities() (descriptors.Machine, []string) {
+	self, warnings := m.Jobs.Abilities(m.Jobs.Kinds...)
+	self.CycleSeconds = int(m.Timer.Period().Seconds())
+	return self, warnings
+}
+
+func (m *Machine) refreshSignal() error {
+	_, err := m.Alerts.Refresh(nil)
+	return err
+}
+
+// servicesChanged leaves what fails to the next cycle.
+func (m *Machine) servicesChanged(ctx context.Context) {
+	_ = m.refreshSignal()
+	m.publisher.Republish(ctx, func(self *descriptors.Machine) { m.Deploys.Describe(self) })
+}
+
+// DetachWorkers makes cycles start their workers as processes that outlive them, by running
+// this program again. Its main must then begin with [RunChild]. Without this, workers are
+// goroutines that [Machine.Close] waits for.
+func (m *Machine) DetachWorkers() { m.workers.Detached = true }
+
 // Close waits for workers that were not detached, and drops the connections to the remote.
 func (m *Machine) Close() {
-	m.workers.inProcess.Wait()
-	m.remote.Close()
+	m.workers.Close()
+	m.self.Remote.Close()
 }
 
 // Settings are those that the machine was opened with.
-func (m *Machine) Settings() *settings.Settings { return m.settings }
-
-func (m *Machine) path(parts ...string) string {
-	return filepath.Join(m.settings.LocalRoot, filepath.Join(parts...))
-}
-
-func (m *Machine) keyPath() string { return m.path("keys", "id_ed25519") }
-
-// loadKey makes the key on first use, because a machine coming from shell Fleetpost has never run our init.
-// One that has published under a key gets no other unasked: nobody would believe its letters.
-func (m *Machine) loadKey() (*signing.Key, error) {
-	if !exists(m.keyPath()) {
-		if exists(m.publishedPath()) {
-			return nil, m.keyLost()
-		}
-		if err := m.ledger.Begin(); err != nil {
-			return nil, err
-		}
-		if err := m.updateSerial(func(r *serial.Record) { r.FromStart = true }); err != nil {
-			return nil, err
-		}
-	}
-	return signing.LoadOrCreate(m.keyPath())
-}
-
-func (m *Machine) keyLost() error {
-	return fault.New(fault.Damaged, "this machine's key %s is missing", m.keyPath()).
-		Fix("Restore that file from a backup, or run `fleet init --adopt` for a new one, which the other machines must then accept.")
-}
-
-// giveUpLostKey lets a new key be made in place of one that is missing.
-func (m *Machine) giveUpLostKey() error {
-	if exists(m.keyPath()) {
-		return nil
-	}
-	return statefile.Remove(m.publishedPath())
-}
-
-// Identity is how other machines know this one.
-type Identity struct {
-	Machine     string `json:"machine"`
-	Fingerprint string `json:"fingerprint"`
-	PublicKey   string `json:"public_key"`
-}
+func (m *Machine) Settings() *settings.Settings { return m.self.Settings }
 
 // ID gives this machine's name and key.
-func (m *Machine) ID() (Identity, error) {
-	key, err := m.key()
+func (m *Machine) ID() (Identity, error) { return m.self.ID() }
+
+// OpenSelfDev loads self-dev's settings, and needs no others. It makes no request and changes no file.
+func OpenSelfDev(source settings.Source) (*SelfDev, error) {
+	loaded, err := settings.LoadSelfDev(source)
 	if err != nil {
-		return Identity{}, err
+		return nil, err
 	}
-	return Identity{m.name, key.Fingerprint(), key.Public()}, nil
+	var mailboxSecrets []string
+	// Where there is a mailbox too, its key and its remote's logins must stay out of every change.
+	if m, err := Open(settings.Source{Dir: source.Dir, Config: loaded.Path}); err == nil {
+		defer m.Close()
+		mailboxSecrets = m.self.Secrets()
+	}
+	return selfdev.NewLocal(loaded, mailboxSecrets), nil
 }

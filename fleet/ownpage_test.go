@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/finding"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
@@ -65,5 +66,5 @@ func TestAnEmptiedPageComesBackAsItWasPublished(t *testing.T) {
 		desktop.sync()
 		equal(t, "published", r.get("desktop/capabilities.md"), ownWords)
 	}
-	desktop.finds(fleet.Failed, "local files", "self/capabilities.md", "Look it over")
+	desktop.finds(finding.Failed, "local files", "self/capabilities.md", "Look it over")
 }

@@ -58,7 +58,7 @@ func withFiles(to string, paths ...string) fleet.Request {
 
 func (m *machine) attach(to string, paths ...string) fleet.Receipt {
 	m.t.Helper()
-	receipt, err := m.Send(m.t.Context(), withFiles(to, paths...))
+	receipt, err := m.Mail.Send(m.t.Context(), withFiles(to, paths...))
 	testkit.Must(m.t, err)
 	return receipt
 }
@@ -67,7 +67,7 @@ func (m *machine) attach(to string, paths ...string) fleet.Receipt {
 func (m *machine) saved(ref string) (dir string) {
 	m.t.Helper()
 	dir = m.t.TempDir()
-	_, err := m.Save(m.t.Context(), ref, dir)
+	_, err := m.Mail.Save(m.t.Context(), ref, dir)
 	testkit.Must(m.t, err)
 	return dir
 }
@@ -112,7 +112,7 @@ func TestFilesAndFoldersTravelOnEveryRemote(t *testing.T) {
 			equal(t, "executable", script.Mode()&0o100 != 0, runtime.GOOS != "windows")
 		}
 
-		answer, err := desktop.Reply(t.Context(), fleet.Answer{Letter: sent.ID, Text: "Here", Attach: onDesk(t, "log", "passed")})
+		answer, err := desktop.Mail.Reply(t.Context(), fleet.Answer{Letter: sent.ID, Text: "Here", Attach: onDesk(t, "log", "passed")})
 		testkit.Must(t, err)
 		equal(t, "warning once saved", answer.Warning, "")
 		states := map[string]mailbox.State{}
@@ -211,7 +211,7 @@ func TestASlowParcelHoldsUpNoOtherMail(t *testing.T) {
 		defer interrupt()
 		receipts, slow := make(chan fleet.Receipt, 1), withFiles("desktop", onDesk(t, "video", noise(1<<20))...)
 		go func() {
-			receipt, _ := laptop.Send(ctx, slow) // A failure shows as a receipt with no state.
+			receipt, _ := laptop.Mail.Send(ctx, slow) // A failure shows as a receipt with no state.
 			receipts <- receipt
 		}()
 		<-uploading
@@ -252,14 +252,14 @@ func TestABadParcelIsAClearErrorAndLeavesNothing(t *testing.T) {
 		mentions(t, desktop.warnings(), sent.ID, `"missing" is missing from laptop's folder`)
 
 		dir := t.TempDir()
-		_, err := desktop.Save(t.Context(), sent.ID, dir)
+		_, err := desktop.Mail.Save(t.Context(), sent.ID, dir)
 		refused(t, err, fault.NotFound, `"missing" is missing`, `"changed" is not the file`, `"shorter" is not the file`, `"longer" is not the file`, "send it again")
 		holds(t, "saved", entriesOf(t, dir), "sound")
 
 		for n, text := range []string{"1 text", "2 text", "3 text", "4 text"} {
 			r.put(laptop.parcelOf(sent.ID, n), text)
 		}
-		paths, err := desktop.Save(t.Context(), sent.ID, dir)
+		paths, err := desktop.Mail.Save(t.Context(), sent.ID, dir)
 		testkit.Must(t, err)
 		equal(t, "saved once repaired", len(paths), 5)
 	})
@@ -314,7 +314,7 @@ func TestSendsAtOnceAllLeaveWithTheirParcels(t *testing.T) {
 	var sends sync.WaitGroup
 	for range 20 {
 		sends.Go(func() {
-			if receipt, err := laptop.Send(t.Context(), withFiles("desktop", paths...)); err != nil || receipt.State != mailbox.Pending {
+			if receipt, err := laptop.Mail.Send(t.Context(), withFiles("desktop", paths...)); err != nil || receipt.State != mailbox.Pending {
 				t.Errorf("%v: %s %s", err, receipt.State, receipt.Note)
 			}
 		})

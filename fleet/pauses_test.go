@@ -107,7 +107,7 @@ func TestARefusedLoginIsNotTriedAgain(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		waited := begin(t, func() (bool, error) {
-			_, err := laptop.Wait(ctx, "", 0)
+			_, err := laptop.Mail.Wait(ctx, "", 0)
 			return err != nil, nil
 		})
 		laptop.awaitFailures(2)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -55,7 +56,7 @@ func TestFalseDescriptorIsNotBelieved(t *testing.T) {
 				mentions(t, strings.Join(laptop.sync().Status.Warnings, "\n"), test.warning)
 			}
 			equal(t, "capabilities", testkit.ReadFile(t, laptop.local("fleet/desktop/capabilities.md")), "The truth.")
-			holds(t, "labels", laptop.read(sent.ID).Labels, fleet.Verified)
+			holds(t, "labels", laptop.read(sent.ID).Labels, mail.Verified)
 
 			_, err := desktop.Sync(t.Context())
 			if test.taken {

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
@@ -113,7 +113,7 @@ func TestTheShellRecipesWriteAndCheckALetter(t *testing.T) {
 	builder := spec.builder()
 	builder.plant("by-hand.md", testkit.ReadFile(t, file))
 	builder.sync()
-	holds(t, "labels", builder.read("by-hand.md").Labels, fleet.Verified)
+	holds(t, "labels", builder.read("by-hand.md").Labels, mail.Verified)
 
 	testkit.WriteFile(t, file, spec.block("markdown", 0))
 	run(check, true)

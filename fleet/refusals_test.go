@@ -18,16 +18,16 @@ func TestBadMachineNamesAreRefused(t *testing.T) {
 	for _, name := range []string{"..", "../desktop", "a/b", `a\b`, "/etc", ".pulse", "c:", "nul", "a\nb", "-rf", mailbox.StartFile, mailbox.ProtocolFile} {
 		_, err := r.blank(name).init(fleet.Setup{})
 		refused(t, err, fault.BadInput)
-		_, err = laptop.Send(t.Context(), request(name, "Escape"))
+		_, err = laptop.Mail.Send(t.Context(), request(name, "Escape"))
 		refused(t, err, fault.BadInput)
 		_, err = laptop.CapabilitiesOf(name, fleet.Page{})
 		refused(t, err, fault.BadInput)
 	}
 	_, err := r.blank("Desktop").init(fleet.Setup{Adopt: true})
 	refused(t, err, fault.NameTaken, "only by case")
-	_, err = laptop.Send(t.Context(), request("Desktop", "Case"))
+	_, err = laptop.Mail.Send(t.Context(), request("Desktop", "Case"))
 	refused(t, err, fault.UnknownMachine, "Did you mean desktop?")
-	_, err = laptop.Send(t.Context(), request("laptop", "Oneself"))
+	_, err = laptop.Mail.Send(t.Context(), request("laptop", "Oneself"))
 	refused(t, err, fault.BadInput, "is this machine")
 	equal(t, "sends", laptop.status().OutstandingCount, 0)
 }
@@ -44,7 +44,7 @@ func TestIncompleteRequestIsRefused(t *testing.T) {
 	} {
 		incomplete := request("desktop", "Build")
 		spoil(&incomplete)
-		_, err := laptop.Send(t.Context(), incomplete)
+		_, err := laptop.Mail.Send(t.Context(), incomplete)
 		refused(t, err, fault.BadInput, lacking)
 	}
 }
@@ -65,11 +65,11 @@ func TestSecretsDoNotTravel(t *testing.T) {
 		} {
 			leaky := request("desktop", "Log in")
 			spoil(&leaky)
-			_, err := laptop.Send(t.Context(), leaky)
+			_, err := laptop.Mail.Send(t.Context(), leaky)
 			refused(t, err, fault.HoldsSecret)
 			equal(t, "the error repeats it", strings.Contains(err.Error(), secret), false)
 		}
-		_, err := laptop.Reply(t.Context(), fleet.Answer{Letter: asked.ID, Text: secret})
+		_, err := laptop.Mail.Reply(t.Context(), fleet.Answer{Letter: asked.ID, Text: secret})
 		refused(t, err, fault.HoldsSecret)
 	}
 	equal(t, "sends", laptop.status().OutstandingCount, 0)
@@ -79,7 +79,7 @@ func TestSecretsDoNotTravel(t *testing.T) {
 	mentions(t, strings.Join(laptop.sync().Status.Warnings, "\n"), "holds a secret")
 	equal(t, "published", r.get("laptop/capabilities.md"), "Pushes with [masked]")
 
-	sent, err := laptop.Reply(t.Context(), fleet.Answer{Letter: asked.ID, Text: own, AllowSecrets: true})
+	sent, err := laptop.Mail.Reply(t.Context(), fleet.Answer{Letter: asked.ID, Text: own, AllowSecrets: true})
 	testkit.Must(t, err)
 	mentions(t, r.get(desktop.inbox(sent.Filename)), own)
 }
@@ -89,11 +89,11 @@ func TestBodyIsLimitedToFourMiB(t *testing.T) {
 	laptop, desktop := localRig(t).pair()
 	long := request("desktop", "Long")
 	long.Want = "x"
-	short, err := laptop.Send(t.Context(), long)
+	short, err := laptop.Mail.Send(t.Context(), long)
 	testkit.Must(t, err)
 
 	long.Want = strings.Repeat("x", letter.MaxBody-len(short.Body)+1)
-	longest, err := laptop.Send(t.Context(), long)
+	longest, err := laptop.Mail.Send(t.Context(), long)
 	testkit.Must(t, err)
 	desktop.sync()
 	reading := desktop.read(longest.ID)
@@ -101,9 +101,9 @@ func TestBodyIsLimitedToFourMiB(t *testing.T) {
 	equal(t, "verified", reading.Verified, true)
 
 	long.Want += "x"
-	_, err = laptop.Send(t.Context(), long)
+	_, err = laptop.Mail.Send(t.Context(), long)
 	refused(t, err, fault.TooLarge, "4 MiB")
-	_, err = desktop.Reply(t.Context(), fleet.Answer{Letter: short.ID, Text: reading.Body})
+	_, err = desktop.Mail.Reply(t.Context(), fleet.Answer{Letter: short.ID, Text: reading.Body})
 	refused(t, err, fault.TooLarge, "4 MiB")
 	holds(t, "waiting", desktop.waiting(), short.Filename, longest.Filename)
 }

@@ -78,20 +78,20 @@ func testify(t *testing.T, at time.Time, machines ...*machine) (said testimony) 
 			status.Config = ""
 			ask("status")(status, err)
 			ask("id")(m.ID())
-			ask("trust")(m.TrustList())
+			ask("trust")(m.Peers.TrustList())
 			ask("capabilities")(m.Capabilities(fleet.CapabilitiesQuery{}))
-			ask("releases")(m.Releases("", 0))
-			history, err := m.History(fleet.HistoryQuery{})
+			ask("releases")(m.Deploys.Releases("", 0))
+			history, err := m.Mail.History(fleet.HistoryQuery{})
 			ask("history")(history, err)
 			for _, thread := range history.Threads {
 				for _, l := range thread.Letters {
-					ask("read " + l.Name)(m.Read(l.Name, fleet.Page{}))
+					ask("read " + l.Name)(m.Mail.Read(l.Name, fleet.Page{}))
 				}
 			}
-			jobs, err := m.Jobs(fleet.Page{})
+			jobs, err := m.Jobs.List(fleet.Page{})
 			ask("jobs")(jobs, err)
 			for _, job := range jobs.Jobs {
-				ask("job " + job.ID)(m.Job(job.ID))
+				ask("job " + job.ID)(m.Jobs.Get(job.ID))
 			}
 		}
 	})
@@ -145,7 +145,7 @@ func TestReleasedFleetCarriesOn(t *testing.T) {
 		for _, topic := range []string{"Waiting", "Queued", "Unfetched"} {
 			equal(t, topic+" is verified", byTopic[topic].Verified, true)
 		}
-		saved, err := desktop.Save(t.Context(), byTopic["Waiting"].ID, t.TempDir())
+		saved, err := desktop.Mail.Save(t.Context(), byTopic["Waiting"].ID, t.TempDir())
 		testkit.Must(t, err)
 		equal(t, "the attachment", testkit.ReadFile(t, saved[0]), "attached")
 		answer := desktop.reply(byTopic["Waiting"].ID, "At last.")
@@ -153,7 +153,7 @@ func TestReleasedFleetCarriesOn(t *testing.T) {
 		equal(t, "the answer is verified", laptop.read(answer.ID).Verified, true)
 
 		for _, verb := range []watcher.Verb{watcher.Restart, watcher.Remove} {
-			job, err := desktop.ControlService(t.Context(), fleet.ServiceRequest{Verb: verb, Service: "idle"})
+			job, err := desktop.Deploys.Control(t.Context(), fleet.ServiceRequest{Verb: verb, Service: "idle"})
 			testkit.Must(t, err)
 			succeeded(t, job)
 		}

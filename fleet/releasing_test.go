@@ -56,7 +56,7 @@ func fleetWithAPast(r *rig) *workshop {
 	lasting := func(topic string, attach ...string) fleet.Receipt {
 		letter := request("desktop", topic)
 		letter.Until, letter.Attach = "2099-12-31", attach
-		receipt, err := w.laptop.Send(t.Context(), letter)
+		receipt, err := w.laptop.Mail.Send(t.Context(), letter)
 		testkit.Must(t, err)
 		return receipt
 	}
@@ -89,10 +89,10 @@ func deployAndStop(w *workshop) {
 	w.desktop.trust(w.laptop, "deploy")
 	request := fleet.DeployRequest{}
 	request.To, request.Ref = "desktop", repo.Git("rev-parse", "HEAD")
-	job, err := w.laptop.Deploy(t.Context(), request)
+	job, err := w.laptop.Deploys.Deploy(t.Context(), request)
 	testkit.Must(t, err)
 	testkit.Eventually(t, "the release to be proven", func() bool { return len(succeeded(t, w.outcome(job.ID)).Later) > 0 })
-	job, err = w.desktop.ControlService(t.Context(), fleet.ServiceRequest{Verb: watcher.Stop, Service: "idle"})
+	job, err = w.desktop.Deploys.Control(t.Context(), fleet.ServiceRequest{Verb: watcher.Stop, Service: "idle"})
 	testkit.Must(t, err)
 	succeeded(t, job)
 	w.desktop.work()

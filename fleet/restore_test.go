@@ -12,6 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/finding"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
@@ -58,7 +59,7 @@ func (m *machine) clone() *machine {
 
 func (m *machine) confirm() {
 	m.t.Helper()
-	_, err := m.TrustConfirm(m.t.Context())
+	_, err := m.Peers.TrustConfirm(m.t.Context())
 	testkit.Must(m.t, err)
 }
 
@@ -68,7 +69,7 @@ func (m *machine) isPaused() {
 	m.t.Helper()
 	equal(m.t, "needs its owner", m.status().NeedsOwner, true)
 	mentions(m.t, m.warnings(), "restored from a backup or copied", "fleet trust confirm")
-	m.finds(fleet.Failed, "local files", "restored from a backup or copied", "fleet trust confirm")
+	m.finds(finding.Failed, "local files", "restored from a backup or copied", "fleet trust confirm")
 }
 
 // playBack moves every handled letter back into a machine's inbox.
@@ -208,7 +209,7 @@ func TestTwoCopiesThatStartAJobAtOnceDoNotBothRunIt(t *testing.T) {
 func TestARemovedGrantDoesNotComeBackWithABackup(t *testing.T) {
 	t.Parallel()
 	remove := func(w *workshop) error {
-		_, err := w.desktop.TrustRemove(w.t.Context(), "laptop", []string{"action:work"})
+		_, err := w.desktop.Peers.TrustRemove(w.t.Context(), "laptop", []string{"action:work"})
 		return err
 	}
 	for name, test := range map[string]struct {
@@ -218,7 +219,7 @@ func TestARemovedGrantDoesNotComeBackWithABackup(t *testing.T) {
 		"removed":             {remove, nil},
 		"only the file of it": {remove, []string{"state/trust.json"}},
 		"retired": {takeAway: func(w *workshop) error {
-			_, err := w.desktop.Retire(w.t.Context(), "laptop")
+			_, err := w.desktop.Peers.Retire(w.t.Context(), "laptop")
 			return err
 		}},
 		"removed offline, before a cycle": {takeAway: func(w *workshop) error {
@@ -239,7 +240,7 @@ func TestARemovedGrantDoesNotComeBackWithABackup(t *testing.T) {
 			w.desktop.work()
 			equal(t, "runs", w.runs(), 0)
 			mentions(t, w.desktop.warnings(), "backup", "fleet trust confirm")
-			list, err := w.desktop.TrustList()
+			list, err := w.desktop.Peers.TrustList()
 			testkit.Must(t, err)
 			holds(t, "grants", list.Machines[0].Grants)
 			holds(t, "unconfirmed grants", list.Machines[0].UnconfirmedGrants, "action:work")

@@ -54,7 +54,7 @@ func TestARetiredMachineLeavesTheViewAndKeepsItsMail(t *testing.T) {
 	equal(t, "found before", laptop.found("plotter"), "old")
 
 	for _, grants := range []string{"deploy", ""} {
-		retired, err := laptop.Retire(t.Context(), "old")
+		retired, err := laptop.Peers.Retire(t.Context(), "old")
 		testkit.Must(t, err)
 		equal(t, "grants removed", strings.Join(retired.GrantsRemoved, " "), grants)
 	}
@@ -63,7 +63,7 @@ func TestARetiredMachineLeavesTheViewAndKeepsItsMail(t *testing.T) {
 	holds(t, "retired", status.Retired, "old")
 	equal(t, "found", laptop.found("plotter"), "")
 	equal(t, "all", laptop.send("all", "Everyone").SentTo, "desktop")
-	_, err := laptop.Send(t.Context(), request("old", "Direct"))
+	_, err := laptop.Mail.Send(t.Context(), request("old", "Direct"))
 	refused(t, err, fault.Refused, "--undo")
 
 	equal(t, "its letter is verified", laptop.read(from.ID).Verified, true)
@@ -72,13 +72,13 @@ func TestARetiredMachineLeavesTheViewAndKeepsItsMail(t *testing.T) {
 	holds(t, "its own mail", old.waiting(), to.Filename)
 	equal(t, "machines that the desktop sees", desktop.sync().Status.FleetCount, 2)
 
-	_, err = laptop.Unretire("old")
+	_, err = laptop.Peers.Unretire("old")
 	testkit.Must(t, err)
 	equal(t, "all", laptop.send("all", "Everyone").SentTo, "desktop,old")
-	_, err = laptop.Unretire("old")
+	_, err = laptop.Peers.Unretire("old")
 	refused(t, err, fault.NotFound)
-	_, err = laptop.Retire(t.Context(), "laptop")
+	_, err = laptop.Peers.Retire(t.Context(), "laptop")
 	refused(t, err, fault.BadInput, "this machine")
-	_, err = laptop.Retire(t.Context(), "odl")
+	_, err = laptop.Peers.Retire(t.Context(), "odl")
 	refused(t, err, fault.UnknownMachine, "old")
 }

@@ -228,28 +228,28 @@ func request(to, topic string) fleet.Request {
 
 func (m *machine) send(to, topic string) fleet.Receipt {
 	m.t.Helper()
-	receipt, err := m.Send(m.t.Context(), request(to, topic))
+	receipt, err := m.Mail.Send(m.t.Context(), request(to, topic))
 	testkit.Must(m.t, err)
 	return receipt
 }
 
 func (m *machine) read(ref string) fleet.Reading {
 	m.t.Helper()
-	reading, err := m.Read(ref, fleet.Page{})
+	reading, err := m.Mail.Read(ref, fleet.Page{})
 	testkit.Must(m.t, err)
 	return reading
 }
 
 func (m *machine) reply(ref, text string) fleet.Receipt {
 	m.t.Helper()
-	receipt, err := m.Reply(m.t.Context(), fleet.Answer{Letter: ref, Text: text})
+	receipt, err := m.Mail.Reply(m.t.Context(), fleet.Answer{Letter: ref, Text: text})
 	testkit.Must(m.t, err)
 	return receipt
 }
 
 func (m *machine) handle(refs ...string) fleet.Handling {
 	m.t.Helper()
-	handling, err := m.Handle(m.t.Context(), refs...)
+	handling, err := m.Mail.Handle(m.t.Context(), refs...)
 	testkit.Must(m.t, err)
 	return handling
 }
@@ -257,7 +257,7 @@ func (m *machine) handle(refs ...string) fleet.Handling {
 // trust confirms the key of other, and gives it grants.
 func (m *machine) trust(other *machine, grants ...string) {
 	m.t.Helper()
-	_, err := m.TrustAdd(m.t.Context(), other.name, other.id().Fingerprint, grants)
+	_, err := m.Peers.TrustAdd(m.t.Context(), other.name, other.id().Fingerprint, grants)
 	testkit.Must(m.t, err)
 }
 

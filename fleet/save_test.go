@@ -23,23 +23,23 @@ func TestSavingNeverOverwrites(t *testing.T) {
 
 	for _, name := range []string{"notes", "src/deep/main.go"} {
 		dir := desktop.saved(sent.ID)
-		again, err := desktop.Save(t.Context(), sent.ID, dir)
+		again, err := desktop.Mail.Save(t.Context(), sent.ID, dir)
 		testkit.Must(t, err)
 		holds(t, "saving again", again, filepath.Join(dir, "notes"), filepath.Join(dir, "src"))
 
 		testkit.WriteFile(t, filepath.Join(dir, name), "my edit")
-		_, err = desktop.Save(t.Context(), sent.ID, dir)
+		_, err = desktop.Mail.Save(t.Context(), sent.ID, dir)
 		refused(t, err, fault.Exists, "left as it is")
 		equal(t, name, testkit.ReadFile(t, filepath.Join(dir, name)), "my edit")
 	}
 
 	dir, elsewhere := t.TempDir(), t.TempDir()
 	testkit.Must(t, os.Symlink(filepath.Join(elsewhere, "target"), filepath.Join(dir, "notes")))
-	_, err := desktop.Save(t.Context(), sent.ID, dir)
+	_, err := desktop.Mail.Save(t.Context(), sent.ID, dir)
 	refused(t, err, fault.Exists)
 	holds(t, "behind the link", entriesOf(t, elsewhere))
 
-	_, err = desktop.Save(t.Context(), sent.ID, paths[0])
+	_, err = desktop.Mail.Save(t.Context(), sent.ID, paths[0])
 	refused(t, err, fault.BadInput, "Name a folder")
 }
 
@@ -69,7 +69,7 @@ func TestASentLetterCanBeSavedTwice(t *testing.T) {
 	t.Parallel()
 	laptop, _ := localRig(t).pair()
 	sent := laptop.send("desktop", "Lunch")
-	_, err := laptop.Save(t.Context(), sent.ID, laptop.saved(sent.ID))
+	_, err := laptop.Mail.Save(t.Context(), sent.ID, laptop.saved(sent.ID))
 	testkit.Must(t, err)
 }
 
@@ -125,7 +125,7 @@ func TestNothingLeavesTheSaveFolder(t *testing.T) {
 	testkit.Must(t, os.Mkdir(dir, 0o700))
 	notSaved := func(a letter.Attachment, content string, code fault.Code) {
 		t.Helper()
-		_, err := desktop.Save(t.Context(), craft(laptop, desktop, a, content), dir)
+		_, err := desktop.Mail.Save(t.Context(), craft(laptop, desktop, a, content), dir)
 		refused(t, err, code, "sender")
 		holds(t, "beside the folder", entriesOf(t, top), "saved")
 		holds(t, "in the folder", entriesOf(t, dir))

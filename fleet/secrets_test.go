@@ -126,7 +126,7 @@ func TestWhichLettersHoldASecret(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			asked := request("desktop", "Log in")
 			asked.Want = c.text
-			_, err := laptop.Send(t.Context(), asked)
+			_, err := laptop.Mail.Send(t.Context(), asked)
 			if c.secret {
 				refused(t, err, fault.HoldsSecret)
 			} else {
@@ -230,7 +230,7 @@ func TestASecretAsAnArgumentIsRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(localRig(t), "")
 	w.laptop.configure("DB_PASSWORD=sunshine")
-	_, err := w.laptop.RunAction(t.Context(), fleet.ActionRequest{
+	_, err := w.laptop.Actions.Run(t.Context(), fleet.ActionRequest{
 		Dispatch: fleet.Dispatch{To: "desktop"}, Action: "work", Args: map[string]string{"note": "it is sunshine"},
 	})
 	refused(t, err, fault.HoldsSecret)

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/finding"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -34,7 +36,7 @@ func TestAnSFTPHostKeyIsPinnedAndAChangedOneRefused(t *testing.T) {
 			laptop.reopen()
 			sent := laptop.send("desktop", "Not for strangers")
 			laptop.syncFails(fault.Unreachable, "has changed", r.Fingerprint(), laptop.local("state/host-keys.json"))
-			laptop.finds(fleet.Failed, "remote", "has changed")
+			laptop.finds(finding.Failed, "remote", "has changed")
 			holds(t, "desktop's inbox", r.files("desktop/inbox"))
 
 			testkit.Must(t, os.Remove(laptop.local("state/host-keys.json")))
@@ -55,12 +57,12 @@ func TestADamagedHostKeyFileStopsNoMailAndIsReported(t *testing.T) {
 	laptop.reopen()
 	laptop.sync()
 	equal(t, "the pins", testkit.ReadFile(t, pins), sound)
-	laptop.finds(fleet.Failed, "local files", "state/host-keys.json", "ssh-keygen")
+	laptop.finds(finding.Failed, "local files", "state/host-keys.json", "ssh-keygen")
 }
 
 func TestTheDoctorWarnsOfAHostKeyCheckThatIsTurnedOff(t *testing.T) {
 	t.Parallel()
-	newRig(t, loopback.SFTP(t).With("known_hosts_file=none")).join("laptop").finds(fleet.Warning, "host key", "may pose as")
+	newRig(t, loopback.SFTP(t).With("known_hosts_file=none")).join("laptop").finds(finding.Warning, "host key", "may pose as")
 }
 
 func TestKnownHostsNeedsOnlyOneOfTheServersKeys(t *testing.T) {
@@ -99,7 +101,7 @@ func TestMailTravelsOnAnFTPServerThatHidesDotFiles(t *testing.T) {
 	sent := laptop.attach("desktop", onDesk(t, "notes", "as sent")...)
 	equal(t, "state", sent.State, mailbox.Pending)
 	desktop.sync()
-	holds(t, "labels", desktop.read(sent.ID).Labels, fleet.Verified)
+	holds(t, "labels", desktop.read(sent.ID).Labels, mail.Verified)
 	equal(t, "attachment", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "notes")), "as sent")
 	desktop.reply(sent.ID, "Done.")
 	laptop.sync()
@@ -184,7 +186,7 @@ func TestTheDoctorFindsAMachineThatJoinedWithAMistypedPassword(t *testing.T) {
 	desktop := newRig(t, storage.Encrypted("correct house")).join("desktop")
 	newRig(t, elsewhere.Encrypted("correct horse")).join("laptop")
 	testkit.Must(t, os.CopyFS(storage.Dir, os.DirFS(elsewhere.Dir)))
-	desktop.finds(fleet.Failed, "password", "does not decrypt")
+	desktop.finds(finding.Failed, "password", "does not decrypt")
 
 	desktop.rig = newRig(t, storage.Encrypted("correct horse"))
 	installed, err := desktop.init(fleet.Setup{Force: true})

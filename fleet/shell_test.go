@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -51,7 +52,7 @@ func TestMailFlowsBothWaysWithAShellMachine(t *testing.T) {
 		equal(t, "news", laptop.sync().SomethingNew, true)
 		equal(t, "state", laptop.stateOf(sent.ID), mailbox.Handled)
 		equal(t, "topic", laptop.read(asked).Topic, "Need data")
-		holds(t, "labels", laptop.read(asked).Labels, fleet.Unsigned)
+		holds(t, "labels", laptop.read(asked).Labels, mail.Unsigned)
 		first, second := laptop.reply(asked, "Here."), laptop.reply(terse, "Seen.")
 		holds(t, "their inbox", r.files("gpu-box/inbox"), first.Filename, second.Filename)
 		holds(t, "handled/", r.files("laptop/inbox/handled"), asked, terse)

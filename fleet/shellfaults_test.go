@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
@@ -66,7 +67,7 @@ func TestTextThatNobodySawIsNotArchived(t *testing.T) {
 
 		desktop.plant("note.md", "Text 3")
 		desktop.sync()
-		_, err := desktop.Handle(t.Context(), "note.md")
+		_, err := desktop.Mail.Handle(t.Context(), "note.md")
 		refused(t, err, fault.Replaced)
 		desktop.read("note.md")
 		desktop.handle("note.md")
@@ -150,14 +151,14 @@ func TestFalseSenderAndOldRequestAreLabelled(t *testing.T) {
 	desktop.sync()
 	equal(t, "verified", desktop.read("false.md").Verified, false)
 	mentions(t, desktop.read("false.md").Warning, "the sender may be false")
-	holds(t, "labels", desktop.read("old.md").Labels, fleet.Unsigned, fleet.Expired)
+	holds(t, "labels", desktop.read("old.md").Labels, mail.Unsigned, mail.Expired)
 }
 
 func TestMistypedRecipientGetsNoInbox(t *testing.T) {
 	t.Parallel()
 	r := localRig(t)
 	laptop, _ := r.pair()
-	_, err := laptop.Send(t.Context(), request("desktpo", "Typo"))
+	_, err := laptop.Mail.Send(t.Context(), request("desktpo", "Typo"))
 	refused(t, err, fault.UnknownMachine, "Did you mean desktop?")
 	equal(t, "sends", laptop.status().OutstandingCount, 0)
 

@@ -77,7 +77,7 @@ func TestADamagedReportOfOneSentJobStopsNoOtherJob(t *testing.T) {
 	w, job, finish := startSlowJob(t, func(*workshop) {})
 	zero(t, w.laptop.local("jobs/sent-"+job.ID+"/report.json"))
 	finish()
-	asked, err := w.desktop.RunAction(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "laptop"}, Action: "none"})
+	asked, err := w.desktop.Actions.Run(t.Context(), fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "laptop"}, Action: "none"})
 	testkit.Must(t, err)
 
 	succeeded(t, w.outcome(job.ID))

@@ -51,7 +51,7 @@ func (a *account) laptop(lines ...string) *machine {
 }
 
 func (a *account) try(m *machine, scheduler, every string) (fleet.InstalledTimer, error) {
-	return m.TimerInstall(a.t.Context(), fleet.TimerOptions{Program: a.program, Scheduler: scheduler, Every: every})
+	return m.Timer.Install(a.t.Context(), fleet.TimerOptions{Program: a.program, Scheduler: scheduler, Every: every})
 }
 
 func (a *account) install(m *machine, scheduler, every string) fleet.InstalledTimer {
@@ -63,7 +63,7 @@ func (a *account) install(m *machine, scheduler, every string) fleet.InstalledTi
 
 func (a *account) remove(m *machine) bool {
 	a.t.Helper()
-	removed, err := m.TimerRemove(a.t.Context())
+	removed, err := m.Timer.Remove(a.t.Context())
 	testkit.Must(a.t, err)
 	return removed.Removed
 }
@@ -85,7 +85,7 @@ func (a *account) snapshot(m *machine) (all string) {
 // problem checks that m's timer has the one problem that mentions part, or with "" none.
 func (a *account) problem(m *machine, part string) {
 	a.t.Helper()
-	problems := m.TimerProblems(a.t.Context())
+	problems := m.Timer.Problems(a.t.Context())
 	if len(problems) != min(len(part), 1) || part != "" && (!strings.Contains(problems[0].Message, part) || problems[0].Hint == "") {
 		a.t.Fatalf("got the problems %q, want %q", problems, part)
 	}
@@ -118,7 +118,7 @@ func TestTimerOnEveryScheduler(t *testing.T) {
 		}
 		run("print changes nothing and install may be repeated", func(t *testing.T, a *account, m *machine) {
 			before := a.snapshot(m)
-			_, err := m.TimerPrint(t.Context(), fleet.TimerOptions{Program: a.program, Scheduler: s.name})
+			_, err := m.Timer.Print(t.Context(), fleet.TimerOptions{Program: a.program, Scheduler: s.name})
 			testkit.Must(t, err)
 			equal(t, "after print", a.snapshot(m), before)
 			equal(t, "runs while logged out", a.install(m, s.name, "").RunsLoggedOut, s.runsLoggedOut)
@@ -162,7 +162,7 @@ func TestTimerOnEveryScheduler(t *testing.T) {
 			a.problem(m, "down on purpose")
 			_, err := a.try(m, s.name, "5m")
 			refused(t, err, fault.Failed, "down on purpose")
-			_, err = m.TimerRemove(t.Context())
+			_, err = m.Timer.Remove(t.Context())
 			refused(t, err, fault.Failed, "down on purpose", "timer.json")
 			equal(t, "after the failures", a.snapshot(m), before)
 			testkit.Must(t, os.Remove(filepath.Join(a.standin, "down")))
@@ -261,7 +261,7 @@ func TestTimerRefusals(t *testing.T) {
 		return err
 	}
 	t.Setenv("FLEETPOST_CONFIG", "")
-	refused(t, from(filepath.Dir(m.config)), fault.BadSettings, "mail alone", "--config")
+	refused(t, from(filepath.Dir(m.config)), fault.BadSettings, "mail only", "--config")
 	t.Setenv("RCLONE_REMOTE", "/shared/")
 	t.Setenv("MACHINE_NAME", "laptop")
 	refused(t, from(a.home), fault.NoSettings, "fleet init")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -22,13 +23,13 @@ func (m *machine) await(ref string) (waited func() fleet.Waited) {
 	ctx := event.WithProgress(m.t.Context(), func(event.Event) { began() })
 	waited = begin(m.t, func() (fleet.Waited, error) {
 		defer began()
-		return m.Wait(ctx, ref, 0)
+		return m.Mail.Wait(ctx, ref, 0)
 	})
 	<-waiting
 	return waited
 }
 
-func wantOutcome(t *testing.T, waited fleet.Waited, outcome fleet.Outcome, ids ...string) {
+func wantOutcome(t *testing.T, waited fleet.Waited, outcome mail.Outcome, ids ...string) {
 	t.Helper()
 	var got []string
 	for _, s := range waited.Letters {
@@ -65,9 +66,9 @@ func TestWaitingForAnAnswer(t *testing.T) {
 	r.Refuse()
 	wantOutcome(t, laptop.await(asked.Filename)(), fleet.AnswerArrived, answer.ID)
 
-	_, err := laptop.Wait(t.Context(), answer.ID, 0)
+	_, err := laptop.Mail.Wait(t.Context(), answer.ID, 0)
 	refused(t, err, fault.BadInput, "this machine received")
-	_, err = laptop.Wait(t.Context(), "nothing", 0)
+	_, err = laptop.Mail.Wait(t.Context(), "nothing", 0)
 	refused(t, err, fault.NotFound)
 }
 
@@ -78,7 +79,7 @@ func TestAWaitEndsWhenNoAnswerCanCome(t *testing.T) {
 	desktop.sync()
 	desktop.handle(silent.ID)
 	brief.Until = "1s"
-	expiring, err := laptop.Send(t.Context(), brief)
+	expiring, err := laptop.Mail.Send(t.Context(), brief)
 	testkit.Must(t, err)
 	handled, expired := laptop.await(silent.ID), laptop.await(expiring.ID)
 	wantOutcome(t, handled(), fleet.HandledSilent)
@@ -110,12 +111,12 @@ func TestAWaitOutlastsAnOutage(t *testing.T) {
 	waited := desktop.await("")
 	testkit.Eventually(t, "a cycle to fail", func() bool { return desktop.status().LastFailure != nil })
 
-	timedOut, err := desktop.Wait(t.Context(), "", time.Millisecond)
+	timedOut, err := desktop.Mail.Wait(t.Context(), "", time.Millisecond)
 	testkit.Must(t, err)
 	wantOutcome(t, timedOut, fleet.TimedOut)
 	equal(t, "why nothing came", timedOut.LastFailure.Code, fault.NoFolder)
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err = desktop.Wait(event.WithProgress(ctx, func(event.Event) { cancel() }), "", 0)
+	_, err = desktop.Mail.Wait(event.WithProgress(ctx, func(event.Event) { cancel() }), "", 0)
 	equal(t, "cancelled", errors.Is(err, context.Canceled), true)
 
 	r.Restore()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
@@ -17,20 +18,20 @@ func TestARetiredMachinesMailIsLabelledAndWakesNobody(t *testing.T) {
 	box := r.join("box")
 	box.trust(laptop)
 	asked := box.send("laptop", "Asked")
-	_, err := box.Retire(t.Context(), "laptop")
+	_, err := box.Peers.Retire(t.Context(), "laptop")
 	testkit.Must(t, err)
 	laptop.sync()
 	sent, answer := laptop.send("box", "Wipe the disk"), laptop.reply(asked.ID, "Done")
 	equal(t, "news", box.sync().SomethingNew, false)
 
 	reading := box.read(sent.ID)
-	holds(t, "labels", reading.Labels, fleet.Verified, fleet.Retired)
+	holds(t, "labels", reading.Labels, mail.Verified, mail.Retired)
 	mentions(t, reading.Notice, "RETIRED")
 	equal(t, "its answer closed the request", box.stateOf(asked.ID) == mailbox.Answered, false)
 	text := box.briefing().Text
 	mentions(t, text, sent.ID+" from laptop (verified, retired)", answer.ID)
 	equal(t, "its topic in "+text, strings.Contains(text, "Wipe"), false)
-	woken, err := box.Wake(t.Context(), "a", 100*time.Millisecond)
+	woken, err := box.Alerts.Wake(t.Context(), "a", 100*time.Millisecond)
 	testkit.Must(t, err)
 	equal(t, "the hook", woken, fleet.Briefing{})
 
@@ -60,10 +61,10 @@ func TestADamagedWakeRecordCostsOnlyItself(t *testing.T) {
 			mentions(t, woken().Text, sent.ID)
 
 			testkit.WriteFile(t, path, damage(whole))
-			again, err := desktop.Wake(t.Context(), "a", time.Minute)
+			again, err := desktop.Alerts.Wake(t.Context(), "a", time.Minute)
 			testkit.Must(t, err)
 			mentions(t, again.Text, sent.ID)
-			again, err = desktop.Wake(t.Context(), "a", 100*time.Millisecond)
+			again, err = desktop.Alerts.Wake(t.Context(), "a", 100*time.Millisecond)
 			testkit.Must(t, err)
 			equal(t, "woken once the record is made anew", again, fleet.Briefing{})
 		})

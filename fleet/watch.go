@@ -11,9 +11,12 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
@@ -37,15 +40,15 @@ func (m *Machine) Watch(ctx context.Context, every time.Duration) (watched Watch
 	if every < time.Second {
 		return watched, fault.New(fault.BadInput, "cannot poll every %s", every).Fix("Give a second or more.")
 	}
-	if err := m.box.Claim(); err != nil {
+	if err := m.self.Box.Claim(); err != nil {
 		return watched, err
 	}
-	if err := os.MkdirAll(m.path("outbox"), 0o700); err != nil {
+	if err := os.MkdirAll(m.self.Path(layout.Outbox), 0o700); err != nil {
 		return watched, err
 	}
-	wake := newNudge()
+	wake := newTrigger()
 	watch := watchFolders(ctx, wake, m.worthACycle)
-	c := &cycler{Machine: m, done: func(log string, err error) {
+	c := &cycler{machine: m, done: func(log string, err error) {
 		for line := range strings.Lines(log) {
 			event.Tell(ctx, "cycle", "%s", strings.TrimSpace(line))
 		}
@@ -55,7 +58,7 @@ func (m *Machine) Watch(ctx context.Context, every time.Duration) (watched Watch
 		}
 	}}
 	defer c.work.Wait()
-	mailbox.OnNewMail(ctx, m.remote, m.name, changeFeedEvery, wake.send)
+	mailbox.OnNewMail(ctx, m.self.Remote, m.self.Name, changeFeedEvery, wake.send)
 
 	for ctx.Err() == nil {
 		watch(m.watchedFolders()...)
@@ -65,32 +68,32 @@ func (m *Machine) Watch(ctx context.Context, every time.Duration) (watched Watch
 		c.cycle(ctx)
 		watched.Cycles++
 		watch(m.watchedFolders()...)
-		sleep(ctx, every, wake)
-		sleep(ctx, settle, nil)
+		local.Sleep(ctx, every, wake)
+		local.Sleep(ctx, settle, nil)
 		wake.clear()
 		// A letter shows in the outbox before it is committed, under this lock.
-		_ = statefile.Locked(m.box.StateFile(), func() error { return nil })
+		_ = statefile.Locked(m.self.Box.StateFile(), func() error { return nil })
 	}
 	return watched, nil
 }
 
 func (m *Machine) localInbox() string {
-	if shared := m.settings.Shared(); remote.IsLocal(shared) {
-		return filepath.Join(shared, m.name, "inbox")
+	if shared := m.self.Settings.Shared(); remote.IsLocal(shared) {
+		return filepath.Join(shared, m.self.Name, "inbox")
 	}
 	return ""
 }
 
 func (m *Machine) watchedFolders() []string {
-	dirs := []string{m.path("outbox"), m.path("self")}
+	dirs := []string{m.self.Path(layout.Outbox), m.self.Path(layout.OwnPages)}
 	if inbox := m.localInbox(); inbox != "" {
 		dirs = append(dirs, inbox)
 	}
-	if m.settings.MemoryDir == "" {
+	if m.self.Settings.MemoryDir == "" {
 		return dirs
 	}
-	top := resolve(m.settings.MemoryDir)
-	ours := []string{resolve(m.settings.LocalRoot), resolve(m.settings.Shared())}
+	top := userpath.Resolve(m.self.Settings.MemoryDir)
+	ours := []string{userpath.Resolve(m.self.Settings.LocalRoot), userpath.Resolve(m.self.Settings.Shared())}
 	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error { // The cycle reports a bad MEMORY_DIR.
 		switch {
 		case err != nil || !entry.IsDir():
@@ -109,10 +112,10 @@ func (m *Machine) worthACycle(event fsnotify.Event) bool {
 	dir, name := filepath.Dir(event.Name), filepath.Base(event.Name)
 	written := event.Has(fsnotify.Create) || event.Has(fsnotify.Write)
 	switch dir {
-	case m.path("outbox"):
+	case m.self.Path(layout.Outbox):
 		return written && letter.HasOurName(name)
-	case m.path("self"):
-		return written && (name == mailbox.CapabilitiesFile || name == mailbox.InventoryFile && m.settings.MemoryDir == "")
+	case m.self.Path(layout.OwnPages):
+		return written && (name == mailbox.CapabilitiesFile || name == mailbox.InventoryFile && m.self.Settings.MemoryDir == "")
 	case m.localInbox():
 		return written && name != "handled" && !letter.IsLitter(name)
 	}

@@ -59,9 +59,9 @@ var core = []group{
 var ownCore = []group{
 	{"the code of Fleetpost's guards", []string{
 		"/selfdev", "/descriptors/{protected,manifest}", "/internal/{clip,dotenv,duration,event,git,logfile,plaintext,proc,secrets,userpath}",
-		"/fleet/settings", "/fleet/{mask,eventlog,files,links,change}*", "/cmd/fleetpost-mcp", "/{fleet,cmd}/**/*selfdev*",
+		"/fleet/settings", "/fleet/internal/{layout,local}", "/fleet/internal/mail/files*", "/cmd/fleetpost-mcp", "/{fleet,cmd}/**/*selfdev*",
 	}},
-	{"the code of Fleetpost's signatures", []string{"/mailbox/{signing,letter}", "/descriptors/machine*", "/fleet/{judge,knowledge,machine,peers,publish}*"}},
-	{"the code of Fleetpost's grants", []string{"/{fleet,cmd}/**/{trust,grant,job,ledger,action,worker}*", "/fleet/{cycle,child}*", "/descriptors/action*", "/internal/statefile"}},
+	{"the code of Fleetpost's signatures", []string{"/mailbox/{signing,letter}", "/descriptors/machine*", "/fleet/internal/{peers,publish}", "/fleet/internal/mail/labels*"}},
+	{"the code of Fleetpost's grants", []string{"/{fleet,cmd}/**/{trust,grant,job,ledger,action,worker}*", "/fleet/{machine,cycle,child}*", "/fleet/internal/serial", "/descriptors/action*", "/internal/statefile"}},
 	{"the code of Fleetpost's watcher", []string{"/watcher", "/{fleet,cmd}/**/{watcher,deploy,outcomes}*", "/cmd/fleet/**/{cancel,plan,rollback,validate}.go"}},
 }

@@ -27,7 +27,7 @@ func onEachClock(t *testing.T, test func(*testing.T, traits)) {
 func (w *world) cycle(m *machine) (v view) {
 	w.complete(w.start(m, "sync --wait", func(ctx context.Context, f *fleet.Machine) error {
 		result, err := f.SyncAndWait(ctx)
-		jobs, _ := f.Jobs(fleet.Page{}) // The cycle has read the ledger.
+		jobs, _ := f.Jobs.List(fleet.Page{}) // The cycle has read the ledger.
 		v = view{Status: result.Status, jobs: jobs.Jobs}
 		return err
 	}))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	faults "github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
@@ -27,10 +28,10 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 	w.checkSendersView(status)
 	for _, s := range status.PendingRequests {
 		// Until a cycle has its sender's key, a careful reader leaves it alone.
-		if slices.Contains(s.Labels, fleet.UnknownKey) {
+		if slices.Contains(s.Labels, mail.UnknownKey) {
 			continue
 		}
-		reading, err := f.Read(s.ID, fleet.Page{})
+		reading, err := f.Mail.Read(s.ID, fleet.Page{})
 		if faults.Is(err, faults.Damaged) && w.weather == nil && w.upheaval == fileDamaged {
 			continue // The drive lost it too, so it must be sent again before the fleet is at rest.
 		}
@@ -123,11 +124,11 @@ func (w *world) attend(m *machine) (v view) {
 		waiting, receipts, err := w.look(f, m)
 		for i, s := range waiting {
 			receipts[i].touched = true
-			_, handleErr := f.Handle(ctx, s.ID)
+			_, handleErr := f.Mail.Handle(ctx, s.ID)
 			receipts[i].handled, err = true, cmp.Or(err, handleErr)
 		}
 		status, statusErr := f.Status(fleet.Page{})
-		jobs, jobsErr := f.Jobs(fleet.Page{})
+		jobs, jobsErr := f.Jobs.List(fleet.Page{})
 		contents, boxErr := mailbox.Open(m.path("root"), m.name).Contents()
 		v = view{Status: status, jobs: jobs.Jobs}
 		for _, sent := range contents.Sent {
@@ -207,7 +208,7 @@ func (a audit) checkLetters() {
 
 func (a audit) checkAttachment(l *sentLetter, m *machine) {
 	a.w.complete(a.w.start(m, "read --save "+l.id, func(ctx context.Context, f *fleet.Machine) error {
-		_, err := f.Save(ctx, l.id, m.path("saved"))
+		_, err := f.Mail.Save(ctx, l.id, m.path("saved"))
 		return err
 	}))
 	if saved, _ := os.ReadFile(m.path("saved/" + l.text)); string(saved) != l.text {

@@ -239,7 +239,7 @@ func (w *world) removeGrant(m, other *machine) {
 		w.removed[g] = false
 	}
 	p := w.start(m, "trust remove "+other.name, func(ctx context.Context, f *fleet.Machine) error {
-		_, err := f.TrustRemove(event.WithProgress(ctx, func(event.Event) { told = false }), other.name, []string{"action:spare"})
+		_, err := f.Peers.TrustRemove(event.WithProgress(ctx, func(event.Event) { told = false }), other.name, []string{"action:spare"})
 		status, _ := f.Status(fleet.Page{}) // The removal has just read the same files.
 		told = told && !status.NeedsOwner
 		return err
@@ -255,19 +255,19 @@ func (w *world) putRight(m *machine) *process {
 				continue
 			}
 			if _, removed := w.removed[grant{m.name, other.name}]; removed {
-				if _, err := f.TrustRemove(ctx, other.name, []string{"action:spare"}); err != nil && !faults.Is(err, faults.NotFound) {
+				if _, err := f.Peers.TrustRemove(ctx, other.name, []string{"action:spare"}); err != nil && !faults.Is(err, faults.NotFound) {
 					return err
 				}
 			}
 		}
 		for _, other := range w.machines {
 			if other != m && granted(other.name) && w.upheaval == fileDamaged {
-				if _, err := f.TrustAdd(ctx, other.name, other.fingerprint, allGrants()); err != nil {
+				if _, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, allGrants()); err != nil {
 					return err
 				}
 			}
 		}
-		_, err := f.TrustConfirm(ctx)
+		_, err := f.Peers.TrustConfirm(ctx)
 		return err
 	})
 }

@@ -76,7 +76,7 @@ func (w *world) send(m *machine, to string, attach bool) *process {
 	}
 	var receipt fleet.Receipt
 	p := w.start(m, fmt.Sprintf("send %s (%s)", to, l.text), func(ctx context.Context, f *fleet.Machine) (err error) {
-		receipt, err = f.Send(ctx, request)
+		receipt, err = f.Mail.Send(ctx, request)
 		return err
 	})
 	p.accepted = func() { l.accept(receipt) }
@@ -118,7 +118,7 @@ func (w *world) readMail(m *machine, answer bool) *process {
 				reply, done = w.newLetter(m.name), receipts[i:i+1]
 				receipts[i].touched = true
 				w.log(p.name, "$ fleet reply %s (%s)", s.ID, reply.text)
-				sent, err = f.Reply(ctx, fleet.Answer{Letter: s.ID, Text: reply.text})
+				sent, err = f.Mail.Reply(ctx, fleet.Answer{Letter: s.ID, Text: reply.text})
 				return err
 			}
 		}
@@ -127,7 +127,7 @@ func (w *world) readMail(m *machine, answer bool) *process {
 		}
 		done = receipts
 		w.log(p.name, "$ fleet handle %s", strings.Join(ids, " "))
-		_, err = f.Handle(ctx, ids...)
+		_, err = f.Mail.Handle(ctx, ids...)
 		return err
 	})
 	p.accepted = func() {
@@ -144,18 +144,18 @@ func (w *world) readMail(m *machine, answer bool) *process {
 func (w *world) runAction(m *machine, to, action, until string) *process {
 	var job fleet.Job
 	p := w.start(m, fmt.Sprintf("run %s %s --until %s", to, action, until), func(ctx context.Context, f *fleet.Machine) (err error) {
-		job, err = f.RunAction(ctx, fleet.ActionRequest{Dispatch: fleet.Dispatch{To: to, Until: until}, Action: action})
+		job, err = f.Actions.Run(ctx, fleet.ActionRequest{Dispatch: fleet.Dispatch{To: to, Until: until}, Action: action})
 		return err
 	})
 	barred := action == "spare" && w.removed[grant{to, m.name}]
-	p.accepted = func() { w.jobs, w.mustNotRun[job.ID] = append(w.jobs, job.JobSummary), barred }
+	p.accepted = func() { w.jobs, w.mustNotRun[job.ID] = append(w.jobs, job.Summary), barred }
 	return p
 }
 
 func (w *world) cancel(job fleet.JobSummary) *process {
 	w.cancelled[job.ID] = true
 	return w.start(w.machine(job.From), "cancel "+job.ID, func(ctx context.Context, f *fleet.Machine) error {
-		_, err := f.Cancel(ctx, job.ID)
+		_, err := f.Jobs.Cancel(ctx, job.ID)
 		return err
 	})
 }

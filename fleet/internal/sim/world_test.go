@@ -70,7 +70,7 @@ func found(t *testing.T) *world {
 			for _, other := range w.machines {
 				if owner != other && (m == owner || m == other) && granted(other.name) && owner.fingerprint != "" && other.fingerprint != "" {
 					w.complete(w.start(owner, "trust "+other.name, func(ctx context.Context, f *fleet.Machine) error {
-						_, err := f.TrustAdd(ctx, other.name, other.fingerprint, allGrants())
+						_, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, allGrants())
 						return err
 					}))
 				}

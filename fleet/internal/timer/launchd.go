@@ -99,7 +99,7 @@ func unloadAgent(ctx context.Context, d Definition) error {
 		return err
 	}
 	_, refusal := run(ctx, "launchctl", "bootout", agentTarget(d))
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(commandTimeout); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		if loaded, err := agentLoaded(ctx, d); !loaded {
 			return err
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
-// patience is how long a scheduler's command may take.
-const patience = 30 * time.Second
+// commandTimeout is how long a scheduler's command may take.
+const commandTimeout = 30 * time.Second
 
 // run gives what a command printed, even if it failed. The error quotes its complaint.
 func run(ctx context.Context, command ...string) (string, error) {
@@ -22,7 +22,7 @@ func run(ctx context.Context, command ...string) (string, error) {
 }
 
 func feed(ctx context.Context, input string, command ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)

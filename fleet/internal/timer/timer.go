@@ -46,8 +46,8 @@ func Named(name string) (Scheduler, error) {
 		Fix("Give systemd, cron, launchd or schtasks.")
 }
 
-// Default names this system's scheduler.
-func Default(ctx context.Context) string {
+// defaultScheduler names this system's scheduler.
+func defaultScheduler(ctx context.Context) string {
 	switch {
 	case runtime.GOOS == "windows":
 		return "schtasks"

@@ -56,6 +56,14 @@ func ParseSince(text string, now time.Time) (time.Time, error) {
 	return moment, nil
 }
 
+// ParseAnySince is [ParseSince] for a filter that may be left out. The empty text gives the zero time.
+func ParseAnySince(text string, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	return ParseSince(text, now)
+}
+
 // ParseDuration is [duration.ParseStrict], with the accepted forms as the hint of its error.
 func ParseDuration(text string) (time.Duration, error) {
 	length, err := duration.ParseStrict(text)

@@ -17,7 +17,7 @@ func cancelCommand(a *app) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeArgs(offerJobs),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Job, error) {
-			job, err := m.Cancel(ctx, args[0])
+			job, err := m.Jobs.Cancel(ctx, args[0])
 			if job.State.Final() && job.State != fleet.JobCancelled {
 				a.exit = exitError
 			}

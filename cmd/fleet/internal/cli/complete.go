@@ -112,14 +112,14 @@ func offerSent(o *offer, m *fleet.Machine) {
 }
 
 func offerJobs(o *offer, m *fleet.Machine) {
-	list, _ := m.Jobs(fleet.Page{Limit: 50})
+	list, _ := m.Jobs.List(fleet.Page{Limit: 50})
 	for _, job := range list.Jobs {
 		o.add(job.ID, job.Headline()+": "+job.Topic)
 	}
 }
 
 func offerServices(o *offer, m *fleet.Machine) {
-	list, _ := m.Services("")
+	list, _ := m.Deploys.Services("")
 	for _, service := range list.Services {
 		o.add(service.Name, "on "+service.Machine)
 	}

@@ -20,7 +20,7 @@ func deployCommand(a *app) *cobra.Command {
   fleet deploy --to edge --ref HEAD --bundle    # for a machine that reaches no git server`,
 		Args: cobra.NoArgs,
 		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Job, error) {
-			return m.Deploy(ctx, request)
+			return m.Deploys.Deploy(ctx, request)
 		}),
 	}
 	cmd.Flags().StringVar(&request.Fingerprint, "plan", "", "the `fingerprint` of the plan to apply; the deploy is refused if the plan has changed")

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/finding"
 )
 
 func doctorCommand(a *app) *cobra.Command {
@@ -31,7 +32,7 @@ func printDiagnosis(c *console, d fleet.Diagnosis) {
 		c.out.table("  ", rows(d.Settings, func(s fleet.Setting) []string { return []string{s.Key, s.From, cmp.Or(s.Value, "(empty)")} }))
 		c.out.line("")
 	}
-	styles := map[fleet.Verdict]style{fleet.Warning: yellow, fleet.Failed: red}
+	styles := map[finding.Verdict]style{finding.Warning: yellow, finding.Failed: red}
 	for _, finding := range d.Findings {
 		c.out.styled(styles[finding.Verdict], "%-8s %s: %s", finding.Verdict, finding.Check, finding.Message)
 		if finding.Fix != "" {

@@ -16,7 +16,7 @@ func handleCommand(a *app) *cobra.Command {
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: a.completeArgs(offerWaiting),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Handling, error) {
-			return m.Handle(ctx, args...)
+			return m.Mail.Handle(ctx, args...)
 		}, func(c *console, h fleet.Handling) { c.out.text(h.Output) }),
 	}
 }

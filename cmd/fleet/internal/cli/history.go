@@ -22,7 +22,7 @@ func historyCommand(a *app) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, args []string) (fleet.History, error) {
 			query.Words = strings.Join(args, " ")
-			return m.History(query)
+			return m.Mail.History(query)
 		}, printHistory),
 	}
 	flags := cmd.Flags()

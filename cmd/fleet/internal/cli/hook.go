@@ -54,7 +54,7 @@ an agent yet, then says so on stderr and exits 2. Otherwise it prints nothing an
 }
 
 func briefAgent(a *app, cmd *cobra.Command) {
-	briefing, err := getBriefing(a, cmd, (*fleet.Machine).Briefing)
+	briefing, err := getBriefing(a, cmd, func(m *fleet.Machine) (fleet.Briefing, error) { return m.Alerts.Briefing() })
 	// A machine that does not use Fleetpost may share the agent's settings with one that does.
 	named := cmp.Or(a.source.Config, os.Getenv("FLEETPOST_CONFIG")) != ""
 	if err != nil && (named || !fault.Is(err, fault.NoSettings)) {
@@ -66,7 +66,7 @@ func briefAgent(a *app, cmd *cobra.Command) {
 // wakeAgent keeps quiet about failures, which would otherwise wake the agent after every turn.
 func wakeAgent(a *app, cmd *cobra.Command, timeout time.Duration) {
 	briefing, _ := getBriefing(a, cmd, func(m *fleet.Machine) (fleet.Briefing, error) {
-		return m.Wake(cmd.Context(), hookSession(), timeout)
+		return m.Alerts.Wake(cmd.Context(), hookSession(), timeout)
 	})
 	if briefing.Text != "" {
 		a.exit = exitWake

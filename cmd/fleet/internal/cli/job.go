@@ -22,14 +22,14 @@ func jobCommand(a *app) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeArgs(offerJobs),
 		RunE: a.withMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
-			job, err := m.Job(args[0])
+			job, err := m.Jobs.Get(args[0])
 			steps := job.Events
 			if err == nil && wait > 0 {
 				steps = nil // The wait shows them as they come.
-				job, err = m.WaitForJob(ctx, args[0], wait)
+				job, err = m.Jobs.Wait(ctx, args[0], wait)
 			}
 			if err == nil && saveDir != "" && job.State.Final() {
-				job.Saved, err = m.SaveJob(ctx, args[0], saveDir)
+				job.Saved, err = m.Jobs.Save(ctx, args[0], saveDir)
 			}
 			return a.showJob(jobPrinter{job: job, steps: steps, waited: wait > 0}, err)
 		}),

@@ -32,7 +32,7 @@ func (p jobPrinter) report() screen {
 
 func (p jobPrinter) print() {
 	job, report := p.job, p.report()
-	if job.FailedLater() { // This comes first, because the steps and the result still show a success.
+	if job.LateFailure != "" { // This comes first, because the steps and the result still show a success.
 		p.headline()
 	}
 	report.table("", rows(p.steps, func(e event.Event) []string { return []string{clock(e.Time), e.Step, e.Message} }))
@@ -40,7 +40,7 @@ func (p jobPrinter) print() {
 	if job.From == job.To && job.State == fleet.JobSucceeded && job.Kind != "action" && len(job.Later)+len(job.Warnings)+len(job.Files) == 0 {
 		return // The result needs no headline.
 	}
-	if !job.FailedLater() {
+	if job.LateFailure == "" {
 		p.headline()
 	}
 	report.text(job.Note)

@@ -17,7 +17,7 @@ func jobsCommand(a *app) *cobra.Command {
 		Example: "  fleet jobs\n  fleet jobs --json --limit 0",
 		Args:    cobra.NoArgs,
 		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.JobList, error) {
-			return m.Jobs(page)
+			return m.Jobs.List(page)
 		}, func(c *console, list fleet.JobList) {
 			c.out.line("Jobs: %d.", list.Total)
 			c.out.table("  ", rows(list.Jobs, func(j fleet.JobSummary) []string {

@@ -18,7 +18,7 @@ func logsCommand(a *app) *cobra.Command {
 		Example: "  fleet logs --service web --since 2h\n  fleet logs --to edge --lines 500 --wait 2h",
 		Args:    cobra.NoArgs,
 		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Job, error) {
-			return m.Logs(ctx, request)
+			return m.Deploys.Logs(ctx, request)
 		}),
 	}
 	cmd.Flags().StringVar(&request.Service, "service", "", "only this `service`")

@@ -19,7 +19,7 @@ func planCommand(a *app) *cobra.Command {
 		Example: "  fleet plan\n  fleet plan --to edge --ref v1.4 --only web --wait 2h",
 		Args:    cobra.NoArgs,
 		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Job, error) {
-			return m.Plan(ctx, request)
+			return m.Deploys.Plan(ctx, request)
 		}),
 	}
 	planFlags(a, cmd, &request)

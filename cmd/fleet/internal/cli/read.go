@@ -19,9 +19,9 @@ func readCommand(a *app) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeArgs(offerWaiting, offerSent),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Reading, error) {
-			reading, err := m.Read(args[0], page)
+			reading, err := m.Mail.Read(args[0], page)
 			if err == nil && saveDir != "" {
-				reading.Saved, err = m.Save(ctx, args[0], saveDir)
+				reading.Saved, err = m.Mail.Save(ctx, args[0], saveDir)
 			}
 			return reading, err
 		}, printReading),

@@ -20,7 +20,7 @@ func releasesCommand(a *app) *cobra.Command {
 		Example: "  fleet releases\n  fleet releases --to edge --count 5",
 		Args:    cobra.NoArgs,
 		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Releases, error) {
-			return m.Releases(machine, count)
+			return m.Deploys.Releases(machine, count)
 		}, func(c *console, list fleet.Releases) {
 			c.out.line("Releases: %d of %d.", len(list.Releases), list.Total)
 			c.out.table("  ", rows(list.Releases, releaseRow))

@@ -24,7 +24,7 @@ func replyCommand(a *app) *cobra.Command {
 				return fleet.Receipt{}, err
 			}
 			answer.Letter, answer.To = args[0], strings.Join(to, ",")
-			return m.Reply(ctx, answer)
+			return m.Mail.Reply(ctx, answer)
 		}, printReceipt),
 	}
 	flags := cmd.Flags()

@@ -28,9 +28,9 @@ func retireCommand(a *app) *cobra.Command {
 		}),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Retirement, error) {
 			if undo {
-				return m.Unretire(args[0])
+				return m.Peers.Unretire(args[0])
 			}
-			return m.Retire(ctx, args[0])
+			return m.Peers.Retire(ctx, args[0])
 		}, func(c *console, r fleet.Retirement) {
 			if undo {
 				c.out.line("%s is back in view.", r.Machine)

@@ -17,7 +17,7 @@ func rollbackCommand(a *app) *cobra.Command {
 		Example: "  fleet rollback --service web\n  fleet rollback --to edge --release 12",
 		Args:    cobra.NoArgs,
 		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Job, error) {
-			return m.Rollback(ctx, request)
+			return m.Deploys.Rollback(ctx, request)
 		}),
 	}
 	cmd.Flags().IntVar(&request.Release, "release", 0, "its `number` in the list of releases (default: the last proven one)")

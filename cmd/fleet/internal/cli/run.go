@@ -30,7 +30,7 @@ func runCommand(a *app) *cobra.Command {
 				}
 				request.Args[name] = value
 			}
-			return m.RunAction(ctx, request)
+			return m.Actions.Run(ctx, request)
 		}),
 	}
 	cmd.Flags().StringArrayVar(&pairs, "arg", nil, "an argument, as `NAME=VALUE`; may be repeated")

@@ -34,7 +34,7 @@ func requestCommand(a *app) *cobra.Command {
 			if err := fromStdin(&request.Topic, &request.Want, &request.Done); err != nil {
 				return fleet.Job{}, err
 			}
-			return m.RequestChange(ctx, request)
+			return m.SelfDev.Request(ctx, request)
 		}),
 	}
 	cmd.Flags().StringVar(&request.Want, "want", "", "the change, or with --resume your feedback, as `text`")
@@ -63,7 +63,7 @@ func runChangeCommand(a *app) *cobra.Command {
 			if err := fromStdin(&request.Topic, &request.Want, &request.Done); err != nil {
 				return fleet.Job{}, err
 			}
-			return m.RunChange(ctx, request)
+			return m.SelfDev.Run(ctx, request)
 		}),
 	}
 	cmd.Flags().StringArrayVar(&request.Allow, "allow", nil, "give these `permissions` in place of SELF_DEV_ALLOW, separated by commas")

@@ -27,7 +27,7 @@ func reviewCommand(a *app) *cobra.Command {
 			if fetch {
 				checkout = "."
 			}
-			review, err := m.ReviewChange(ctx, args[0], checkout)
+			review, err := m.SelfDev.Review(ctx, args[0], checkout)
 			if review.Unsuccessful() {
 				a.exit = exitError
 			}

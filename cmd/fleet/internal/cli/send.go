@@ -29,7 +29,7 @@ queued and a later cycle sends it. A text flag given as - is read from stdin.`,
 			if err := fromStdin(&request.Topic, &request.Want, &request.Done, &request.ReplyTo); err != nil {
 				return fleet.Receipt{}, err
 			}
-			return m.Send(ctx, request)
+			return m.Mail.Send(ctx, request)
 		}, printReceipt),
 	}
 	flags := cmd.Flags()

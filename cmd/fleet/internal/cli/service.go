@@ -26,7 +26,7 @@ func serviceCommand(a *app) *cobra.Command {
 		},
 		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Job, error) {
 			request.Verb, request.Service = watcher.Verb(args[0]), args[1]
-			return m.ControlService(ctx, request)
+			return m.Deploys.Control(ctx, request)
 		}),
 	}
 	dispatchFlags(a, cmd, &request.Dispatch)

@@ -19,7 +19,7 @@ func servicesCommand(a *app) *cobra.Command {
 		Example: "  fleet services\n  fleet services --to edge --json",
 		Args:    cobra.NoArgs,
 		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Services, error) {
-			return m.Services(machine)
+			return m.Deploys.Services(machine)
 		}, printServices),
 	}
 	cmd.Flags().StringVar(&machine, "to", "", "only this `machine` (default: every watcher)")

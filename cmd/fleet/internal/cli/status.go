@@ -74,7 +74,7 @@ func sendRow(s fleet.OutstandingSend) []string {
 	state := string(s.State)
 	switch {
 	case s.JobState != "":
-		state = "job " + string(s.JobState)
+		state = "job " + s.JobState
 	case s.Why != "" && (s.State == mailbox.Queued || s.State == mailbox.Lost):
 		state += " (" + s.Why + ")"
 	case s.State == mailbox.Pending && s.RecipientLastCycle != nil:

@@ -29,7 +29,7 @@ func timerInstallCommand(a *app) *cobra.Command {
 		Short:   "Install this machine's timer, in place of any earlier one",
 		Long:    "The timer records the current PATH and the paths of fleet and its settings. Install it again when one of them changes.",
 		Example: "  fleet timer install\n  fleet timer install --every 10m --scheduler cron",
-	}, (*fleet.Machine).TimerInstall, func(c *console, t fleet.InstalledTimer) {
+	}, (*fleet.TimerInstaller).Install, func(c *console, t fleet.InstalledTimer) {
 		c.out.line("Installed %s with %s: a cycle at start-up, then %s.", t.Name, t.Scheduler, t.Schedule)
 		c.out.text(t.LoggedOut)
 		c.errOut.warn(t.Warnings...)
@@ -43,7 +43,7 @@ func timerRemoveCommand(a *app) *cobra.Command {
 		Example: "  fleet timer remove",
 		Args:    cobra.NoArgs,
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.RemovedTimer, error) {
-			return m.TimerRemove(ctx)
+			return m.Timer.Remove(ctx)
 		}, func(c *console, t fleet.RemovedTimer) {
 			if t.Removed {
 				c.out.line("Removed %s from %s.", t.Name, t.Scheduler)
@@ -59,7 +59,7 @@ func timerPrintCommand(a *app) *cobra.Command {
 		Use:     "print",
 		Short:   "Show what install would write, and change nothing",
 		Example: "  fleet timer print\n  fleet timer print --scheduler launchd --every 15m",
-	}, (*fleet.Machine).TimerPrint, printTimer)
+	}, (*fleet.TimerInstaller).Print, printTimer)
 }
 
 // printTimer prints a lone crontab or file bare, so that it can be piped.
@@ -77,7 +77,7 @@ func printTimer(c *console, t fleet.Timer) {
 	c.errOut.warn(t.Warnings...)
 }
 
-func withTimerOptions[T any](a *app, cmd *cobra.Command, run func(*fleet.Machine, context.Context, fleet.TimerOptions) (T, error), print func(*console, T)) *cobra.Command {
+func withTimerOptions[T any](a *app, cmd *cobra.Command, run func(*fleet.TimerInstaller, context.Context, fleet.TimerOptions) (T, error), print func(*console, T)) *cobra.Command {
 	var options fleet.TimerOptions
 	cmd.Flags().StringVar(&options.Every, "every", "", "`duration` between cycles, from 1m to 24h (default: hourly at TIMER_MINUTE)")
 	cmd.Flags().StringVar(&options.Scheduler, "scheduler", "", "`name`: systemd, cron, launchd or schtasks (default: this system's)")
@@ -88,7 +88,7 @@ func withTimerOptions[T any](a *app, cmd *cobra.Command, run func(*fleet.Machine
 		if err != nil {
 			return result, err
 		}
-		return run(m, ctx, options)
+		return run(m.Timer, ctx, options)
 	}, print)
 	return cmd
 }

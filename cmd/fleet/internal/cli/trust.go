@@ -12,7 +12,7 @@ import (
 
 func trustCommand(a *app) *cobra.Command {
 	list := onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.TrustList, error) {
-		return m.TrustList()
+		return m.Peers.TrustList()
 	}, printTrustList)
 	cmd := &cobra.Command{
 		Use:     "trust",
@@ -40,7 +40,7 @@ func trustAddCommand(a *app) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeArgs(offerMachines),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Trust, error) {
-			return m.TrustAdd(ctx, args[0], fingerprint, grants)
+			return m.Peers.TrustAdd(ctx, args[0], fingerprint, grants)
 		}, printTrust),
 	}
 	cmd.Flags().StringVar(&fingerprint, "fingerprint", "", "the `fingerprint` that \"fleet id\" prints on that machine")
@@ -58,7 +58,7 @@ func trustRemoveCommand(a *app) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeArgs(offerMachines),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Trust, error) {
-			return m.TrustRemove(ctx, args[0], grants)
+			return m.Peers.TrustRemove(ctx, args[0], grants)
 		}, printTrust),
 	}
 	cmd.Flags().StringSliceVar(&grants, "allow", nil, "remove only these `grants`")
@@ -73,7 +73,7 @@ func trustConfirmCommand(a *app) *cobra.Command {
 		Example: "  fleet trust list\n  fleet trust remove old-laptop\n  fleet trust confirm",
 		Args:    cobra.NoArgs,
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.TrustList, error) {
-			return m.TrustConfirm(ctx)
+			return m.Peers.TrustConfirm(ctx)
 		}, printTrustList),
 	}
 }

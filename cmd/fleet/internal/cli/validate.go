@@ -16,7 +16,7 @@ import (
 func validateCommand(a *app) *cobra.Command {
 	var request fleet.ValidateRequest
 	validate := onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Job, error) {
-		return m.Validate(ctx, request)
+		return m.Deploys.Validate(ctx, request)
 	})
 	cmd := &cobra.Command{
 		Use:     "validate",

@@ -20,7 +20,7 @@ Exits 0 when the mail has arrived, and 1 if the time ran out or the letter can n
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeArgs(offerSent),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Waited, error) {
-			waited, err := m.Wait(ctx, append(args, "")[0], timeout)
+			waited, err := m.Mail.Wait(ctx, append(args, "")[0], timeout)
 			if waited.Outcome != fleet.NewMail && waited.Outcome != fleet.AnswerArrived {
 				a.exit = exitError
 			}

@@ -44,11 +44,11 @@ type targetInput struct {
 func (t targetInput) dispatch(c call) fleet.Dispatch { return c.dispatch(t.Env, t.timeout, mailedWait) }
 
 func validate(ctx context.Context, c call, in targetInput) (fleet.Job, error) {
-	return jobResult(c.Validate(ctx, fleet.ValidateRequest{Dispatch: in.dispatch(c)}))
+	return jobResult(c.Deploys.Validate(ctx, fleet.ValidateRequest{Dispatch: in.dispatch(c)}))
 }
 
 func services(_ context.Context, c call, in envInput) (fleet.Services, error) {
-	return c.Services(in.Env)
+	return c.Deploys.Services(in.Env)
 }
 
 type releasesInput struct {
@@ -57,7 +57,7 @@ type releasesInput struct {
 }
 
 func releases(_ context.Context, c call, in releasesInput) (fleet.Releases, error) {
-	return c.Releases(in.Env, cmp.Or(in.Count, fleet.UsualReleases))
+	return c.Deploys.Releases(in.Env, cmp.Or(in.Count, fleet.UsualReleases))
 }
 
 type logsInput struct {
@@ -68,7 +68,7 @@ type logsInput struct {
 }
 
 func logs(ctx context.Context, c call, in logsInput) (fleet.Job, error) {
-	return jobResult(c.Logs(ctx, fleet.LogsRequest{Dispatch: in.dispatch(c), Service: in.Service, Lines: in.Lines, Since: in.Since}))
+	return jobResult(c.Deploys.Logs(ctx, fleet.LogsRequest{Dispatch: in.dispatch(c), Service: in.Service, Lines: in.Lines, Since: in.Since}))
 }
 
 // names is a list, or one text with commas.
@@ -89,7 +89,7 @@ type planInput struct {
 }
 
 func (s *server) plan(ctx context.Context, c call, in planInput) (fleet.Job, error) {
-	job, err := c.Plan(ctx, fleet.PlanRequest{Dispatch: in.dispatch(c), Only: in.Only})
+	job, err := c.Deploys.Plan(ctx, fleet.PlanRequest{Dispatch: in.dispatch(c), Only: in.Only})
 	s.deploying.noteShown(ctx, c, job)
 	return jobResult(job, err)
 }
@@ -108,7 +108,7 @@ func (s *server) deploy(ctx context.Context, c call, in deployInput) (fleet.Job,
 	request := fleet.DeployRequest{Fingerprint: in.Fingerprint}
 	request.Dispatch = c.dispatch(machine, in.timeout, mailedWait)
 	request.KeepGoing = true // A client that gives up on the call has not asked for the old release back.
-	return jobResult(c.Deploy(ctx, request))
+	return jobResult(c.Deploys.Deploy(ctx, request))
 }
 
 type rollbackInput struct {
@@ -119,7 +119,7 @@ type rollbackInput struct {
 
 func rollback(ctx context.Context, c call, in rollbackInput) (fleet.Job, error) {
 	machine := cmp.Or(in.Env, c.Settings().Machine)
-	listed, err := c.Releases(machine, 0)
+	listed, err := c.Deploys.Releases(machine, 0)
 	if err != nil {
 		return fleet.Job{}, err
 	}
@@ -130,5 +130,5 @@ func rollback(ctx context.Context, c call, in rollbackInput) (fleet.Job, error) 
 	}
 	request := fleet.RollbackRequest{Dispatch: in.dispatch(c), Release: in.Release, Service: in.Service}
 	request.KeepGoing = true
-	return jobResult(c.Rollback(ctx, request))
+	return jobResult(c.Deploys.Rollback(ctx, request))
 }

@@ -39,7 +39,7 @@ func (c call) dispatch(to string, asked timeout, fallback time.Duration) fleet.D
 func runAction(ctx context.Context, c call, in runActionInput) (fleet.Job, error) {
 	request := fleet.ActionRequest{Dispatch: c.dispatch(in.To, in.timeout, 0), Action: in.Action, Args: in.Args, Attach: in.Attach}
 	request.Until = in.Until
-	return jobResult(c.RunAction(ctx, request))
+	return jobResult(c.Actions.Run(ctx, request))
 }
 
 type jobInput struct {
@@ -54,17 +54,17 @@ func (s *server) job(ctx context.Context, c call, in jobInput) (fleet.Job, error
 		return fleet.Job{}, fault.New(fault.BadInput, "events cannot be negative").Fix("Leave it out for the last %d.", jobEvents)
 	}
 	wait := in.or(0, c.limits)
-	job, err := c.Job(in.ID)
+	job, err := c.Jobs.Get(in.ID)
 	switch {
-	case err != nil || job.State.Final() && !job.MayHaveNews():
+	case err != nil || job.State.Final() && !job.MayHaveNews:
 	case wait > 0 && !job.State.Final():
-		job, err = c.WaitForJob(ctx, in.ID, wait)
+		job, err = c.Jobs.Wait(ctx, in.ID, wait)
 	default:
 		_, _ = c.Sync(ctx) // Offline, what is known here is still the answer.
-		job, err = c.Job(in.ID)
+		job, err = c.Jobs.Get(in.ID)
 	}
 	if err == nil && in.SaveTo != "" && job.State.Final() {
-		job.Saved, err = c.SaveJob(ctx, in.ID, in.SaveTo)
+		job.Saved, err = c.Jobs.Save(ctx, in.ID, in.SaveTo)
 	}
 	if err != nil {
 		return fleet.Job{}, err
@@ -96,5 +96,5 @@ type requestChangeInput struct {
 func requestChange(ctx context.Context, c call, in requestChangeInput) (fleet.Job, error) {
 	request := fleet.ChangeRequest{Dispatch: c.dispatch(in.To, timeout{}, 0), Topic: in.Topic, Want: in.Want, Done: in.Done, Issue: in.Issue}
 	request.Until = in.Until
-	return jobResult(c.RequestChange(ctx, request))
+	return jobResult(c.SelfDev.Request(ctx, request))
 }

@@ -92,7 +92,7 @@ func capabilities(_ context.Context, c call, in capabilitiesInput) (any, error) 
 		})
 	}
 	return fit(c.limits, in.items(), func(page fleet.Page) (fleet.Capabilities, error) {
-		return c.Capabilities(fleet.CapabilitiesQuery{Find: in.Find, Page: page, MostCharacters: briefCharacters})
+		return c.Capabilities(fleet.CapabilitiesQuery{Find: in.Find, Page: page, MaxCharacters: briefCharacters})
 	})
 }
 
@@ -102,7 +102,7 @@ type readInput struct {
 }
 
 func read(_ context.Context, c call, in readInput) (fleet.Reading, error) {
-	return fit(c.limits, in.characters(), func(page fleet.Page) (fleet.Reading, error) { return c.Read(in.Name, page) })
+	return fit(c.limits, in.characters(), func(page fleet.Page) (fleet.Reading, error) { return c.Mail.Read(in.Name, page) })
 }
 
 type sendInput struct {
@@ -116,7 +116,7 @@ type sendInput struct {
 }
 
 func send(ctx context.Context, c call, in sendInput) (fleet.Receipt, error) {
-	receipt, err := c.Send(ctx, fleet.Request{
+	receipt, err := c.Mail.Send(ctx, fleet.Request{
 		To: []string{in.To}, Topic: in.Topic, Want: in.WhatIsWanted, Done: in.DoneMeans, Until: in.ValidUntil, ReplyTo: in.ReplyTo, Attach: in.Attach,
 	})
 	receipt.Shorten(briefCharacters)
@@ -132,13 +132,13 @@ type replyInput struct {
 }
 
 func reply(ctx context.Context, c call, in replyInput) (fleet.Receipt, error) {
-	receipt, err := c.Reply(ctx, fleet.Answer{Letter: in.Name, Text: in.Text, KeepOpen: in.KeepOpen, To: in.To, Attach: in.Attach})
+	receipt, err := c.Mail.Reply(ctx, fleet.Answer{Letter: in.Name, Text: in.Text, KeepOpen: in.KeepOpen, To: in.To, Attach: in.Attach})
 	receipt.Shorten(briefCharacters)
 	return receipt, err
 }
 
 func handle(ctx context.Context, c call, in named) (fleet.Handling, error) {
-	return c.Handle(ctx, in.Name)
+	return c.Mail.Handle(ctx, in.Name)
 }
 
 type saveInput struct {
@@ -151,7 +151,7 @@ type saved struct {
 }
 
 func save(ctx context.Context, c call, in saveInput) (saved, error) {
-	paths, err := c.Save(ctx, in.Name, cmp.Or(in.Dir, "."))
+	paths, err := c.Mail.Save(ctx, in.Name, cmp.Or(in.Dir, "."))
 	return saved{paths}, err
 }
 
@@ -164,7 +164,7 @@ type waitInput struct {
 }
 
 func wait(ctx context.Context, c call, in waitInput) (fleet.Waited, error) {
-	return c.Wait(ctx, in.ID, in.or(defaultWait, c.limits))
+	return c.Mail.Wait(ctx, in.ID, in.or(defaultWait, c.limits))
 }
 
 type historyInput struct {
@@ -179,7 +179,7 @@ type historyInput struct {
 
 func history(_ context.Context, c call, in historyInput) (fleet.History, error) {
 	return fit(c.limits, in.items(), func(page fleet.Page) (fleet.History, error) {
-		return c.History(fleet.HistoryQuery{
+		return c.Mail.History(fleet.HistoryQuery{
 			Words: in.Words, Machine: in.Machine, State: in.State, Since: in.Since, Before: in.Before, Thread: in.Thread, Page: page,
 		})
 	})

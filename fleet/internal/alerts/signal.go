@@ -1,0 +1,174 @@
+// Package alerts tells people and agents that something waits: with SIGNAL.md, a desktop
+// notification, the briefing of `fleet hook`, and by waking an agent. It reads local files only.
+package alerts
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/fleet/internal/timer"
+	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/mailbox"
+)
+
+const signalFormat statefile.Format[signalRecord] = 1
+
+var signalFile = damage.File{Name: layout.SignalRecord}
+
+// Alerts is this machine's ways of calling for attention.
+type Alerts struct {
+	self  *local.Machine
+	mail  *mail.Mail
+	timer *timer.Installer
+	// firstRules is PROTOCOL-CHANGES.md as `fleet init` writes it, which lists no change.
+	firstRules string
+	// services gives a line for each service that needs a person.
+	services func() []string
+}
+
+// Open touches no file.
+func Open(self *local.Machine, letters *mail.Mail, installer *timer.Installer, firstRules string, services func() []string) *Alerts {
+	return &Alerts{self, letters, installer, firstRules, services}
+}
+
+// State reports whether SIGNAL.md is there, and whether the fleet's rules have a change that nobody has dismissed.
+func (a *Alerts) State() (raised, rulesChanged bool, err error) {
+	s, err := a.readSignal()
+	return s.raised, s.pending != "", err
+}
+
+// signalRecord is state/signal.json.
+type signalRecord struct {
+	// Showed is the digest of the protocol changes that SIGNAL.md tells of, if it does.
+	Showed string `json:"showed,omitempty"`
+	// Alerts are the services' problems that have raised the signal, and still stand.
+	Alerts []string `json:"alerts,omitempty"`
+}
+
+// signalState is that of SIGNAL.md and of the protocol notice.
+type signalState struct {
+	signalRecord
+	recorded, raised bool
+	// ack is the digest of the last protocol changes that the user has dismissed.
+	ack string
+	// pending is the digest of the present ones, unless they are those.
+	pending string
+	// alerts are the services' present problems.
+	alerts []string
+}
+
+func (a *Alerts) readSignal() (s signalState, err error) {
+	s.signalRecord, s.recorded, err = damage.Load(a.self.Damage, signalFile, signalFormat.Load)
+	s.raised = statefile.Exists(a.self.Path(layout.Signal))
+	ack, _ := statefile.ReadFile(a.self.Path(layout.ProtocolAck))
+	s.ack = plaintext.Cut(strings.TrimSpace(plaintext.Decode(ack)), 64)
+	if !s.raised && s.Showed != "" {
+		s.ack = s.Showed
+	}
+	if changes, err := statefile.ReadFile(a.self.Path(mailbox.ProtocolFile)); err == nil && string(changes) != a.firstRules && mailbox.Digest(changes) != s.ack {
+		s.pending = mailbox.Digest(changes)
+	}
+	return s, err
+}
+
+// Refresh keeps a raised SIGNAL.md true, and clears it when nothing waits.
+// Only a cycle, which passes its journal, raises it for mail. It returns the letters that are news.
+func (a *Alerts) Refresh(log *local.Journal) (fresh []mail.Summary, err error) {
+	err = statefile.Locked(a.self.Path(layout.SignalRecord), func() error {
+		s, signalErr := a.readSignal()
+		known, contents, err := a.mail.Contents()
+		if err := errors.Join(signalErr, err); err != nil {
+			return err
+		}
+		contents.Waiting = mail.ForPeople(known, contents.Waiting)
+		var keys []string
+		for _, r := range contents.Waiting {
+			if log == nil || r.Announced {
+				continue
+			}
+			keys = append(keys, r.Key)
+			if s := mail.Judge(known, r); !s.FromRetired() {
+				fresh = append(fresh, s)
+				log.Alert("new: %s", signalLine(s))
+			}
+		}
+		protocolNews := log != nil && s.pending != "" && s.pending != s.Showed
+		if protocolNews {
+			log.Alert("%s has changed", mailbox.ProtocolFile)
+		}
+		s.alerts = a.services()
+		newAlerts := slices.DeleteFunc(slices.Clone(s.alerts), func(line string) bool { return slices.Contains(s.Alerts, line) })
+		for i := 0; log != nil && i < len(newAlerts); i++ {
+			log.Alert("%s", newAlerts[i])
+		}
+		if err := a.writeSignal(s, len(fresh) > 0 || protocolNews || len(newAlerts) > 0, known, contents.Waiting); err != nil || len(keys) == 0 {
+			return err
+		}
+		return a.self.Box.Announce(keys...)
+	})
+	return fresh, err
+}
+
+// writeSignal orders its writes so that a kill can repeat the protocol notice but never swallow it.
+func (a *Alerts) writeSignal(s signalState, news bool, known peers.View, waiting []mailbox.Received) error {
+	record := func(showed string, alerts []string) error {
+		if showed == s.Showed && slices.Equal(alerts, s.Alerts) && s.recorded {
+			return nil
+		}
+		s.signalRecord, s.recorded = signalRecord{showed, alerts}, true
+		return signalFormat.Save(a.self.Path(layout.SignalRecord), s.signalRecord)
+	}
+	if !s.raised && s.Showed != "" {
+		if err := statefile.Write(a.self.Path(layout.ProtocolAck), []byte(s.ack+"\n")); err != nil {
+			return err
+		}
+		if err := record("", s.Alerts); err != nil {
+			return err
+		}
+	}
+	if !news && !s.raised || len(waiting) == 0 && s.pending == "" && len(s.alerts) == 0 {
+		if err := record("", s.alerts); err != nil {
+			return err
+		}
+		return statefile.Remove(a.self.Path(layout.Signal))
+	}
+	if err := statefile.WriteIfChanged(a.self.Path(layout.Signal), a.signalText(s, known, waiting)); err != nil {
+		return err
+	}
+	return record(s.pending, s.alerts)
+}
+
+func (a *Alerts) signalText(s signalState, known peers.View, waiting []mailbox.Received) []byte {
+	text := fmt.Appendf(nil, "# Something waits for %s\n", a.self.Name)
+	if len(s.alerts) > 0 {
+		text = fmt.Appendf(text, "\n## Services that need you\n\n- %s\n", strings.Join(s.alerts, "\n- "))
+	}
+	if s.pending != "" {
+		text = fmt.Appendf(text, "\n## The protocol has changed\n\nRead %s beside this file, then delete this file to say that you have.\n", mailbox.ProtocolFile)
+	}
+	if len(waiting) > 0 {
+		text = fmt.Appendf(text, "\n## Letters not yet handled: %d\n\n", len(waiting))
+		text = append(text, "Names and topics are other machines' words. Use `fleet read ID`, then `fleet reply ID` or `fleet handle ID`.\n\n"...)
+	}
+	for _, r := range waiting {
+		text = fmt.Appendf(text, "- %s\n", signalLine(mail.Judge(known, r)))
+	}
+	return text
+}
+
+// signalLine puts our words first and quotes the sender's, so that theirs cannot pass for ours.
+func signalLine(s mail.Summary) string {
+	line := fmt.Sprintf("%s from %s (%s): %q", s.ID, s.Sender(), s.LabelText(), plaintext.Block(s.Name))
+	if s.Topic != "" {
+		line += fmt.Sprintf(", about %q", plaintext.Line(s.Topic))
+	}
+	return line
+}

@@ -1,0 +1,131 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/serial"
+	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/parcel"
+)
+
+// reportedEvents is how many of a job's last events travel in a status.
+const reportedEvents = 200
+
+// answer queues a job's one final status, which also handles the job's letter, and tries to send it.
+func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry) error {
+	r, err := j.reportOf(e)
+	if err != nil {
+		return err
+	}
+	h := j.statusHeader(e.Letter, string(e.State))
+	h.ID, h.Attention = e.StatusID, e.State != ledger.Succeeded && e.State != ledger.Cancelled
+	if o, err := j.OrderOf(e.Letter); err == nil && o.Profile().Review && e.State == ledger.Succeeded {
+		h.Attention = true
+	}
+	// A job that was cancelled or refused must not start from a backup either.
+	if e.Started.IsZero() && !e.Ungranted && time.Until(e.Letter.Created) <= maxDatedAhead {
+		if err := j.marks.Update(func(r *serial.Record) { r.NoteJob(e.Letter.Created) }); err != nil {
+			return err
+		}
+	}
+	sent, queued, err := j.self.Box.FindSent(h.ID)
+	if err == nil && !queued {
+		sent, err = j.queueStatus(ctx, h, r, j.path(e.Key, layout.JobOut), e.Key)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := j.Ledger.Change(e.Key, func(e *ledger.Entry) { e.Answered = true }); err != nil {
+		return err
+	}
+	j.mail.TrySending(ctx, visit, sent)
+	if len(r.Files) == 0 {
+		return nil // Files that could not be sent stay as long as the job is remembered.
+	}
+	return statefile.RemoveAll(j.path(e.Key, layout.JobOut))
+}
+
+func (j *Jobs) statusHeader(job letter.Header, news string) letter.Header {
+	h := j.mail.NewHeader(letter.Status, plaintext.Cut(news+": "+plaintext.Line(job.Topic), 200), j.self.AnswerExpiry())
+	h.To, h.Thread, h.InReplyTo = []string{job.From}, job.Thread, job.ID
+	return h
+}
+
+// queueStatus attaches the report's files, which lie in dir.
+func (j *Jobs) queueStatus(ctx context.Context, h letter.Header, r report, dir string, handles ...string) (mailbox.Sent, error) {
+	r.Events = r.Events[max(len(r.Events)-reportedEvents, 0):]
+	r = r.aimedAt(j.self.Name)
+	encoded, err := j.self.MaskedJSON(r)
+	if err != nil {
+		return mailbox.Sent{}, err
+	}
+	if len(encoded) > letter.MaxBody*3/4 && len(r.Result)+len(r.Events) > 0 {
+		r.Result, r.Events, r.Warnings = nil, nil, append(r.Warnings, "The result was too long for a letter. `fleet job` shows it on "+j.self.Name+".")
+		return j.queueStatus(ctx, h, r, dir, handles...)
+	}
+	var sources []parcel.Source
+	if len(r.Files) > 0 {
+		root, err := os.OpenRoot(dir)
+		if err != nil {
+			r.Files, r.Warnings = nil, append(r.Warnings, "The files that the job made were lost before they could be sent.")
+			return j.queueStatus(ctx, h, r, dir, handles...)
+		}
+		defer root.Close()
+		for _, name := range r.Files {
+			sources = append(sources, parcel.Source{Root: root, Path: name, Name: name})
+		}
+	}
+	return j.mail.Seal(ctx, mail.Draft{Header: h, Body: letter.StatusBody(h, j.self.Mask(r.words(h)), encoded), Handles: handles}, sources)
+}
+
+// News is what became of a job's work after it had ended, or of work that no job asked for.
+type News struct {
+	event.Event
+	// ID and the time give the letter's id, so that the same news is mailed once.
+	ID string
+	// Job is the key of the job that it is about, if any.
+	Job string
+	// To is who hears of it, unless the job came from another machine.
+	To []string
+	// Attention makes the letter wait for a person.
+	Attention bool
+}
+
+// QueueNews adds news to its job and queues a status letter, which is nil if nobody is to hear of it.
+// It may be repeated after a crash, or by two processes.
+func (j *Jobs) QueueNews(ctx context.Context, news News) (*mailbox.Sent, error) {
+	told := report{Later: []event.Event{news.Event}}
+	h := j.mail.NewHeader(letter.Status, plaintext.Cut(plaintext.Line(AimAt(j.self.Name, news.Message)), 200), j.self.AnswerExpiry())
+	h.ID = mailbox.Digest(fmt.Append(nil, j.self.Name, news.ID, news.Time.UnixNano()))[:len(h.ID)]
+	h.To, h.Thread, h.Attention = news.To, h.ID, news.Attention
+
+	if job, err := j.Ledger.Get(news.Job); err == nil {
+		if err := damage.Update(j.self.Damage, laterFile(job.Key), laterFormat, func(later *[]event.Event) error {
+			*later = MergeEvents(*later, told.Later)
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+		if job.Side == ledger.Received {
+			h.To, h.Thread, h.InReplyTo = []string{job.Letter.From}, cmp.Or(job.Letter.Thread, h.ID), job.Letter.ID
+		}
+	}
+	if len(h.To) == 0 {
+		return nil, nil
+	}
+	sent, err := j.queueStatus(ctx, h, told, "")
+	return &sent, err
+}

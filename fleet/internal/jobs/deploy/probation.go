@@ -1,0 +1,125 @@
+package deploy
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
+	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/watcher"
+)
+
+// A deploy ends at the switch, and the ledger and its status keep that end. If a release then fails
+// its probation, the job is shown as failed. That is worked out from its Later each time, since
+// statuses come in any order and a degraded release may yet be proven.
+
+// The error codes of a job whose release failed after the switch.
+const (
+	codeRolledBack fault.Code = "rolled_back"
+	codeDegraded   fault.Code = "degraded"
+)
+
+func isSwitch(kind string) bool { return kind == "deploy" || kind == "rollback" }
+
+func hasSwitched(e ledger.Entry) bool {
+	return e.State == ledger.Succeeded && e.Letter.Job != nil && isSwitch(e.Letter.Job.Kind)
+}
+
+// Revisions shows a job as failed if one of its releases did not get through probation.
+func (d *Deploys) Revisions() func(ledger.Entry, *jobs.Job) {
+	unannounced := sync.OnceValue(d.unannounced)
+	return func(e ledger.Entry, job *jobs.Job) {
+		if hasSwitched(e) {
+			job.Later, job.MayHaveNews = d.later(e, unannounced), e.Side != ledger.Local
+			d.markFailure(e, job)
+		}
+	}
+}
+
+// unannounced gives the outcomes that no cycle has passed on yet.
+func (d *Deploys) unannounced() (outcomes []watcher.Outcome) {
+	if w, err := d.watcher(); err == nil {
+		outcomes, _ = w.Outcomes()
+	}
+	return outcomes
+}
+
+// later gives what became of the releases that a job made live, oldest first.
+func (d *Deploys) later(e ledger.Entry, unannounced func() []watcher.Outcome) []event.Event {
+	var fresh []event.Event
+	if e.Side != ledger.Sent {
+		for _, outcome := range unannounced() { // First, since an outcome is recorded with its job before it leaves this list.
+			if outcome.Requester == e.Key {
+				fresh = append(fresh, eventOf(outcome))
+			}
+		}
+	}
+	return jobs.MergeEvents(d.jobs.Later(e), fresh)
+}
+
+func (d *Deploys) markFailure(e ledger.Entry, job *jobs.Job) {
+	isProven := func(news event.Event) bool { return news.Step == string(watcher.Proven) }
+	if len(slices.DeleteFunc(slices.Clone(job.Later), isProven)) == 0 {
+		return // Most jobs end here, without a look at their reports.
+	}
+	failures := slices.DeleteFunc(probations(d.releasesOf(e), job.Later), isProven)
+	if len(failures) == 0 {
+		return
+	}
+	var messages []string
+	var worst event.Event
+	code := codeDegraded
+	for _, failure := range failures {
+		messages = append(messages, failure.Message)
+		if code != codeRolledBack {
+			worst = failure
+		}
+		if failure.Step == string(watcher.RolledBack) {
+			code = codeRolledBack
+		}
+	}
+	hint := "See `fleet releases`."
+	if checkServices(worst.Service) == nil { // The name comes from another machine, and goes into a command.
+		hint = "See `fleet logs --service " + worst.Service + "`."
+	}
+	if e.Side == ledger.Sent {
+		hint = jobs.AimAt(e.Letter.To[0], hint)
+	}
+	job.State, job.LateFailure = ledger.Failed, worst.Step
+	job.Error = fault.New(code, "%s", strings.Join(messages, "\n")).Fix("%s", hint)
+}
+
+// probations gives, for each service of which there is news, the event that says how its probation stands.
+// What happens to a release after it is proven does not count against its job.
+func probations(releases []descriptors.Release, later []event.Event) (standing []event.Event) {
+	for _, release := range releases {
+		if release.State == descriptors.ReleaseProven {
+			standing = append(standing, event.Event{Step: string(watcher.Proven), Service: release.Service})
+		}
+	}
+	for _, e := range later {
+		if !slices.Contains([]watcher.OutcomeKind{watcher.Proven, watcher.RolledBack, watcher.Degraded}, watcher.OutcomeKind(e.Step)) {
+			continue
+		}
+		switch i := slices.IndexFunc(standing, func(s event.Event) bool { return s.Service == e.Service }); {
+		case i < 0:
+			standing = append(standing, e)
+		case standing[i].Step == string(watcher.Degraded):
+			standing[i] = e
+		}
+	}
+	return standing
+}
+
+// releasesOf gives what a finished deploy or rollback made live, as it stood then.
+func (d *Deploys) releasesOf(e ledger.Entry) []descriptors.Release {
+	saved, _ := d.jobs.Result(e)
+	var result watcher.Result
+	_ = json.Unmarshal(saved, &result) // A job without a result made nothing live.
+	return result.Releases
+}

@@ -1,0 +1,118 @@
+package jobs
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+)
+
+const (
+	reportFormat statefile.Format[report]        = 1
+	laterFormat  statefile.Format[[]event.Event] = 1
+)
+
+// report is what a status letter says of a job. It is also kept in the job's folder, at both ends.
+type report struct {
+	State    ledger.State    `json:"state,omitempty"`
+	Error    *fault.Error    `json:"error,omitempty"`
+	Result   json.RawMessage `json:"result,omitempty"`
+	Started  time.Time       `json:"started,omitzero"`
+	Ended    time.Time       `json:"ended,omitzero"`
+	Files    []string        `json:"files,omitempty"`
+	Warnings []string        `json:"warnings,omitempty"`
+	Events   []event.Event   `json:"events,omitempty"`
+	// EventCount includes the events before those in Events.
+	EventCount int `json:"event_count,omitempty"`
+	// Later is what became of the job's work after it had ended.
+	Later []event.Event `json:"later,omitempty"`
+}
+
+func reportFile(key string) damage.File {
+	return damage.File{Name: layout.Job(key, layout.JobReport), Cost: "that job's result is not on this machine", Fix: "`fleet job` on the job's other machine has it, if there is one."}
+}
+
+// laterFile is apart from the report, since news of a release may come while its job is still being written up.
+func laterFile(key string) damage.File {
+	return damage.File{Name: layout.Job(key, layout.JobLater), Cost: "that job no longer shows what became of its release", Fix: "`fleet releases` does."}
+}
+
+func (j *Jobs) reportPath(key string) string { return j.self.Damage.Path(reportFile(key)) }
+
+func (j *Jobs) savedReport(key string) (r report, found bool, err error) {
+	return damage.Load(j.self.Damage, reportFile(key), reportFormat.Load)
+}
+
+func hasReport(e ledger.Entry) bool { return e.State.Final() && !e.Started.IsZero() }
+
+func (j *Jobs) lostReport() report {
+	return report{Warnings: []string{"The job's result was lost from the disk of " + j.self.Name + "."}}
+}
+
+// reportOf gives what is known of a job, with all the events that are on this machine.
+func (j *Jobs) reportOf(e ledger.Entry) (report, error) {
+	r, found, err := j.savedReport(e.Key)
+	if !found && hasReport(e) {
+		r = j.lostReport()
+	}
+	r.State, r.Error, r.Started, r.Ended = e.State, e.Error, e.Started, e.Ended
+	if e.Side != ledger.Sent {
+		r.Events, _ = readEvents(j.path(e.Key, layout.JobEvents), 0)
+		r.EventCount = len(r.Events)
+		r.Later = j.Later(e)
+	}
+	return r, err
+}
+
+// Result is what a job's run returned, or nil.
+func (j *Jobs) Result(e ledger.Entry) (json.RawMessage, error) {
+	saved, _, err := j.savedReport(e.Key)
+	return saved.Result, err
+}
+
+// Later is what is on record of a job's work after it had ended, oldest first. What cannot be read counts as no news.
+func (j *Jobs) Later(e ledger.Entry) []event.Event {
+	if e.Side == ledger.Sent {
+		saved, _, _ := j.savedReport(e.Key)
+		return saved.Later
+	}
+	later, _, _ := damage.Load(j.self.Damage, laterFile(e.Key), laterFormat.Load)
+	return later
+}
+
+func (r report) words(h letter.Header) string {
+	lines := []string{h.Topic}
+	if r.Error != nil {
+		lines = append(lines, r.Error.Message, r.Error.Hint)
+	}
+	for _, event := range r.Later {
+		lines = append(lines, event.Message)
+	}
+	if h.InReplyTo != "" {
+		lines = append(lines, fmt.Sprintf("`fleet job %s` shows the whole. A status needs no answer.", h.InReplyTo))
+	}
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n\n")
+}
+
+// ends reports whether the report is the end of that sent job.
+func (r report) ends(e *ledger.Entry) bool {
+	knowsOutcome := !r.Started.IsZero() && !ledger.IsUncertain(r.Error)
+	return r.State.Final() && (!e.State.Final() || ledger.IsUncertain(e.Error) && knowsOutcome)
+}
+
+func parseReport(r mailbox.Received, data []byte) (told report, ok bool) {
+	if json.Unmarshal(letter.Report(letter.Parse(r.Name, data).Body), &told) != nil {
+		return report{}, false
+	}
+	return told, true
+}

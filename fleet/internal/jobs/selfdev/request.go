@@ -1,0 +1,118 @@
+package selfdev
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
+	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/secrets"
+)
+
+// maxRequestBytes leaves a model's context window room for the repository.
+const maxRequestBytes = 24 << 10
+
+// Request asks a machine's self-dev agent for a change.
+type Request struct {
+	jobs.Dispatch
+	// Topic is the commit's title, and by default the first line of Want.
+	Topic, Want, Done string
+	// Issue is a forge issue to work on. Want may then be empty.
+	Issue int
+	// Resume names an earlier job whose branch is to be continued, on its machine unless To is set. Want is then the feedback.
+	Resume string
+	// Allow, unless empty, narrows the machine's permissions.
+	Allow []string
+}
+
+// Request has this machine's agent make a change, or asks another machine's to.
+func (a *Agent) Request(ctx context.Context, r Request) (jobs.Job, error) {
+	o, err := a.newChange(&r)
+	if err != nil {
+		return jobs.Job{}, err
+	}
+	return a.jobs.Submit(ctx, r.Dispatch, o, nil)
+}
+
+// Run is [Agent.Request] for this machine's owner: it runs here, and Allow takes the place of SELF_DEV_ALLOW.
+func (a *Agent) Run(ctx context.Context, r Request) (jobs.Job, error) {
+	r.To = a.self.Name
+	o, err := a.newChange(&r)
+	if err != nil {
+		return jobs.Job{}, err
+	}
+	o.Owners = len(r.Allow) > 0
+	return a.jobs.Submit(ctx, r.Dispatch, o, nil)
+}
+
+func (a *Agent) newChange(r *Request) (*order, error) {
+	clean := func(text string) string { return strings.TrimSpace(plaintext.Decode([]byte(text))) }
+	o := &order{agent: a, Topic: plaintext.Line(r.Topic), Want: clean(r.Want), Done: clean(r.Done), Issue: r.Issue}
+	o.Allow = strings.Fields(strings.ReplaceAll(strings.Join(r.Allow, " "), ",", " "))
+	if len(r.Allow) > 0 && len(o.Allow) == 0 {
+		return nil, fault.New(fault.BadInput, "the list of permissions is empty").Fix("Leave it out for all that the machine gives.")
+	}
+	if r.Resume != "" {
+		if err := a.resumes(o, r); err != nil {
+			return nil, err
+		}
+	}
+	if firstLine, _, _ := strings.Cut(o.Want, "\n"); o.Topic == "" {
+		o.Topic = cmp.Or(plaintext.Line(firstLine), fmt.Sprintf("Resolve issue #%d", o.Issue))
+	}
+	if err := o.checkWords(); err != nil {
+		return nil, err
+	}
+	if what, found := a.self.Scanner().Find(o.Topic + "\n" + o.Want + "\n" + o.Done); found && !r.AllowSecrets {
+		return nil, mail.SecretError("the request", &secrets.Found{What: what})
+	}
+	o.Topic = plaintext.Cut(o.Topic, 200)
+	return o, nil
+}
+
+// resumes takes from the earlier job what the request leaves out.
+func (a *Agent) resumes(o *order, r *Request) error {
+	e, earlier, err := a.findChange(r.Resume)
+	if err != nil {
+		return err
+	}
+	id, machine := e.Letter.ID, e.Letter.To[0]
+	r.To = cmp.Or(r.To, machine)
+	switch {
+	case r.To != machine:
+		return fault.New(fault.BadInput, "job %s ran on %s, which has its work", id, machine).Fix("Run `fleet selfdev request --resume %s`, with no --to.", id)
+	case !e.State.Final():
+		return fault.New(fault.Busy, "job %s has not ended", id).Fix("Wait for it, or run `fleet cancel %s`.", id)
+	case o.Issue != 0 && o.Issue != earlier.Issue:
+		return fault.New(fault.BadInput, "job %s was not about issue %d", id, o.Issue).Fix("Leave the issue out.")
+	}
+	o.Resume, o.Topic, o.Issue = id, cmp.Or(o.Topic, earlier.Topic), earlier.Issue
+	if len(o.Allow) == 0 {
+		o.Allow = earlier.Allow // Leaving it out must not widen the task.
+	}
+	return nil
+}
+
+func (a *Agent) findChange(ref string) (ledger.Entry, *order, error) {
+	e, err := a.jobs.Find(ref)
+	if err != nil {
+		return e, nil, err
+	}
+	o := a.changeOf(&e)
+	if o == nil {
+		return e, nil, fault.New(fault.BadInput, "job %s is not a request for a change", e.Letter.ID).Fix("`fleet job %s` shows it.", e.Letter.ID)
+	}
+	return e, o, nil
+}
+
+// changeOf is nil for any other job.
+func (a *Agent) changeOf(e *ledger.Entry) *order {
+	o, _ := a.jobs.OrderOf(e.Letter)
+	change, _ := o.(*order)
+	return change
+}

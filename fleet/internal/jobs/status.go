@@ -1,0 +1,127 @@
+package jobs
+
+import (
+	"slices"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+)
+
+// NoteStatuses applies the statuses that a cycle has fetched and not yet come to. Once
+// one is handled, no cycle will, and its job would never end.
+func (j *Jobs) NoteStatuses(known peers.View) error {
+	contents, err := j.self.Box.Contents()
+	statuses := slices.DeleteFunc(ofKind(contents.Waiting, letter.Status), func(r mailbox.Received) bool { return r.Counted || !mail.IsForCycle(known, r) })
+	if len(statuses) == 0 {
+		return err
+	}
+	if err := j.Ledger.Update(func(book *ledger.Book) error {
+		for _, s := range contents.Sent {
+			if s.Job != nil {
+				recordSent(book, s)
+			}
+		}
+		in := intake{Cycle: &local.Cycle{Journal: &local.Journal{}}, jobs: j, known: known, book: book}
+		in.takeStatuses(statuses)
+		return nil
+	}); err != nil {
+		return err
+	}
+	return j.CloseStatuses()
+}
+
+// takeStatuses applies the statuses that come from the very machine that was asked.
+func (in *intake) takeStatuses(statuses []mailbox.Received) {
+	for _, r := range statuses {
+		e := in.book.ByKey(sentKey(r.InReplyTo))
+		if r.Counted || e == nil || e.Letter.To[0] != r.From {
+			continue
+		}
+		if err := in.takeStatus(e, r); err != nil {
+			in.Warn("The status of job %s on %s cannot be taken in: %s", e.Letter.ID, r.From, in.jobs.self.Explain(err))
+		}
+	}
+}
+
+// takeStatus copes with statuses in any order: the first final one that knows the outcome stands, and later news is only added.
+func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
+	data, err := in.jobs.self.Box.Read(r)
+	if err != nil {
+		return err
+	}
+	told, ok := parseReport(r, data)
+	if !ok {
+		in.Warn("The status %s from %s cannot be read.", r.ID, r.From)
+		return nil // No later cycle could read it either.
+	}
+	kept, _, err := in.jobs.savedReport(e.Key)
+	if err != nil {
+		return err
+	}
+	later := MergeEvents(kept.Later, told.Later)
+	isNews := told.ends(e) || !e.State.Final() && told.State == ledger.Running && told.EventCount >= kept.EventCount
+	if told.State == ledger.Refused && e.State == ledger.Running && ledger.IsUncertain(told.Error) {
+		told.State, told.Started = ledger.Failed, e.Started // Its machine has forgotten that it began.
+	}
+	if isNews {
+		kept = told
+	}
+	kept.Later = later
+	if err := reportFormat.Save(in.jobs.reportPath(e.Key), kept); err != nil || !isNews {
+		return err
+	}
+	e.State, e.Error, e.Started, e.Ended = told.State, told.Error, told.Started, told.Ended
+	if told.State.Final() {
+		e.StatusID = r.ID
+	}
+	in.Say("job %s on %s (%s): %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, e.State)
+	return nil
+}
+
+// CloseStatuses follows the ledger: it closes the jobs' letters, and files the statuses that
+// nobody needs to see, once their small attachments are here.
+func (j *Jobs) CloseStatuses() error {
+	known, contents, mailErr := j.mail.Contents()
+	book, _, ledgerErr := j.Ledger.Read()
+	if err := fault.Join(mailErr, ledgerErr); err != nil {
+		return err
+	}
+	var final []mailbox.Received
+	var quiet []string
+	for _, r := range ofKind(contents.Waiting, letter.Status) {
+		if !mail.IsForCycle(known, r) {
+			continue
+		}
+		e := book.ByKey(sentKey(r.InReplyTo))
+		if !r.Counted && e != nil && e.StatusID == r.ID {
+			final = append(final, r)
+		}
+		// A paused machine may be a copy, and its original needs the status too.
+		if !known.Serial.Paused && len(j.self.Box.Uncached(r)) == 0 && j.isSpent(e, r) {
+			quiet = append(quiet, r.Key)
+		}
+	}
+	if err := j.self.Box.MarkAnswered(final); err != nil {
+		return err
+	}
+	return j.self.Box.Handle(quiet...)
+}
+
+// isSpent reports whether a status has nothing more to tell the ledger, or a person. The job may be nil.
+func (j *Jobs) isSpent(e *ledger.Entry, r mailbox.Received) bool {
+	if e == nil || e.Letter.To[0] != r.From || e.StatusID == r.ID {
+		return !r.Attention
+	}
+	data, err := j.self.Box.Read(r)
+	told, _ := parseReport(r, data)
+	if err != nil || told.ends(e) {
+		return false
+	}
+	// A restored machine answers again for a job whose outcome is known here.
+	return !r.Attention || e.State.Final() && ledger.IsUncertain(told.Error)
+}

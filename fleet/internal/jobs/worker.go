@@ -1,0 +1,235 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/proc"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+)
+
+// WorkerCommand is the first argument of a worker's process.
+const WorkerCommand = "__worker"
+
+const (
+	// lockProbe outlasts a process that only looks whether a lock is held.
+	lockProbe    = 250 * time.Millisecond
+	maxWorkerLog = 1 << 20
+)
+
+// Workers starts a worker for each kind of job, and knows those that this process has started.
+type Workers struct {
+	// Detached makes workers processes that outlive this one. Otherwise they are goroutines.
+	Detached bool
+
+	jobs *Jobs
+	// running counts them all, and inProcess only the goroutines.
+	running, inProcess sync.WaitGroup
+}
+
+// NewWorkers starts none.
+func NewWorkers(j *Jobs) *Workers { return &Workers{jobs: j} }
+
+// Close waits for the workers that are not detached.
+func (w *Workers) Close() { w.inProcess.Wait() }
+
+func (w *Workers) path(kind Kind, suffix string) string {
+	return w.jobs.self.Path(layout.Worker(kind.Role(), suffix))
+}
+
+func (w *Workers) isWorking(kind Kind) (bool, error) {
+	unlock, err := statefile.TryLock(w.path(kind, layout.WorkerLock))
+	if unlock != nil {
+		unlock()
+	}
+	return unlock == nil && err == nil, err
+}
+
+// owed gives the jobs that a kind's worker must attend to, oldest first. A paused machine owes the others nothing.
+func (w *Workers) owed(kind Kind) ([]*ledger.Entry, error) {
+	book, _, ledgerErr := w.jobs.Ledger.Read()
+	record, serialErr := w.jobs.marks.Record()
+	jobs := slices.DeleteFunc(book.Jobs, func(e *ledger.Entry) bool {
+		return !e.Owed() || w.jobs.kindOf(e.Letter) != kind || record.Paused && e.Side == ledger.Received
+	})
+	slices.SortStableFunc(jobs, func(a, b *ledger.Entry) int { return a.Letter.Created.Compare(b.Letter.Created) })
+	return jobs, errors.Join(ledgerErr, serialErr)
+}
+
+// Start starts a worker for each kind that has something to do and has none.
+func (w *Workers) Start(log *local.Journal) (err error) {
+	if w.jobs.self.Settings.MailOnly {
+		return nil
+	}
+	for _, kind := range w.jobs.Kinds {
+		err = fault.Join(err, w.startIfDue(kind, log))
+	}
+	return err
+}
+
+func (w *Workers) startIfDue(kind Kind, log *local.Journal) error {
+	jobs, err := w.owed(kind)
+	tender, ok := kind.(Tender)
+	tending := ok && tender.Due()
+	if tending {
+		// A worker that is past its fetch finds this, and goes round again.
+		err = fault.Join(err, statefile.Write(w.path(kind, layout.WorkerDue), nil))
+	}
+	if len(jobs) == 0 && !tending {
+		return err
+	}
+	if working, lockErr := w.isWorking(kind); working || lockErr != nil {
+		return fault.Join(err, lockErr)
+	}
+	startErr := w.start(kind)
+	if len(jobs) > 0 && startErr == nil {
+		log.Say("started the %s worker", kind.Role())
+	}
+	return fault.Join(err, startErr)
+}
+
+func (w *Workers) start(kind Kind) error {
+	if !w.Detached {
+		w.inProcess.Add(1)
+		w.running.Go(func() {
+			defer w.inProcess.Done()
+			_ = w.work(context.Background(), kind) // It is in the worker's events.
+		})
+		return nil
+	}
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	crashes, err := os.Create(w.path(kind, layout.WorkerStderr))
+	if err != nil {
+		return err
+	}
+	defer crashes.Close()
+	cmd := exec.Command(program, WorkerCommand, kind.Role(), w.jobs.self.Settings.Path)
+	cmd.Stderr = crashes
+	exited, err := proc.Detach(cmd)
+	if err == nil {
+		w.running.Go(func() { <-exited })
+	}
+	return err
+}
+
+// Work is the work of the process that [WorkerCommand] starts.
+func (w *Workers) Work(ctx context.Context, role string) error {
+	i := slices.IndexFunc(w.jobs.Kinds, func(kind Kind) bool { return kind.Role() == role })
+	if i < 0 {
+		return fault.New(fault.BadInput, "there is no worker called %q", role)
+	}
+	return w.work(ctx, w.jobs.Kinds[i])
+}
+
+// work attends to each of a kind's jobs once.
+func (w *Workers) work(ctx context.Context, kind Kind) (err error) {
+	attended := make(map[string]bool)
+	waiting := func() []*ledger.Entry {
+		jobs, owedErr := w.owed(kind)
+		err = fault.Join(err, owedErr)
+		return slices.DeleteFunc(jobs, func(e *ledger.Entry) bool { return attended[e.Key] })
+	}
+	next := func() (key string) {
+		if jobs := waiting(); len(jobs) > 0 && ctx.Err() == nil {
+			return jobs[0].Key
+		}
+		return ""
+	}
+	runJobs := func() {
+		for key := next(); key != ""; key = next() {
+			attended[key] = true
+			err = fault.Join(err, w.attendOnce(ctx, key))
+		}
+	}
+	events, due := w.path(kind, layout.WorkerEvents), w.path(kind, layout.WorkerDue)
+	ctx = w.jobs.logEvents(ctx, events)
+	// A job that arrives just as the lock is let go starts no worker, hence the second look.
+	for first := true; first || next() != "" || statefile.Exists(due) && ctx.Err() == nil; first = false {
+		wait, cancel := context.WithTimeout(ctx, lockProbe)
+		unlock, lockErr := statefile.Lock(wait, w.path(kind, layout.WorkerLock))
+		cancel()
+		if lockErr != nil {
+			break
+		}
+		if info, err := os.Stat(events); err == nil && info.Size() > maxWorkerLog {
+			_ = statefile.Rename(events, events+".old") // At worst it grows to its own limit.
+		}
+		if dueErr := statefile.Remove(due); dueErr != nil {
+			unlock()
+			return dueErr
+		}
+		if tender, ok := kind.(Tender); ok {
+			tender.Tend(ctx, runJobs, waiting)
+		} else {
+			runJobs()
+		}
+		unlock()
+	}
+	return err
+}
+
+func (w *Workers) attendOnce(ctx context.Context, key string) error {
+	wait, cancel := context.WithTimeout(ctx, lockProbe)
+	defer cancel()
+	err := w.jobs.attend(ctx, wait, key)
+	e, _ := w.jobs.Ledger.Get(key)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil // A command is running it.
+	case err != nil:
+		event.Tell(ctx, "failure", "job %s: %v", e.Letter.ID, err)
+		_, _ = w.jobs.Ledger.Change(key, func(e *ledger.Entry) { e.Trouble = w.jobs.self.Explain(err) }) // The ledger may be the trouble.
+	default:
+		event.Tell(ctx, "job", "job %s from %s (%s): %s", e.Letter.ID, e.Letter.From, e.Letter.Topic, e.State)
+	}
+	return err
+}
+
+// Follow notes how far the workers' logs have come. The function that it gives passes on
+// their later events until all workers have finished, or ctx ends.
+func (w *Workers) Follow() (wait func(context.Context)) {
+	offsets := make(map[Kind]int64)
+	relay := func(ctx context.Context) {
+		for _, kind := range w.jobs.Kinds {
+			var events []event.Event
+			events, offsets[kind] = readEvents(w.path(kind, layout.WorkerEvents), offsets[kind])
+			for _, e := range events {
+				event.Emit(ctx, e)
+			}
+		}
+	}
+	isWorking := func(kind Kind) bool {
+		working, _ := w.isWorking(kind) // The cycle has told of a lock that cannot be had.
+		return working
+	}
+	relay(context.Background())
+	return func(ctx context.Context) {
+		exited := make(chan struct{})
+		go func() {
+			w.running.Wait()
+			close(exited)
+		}()
+		for busy := true; busy; {
+			select {
+			case <-exited:
+				busy = slices.ContainsFunc(w.jobs.Kinds, isWorking) && local.Sleep(ctx, PollEvery, nil)
+			case <-time.After(PollEvery):
+				busy = ctx.Err() == nil
+			}
+			relay(ctx)
+		}
+	}
+}

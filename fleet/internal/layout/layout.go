@@ -1,0 +1,81 @@
+// Package layout names every file and folder of a machine's local folder, but for the letters
+// and their index, which package mailbox keeps there. Names are relative, with slashes.
+package layout
+
+import (
+	"path"
+)
+
+// What a person may look at or edit.
+const (
+	Signal    = "SIGNAL.md"
+	OwnPages  = "self"
+	PeerPages = "fleet"
+	Outbox    = "outbox"
+)
+
+// The folders that the watcher and self-dev arrange for themselves.
+const (
+	Watcher = "watcher"
+	SelfDev = "selfdev"
+)
+
+// The key and the state files. Each belongs to one package, which declares its format.
+const (
+	Key          = "keys/id_ed25519"
+	State        = "state"
+	Cycle        = "state/cycle.json"
+	Ledger       = "state/ledger.json"
+	Peers        = "state/peers.json"
+	ProtocolAck  = "state/protocol.ack"
+	Published    = "state/machine.json"
+	Retired      = "state/retired.json"
+	Serial       = "state/serial.json"
+	SignalRecord = "state/signal.json"
+	Timer        = "state/timer.json"
+	Trust        = "state/trust.json"
+	Wake         = "state/wake.json"
+)
+
+// The locks that guard work rather than one file.
+const (
+	MailLock    = "state/cycle.lock"
+	MarkLock    = "state/serial.publishing.lock"
+	ParcelsLock = "state/parcels.lock"
+)
+
+// What a job's folder holds. See [Job].
+const (
+	JobLock   = "lock"
+	JobIn     = "in"
+	JobOut    = "out"
+	JobWork   = "work"
+	JobEvents = "events.v1.jsonl"
+	JobReport = "report.json"
+	JobLater  = "later.json"
+)
+
+// The files that each worker has. See [Worker].
+const (
+	WorkerLock   = ".lock"
+	WorkerDue    = ".due"
+	WorkerEvents = ".events.v1.jsonl"
+	WorkerStderr = ".stderr"
+)
+
+// OwnPage is one of this machine's pages.
+func OwnPage(page string) string { return path.Join(OwnPages, page) }
+
+// PeerPage is the local copy of another machine's page.
+func PeerPage(machine, page string) string { return path.Join(PeerPages, machine, page) }
+
+// Job is a file in the folder of the job with that key. The empty name gives the folder.
+func Job(key, name string) string { return path.Join("jobs", key, name) }
+
+// Worker is a file of the worker for a role.
+func Worker(role, suffix string) string { return path.Join(State, "workers", role+suffix) }
+
+// LockPatterns match every lock file.
+func LockPatterns() []string {
+	return []string{"state/*.lock", "state/sending/*", "keys/*.lock", Worker("*", WorkerLock), Job("*", JobLock)}
+}

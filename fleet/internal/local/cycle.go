@@ -1,0 +1,185 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/remote"
+)
+
+const (
+	// mailLockWait outlasts any cycle but one that is moving a great deal.
+	mailLockWait = 2 * time.Minute
+
+	cycleFormat statefile.Format[CycleRecord] = 1
+)
+
+var cycleFile = damage.File{Name: layout.Cycle}
+
+// Failure is why a cycle failed, and when.
+type Failure struct {
+	fault.Error
+	At time.Time `json:"at"`
+}
+
+// CycleRecord is how the last cycles went.
+type CycleRecord struct {
+	Succeeded     time.Time `json:"succeeded,omitzero"`
+	Failure       *Failure  `json:"failure,omitempty"`
+	Warnings      []string  `json:"warnings,omitempty"`
+	ProtocolStamp string    `json:"protocol_stamp,omitempty"`
+	// ProtocolSHA256 is the digest of the local copy, as it was fetched.
+	ProtocolSHA256 string      `json:"protocol_sha256,omitempty"`
+	Clock          clockRecord `json:"clock,omitzero"`
+	// Files names the state files that there were.
+	Files []string `json:"files,omitempty"`
+}
+
+// LastCycle reads the record. It is empty before the first cycle.
+func (m *Machine) LastCycle() (CycleRecord, error) {
+	record, _, err := damage.Load(m.Damage, cycleFile, cycleFormat.Load)
+	return record, err
+}
+
+func (m *Machine) saveCycle(record CycleRecord) error {
+	return cycleFormat.Save(m.Path(layout.Cycle), record)
+}
+
+// Cycle is one run under the mail lock.
+type Cycle struct {
+	*Journal
+	self   *Machine
+	Record CycleRecord
+	// Warnings stay in status until a cycle no longer finds them.
+	Warnings Journal
+	// AtHome is set once the cycle has found this machine's folder.
+	AtHome bool
+}
+
+// BeginCycle takes the mail lock.
+func (m *Machine) BeginCycle(ctx context.Context, log *Journal) (c *Cycle, unlock func(), err error) {
+	wait, cancel := context.WithTimeout(ctx, mailLockWait)
+	defer cancel()
+	unlock, err = statefile.Lock(wait, m.Path(layout.MailLock))
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return nil, nil, fault.New(fault.Busy, "another cycle has been running for over %s", mailLockWait).
+			Fix("It is still making progress. Try again when it has ended.")
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	c = &Cycle{Journal: log, self: m}
+	if err := c.begin(); err != nil {
+		unlock()
+		return nil, nil, err
+	}
+	return c, unlock, nil
+}
+
+func (c *Cycle) begin() (err error) {
+	c.Record, err = c.self.LastCycle()
+	if err != nil {
+		return err
+	}
+	if err := c.self.reportMissing(c.Record.Files); err != nil {
+		return err
+	}
+	return c.self.Box.Claim()
+}
+
+// Warn adds a warning.
+func (c *Cycle) Warn(format string, args ...any) { c.Warnings.Say(format, args...) }
+
+// ErrInFlux means that a machine's files do not match each other, as while it is publishing.
+var ErrInFlux = errors.New("its files are changing; the next cycle looks again")
+
+// WarnUnlessOutage keeps what is wrong with another machine's files from failing our cycle.
+func (c *Cycle) WarnUnlessOutage(name string, err error) error {
+	switch {
+	case errors.Is(err, ErrInFlux) || errors.Is(err, remote.ErrNotFound):
+		c.Say("%s: %v", name, ErrInFlux)
+	case err == nil || remote.IsOutage(err):
+		return err
+	default:
+		c.Warn("%s: %s", name, c.self.Explain(err))
+	}
+	return nil
+}
+
+// FetchProtocolChanges updates the local copy of the fleet's rules.
+func (c *Cycle) FetchProtocolChanges(ctx context.Context, visit *mailbox.Visit) error {
+	path, stamp := c.self.Path(mailbox.ProtocolFile), c.Record.ProtocolStamp
+	if have, _ := statefile.ReadFile(path); mailbox.Digest(have) != c.Record.ProtocolSHA256 {
+		stamp = "" // The copy is missing or damaged.
+	}
+	changes, stamp, err := visit.Shared().ReadIfChanged(ctx, mailbox.ProtocolFile, stamp)
+	if changes != nil {
+		c.Record.ProtocolSHA256, err = mailbox.Digest(changes), statefile.WriteIfChanged(path, changes)
+	}
+	if err == nil {
+		c.Record.ProtocolStamp = stamp
+	}
+	return c.WarnUnlessOutage(mailbox.ProtocolFile, err)
+}
+
+// Finish records the cycle's outcome for status, and returns it fit to be shown.
+func (c *Cycle) Finish(outcome error) error {
+	if errors.Is(outcome, context.Canceled) {
+		return outcome
+	}
+	now := time.Now().UTC()
+	if c.AtHome {
+		c.Record.Warnings = slices.Sorted(slices.Values(c.Warnings.Lines))
+	} else if near(now, c.Record.believed()) {
+		c.Record.Clock = clockRecord{Believed: now} // A clock that runs on through an outage has not jumped.
+	}
+	c.noteFiles()
+	if outcome == nil {
+		c.Record.Succeeded, c.Record.Failure = now, nil
+		return c.self.saveCycle(c.Record)
+	}
+	c.self.Remote.Close() // A connection or a cached folder may be what failed.
+	failure := c.self.Describe(outcome)
+	c.Record.Failure = &Failure{*failure, now}
+	return fault.Join(failure, c.self.saveCycle(c.Record))
+}
+
+// ForgetFailure clears the last cycle's failure, whose cause `fleet init` has just put right.
+func (c *Cycle) ForgetFailure() error {
+	c.Record.Failure = nil
+	if c.Record.believed().IsZero() {
+		c.Record.Clock.Believed = time.Now().UTC()
+	}
+	c.noteFiles()
+	return c.self.saveCycle(c.Record)
+}
+
+// AddFailure records a failure that came after a cycle's mail had moved, and returns it fit to be shown.
+func (m *Machine) AddFailure(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	failure := m.Describe(err)
+	unlock, _ := statefile.TryLock(m.Path(layout.MailLock))
+	if unlock == nil {
+		return failure // A newer cycle has begun, and records its own outcome.
+	}
+	defer unlock()
+	record, err := m.LastCycle()
+	if err != nil {
+		return fault.Join(failure, err)
+	}
+	all := error(failure)
+	if record.Failure != nil {
+		all = fault.Join(&record.Failure.Error, failure)
+	}
+	record.Failure = &Failure{*fault.From(all), time.Now().UTC()}
+	return fault.Join(failure, m.saveCycle(record))
+}

@@ -1,0 +1,125 @@
+// Package local is what every part of a machine shares: its settings, key, mailbox, remote,
+// clock and secrets, and the record of its cycles.
+package local
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/settings"
+	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/remote"
+	"github.com/fleetpost/fleetpost/mailbox/signing"
+)
+
+// Machine is this machine. Any number of processes may open it at once.
+type Machine struct {
+	Name     string
+	Settings *settings.Settings
+	Box      *mailbox.Box
+	Remote   *remote.Remote
+	Damage   damage.Log
+	// Key makes the key on first use.
+	Key func() (*signing.Key, error)
+	Hooks
+}
+
+// Hooks are what the packages above this one provide. None may be nil.
+type Hooks struct {
+	// BeforeFirstKey starts the records that must be as old as the key.
+	BeforeFirstKey func() error
+	// RoleSecrets gives the secrets of the machine's actions, services and agent.
+	RoleSecrets func() []string
+	// LastingFiles are the state files that nothing deletes, so one that has gone is reported.
+	LastingFiles []damage.File
+	// WhileCycling runs cycles, and asks finished after each change of the mail until it says yes.
+	// It reports false if the time ran out. A timeout of zero is none.
+	WhileCycling func(ctx context.Context, timeout time.Duration, finished func(cycles int) (bool, error)) (bool, error)
+}
+
+// Open makes no request and changes no file.
+func Open(s *settings.Settings) *Machine {
+	m := &Machine{Name: s.Machine, Settings: s, Box: mailbox.Open(s.LocalRoot, s.Machine), Remote: remote.New(s.Shared()), Damage: damage.Open(s.LocalRoot)}
+	m.Remote.KeepStateIn(s.LocalRoot)
+	m.Box.Passed, m.Box.Explain = m.Passed, m.Explain
+	m.Key = sync.OnceValues(m.loadKey)
+	return m
+}
+
+// Is reports whether name means this machine, as the empty name does.
+func (m *Machine) Is(name string) bool { return name == "" || name == m.Name }
+
+// Path gives the full path of a name from package layout.
+func (m *Machine) Path(name string) string { return filepath.Join(m.Settings.LocalRoot, name) }
+
+// Has reports whether the local folder has a file of that name.
+func (m *Machine) Has(name string) bool { return statefile.Exists(m.Path(name)) }
+
+// PagePath gives the path of this machine's page, or of the copy of another's.
+func (m *Machine) PagePath(machine, page string) string {
+	if machine == m.Name {
+		return m.Path(layout.OwnPage(page))
+	}
+	return m.Path(layout.PeerPage(machine, page))
+}
+
+// ReadPage reads no more than a peer would, since one's own pages can be of any size.
+func ReadPage(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, mailbox.MaxPage))
+}
+
+// loadKey makes the key on first use, because a machine coming from shell Fleetpost has never run our init.
+// A machine that has published under a key gets no new one by itself, since nobody would believe its letters.
+func (m *Machine) loadKey() (*signing.Key, error) {
+	if !m.Has(layout.Key) {
+		if m.Has(layout.Published) {
+			return nil, m.keyLost()
+		}
+		if err := m.BeforeFirstKey(); err != nil {
+			return nil, err
+		}
+	}
+	return signing.LoadOrCreate(m.Path(layout.Key))
+}
+
+func (m *Machine) keyLost() error {
+	return fault.New(fault.Damaged, "this machine's key %s is missing", m.Path(layout.Key)).
+		Fix("Restore that file from a backup, or run `fleet init --adopt` for a new one, which the other machines must then accept.")
+}
+
+// GiveUpLostKey lets a new key be made in place of one that is missing.
+func (m *Machine) GiveUpLostKey() error {
+	if m.Has(layout.Key) {
+		return nil
+	}
+	return statefile.Remove(m.Path(layout.Published))
+}
+
+// Identity is how other machines know this one.
+type Identity struct {
+	Machine     string `json:"machine"`
+	Fingerprint string `json:"fingerprint"`
+	PublicKey   string `json:"public_key"`
+}
+
+// ID gives this machine's name and key.
+func (m *Machine) ID() (Identity, error) {
+	key, err := m.Key()
+	if err != nil {
+		return Identity{}, err
+	}
+	return Identity{m.Name, key.Fingerprint(), key.Public()}, nil
+}

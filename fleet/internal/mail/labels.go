@@ -1,0 +1,180 @@
+package mail
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+)
+
+// Label is one thing to know about a letter before acting on it.
+type Label string
+
+// Every letter has one label that says how far its sender is known, and may have those after it.
+const (
+	Verified    Label = "verified"
+	Unsigned    Label = "unsigned"
+	UnknownKey  Label = "unknown-key"
+	ChangedKey  Label = "changed-key"
+	EarlierKey  Label = "earlier-key"
+	Forged      Label = "forged"
+	Tampered    Label = "tampered"
+	Damaged     Label = "damaged"
+	NewerFormat Label = "newer-format"
+	Empty       Label = "empty"
+	Binary      Label = "binary"
+	Oversized   Label = "oversized"
+
+	Retired      Label = "retired"
+	Misaddressed Label = "misaddressed"
+	Expired      Label = "expired"
+	Replaced     Label = "replaced"
+)
+
+// Summary describes a received letter. Unless Verified is set, From and Topic are only what it claims.
+type Summary struct {
+	Name            string      `json:"name"`
+	ID              string      `json:"id"`
+	Kind            letter.Kind `json:"kind"`
+	From            string      `json:"from"`
+	Topic           string      `json:"topic"`
+	Bytes           int64       `json:"bytes"`
+	Modified        *time.Time  `json:"modified"`
+	Expires         *time.Time  `json:"expires"`
+	Thread          string      `json:"thread"`
+	InReplyTo       string      `json:"in_reply_to,omitempty"`
+	AttachmentCount int         `json:"attachment_count,omitempty"`
+	Verified        bool        `json:"verified"`
+	Expired         bool        `json:"expired"`
+	Labels          []Label     `json:"labels"`
+	// Warning explains the labels, when there is more to say than "verified".
+	Warning string `json:"warning,omitempty"`
+}
+
+// Sender is From, or a word for its absence.
+func (s Summary) Sender() string {
+	if s.From == "" {
+		return "an unknown sender"
+	}
+	return s.From
+}
+
+// FromRetired reports whether the sender is retired here. Such mail waits, but wakes nobody.
+func (s Summary) FromRetired() bool { return slices.Contains(s.Labels, Retired) }
+
+// FromMember reports whether a letter is verified, and its sender not retired.
+func (s Summary) FromMember() bool { return s.Verified && !s.FromRetired() }
+
+// LabelText joins the labels for a line of text.
+func (s Summary) LabelText() string {
+	words := make([]string, len(s.Labels))
+	for i, label := range s.Labels {
+		words[i] = string(label)
+	}
+	return strings.Join(words, ", ")
+}
+
+func summaryOf(name string, h letter.Header, size int64, modified time.Time) Summary {
+	return Summary{
+		Name: name, ID: h.ID, Kind: h.Kind, From: h.From, Topic: h.Topic, Bytes: size,
+		Modified: local.Timestamp(modified), Expires: local.Timestamp(h.Expires), Thread: h.Thread, InReplyTo: h.InReplyTo,
+		AttachmentCount: len(h.Attachments),
+	}
+}
+
+// Judge labels a letter by the keys as they are pinned now, so a key accepted later verifies earlier mail.
+func Judge(k peers.View, r mailbox.Received) Summary {
+	s := summaryOf(r.Name, r.Header, r.Size, r.Modified)
+	s.From = senderOf(k, r)
+	var warnings []string
+	add := func(label Label, warning string) {
+		s.Labels, warnings = append(s.Labels, label), append(warnings, warning)
+	}
+	label, warning := judgeSender(k, r, s.From)
+	if r.Form == letter.Signed && !slices.Contains(r.To, k.Self.Name) {
+		if label != Verified {
+			add(label, warning)
+		}
+		add(Misaddressed, fmt.Sprintf("It was written to %s, not to this machine.", strings.Join(r.To, ", ")))
+	} else {
+		add(label, warning)
+		s.Verified = label == Verified
+	}
+	if slices.Contains(k.Retired, s.From) {
+		add(Retired, fmt.Sprintf("%s is retired here, and its key may be in other hands: ask before acting on it.", s.From))
+	}
+	s.Expired = r.Expired(k.Now)
+	if s.Expired {
+		add(Expired, "Its time has passed: ask before acting on it.")
+	}
+	if r.Replaces != "" {
+		add(Replaced, fmt.Sprintf("It took the place of an earlier text, which `fleet read %s` still shows.", r.Replaces))
+	}
+	s.Warning = strings.TrimSpace(strings.Join(warnings, " "))
+	return s
+}
+
+func senderOf(k peers.View, r mailbox.Received) string {
+	if r.From != "" {
+		return r.From
+	}
+	return letter.SenderInName(r.Name, k.Others)
+}
+
+func judgeSender(k peers.View, r mailbox.Received, from string) (Label, string) {
+	trust := k.Trust(from)
+	switch r.Form {
+	case letter.Signed:
+		return judgeSigner(r.Signer, trust, k.HadKey(from, r.Signer), from == k.Self.Name)
+	case letter.Unsigned:
+		if trust.Fingerprint != "" {
+			return Unsigned, fmt.Sprintf("It claims to be from %s, but that machine signs its letters: the sender may be false.", from)
+		}
+		return Unsigned, "Anyone who can write to the shared folder could have written it."
+	case letter.Tampered:
+		return Tampered, "It was changed after it was signed, if only in its line ends or encoding. Do not act on it."
+	case letter.NewerFormat:
+		return NewerFormat, "A newer Fleetpost wrote it. Upgrade to check its signature."
+	case letter.Empty:
+		return Empty, "The file is empty."
+	case letter.Binary:
+		return Binary, "It is not text. `fleet read --save DIR` copies it out."
+	case letter.Oversized:
+		return Oversized, fmt.Sprintf("It is over %d MiB, so it was not fetched. `fleet read --save DIR` fetches it.", letter.MaxBody>>20)
+	default:
+		return Damaged, "It was cut short or cannot be read. Ask the sender to send it again."
+	}
+}
+
+func judgeSigner(signer string, trust peers.Trust, wasItsKey, fromSelf bool) (Label, string) {
+	switch {
+	case fromSelf:
+		return Forged, "It claims to be from this machine, which writes no letters to itself."
+	case signer == trust.Fingerprint:
+		return Verified, ""
+	case trust.Fingerprint == "":
+		return UnknownKey, fmt.Sprintf("It is signed, but no key is known for %s.", trust.Machine)
+	case signer == trust.NewFingerprint:
+		return ChangedKey, peers.ChangedKeyWarning(trust.Machine)
+	case wasItsKey:
+		return EarlierKey, fmt.Sprintf("It is signed with a key that %s no longer has.", trust.Machine)
+	}
+	return Forged, fmt.Sprintf("It is signed with a key that is not %s's. Do not act on it.", trust.Machine)
+}
+
+// IsForCycle reports whether the cycle acts on a letter. Nothing unverified is ever acted on.
+func IsForCycle(k peers.View, r mailbox.Received) bool {
+	return (r.Kind == letter.Job || r.Kind == letter.Cancel || r.Kind == letter.Status) && Judge(k, r).Verified
+}
+
+// ForPeople leaves out of waiting the letters that no person needs to see.
+func ForPeople(k peers.View, waiting []mailbox.Received) []mailbox.Received {
+	return slices.DeleteFunc(slices.Clone(waiting), func(r mailbox.Received) bool {
+		return IsForCycle(k, r) && (r.Kind != letter.Status || !r.Attention)
+	})
+}

@@ -1,0 +1,194 @@
+package mail
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/until"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/secrets"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/parcel"
+)
+
+// Request is a letter that asks for something. All of To, Topic, Want, Done and Until are needed.
+type Request struct {
+	// To names machines, or is "all".
+	To    []string
+	Topic string
+	Want  string
+	// Done says how the recipient will know that it has finished.
+	Done string
+	// Until is a date, a timestamp, a duration, "today" or "tomorrow".
+	Until string
+	// ReplyTo is a machine for the answer to go to, or words that say where to put it.
+	ReplyTo string
+	// Attach has the paths of files and folders, which travel as they are now.
+	Attach []string
+	// AllowSecrets sends the letter even if it seems to hold one.
+	AllowSecrets bool
+}
+
+func (r Request) check() error {
+	if err := letter.CheckSize(len(r.Want) + len(r.Done) + len(r.ReplyTo)); err != nil {
+		return err
+	}
+	for _, field := range []struct{ name, text string }{
+		{"a recipient", strings.Join(r.To, "")}, {"a topic", r.Topic}, {"what is wanted", r.Want},
+		{`what "done" means`, r.Done}, {"how long it is valid", r.Until},
+	} {
+		if strings.TrimSpace(field.text) == "" {
+			return fault.New(fault.BadInput, "the request lacks %s", field.name).
+				Fix(`A request is complete: to whom, a topic, what is wanted, what "done" means, and until when.`)
+		}
+	}
+	if len(r.Topic) > letter.MaxTopic {
+		return fault.New(fault.TooLarge, "the topic is over %d bytes", letter.MaxTopic).Fix("Keep it to a line, and put the rest in what is wanted.")
+	}
+	return nil
+}
+
+// Send queues a request and tries the remote briefly. A letter that could only be queued is no error.
+func (m *Mail) Send(ctx context.Context, r Request) (Receipt, error) {
+	if err := r.check(); err != nil {
+		return Receipt{}, err
+	}
+	expires, err := until.Parse(r.Until, time.Now())
+	if err != nil {
+		return Receipt{}, err
+	}
+	known, err := m.peers.View()
+	if err != nil {
+		return Receipt{}, err
+	}
+	h := m.NewHeader(letter.Request, plaintext.Line(r.Topic), expires)
+	h.To = r.To
+	answerTo := cmp.Or(strings.TrimSpace(r.ReplyTo), m.self.Name)
+	if slices.Contains(known.Others, answerTo) {
+		h.ReplyTo = answerTo
+	}
+	if h.ReplyTo != "" || answerTo == m.self.Name {
+		answerTo = "In " + answerTo + "/inbox/, where `fleet reply " + h.ID + "` puts it."
+	}
+	return m.Post(ctx, Draft{
+		Header: h, Body: letter.RequestBody(h, r.Want, r.Done, answerTo), Files: r.Attach, AllowSecrets: r.AllowSecrets,
+		written: strings.Join([]string{r.Topic, r.Want, r.Done, r.ReplyTo}, "\n"),
+	})
+}
+
+// NewHeader starts a letter from this machine, in a thread of its own.
+func (m *Mail) NewHeader(kind letter.Kind, topic string, expires time.Time) letter.Header {
+	id := letter.NewID()
+	return letter.Header{
+		ID: id, Thread: id, Kind: kind, From: m.self.Name, Topic: topic,
+		Created: time.Now().UTC().Truncate(time.Second), Expires: expires.UTC().Add(time.Second - 1).Truncate(time.Second),
+	}
+}
+
+// Draft is a letter that is about to be checked, signed and queued.
+type Draft struct {
+	letter.Header
+	Body string
+	// Files has the paths to attach.
+	Files        []string
+	AllowSecrets bool
+	// Handles are the keys of waiting letters that are done with once this one is queued.
+	Handles []string
+	// Queued, if set, is called before the letter can leave. Its error ends the send.
+	Queued func(mailbox.Sent) error
+	// written is what the sender put into the body, where that is less than all of it.
+	written string
+}
+
+// text is what is checked for secrets. It leaves out the form around the sender's words,
+// or a weak password such as "fleet" or "2026" would stop every letter.
+func (d Draft) text() string {
+	if d.Job != nil {
+		return string(d.Job.Args.RawMessage) // Its topic and body are made from these.
+	}
+	return cmp.Or(d.written, d.Body)
+}
+
+// Post queues a draft and tries the remote briefly.
+func (m *Mail) Post(ctx context.Context, d Draft) (Receipt, error) {
+	visit := m.self.BriefVisit(ctx)
+	sent, err := m.queue(ctx, visit, d)
+	if err != nil {
+		return Receipt{}, err
+	}
+	if d.Queued != nil {
+		if err := d.Queued(sent); err != nil {
+			return Receipt{}, err
+		}
+	}
+	v, sendErr := visit()
+	if sendErr == nil {
+		_, sendErr = m.self.Box.Send(ctx, v, sent, transfer(ctx, "upload"))
+	}
+	if len(d.Handles) > 0 {
+		// The letter is accepted, and a later cycle makes up for whatever fails here.
+		_ = m.Changed()
+		_ = m.FileNow(ctx, visit)
+	}
+	return m.receipt(sent, d.Body, sendErr), nil
+}
+
+func (m *Mail) queue(ctx context.Context, visit local.LazyVisit, d Draft) (mailbox.Sent, error) {
+	if err := letter.CheckSize(len(d.Body)); err != nil {
+		return mailbox.Sent{}, err
+	}
+	if !d.AllowSecrets {
+		if what, found := m.self.Scanner().Find(d.text()); found {
+			return mailbox.Sent{}, SecretError("the letter", &secrets.Found{What: what})
+		}
+	}
+	to, err := m.peers.Recipients(ctx, visit, d.To)
+	if err != nil {
+		return mailbox.Sent{}, err
+	}
+	d.To = to
+	sources, err := m.Sources(d.Files, d.AllowSecrets)
+	if err != nil {
+		return mailbox.Sent{}, err
+	}
+	defer CloseSources(sources)
+	return m.Seal(ctx, d, sources)
+}
+
+// Seal copies the attachments, signs the letter and puts it in the outbox.
+func (m *Mail) Seal(ctx context.Context, d Draft, sources []parcel.Source) (mailbox.Sent, error) {
+	key, err := m.self.Key()
+	if err != nil {
+		return mailbox.Sent{}, err
+	}
+	attachments, release, err := m.self.Box.Snapshot(ctx, d.ID, sources, transfer(ctx, "copy"))
+	if err != nil {
+		return mailbox.Sent{}, err
+	}
+	defer release()
+	d.Attach(attachments)
+	sealed, err := letter.Seal(d.Header, d.Body+letter.AttachmentsSection(d.Header), key)
+	if err != nil {
+		return mailbox.Sent{}, err
+	}
+	return m.self.Box.Queue(d.Header, sealed, d.Handles...)
+}
+
+// TrySending uploads a queued letter, and leaves what fails to the next cycle.
+func (m *Mail) TrySending(ctx context.Context, visit local.LazyVisit, sent mailbox.Sent) {
+	if v, err := visit(); err == nil {
+		_, _ = m.self.Box.Send(ctx, v, sent, transfer(ctx, "upload"))
+	}
+}
+
+// SecretError refuses to send what holds a secret.
+func SecretError(where string, found *secrets.Found) error {
+	return fault.New(fault.HoldsSecret, "%s holds %w, and nothing was sent", where, found).
+		Fix("Ask for the action, not for access: the machine that has the secret can do the work. If it is no secret, a person can send it with `fleet` and --allow-secrets.")
+}

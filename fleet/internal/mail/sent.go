@@ -1,0 +1,160 @@
+package mail
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
+	"github.com/fleetpost/fleetpost/fleet/internal/paging"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/internal/duration"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+)
+
+// Receipt says that a letter was accepted, and how far it got at once.
+type Receipt struct {
+	ID       string        `json:"id"`
+	Filename string        `json:"filename"`
+	State    mailbox.State `json:"state"`
+	// Note says why a letter is still queued.
+	Note string `json:"note,omitempty"`
+	// Warning tells of the answered letter: that its attachments were not saved, or that it wants its answer elsewhere.
+	Warning    string            `json:"warning,omitempty"`
+	SentTo     string            `json:"sent_to"`
+	Recipients []OutstandingSend `json:"recipients"`
+	RemotePath string            `json:"remote_path"`
+	Body       string            `json:"body"`
+	// Total counts the characters of the whole body.
+	Total int `json:"total"`
+	paging.More
+}
+
+// Shorten cuts the body, which the sender already has. [Mail.Read] gives the rest.
+func (r *Receipt) Shorten(characters int) {
+	r.Body, _ = paging.CutText(r.Body, paging.Page{Limit: characters}, &r.More)
+}
+
+func (m *Mail) receipt(sent mailbox.Sent, body string, sendErr error) Receipt {
+	// The letter is accepted, so a failure to read its news must not look like a failure to send.
+	known, _ := m.peers.View()
+	if now, _, _ := m.self.Box.FindSent(sent.ID); now.Name != "" {
+		sent = now
+	}
+	r := Receipt{
+		ID: sent.ID, Filename: sent.Name, State: sent.State(), SentTo: strings.Join(sent.To, ","), Recipients: sendsOf(known, sent),
+		RemotePath: strings.TrimSuffix(m.self.Remote.String(), "/") + "/" + path.Join(sent.To[0], "inbox", sent.Name),
+	}
+	r.Body, r.Total = paging.CutText(body+letter.AttachmentsSection(sent.Header), paging.Page{}, &r.More)
+	if r.State == mailbox.Queued {
+		why := "another process is sending it"
+		for _, d := range sent.Deliveries {
+			why = cmp.Or(d.Why, why)
+		}
+		r.Note = m.self.LeftToCycle("The letter is queued", why, sendErr)
+	}
+	return r
+}
+
+// OutstandingSend is the sender's view of one letter to one recipient.
+type OutstandingSend struct {
+	To                 string        `json:"to"`
+	Name               string        `json:"name"`
+	ID                 string        `json:"id"`
+	Kind               letter.Kind   `json:"kind"`
+	Topic              string        `json:"topic"`
+	SentOn             string        `json:"sent_on"`
+	State              mailbox.State `json:"state"`
+	Why                string        `json:"why,omitempty"`
+	RecipientLastCycle *time.Time    `json:"recipient_last_cycle"`
+	// State is set for a job that has ended, since "answered" does not say how.
+	JobState string `json:"job_state,omitempty"`
+}
+
+// Outstanding lists the open letters and then the closed ones, a line for each recipient.
+func Outstanding(k peers.View, letters []mailbox.Sent) []OutstandingSend {
+	var open, closed []OutstandingSend
+	for _, sent := range letters {
+		for _, send := range sendsOf(k, sent) {
+			switch {
+			case (sent.Kind == letter.Status || sent.Kind == letter.Cancel) && send.State != mailbox.Queued && send.State != mailbox.Lost:
+				// They belong to their jobs, and matter here only while they cannot leave.
+			case sent.Kind == letter.Status && send.State == mailbox.Lost:
+				// A final one is written again.
+			case send.State.Open():
+				open = append(open, send)
+			default:
+				closed = append(closed, send)
+			}
+		}
+	}
+	return slices.Concat(open, closed)
+}
+
+func sendsOf(k peers.View, sent mailbox.Sent) []OutstandingSend {
+	sends := make([]OutstandingSend, len(sent.Deliveries))
+	for i, d := range sent.Deliveries {
+		sends[i] = OutstandingSend{
+			To: d.To, Name: sent.Name, ID: sent.ID, Kind: sent.Kind, Topic: sent.Topic,
+			SentOn: sent.Created.Format(time.DateOnly), State: d.State, Why: d.Why, RecipientLastCycle: k.LastCycle(d.To),
+		}
+	}
+	return sends
+}
+
+// CutSends pages through the open letters and then the closed ones, each from the newest.
+func CutSends(sends []OutstandingSend, p paging.Page, more *paging.More) []OutstandingSend {
+	flip := func(sends []OutstandingSend) []OutstandingSend {
+		open := len(sends)
+		if i := slices.IndexFunc(sends, func(s OutstandingSend) bool { return !s.State.Open() }); i >= 0 {
+			open = i
+		}
+		return append(paging.Reversed(sends[:open]), paging.Reversed(sends[open:])...)
+	}
+	return flip(paging.Cut(flip(sends), p, more))
+}
+
+// Stuck names the sent letters that cycles keep passing over, each with its cause.
+func Stuck(letters []mailbox.Sent) (warnings []string) {
+	for _, sent := range letters {
+		for _, d := range sent.Deliveries {
+			if d.State.Open() && sent.Refused.Why != "" {
+				warnings = append(warnings, fmt.Sprintf("Letter %s to %s: %s", sent.ID, d.To, sent.Refused.Why))
+			} else if d.State == mailbox.Queued && d.Tried && d.Why != "" {
+				warnings = append(warnings, fmt.Sprintf("Letter %s to %s is still queued: %s", sent.ID, d.To, d.Why))
+			}
+		}
+	}
+	return warnings
+}
+
+// stuckAfter is two runs of the usual timer.
+const stuckAfter = 2 * time.Hour
+
+// Check is the doctor's check of the outbox.
+func (m *Mail) Check(_ context.Context, d *doctor.Diagnosis) {
+	contents, err := m.self.Box.Contents()
+	if d.Failed("outbox", err) {
+		return
+	}
+	for _, sent := range contents.Sent {
+		for _, delivery := range sent.Deliveries {
+			switch age := time.Since(sent.Created); {
+			case delivery.State == mailbox.Queued && (age > stuckAfter || delivery.Why != ""):
+				d.Warn("outbox", strings.TrimSuffix(fmt.Sprintf("%s to %s has been queued for %s: %s", sent.ID, delivery.To, duration.Roughly(age), delivery.Why), ": "),
+					"Correct the cause, and run `fleet sync`. A letter that cannot leave expires by itself.")
+			case delivery.State == mailbox.Queued:
+				d.Warn("outbox", fmt.Sprintf("%s to %s is queued", sent.ID, delivery.To), "The next cycle sends it: `fleet sync`.")
+			case delivery.State == mailbox.Missing:
+				d.Warn("outbox", fmt.Sprintf("%s has vanished from the inbox of %s", sent.ID, delivery.To),
+					"Cycles send it again a few times. Find out what deletes files from that inbox.")
+			}
+		}
+	}
+	d.Pass("outbox", "nothing is stuck")
+}

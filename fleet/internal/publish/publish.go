@@ -1,0 +1,176 @@
+// Package publish keeps this machine's pages, descriptor and pulse up to date in the shared folder.
+// What the machine is able to do is given to it.
+package publish
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/version"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/signing"
+)
+
+// pulsePeriod spaces out the pulses of a process that keeps cycling: some storage keeps every version of a file.
+const pulsePeriod = 10 * time.Minute
+
+// Publisher writes this machine's folder.
+type Publisher struct {
+	self  *local.Machine
+	peers *peers.Peers
+	// abilities gives the parts of the descriptor that say what the machine can do, and a warning for each that it left out.
+	abilities func() (descriptors.Machine, []string)
+	// lastPulse is when this process last wrote a pulse.
+	lastPulse atomic.Pointer[time.Time]
+}
+
+// Open touches no file.
+func Open(self *local.Machine, known *peers.Peers, abilities func() (descriptors.Machine, []string)) *Publisher {
+	return &Publisher{self: self, peers: known, abilities: abilities}
+}
+
+// ForcePulse makes the next publication write a pulse, however recent the last one is.
+func (p *Publisher) ForcePulse() { p.lastPulse.Store(nil) }
+
+// Prepare makes sure that the folder under our name is ours, and returns
+// the step that publishes. When nothing changed, neither reads nor writes a page.
+func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) (publish func(context.Context) error, err error) {
+	last := p.lastPublished()
+	if !p.isCurrent(visit, mailbox.Page{Name: mailbox.DescriptorFile, Data: last.File}, last) {
+		found, err := p.checkOwner(ctx, visit)
+		if err != nil {
+			return nil, err
+		}
+		if found.Published.After(last.Published) || found.Published.Equal(last.Published) && !bytes.Equal(found.File, last.File) {
+			if last.File != nil {
+				c.Warn("%s is also published with this machine's key from host %q. Unless this one was restored from a backup, that is a copy: run `fleet init --force --machine NEW_NAME` on one of the two.", p.self.Name, found.Host)
+			}
+			last = found
+		}
+	}
+	return func(ctx context.Context) error {
+		pages, next, err := p.ownPages(ctx, c, visit, last)
+		if err != nil {
+			return err
+		}
+		isStale := func(page mailbox.Page) bool { return !p.isCurrent(visit, page, next) }
+		// Whoever overwrote a page may have replaced the descriptor too, which keeps its size.
+		anyStale := slices.ContainsFunc(pages, isStale)
+		changed := slices.DeleteFunc(pages, func(page mailbox.Page) bool {
+			return !isStale(page) && (!anyStale || page.Name != mailbox.DescriptorFile)
+		})
+		if len(changed) > 0 {
+			c.Say("published this machine's capabilities and key")
+		} else if last := p.lastPulse.Load(); last != nil && time.Since(last.Round(0)).Abs() < pulsePeriod {
+			return nil
+		}
+		if err := visit.Publish(ctx, changed, mailbox.Digest(next.File)); err != nil {
+			return err
+		}
+		p.lastPulse.Store(new(time.Now()))
+		return nil
+	}, nil
+}
+
+// Republish publishes between cycles if change alters the last descriptor. Otherwise it makes no request.
+// What it cannot do, the next cycle does.
+func (p *Publisher) Republish(ctx context.Context, change func(*descriptors.Machine)) {
+	last := p.lastPublished().Machine
+	now := last
+	change(&now)
+	if p.self.Settings.MailOnly || now.SaysTheSameAs(last) {
+		return
+	}
+	c, unlock, err := p.self.BeginCycle(ctx, &local.Journal{})
+	if err != nil {
+		return
+	}
+	defer unlock()
+	visit, err := p.self.Survey(ctx, local.BriefTimeout)
+	if err != nil || visit.CheckHome() != nil {
+		return
+	}
+	if publish, err := p.Prepare(ctx, c, visit); err == nil {
+		_ = publish(ctx)
+	}
+}
+
+// lastPublished is the zero value if there is none: what the shared folder holds then counts.
+func (p *Publisher) lastPublished() peers.Descriptor {
+	file, _ := statefile.ReadFile(p.self.Path(layout.Published))
+	last, _ := peers.OpenDescriptor(file)
+	if key, err := p.self.Key(); err != nil || last.Signer != key.Fingerprint() {
+		return peers.Descriptor{}
+	}
+	return last
+}
+
+// isCurrent tells from the listings alone that a page is as we left it: our only pulse
+// is that of the descriptor, and the page is there once, has its size and was not written since.
+func (p *Publisher) isCurrent(visit *mailbox.Visit, page mailbox.Page, descriptor peers.Descriptor) bool {
+	pulses := visit.Pulses(p.self.Name)
+	file, found := visit.Own().File(page.Name)
+	return found && !visit.Own().Twice(page.Name) && file.Size == int64(len(page.Data)) &&
+		len(pulses) == 1 && pulses[0].Digest == mailbox.Digest(descriptor.File) &&
+		(pulses[0].At.IsZero() || !file.Modified.After(pulses[0].At))
+}
+
+// ownPages gives this machine's files in the order of their upload, and its descriptor:
+// the last one, unless something in it has changed.
+func (p *Publisher) ownPages(ctx context.Context, c *local.Cycle, visit *mailbox.Visit, last peers.Descriptor) ([]mailbox.Page, peers.Descriptor, error) {
+	p.rebuildInventory(c)
+	starter := func() string { return string(descriptors.StarterCapabilities(ctx, p.self.Name)) }
+	capabilities, err := p.readOwn(ctx, c, visit, ownPage{mailbox.CapabilitiesFile, last.CapabilitiesSHA256, last.Actions, starter})
+	if err != nil {
+		return nil, last, err
+	}
+	inventory, err := p.readOwn(ctx, c, visit, ownPage{mailbox.InventoryFile, last.InventorySHA256, nil, func() string { return emptyInventory }})
+	if err != nil {
+		return nil, last, err
+	}
+	self, warnings := p.abilities()
+	for _, warning := range warnings {
+		c.Warn("%s", warning)
+	}
+	if p.self.Settings.MailOnly {
+		self = last.Machine // These settings cannot see what the machine is able to do.
+	}
+	capabilities.Data = []byte(descriptors.WithActions(string(capabilities.Data), self.Actions))
+	next, err := p.describeSelf(last, self, capabilities.Data, inventory.Data)
+	return []mailbox.Page{capabilities, inventory, {Name: mailbox.DescriptorFile, Data: next.File}}, next, err
+}
+
+func (p *Publisher) describeSelf(last peers.Descriptor, self descriptors.Machine, capabilities, inventory []byte) (peers.Descriptor, error) {
+	key, err := p.self.Key()
+	if err != nil {
+		return last, err
+	}
+	host, _ := os.Hostname() // It only helps to tell clones apart.
+	next := last
+	self.Name, self.Key, self.Published = p.self.Name, key.Public(), last.Published
+	self.Host, self.OS, self.Arch, self.Version = host, runtime.GOOS, runtime.GOARCH, version.String()
+	self.CapabilitiesSHA256, self.InventorySHA256 = mailbox.Digest(capabilities), mailbox.Digest(inventory)
+	next.Machine = self
+	if !self.SaysTheSameAs(last.Machine) {
+		next.Published = p.self.Passed().UTC().Truncate(time.Second)
+		if !next.Published.After(last.Published) {
+			next.Published = last.Published.Add(time.Second)
+		}
+		next.File, err = next.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
+		if err != nil {
+			return last, err
+		}
+	}
+	// Kept before it is uploaded, so that whatever we find published, we know whether we wrote it.
+	return next, statefile.WriteIfChanged(p.self.Path(layout.Published), next.File)
+}

@@ -1,0 +1,79 @@
+package timer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/internal/duration"
+	"github.com/fleetpost/fleetpost/internal/fault"
+)
+
+// Period is the time between the installed timer's runs, or zero if there is none.
+func (i *Installer) Period() time.Duration {
+	installed, _, _ := i.installed() // The doctor reports a record that cannot be read.
+	return installed.Every
+}
+
+// Stopped reports whether two runs in a row are overdue, and for how long none has been tried.
+func (i *Installer) Stopped() (idle string, stopped bool) {
+	installed, _, _ := i.installed()
+	cycles, _ := i.self.LastCycle() // Status reports a record that cannot be read.
+	times := []time.Time{installed.Installed, cycles.Succeeded}
+	if cycles.Failure != nil {
+		times = append(times, cycles.Failure.At)
+	}
+	last := slices.MaxFunc(times, time.Time.Compare)
+	if key, err := os.Stat(i.self.Path(layout.Key)); last.IsZero() && err == nil {
+		last = key.ModTime() // None has run since `fleet init`.
+	}
+	return duration.Roughly(time.Since(last)), !last.IsZero() && time.Since(last) > 2*cmp.Or(installed.Every, UsualPeriod)+5*time.Minute
+}
+
+// Problems says what keeps the recorded timer, if any, from running cycles.
+func (i *Installer) Problems(ctx context.Context) []*fault.Error {
+	record, found, err := i.installed()
+	if err != nil {
+		return []*fault.Error{fault.From(err)}
+	}
+	if !found {
+		return nil
+	}
+	scheduler, err := Named(record.Scheduler)
+	if err != nil {
+		return []*fault.Error{fault.From(err).Fix("Upgrade Fleetpost, or delete %s and run `fleet timer install`.", i.path())}
+	}
+	problems := scheduler.Problems(ctx, record.Definition)
+	for _, path := range []string{record.Program, record.Config} {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			problems = append(problems, fault.New(fault.NotFound, "the timer needs %s, which is gone", path).
+				Fix("Run `fleet timer install` again."))
+		}
+	}
+	return problems
+}
+
+// Check is the doctor's check of the timer.
+func (i *Installer) Check(ctx context.Context, d *doctor.Diagnosis) {
+	timer, found, err := i.installed()
+	if d.Failed("timer", err) {
+		return
+	}
+	for _, problem := range i.Problems(ctx) {
+		d.Warn("timer", problem.Message, problem.Hint)
+	}
+	switch idle, stopped := i.Stopped(); {
+	case !found:
+		d.Warn("timer", "no timer was installed by Fleetpost", "Run `fleet timer install`, unless something else runs `fleet sync`.")
+	case stopped:
+		d.Warn("timer", "no cycle has run for "+idle, "Run `fleet timer install` again.")
+	default:
+		d.Pass("timer", "%s runs a cycle every %s", timer.Scheduler, duration.Roughly(timer.Every))
+	}
+}

@@ -1,0 +1,119 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/alerts"
+	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/action"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/deploy"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/selfdev"
+	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/paging"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/fleet/internal/timer"
+	"github.com/fleetpost/fleetpost/fleet/internal/until"
+	"github.com/fleetpost/fleetpost/fleet/settings"
+	"github.com/fleetpost/fleetpost/selfdev/agent"
+)
+
+// The inputs and results of operations. Each is defined and documented in the package that owns it.
+type (
+	Page      = paging.Page
+	More      = paging.More
+	Identity  = local.Identity
+	Diagnosis = doctor.Diagnosis
+	Setting   = doctor.Setting
+	Briefing  = alerts.Briefing
+
+	Request         = mail.Request
+	Answer          = mail.Answer
+	Receipt         = mail.Receipt
+	Summary         = mail.Summary
+	Reading         = mail.Reading
+	Attachment      = mail.Attachment
+	Handling        = mail.Handling
+	OutstandingSend = mail.OutstandingSend
+	HistoryQuery    = mail.HistoryQuery
+	History         = mail.History
+	PastLetter      = mail.PastLetter
+	Waited          = mail.Waited
+
+	Member     = peers.Member
+	Trust      = peers.Trust
+	TrustList  = peers.TrustList
+	Retirement = peers.Retirement
+
+	Dispatch   = jobs.Dispatch
+	Job        = jobs.Job
+	JobSummary = jobs.Summary
+	JobList    = jobs.List
+	JobState   = ledger.State
+
+	ActionRequest = action.Request
+	ActionResult  = action.Result
+
+	Source          = deploy.Source
+	ValidateRequest = deploy.ValidateRequest
+	PlanRequest     = deploy.PlanRequest
+	DeployRequest   = deploy.DeployRequest
+	RollbackRequest = deploy.RollbackRequest
+	ServiceRequest  = deploy.ServiceRequest
+	LogsRequest     = deploy.LogsRequest
+	Logs            = deploy.Logs
+	Services        = deploy.Services
+	Watching        = deploy.Watching
+	Releases        = deploy.Releases
+	Release         = deploy.Release
+
+	SelfDev       = selfdev.Local
+	ChangeRequest = selfdev.Request
+	ChangeResult  = agent.Result
+	Review        = selfdev.Review
+	AuditQuery    = selfdev.AuditQuery
+	IndexQuery    = selfdev.IndexQuery
+	Indexed       = selfdev.Indexed
+	Renewal       = selfdev.Renewal
+
+	TimerInstaller = timer.Installer
+	TimerOptions   = timer.Options
+	Timer          = timer.Shown
+	InstalledTimer = timer.Installed
+	RemovedTimer   = timer.Removed
+)
+
+// The states of a job, the ends of a wait, and a default.
+const (
+	JobQueued    = ledger.Queued
+	JobPending   = ledger.Pending
+	JobRunning   = ledger.Running
+	JobSucceeded = ledger.Succeeded
+	JobFailed    = ledger.Failed
+	JobRefused   = ledger.Refused
+	JobExpired   = ledger.Expired
+	JobCancelled = ledger.Cancelled
+
+	NewMail        = mail.NewMail
+	AnswerArrived  = mail.AnswerArrived
+	HandledSilent  = mail.HandledSilent
+	ExpiredWaiting = mail.ExpiredWaiting
+	TakenBack      = mail.TakenBack
+	TimedOut       = mail.TimedOut
+
+	UsualReleases = deploy.UsualReleases
+)
+
+// HistoryStates are the states that a [HistoryQuery] can ask for.
+func HistoryStates() []string { return mail.HistoryStates() }
+
+// ValidateCheckout checks the working copy that holds the working directory. It needs no settings, and records no job.
+func ValidateCheckout(ctx context.Context, source settings.Source) (Job, error) {
+	return deploy.ValidateCheckout(ctx, "", settings.ManifestPath(source))
+}
+
+// ParseDuration reads a length of time as people write it, such as 90s, 10m or 3d.
+func ParseDuration(text string) (time.Duration, error) { return until.ParseDuration(text) }
