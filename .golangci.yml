@@ -58,6 +58,58 @@ linters:
             - github.com/fleetpost/fleetpost/selfdev$
             - github.com/fleetpost/fleetpost/selfdev/
             - github.com/fleetpost/fleetpost/internal/
+        # Inside fleet/internal. Go forbids import cycles, so these rules need only name the other wrong ways.
+        # Tests may open a whole machine.
+        fleet-layout:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/layout/*", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/, desc: "layout knows nothing of anything else"}
+        fleet-doctor:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/doctor/*", "${config-path}/fleet/internal/paging/*", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/, desc: "doctor and paging know no other part"}
+        fleet-peers:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/peers/*", "${config-path}/fleet/internal/serial/*", "${config-path}/fleet/internal/local/*", "${config-path}/fleet/internal/timer/*", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/mail, desc: "peers and the packages below it know nothing of mail or jobs"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs, desc: "peers and the packages below it know nothing of mail or jobs"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/ledger, desc: "peers and the packages below it know nothing of mail or jobs"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/publish, desc: "peers and the packages below it know nothing of mail or jobs"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/alerts, desc: "peers and the packages below it know nothing of mail or jobs"}
+        fleet-mail:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/mail/*", "${config-path}/fleet/internal/publish/*", "${config-path}/fleet/internal/alerts/**", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs, desc: "mail, publish and alerts know nothing of jobs"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/ledger, desc: "mail, publish and alerts know nothing of jobs"}
+        fleet-alerts:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/alerts/**", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/mailbox/remote, desc: "alerts knows nothing of the remote"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/publish, desc: "alerts knows nothing of the remote"}
+        fleet-jobs:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/jobs/**", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs/action, desc: "only the list in package fleet names a kind of job"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs/deploy, desc: "only the list in package fleet names a kind of job"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs/selfdev, desc: "only the list in package fleet names a kind of job"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/publish, desc: "jobs reach these through package fleet"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/alerts, desc: "jobs reach these through package fleet"}
+        fleet-watcher:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/**", "!${config-path}/fleet/internal/jobs/deploy/*", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/watcher, desc: "only jobs/deploy knows the watcher"}
+        fleet-selfdev:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/**", "!${config-path}/fleet/internal/jobs/selfdev/*", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/selfdev, desc: "only jobs/selfdev knows self-dev"}
         mailbox:
           list-mode: lax
           files: ["${config-path}/mailbox/**"]

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/alerts"
 	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
@@ -16,7 +15,6 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/paging"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/internal/timer"
-	"github.com/fleetpost/fleetpost/fleet/internal/until"
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
 )
@@ -114,6 +112,3 @@ func HistoryStates() []string { return mail.HistoryStates() }
 func ValidateCheckout(ctx context.Context, source settings.Source) (Job, error) {
 	return deploy.ValidateCheckout(ctx, "", settings.ManifestPath(source))
 }
-
-// ParseDuration reads a length of time as people write it, such as 90s, 10m or 3d.
-func ParseDuration(text string) (time.Duration, error) { return until.ParseDuration(text) }

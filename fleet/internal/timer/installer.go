@@ -185,7 +185,7 @@ func (i *Installer) wanted(options Options) (Timer, error) {
 		return Timer{}, fault.New(fault.NoSettings, "the settings come from the environment alone, which a timer does not have").
 			Fix("Run `fleet init` to write them to a file.")
 	case s.MailOnly:
-		return Timer{}, fault.New(fault.BadSettings, "%s was only found in the working directory, so it serves for mail alone, and a timer would give it full power", s.Path).
+		return Timer{}, fault.New(fault.BadSettings, "%s was only found in the working directory, so it is used for mail only, and a timer would let it start programs", s.Path).
 			Fix("If you trust that file, run this again with --config config.env.")
 	case !filepath.IsAbs(options.Program):
 		return Timer{}, fault.New(fault.BadInput, "%q is not an absolute path", options.Program).Fix("Give the full path of the fleet program.")
