@@ -62,7 +62,7 @@ func TestRequestIsReadAnsweredAndFiled(t *testing.T) {
 		equal(t, "in reply to", reading.InReplyTo, sent.ID)
 		mentions(t, reading.Body, "signtool accepts it")
 		_, err := laptop.Mail.Reply(t.Context(), fleet.Answer{Letter: answer.ID, Text: "Thanks."})
-		refused(t, err, fault.BadInput, "asks for no answer")
+		refused(t, err, fault.BadInput, "cannot be answered")
 
 		handling := laptop.handle(answer.ID)
 		equal(t, "filed and cleared", handling.Filed && handling.SignalCleared, true)

@@ -68,7 +68,7 @@ func (m *Machine) exchange(ctx context.Context, log *local.Journal) (atHome bool
 	c, unlock, err := m.self.BeginCycle(ctx, log)
 	if err != nil {
 		if ctx.Err() == nil && !fault.Is(err, fault.BadSettings) { // The local folder may be another machine's.
-			err = fault.Join(err, m.workers.Start(log)) // Services must come back all the same.
+			err = fault.Join(err, m.workers.Start(log)) // Services must be restarted even if no cycle can run.
 		}
 		return false, err
 	}

@@ -70,7 +70,7 @@ func (m *Machine) checkFiles(_ context.Context, d *Diagnosis) {
 
 // checkWarnings repeats those warnings of status that no other check covers.
 func (m *Machine) checkWarnings(_ context.Context, d *Diagnosis) {
-	const fix = "Put that right, then run `fleet sync`."
+	const fix = "Correct that, then run `fleet sync`."
 	known, contents, _ := m.Mail.Contents() // Status has just read these.
 	last, _ := m.self.LastCycle()
 	stuck := local.FirstWarnings(slices.Concat(mail.Unfetched(contents.Waiting), m.Jobs.Stuck(known, contents.Waiting)))

@@ -47,8 +47,8 @@ func TestWhatCannotBeAttachedIsRefused(t *testing.T) {
 	for _, secret := range paths[3:] {
 		laptop.wontAttach(fault.HoldsSecret, filepath.Base(secret), paths[0], secret)
 	}
-	laptop.wontAttach(fault.Refused, "never travel", laptop.config)
-	laptop.wontAttach(fault.Refused, "never travel", laptop.local("keys"))
+	laptop.wontAttach(fault.Refused, "never sends", laptop.config)
+	laptop.wontAttach(fault.Refused, "never sends", laptop.local("keys"))
 
 	allowed := withFiles("desktop", paths[3])
 	allowed.AllowSecrets = true
@@ -89,14 +89,14 @@ func TestConfinedAttaching(t *testing.T) {
 		laptop.wontAttach(fault.Refused, "is outside", path)
 	}
 	for _, path := range []string{"config.env", settings.TokenFile, "local", "local/keys/id_ed25519", "local/state/mail.json", "to-key", "settings-by-another-name"} {
-		laptop.wontAttach(fault.Refused, "never travel", path)
+		laptop.wontAttach(fault.Refused, "never sends", path)
 	}
 	for _, link := range []string{"to-file", "to-folder", "to-key"} {
 		testkit.Must(t, os.Remove(in(link)))
 	}
 	sent := laptop.attach("desktop", "work", "latest", in("work/report"))
 	testkit.Must(t, os.Remove(in("latest")))
-	laptop.wontAttach(fault.Refused, "never travel", ".")
+	laptop.wontAttach(fault.Refused, "never sends", ".")
 
 	desktop.sync()
 	holds(t, "saved", entriesOf(t, desktop.saved(sent.ID)), "work", "latest", "report")
@@ -150,7 +150,7 @@ func TestEveryFileOfSettingsAndItsSecretsStayHome(t *testing.T) {
 	testkit.Must(t, err)
 	for _, file := range files {
 		_, err := laptop.Mail.Send(t.Context(), withFiles("desktop", file))
-		refused(t, err, fault.Refused, "never travel")
+		refused(t, err, fault.Refused, "never sends")
 	}
 	for _, file := range append(files, laptop.config, laptop.root, os.Getenv("RCLONE_CONFIG")) {
 		equal(t, "the sandbox hides "+file, slices.Contains(selfDev.Agent().Hidden, file), true)

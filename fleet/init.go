@@ -125,7 +125,7 @@ func (m *Machine) moveIn(ctx context.Context, c *local.Cycle, visit *mailbox.Vis
 	); err != nil {
 		return err
 	}
-	// Only now are they known to work. Written sooner, they would win over the flags of a second try.
+	// The settings are now known to work. If they were written sooner, a second try would use them and ignore its flags.
 	if plan.changes != nil {
 		if err := settings.Write(m.self.Settings.Path, plan.changes); err != nil {
 			return err

@@ -75,7 +75,7 @@ func planSettings(source settings.Source, setup Setup) (plan settingsPlan, err e
 	return plan, nil
 }
 
-// startingPoint is the defaults, but for whatever is still good in a file that is broken or incomplete.
+// startingPoint is the defaults, together with whatever is still good in a broken or incomplete file.
 func startingPoint(source settings.Source, name string, broken bool) (*settings.Settings, error) {
 	defaults, setupErr := DefaultSetup()
 	root, rootErr := settings.DefaultLocalRoot()
@@ -90,7 +90,7 @@ func startingPoint(source settings.Source, name string, broken bool) (*settings.
 			repairs, start = fewer, kept
 		}
 	}
-	start.Path = "" // Broken settings do not show a name to be ours.
+	start.Path = "" // Broken settings do not prove that the name is this machine's.
 	return start, nil
 }
 
@@ -140,7 +140,7 @@ func mailboxSettings(remote, coordDir, machine string, fleet []string, localRoot
 	}
 }
 
-// localRoot steps aside from a folder that holds another machine's mail, unless it was asked for.
+// localRoot avoids a folder that holds another machine's mail, unless that was asked for.
 func (s Setup) localRoot(name string, old *settings.Settings, dir string) (string, error) {
 	if s.LocalRoot != "" {
 		return userpath.Absolute(s.LocalRoot, dir), nil

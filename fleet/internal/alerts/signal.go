@@ -117,7 +117,7 @@ func (a *Alerts) Refresh(log *local.Journal) (fresh []mail.Summary, err error) {
 	return fresh, err
 }
 
-// writeSignal orders its writes so that a kill can repeat the protocol notice but never swallow it.
+// writeSignal orders its writes so that a kill can repeat the protocol notice but never lose it.
 func (a *Alerts) writeSignal(s signalState, news bool, known peers.View, waiting []mailbox.Received) error {
 	record := func(showed string, alerts []string) error {
 		if showed == s.Showed && slices.Equal(alerts, s.Alerts) && s.recorded {
@@ -164,7 +164,7 @@ func (a *Alerts) signalText(s signalState, known peers.View, waiting []mailbox.R
 	return text
 }
 
-// signalLine puts our words first and quotes the sender's, so that theirs cannot pass for ours.
+// signalLine quotes the sender's words and puts them last, so that they cannot be mistaken for Fleetpost's.
 func signalLine(s mail.Summary) string {
 	line := fmt.Sprintf("%s from %s (%s): %q", s.ID, s.Sender(), s.LabelText(), plaintext.Block(s.Name))
 	if s.Topic != "" {

@@ -16,7 +16,7 @@ const wakeFormat statefile.Format[wakeRecord] = 1
 
 // wakeRecord is state/wake.json.
 type wakeRecord struct {
-	// Waiters has the deadline of each session's latest wait, by which a wait also knows itself.
+	// Waiters has the deadline of each session's latest wait, which also identifies that wait.
 	Waiters map[string]time.Time `json:"waiters"`
 	// Told names the waiting letters that have woken an agent.
 	Told []string `json:"told"`
@@ -56,7 +56,7 @@ func (a *Alerts) Wake(ctx context.Context, session string, timeout time.Duration
 	woken := false
 	_, err := a.self.WhileCycling(ctx, timeout, func(int) (over bool, err error) {
 		err = a.withWakeRecord(func(record wakeRecord) (err error) {
-			// A record that has lost this session names no newer wait either.
+			// If the record has lost this session, there is no newer wait to give way to.
 			latest, found := record.Waiters[session]
 			over = found && !latest.Equal(deadline) || parent.Gone()
 			if !over {

@@ -11,7 +11,7 @@ import (
 )
 
 // checkJob says why a verified job may not run. It is asked when the job arrives and
-// again when it is about to start. The grant comes first: without it a key learns nothing.
+// again when it is about to start. The grant is checked first, so that a key without it learns nothing.
 func (j *Jobs) checkJob(k peers.View, e *ledger.Entry, ledgerBegun time.Time, self descriptors.Machine) error {
 	h := e.Letter
 	o, err := j.OrderOf(h)
@@ -36,7 +36,7 @@ func (j *Jobs) checkJob(k peers.View, e *ledger.Entry, ledgerBegun time.Time, se
 	case h.Expires.Sub(h.Created) > ledger.LongestLife+time.Minute:
 		return fault.New(fault.Refused, "a job lives at most 30 days").Fix("Send it again with an earlier --until.")
 	case mayHaveExpired(k, h):
-		return fault.New(fault.Busy, "it has expired only by a clock that is in doubt").Fix("`fleet status` says more.")
+		return fault.New(fault.Busy, "it has expired according to this machine's clock, which may be wrong").Fix("`fleet status` says more.")
 	case h.Expired(k.Passed):
 		return fault.New(fault.Expired, "the job expired at %s, before it could start", h.Expires.Format(time.RFC3339)).Fix("Send it again, with a later --until.")
 	case !h.Created.After(ledgerBegun):

@@ -99,7 +99,7 @@ func (j *Jobs) view() (view, error) {
 	for _, r := range ofKind(contents.Waiting, letter.Job) {
 		if mail.IsForCycle(known, r) && !recorded[r.Key] {
 			e := receivedEntry(r)
-			e.Error = fault.New(fault.Busy, "no cycle has taken it in: its date or this machine's clock is wrong, or it lacks its grant and awaits its refusal")
+			e.Error = fault.New(fault.Busy, "no cycle has taken it in, because its date or this machine's clock is wrong, or because it lacks its grant and will be refused")
 			if known.Serial.Paused {
 				e.Error = serial.PausedError()
 			}

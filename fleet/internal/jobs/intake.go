@@ -18,10 +18,10 @@ import (
 const (
 	// maxDatedAhead allows for clocks that differ. A job dated later than that waits.
 	maxDatedAhead = 5 * time.Minute
-	// Keys without the grant get this many refusals in all, so junk cannot make us flood the folder.
+	// These limit the refusals sent to keys without the grant, so that junk cannot make us flood the folder.
 	maxRefusalsPerCycle   = 10
 	maxRefusalsPerKeyHour = 20
-	// Their early cancels are kept only while the ledger holds fewer than this, so junk cannot swell it.
+	// A cancel from such a key that comes before its job is kept only while the ledger holds fewer than this.
 	maxUngrantedCancels = 100
 )
 
@@ -67,7 +67,7 @@ func (j *Jobs) Take(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) e
 			}
 		}
 		in.takeCancels(ofKind(arrived, letter.Cancel))
-		// Settings that may start no program cannot tell what this machine is able to do.
+		// Mail-only settings do not say what this machine is able to do.
 		if !j.self.Settings.MailOnly {
 			in.admit(ofKind(arrived, letter.Job))
 		}
@@ -122,9 +122,9 @@ func (in *intake) admit(jobs []mailbox.Received) {
 	for _, r := range jobs {
 		switch e := in.book.ByKey(r.Key); {
 		case e != nil && e.Answered || in.known.Passed.Sub(r.Expires) > ledger.Memory:
-			in.done = append(in.done, r.Key) // Played back.
+			in.done = append(in.done, r.Key) // It is a replay.
 		case e != nil:
-		case in.jobs.leftFiles(r.Key): // The ledger has lost it. A worker settles it from those.
+		case in.jobs.leftFiles(r.Key): // The ledger has lost it, and a worker works out its end from its files.
 			e = receivedEntry(r)
 			e.State, e.Started = ledger.Running, e.Recorded
 			in.record(e)

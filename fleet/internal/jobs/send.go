@@ -43,7 +43,7 @@ func (j *Jobs) Submit(ctx context.Context, d Dispatch, o Order, attach []string,
 		return Job{}, err
 	}
 	if j.self.Is(d.To) {
-		if d.Detach && !j.self.Settings.MailOnly { // Named to another process, those settings would count in full.
+		if d.Detach && !j.self.Settings.MailOnly { // Another process would get those settings by name, and so trust them fully.
 			return j.runDetached(ctx, d, h, attach)
 		}
 		return j.runHere(ctx, h, o, attach)
@@ -136,14 +136,14 @@ func (j *Jobs) knownWithKey(ctx context.Context, to string) (peers.View, error) 
 	return known, err
 }
 
-// objections are only warnings, since the descriptor may be out of date by the time the job arrives.
+// objections are reasons why the job may be refused. They are only warnings, since the descriptor may be out of date by the time the job arrives.
 func objections(k peers.View, to string, o Order) (warnings []string) {
 	if k.Trust(to).NewFingerprint != "" {
 		warnings = append(warnings, "This job will probably be refused: "+peers.ChangedKeyWarning(to))
 	}
 	if d := k.Peers[to].Descriptor; d != nil {
 		if err := o.Check(*d); err != nil {
-			warnings = append(warnings, plaintext.Line(fmt.Sprintf("By what %s last published, it cannot do this job: %v. %s", to, err, fault.From(err).Hint)))
+			warnings = append(warnings, plaintext.Line(fmt.Sprintf("According to what %s last published, it cannot do this job: %v. %s", to, err, fault.From(err).Hint)))
 		}
 	}
 	return warnings

@@ -48,7 +48,7 @@ func (in *intake) takeStatuses(statuses []mailbox.Received) {
 	}
 }
 
-// takeStatus copes with statuses in any order: the first final one that knows the outcome stands, and later news is only added.
+// takeStatus copes with statuses in any order: the first final one with a certain outcome counts, and later news is only added.
 func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 	data, err := in.jobs.self.Box.Read(r)
 	if err != nil {
@@ -66,7 +66,7 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 	later := MergeEvents(kept.Later, told.Later)
 	isNews := told.ends(e) || !e.State.Final() && told.State == ledger.Running && told.EventCount >= kept.EventCount
 	if told.State == ledger.Refused && e.State == ledger.Running && ledger.IsUncertain(told.Error) {
-		told.State, told.Started = ledger.Failed, e.Started // Its machine has forgotten that it began.
+		told.State, told.Started = ledger.Failed, e.Started // The target has lost its record of the start.
 	}
 	if isNews {
 		kept = told
@@ -112,7 +112,7 @@ func (j *Jobs) CloseStatuses() error {
 	return j.self.Box.Handle(quiet...)
 }
 
-// isSpent reports whether a status has nothing more to tell the ledger, or a person. The job may be nil.
+// isSpent reports whether neither the ledger nor a person needs a status any more. The job may be nil.
 func (j *Jobs) isSpent(e *ledger.Entry, r mailbox.Received) bool {
 	if e == nil || e.Letter.To[0] != r.From || e.StatusID == r.ID {
 		return !r.Attention

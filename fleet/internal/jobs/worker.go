@@ -55,7 +55,7 @@ func (w *Workers) isWorking(kind Kind) (bool, error) {
 	return unlock == nil && err == nil, err
 }
 
-// owed gives the jobs that a kind's worker must attend to, oldest first. A paused machine owes the others nothing.
+// owed gives the jobs that a kind's worker must attend to, oldest first. A paused machine attends to no received job.
 func (w *Workers) owed(kind Kind) ([]*ledger.Entry, error) {
 	book, _, ledgerErr := w.jobs.Ledger.Read()
 	record, serialErr := w.jobs.marks.Record()
@@ -82,7 +82,7 @@ func (w *Workers) startIfDue(kind Kind, log *local.Journal) error {
 	tender, ok := kind.(Tender)
 	tending := ok && tender.Due()
 	if tending {
-		// A worker that is past its fetch finds this, and goes round again.
+		// A running worker that has already fetched finds this file, and does another round.
 		err = fault.Join(err, statefile.Write(w.path(kind, layout.WorkerDue), nil))
 	}
 	if len(jobs) == 0 && !tending {
@@ -103,7 +103,7 @@ func (w *Workers) start(kind Kind) error {
 		w.inProcess.Add(1)
 		w.running.Go(func() {
 			defer w.inProcess.Done()
-			_ = w.work(context.Background(), kind) // It is in the worker's events.
+			_ = w.work(context.Background(), kind) // A failure is in the worker's events.
 		})
 		return nil
 	}
@@ -191,7 +191,7 @@ func (w *Workers) attendOnce(ctx context.Context, key string) error {
 		return nil // A command is running it.
 	case err != nil:
 		event.Tell(ctx, "failure", "job %s: %v", e.Letter.ID, err)
-		_, _ = w.jobs.Ledger.Change(key, func(e *ledger.Entry) { e.Trouble = w.jobs.self.Explain(err) }) // The ledger may be the trouble.
+		_, _ = w.jobs.Ledger.Change(key, func(e *ledger.Entry) { e.Trouble = w.jobs.self.Explain(err) }) // This fails if the ledger itself is the cause.
 	default:
 		event.Tell(ctx, "job", "job %s from %s (%s): %s", e.Letter.ID, e.Letter.From, e.Letter.Topic, e.State)
 	}

@@ -67,7 +67,7 @@ type Entry struct {
 	Ended    time.Time `json:"ended,omitzero"`
 
 	CancelAsked bool `json:"cancel_asked,omitempty"`
-	// Ungranted marks a refusal that counts against its sender's ration.
+	// Ungranted marks a refusal for lack of a grant. Each sender gets only so many.
 	Ungranted bool `json:"ungranted,omitempty"`
 	// StatusID is the id of the final status letter. The target chooses it in advance,
 	// so that however often it is cut off, it writes only that one.

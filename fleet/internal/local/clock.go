@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// A clock that has moved by more than this since the last cycle needs a second opinion. A weekend needs none.
+	// A clock that has moved by more than this since the last cycle must be confirmed. A weekend is less.
 	maxClockStep = 3 * 24 * time.Hour
-	// With no opinion to be had, a clock is believed once it has run this long without another jump.
+	// If nothing can confirm it, a clock is believed once it has run this long without another jump.
 	clockTrial    = 24 * time.Hour
 	maxClockTrial = 30 * 24 * time.Hour
 )
@@ -38,7 +38,7 @@ func (r CycleRecord) believed() time.Time {
 	return r.Clock.Believed
 }
 
-// Passed is the latest time that is known to have passed: the clock's, unless that has leapt
+// Passed is the latest time that is known to have passed: the clock's, unless that has jumped
 // ahead and no cycle has confirmed it. Whatever expires, forgets or deletes goes by this.
 func (m *Machine) Passed() time.Time {
 	record, _ := m.LastCycle() // A cycle reports what is wrong with it.
@@ -78,7 +78,7 @@ func (c *Cycle) CheckClock(ctx context.Context, visit *mailbox.Visit) error {
 			"No letter, job or attachment is dropped for its age until another machine's cycle agrees or the clock has run on for a day. If it is wrong, correct it.",
 			now.Format(time.DateOnly), last.Format(time.DateOnly))
 	}
-	return c.self.saveCycle(c.Record) // The rest of the cycle goes by it.
+	return c.self.saveCycle(c.Record) // The rest of the cycle reads it.
 }
 
 // confirmClock asks the storage's own clock, or else the other machines' pulses, or else waits for the clock to run on steadily.
@@ -96,7 +96,7 @@ func (c *Cycle) confirmClock(ctx context.Context, visit *mailbox.Visit, now time
 	if slices.ContainsFunc(pulses, agrees) {
 		return true
 	}
-	// A pulse that is new and does not agree speaks against this clock.
+	// A new pulse that does not agree suggests that this clock is wrong.
 	isNew := func(pulse time.Time) bool { return !slices.ContainsFunc(clock.Pulses, pulse.Equal) }
 	if !onTrial || slices.ContainsFunc(pulses, isNew) {
 		clock.Doubted, clock.Pulses = now, pulses

@@ -50,7 +50,7 @@ func (m *Mail) ownPaths() []string {
 }
 
 func ownFileError(name string) error {
-	return fault.New(fault.Refused, "%q is among this machine's own key, mail and settings", name).Fix("Those never travel. Ask for an action instead.")
+	return fault.New(fault.Refused, "%q is among this machine's own key, mail and settings", name).Fix("Fleetpost never sends or overwrites those. Ask for an action instead.")
 }
 
 // holds reports whether path is own or lies in it. It asks the file system, for which case may not matter.

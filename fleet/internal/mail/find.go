@@ -67,7 +67,7 @@ func (f finder) inHistory(ref string) ([]mailbox.Record, error) {
 	}})
 	named := slices.DeleteFunc(slices.Clone(found), func(r mailbox.Record) bool { return r.Name() != ref })
 	if len(named) > 0 {
-		// A name can have had several texts. It means the last.
+		// A name may have been used for several texts. The last is meant.
 		return []mailbox.Record{slices.MaxFunc(named, func(a, b mailbox.Record) int { return a.Closed.Compare(b.Closed) })}, err
 	}
 	return found, err

@@ -17,7 +17,7 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
-// HistoryQuery selects letters. Its [Page] counts threads.
+// HistoryQuery selects letters. Its Page counts threads.
 type HistoryQuery struct {
 	// Words must all occur in a letter, in any case.
 	Words string
@@ -77,7 +77,7 @@ func (m *Mail) History(query HistoryQuery) (History, error) {
 	if err != nil {
 		return History{}, err
 	}
-	// Old mail may be from a machine that is long gone, so only an empty result makes a name suspect.
+	// Old mail may be from a machine that is long gone, so an unknown name is an error only if nothing was found.
 	if err := known.CheckOther(query.Machine); len(records) == 0 && fault.Is(err, fault.UnknownMachine) {
 		return History{}, err
 	}

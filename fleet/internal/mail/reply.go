@@ -70,7 +70,7 @@ func (m *Mail) whomToAnswer(record mailbox.Record, chosen string) (to, warning s
 	doubtful := slices.ContainsFunc(s.Labels, func(l Label) bool { return l == Forged || l == Tampered || l == Misaddressed })
 	switch {
 	case request.Kind == letter.Answer:
-		return "", "", fault.New(fault.BadInput, "%q is an answer, and an answer asks for no answer", request.Name).
+		return "", "", fault.New(fault.BadInput, "%q is an answer, so it cannot be answered", request.Name).
 			Fix("Mark it done with `fleet handle %s`. To ask for more, send a new request.", request.ID)
 	case request.Kind == letter.Status || request.Kind == letter.Cancel || request.Kind == letter.Job:
 		return "", "", fault.New(fault.BadInput, "%q is a %s letter, which only cycles answer", request.Name, request.Kind).Fix("Mark it done with `fleet handle %s`.", request.ID)

@@ -75,7 +75,7 @@ func (m *Mail) SaveRecord(ctx context.Context, record mailbox.Record, dir string
 	visit := m.self.LazyVisit(ctx, local.CycleTimeout)
 	var failures []error
 	for _, a := range due {
-		// One that is missing or damaged keeps nobody from the others.
+		// The others are saved even if one is missing or damaged.
 		if err := parcel.Save(folder, a, m.Fetcher(ctx, visit, record, a)); err != nil {
 			failures = append(failures, err)
 			if !fault.Is(err, fault.Damaged) && !fault.Is(err, fault.NotFound) {
@@ -107,7 +107,7 @@ func (m *Mail) itself(record mailbox.Record) letter.Attachment {
 func (m *Mail) Fetcher(ctx context.Context, visit local.LazyVisit, record mailbox.Record, a letter.Attachment) parcel.Fetch {
 	h, oversized := record.Header(), record.Received != nil && record.Received.Form == letter.Oversized
 	if record.Received != nil && len(h.Attachments) > 0 {
-		// A damaged local copy is no reason not to try the sender's.
+		// If the local copy is damaged, the sender's is tried.
 		cached := parcel.FromFile(os.Open, m.self.Box.Cached(*record.Received, a))
 		if parcel.Checked(a, cached)(io.Discard) == nil {
 			return cached

@@ -41,7 +41,7 @@ func (r *Receipt) Shorten(characters int) {
 }
 
 func (m *Mail) receipt(sent mailbox.Sent, body string, sendErr error) Receipt {
-	// The letter is accepted, so a failure to read its news must not look like a failure to send.
+	// The letter is accepted, so a failure to read its state must not look like a failure to send.
 	known, _ := m.peers.View()
 	if now, _, _ := m.self.Box.FindSent(sent.ID); now.Name != "" {
 		sent = now

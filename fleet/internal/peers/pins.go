@@ -65,13 +65,7 @@ func (p *Peers) storedGrants() ([]serial.Grant, error) {
 	return grantsOf(pins), err
 }
 
-// pins has only the grants that count.
-func (p *Peers) pins() (map[string]pin, error) {
-	pins, pinsErr := p.storedPins()
-	record, serialErr := p.marks.Record()
-	return withhold(pins, record), errors.Join(pinsErr, serialErr)
-}
-
+// withhold leaves only the grants that count.
 func withhold(pins map[string]pin, record serial.Record) map[string]pin {
 	for name, p := range pins {
 		stored := p.grants(p.Grants)

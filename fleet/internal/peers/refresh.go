@@ -32,7 +32,7 @@ func (p *Peers) Refresh(ctx context.Context, c *local.Cycle, visit *mailbox.Visi
 
 func (c *refresh) all(ctx context.Context, visit *mailbox.Visit, awaited map[string]bool) error {
 	peers, peersErr := c.peers.load()
-	pins, pinsErr := c.peers.pins()
+	pins, pinsErr := c.peers.storedPins()
 	retired, retiredErr := c.peers.retired()
 	if err := errors.Join(peersErr, pinsErr, retiredErr); err != nil {
 		return err
@@ -49,7 +49,7 @@ func (c *refresh) all(ctx context.Context, visit *mailbox.Visit, awaited map[str
 	})
 
 	updated := make(map[string]Peer, len(names))
-	maps.Copy(updated, peers) // One listing that lacks a machine does not make us forget it.
+	maps.Copy(updated, peers) // A machine is not forgotten because one listing lacks it.
 	for i, name := range names {
 		if _, known := peers[name]; fresh[i].isCopy {
 			delete(updated, name)

@@ -12,7 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
-// refreshShellPeer serves a folder with no pulse, whose pages nothing vouches for.
+// refreshShellPeer refreshes a folder with no pulse, whose pages are unsigned.
 func (c *refresh) refreshShellPeer(ctx context.Context, visit *mailbox.Visit, name string, p *Peer) error {
 	pages, err := visit.PagesOf(ctx, name)
 	if err != nil || !pages.IsMachine() {
@@ -26,7 +26,7 @@ func (c *refresh) refreshShellPeer(ctx context.Context, visit *mailbox.Visit, na
 		}
 		p.isCopy = original != ""
 		if p.isCopy {
-			c.Warn("The folder %q is no machine but a copy of %s, as a sync tool makes after a conflict. Move any mail in its inbox to that machine's, and delete it.", name, original)
+			c.Warn("The folder %q is not a machine but a copy of %s, which a sync tool may have made after a conflict. Move any mail in its inbox to that machine's, and delete it.", name, original)
 			return nil
 		}
 	}
@@ -42,7 +42,7 @@ func (c *refresh) refreshShellPeer(ctx context.Context, visit *mailbox.Visit, na
 // copyOf names the machine whose descriptor lies in a folder of another name, or gives "".
 func copyOf(ctx context.Context, pages mailbox.Pages, folder string) (string, error) {
 	if original, _, conflict := strings.Cut(folder, ".sync-conflict-"); conflict {
-		return original, nil // Syncthing's name gives away even a copy that has no descriptor.
+		return original, nil // Syncthing's name shows a copy even if it has no descriptor.
 	}
 	file, err := pages.Read(ctx, mailbox.DescriptorFile)
 	if err != nil && !errors.Is(err, remote.ErrNotFound) && !fault.Is(err, fault.TooLarge) {

@@ -45,7 +45,7 @@ func (p *Publisher) CheckName(ctx context.Context, visit *mailbox.Visit, nameIsN
 			Fix("Choose another name with --machine.")
 	}
 	ours, err := p.checkOwner(ctx, visit)
-	// Settings that already had the name are what shows a shell-Fleetpost folder to be ours.
+	// A shell-Fleetpost folder counts as ours only if the settings already had its name.
 	lived := slices.ContainsFunc([]string{mailbox.CapabilitiesFile, mailbox.HeartbeatFile}, func(name string) bool {
 		_, found := visit.Own().File(name)
 		return found
@@ -66,9 +66,9 @@ func (p *Publisher) FirstPages(ctx context.Context, c *local.Cycle, visit *mailb
 	case err == nil && published.Published.After(last.Published):
 		last = published
 	case fault.Is(err, fault.NameTaken) && last.File == nil && !p.self.Has(layout.OwnPage(mailbox.CapabilitiesFile)):
-		// After a reinstall, only the owner's word says that the adopted key was this machine's.
+		// After a reinstall nothing proves that the adopted key was this machine's, so the warning names it.
 		last.CapabilitiesSHA256, last.InventorySHA256 = published.CapabilitiesSHA256, published.InventorySHA256
-		c.Warn("The pages that key %s signed on host %s are taken back, into %s. Look them over.", published.Signer, plaintext.Line(published.Host), p.self.Path(layout.OwnPages))
+		c.Warn("The pages that key %s signed on host %s were restored into %s. Look them over.", published.Signer, plaintext.Line(published.Host), p.self.Path(layout.OwnPages))
 	}
 	return p.ownPages(ctx, c, visit, last)
 }

@@ -143,7 +143,7 @@ func (p *Publisher) ownPages(ctx context.Context, c *local.Cycle, visit *mailbox
 		c.Warn("%s", warning)
 	}
 	if p.self.Settings.MailOnly {
-		self = last.Machine // These settings cannot see what the machine is able to do.
+		self = last.Machine // Mail-only settings do not say what the machine is able to do.
 	}
 	capabilities.Data = []byte(descriptors.WithActions(string(capabilities.Data), self.Actions))
 	next, err := p.describeSelf(last, self, capabilities.Data, inventory.Data)

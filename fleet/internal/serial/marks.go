@@ -134,7 +134,7 @@ func (m *Marks) Publish(ctx context.Context, visit *mailbox.Visit, change func(*
 	if err := m.Update(func(r *Record) { r.Settle(mark, changes) }); err != nil {
 		return err
 	}
-	_ = own.Remove(ctx, func(name string) bool { return IsMark(name) && name != mark.Name }) // Older marks say nothing.
+	_ = own.Remove(ctx, func(name string) bool { return IsMark(name) && name != mark.Name }) // Older marks are of no use.
 	return nil
 }
 
@@ -159,7 +159,7 @@ func (m *Marks) PublishChanges(ctx context.Context, visit *mailbox.Visit, own ma
 	}
 	err = m.Publish(ctx, visit, func(*Record) {})
 	if fault.Is(err, fault.Restored) {
-		return nil // Status tells of that.
+		return nil // Status reports that.
 	}
 	return err
 }

@@ -64,8 +64,8 @@ func (w *world) checkSendersView(status fleet.Status) {
 	}
 }
 
-// mostRounds allows for a letter that is missed twice and sent again, and then for its answer or status.
-const mostRounds = 10
+// maxRounds allows for a letter that is missed twice and sent again, and then for its answer or status.
+const maxRounds = 10
 
 // calm stops the faults, though the clocks stay hours off, and checks the fleet once it has come to rest.
 func (w *world) calm() {
@@ -86,7 +86,7 @@ func (w *world) calm() {
 func (w *world) comeToRest() map[string]view {
 	views := make(map[string]view)
 	var unfinished []string
-	for round := range mostRounds {
+	for round := range maxRounds {
 		w.now = w.now.Add(4 * time.Hour)
 		for _, m := range w.machines {
 			// The first cycle follows up whatever a kill left. After that, one with nothing to do only costs time.

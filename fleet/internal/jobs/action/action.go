@@ -44,7 +44,7 @@ func (a *Actions) Run(ctx context.Context, r Request) (jobs.Job, error) {
 		return jobs.Job{}, err
 	}
 	if _, err := a.Published(); err != nil && a.self.Is(r.To) {
-		return jobs.Job{}, a.self.Describe(err) // Only the owner is told what is wrong with the file.
+		return jobs.Job{}, a.self.Describe(err) // Only the owner may see what is wrong with the file.
 	}
 	return a.jobs.Submit(ctx, r.Dispatch, &order{r.Action, r.Args, a.self}, r.Attach)
 }
@@ -64,7 +64,7 @@ func (a *Actions) NewOrder(name string) jobs.Order {
 func (a *Actions) Describe(d *descriptors.Machine) (warning string) {
 	published, err := a.Published()
 	if err != nil {
-		return "No action runs until this is put right: " + err.Error()
+		return "No action runs until this is corrected: " + err.Error()
 	}
 	d.Actions = published
 	return ""

@@ -40,7 +40,7 @@ func (d *Deploys) Announce(ctx context.Context) error {
 	return unreadable
 }
 
-// announceUndone tells the job whose probation this rollback has cut short. No keeper reports what a person asked for.
+// announceUndone tells the job whose probation this rollback has cut short. No keeper reports a rollback that a person asked for.
 // The rollback stands even if that fails.
 func (r run) announceUndone(ctx context.Context, result watcher.Result) {
 	for _, live := range result.Releases {

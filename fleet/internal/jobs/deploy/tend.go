@@ -48,7 +48,7 @@ func (d *Deploys) Tend(ctx context.Context, runJobs func(), waiting func() []*le
 	note(d.Announce(ctx))
 }
 
-// follow gives way to a rollback or a stop that comes by mail, as the watcher itself does to one typed here.
+// follow deploys the branch, but stops for a rollback or a stop that comes by mail. The watcher itself does so for one typed here.
 func follow(ctx context.Context, w *watcher.Watcher, waiting func() []*ledger.Entry) error {
 	urgent := func(e *ledger.Entry) bool {
 		return e.State == ledger.Pending && (e.Letter.Job.Kind == "rollback" || e.Letter.Job.Kind == "service")
@@ -60,7 +60,7 @@ func follow(ctx context.Context, w *watcher.Watcher, waiting func() []*ledger.En
 	looking.Go(func() {
 		for local.Sleep(following, jobs.PollEvery, nil) {
 			if slices.ContainsFunc(waiting(), urgent) {
-				stop(errors.New("following gave way to a person's request"))
+				stop(errors.New("following the branch was stopped for a person's request"))
 			}
 		}
 	})

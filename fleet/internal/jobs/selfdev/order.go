@@ -33,7 +33,7 @@ type order struct {
 	// Resume is the id of the job that this one continues.
 	Resume string   `json:"resume,omitempty"`
 	Allow  []string `json:"allow,omitempty"`
-	// Owners says that Allow gives permissions. It counts only in a job that never was a letter.
+	// Owners says that Allow gives permissions. It counts only in a job that this machine asked of itself.
 	Owners bool `json:"owners,omitempty"`
 
 	agent *Agent
@@ -102,11 +102,11 @@ func (o *order) Run(ctx context.Context, r *jobs.Run) (any, error) {
 	return result, err
 }
 
-// Recover goes on: the run has kept its work and what is left of its budgets.
+// Recover resumes the run, which has kept its work and what is left of its budgets.
 func (o *order) Recover(ctx context.Context, r *jobs.Run) (any, error) {
 	if r.Entry.CancelAsked {
 		agent.Abandon(r.Work())
-		<-ctx.Done() // Whoever watches for the cancel is about to see it.
+		<-ctx.Done() // The run's poll for a cancel is about to end ctx.
 		return nil, context.Cause(ctx)
 	}
 	if r.Entry.Side == ledger.Received {
@@ -129,7 +129,7 @@ func (o *order) history(r *jobs.Run) (name string, rounds []agent.Round, err err
 		return "", nil, err
 	}
 	for e := &r.Entry; o.Resume != ""; {
-		// Only the owner can go on with another machine's job. Going back in time rules out a circle.
+		// Only the owner can resume another machine's job. Each must be older than the last, so there is no loop.
 		earlier := book.Find(func(c *ledger.Entry) bool {
 			return c.Letter.ID == o.Resume && c.Side != ledger.Sent && c.Recorded.Before(e.Recorded) && o.agent.changeOf(c) != nil &&
 				(c.Letter.From == e.Letter.From || e.Side == ledger.Local)
