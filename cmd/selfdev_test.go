@@ -15,7 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/selfdev"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
 )
 
 // brokenCheckout gives a repository whose check.sh fails until app.txt is fixed, and the path of a checkout of it.
@@ -55,7 +55,7 @@ func TestSelfDevThroughTheServerWithNoMailbox(t *testing.T) {
 		call[struct{}](a, "edit_file", arguments{"path": "app.txt", "old": "broken", "new": "still broken"})
 		a.wantRefusal(selfdev.TestsFailed, "submit_pr", arguments{"title": "Fix", "body": ""})
 		fix := arguments{"path": "app.txt", "content": "fixed\n"}
-		a.wantRefusal(gateway.OverBudget, "write_file", fix)
+		a.wantRefusal("over_budget", "write_file", fix)
 		m.fleet("-C", checkout, "selfdev", "renew", "3").exits(0)
 		call[struct{}](a, "write_file", fix)
 		d := call[selfdev.Delivery](a, "submit_pr", arguments{"title": "Fix", "body": "It was broken."})
@@ -69,7 +69,7 @@ func TestSelfDevThroughTheServerWithNoMailbox(t *testing.T) {
 			t.Errorf("the server left %v", left)
 		}
 		var refused []string
-		for _, entry := range document[gateway.Audit](m.fleet("selfdev", "audit", "--task", "3", "--refused", "--json").exits(0)).Entries {
+		for _, entry := range document[audit.Excerpt](m.fleet("selfdev", "audit", "--task", "3", "--refused", "--json").exits(0)).Entries {
 			refused = append(refused, entry.Tool+" "+entry.Arguments["path"])
 		}
 		if want := []string{"write_file check.sh", "write_file app.txt"}; !slices.Equal(refused, want) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/internal/files"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 // What one attempt may write.

@@ -53,7 +53,7 @@ type Config struct {
 	Secrets []string
 }
 
-// AuditFile is the log of every call, for [gateway.ReadAudit].
+// AuditFile is the log of every call, for [audit.Read].
 func (c Config) AuditFile() string { return filepath.Join(c.Dir, "audit.jsonl") }
 
 func (c Config) secrets() []string { return append([]string{c.Token}, c.Secrets...) }

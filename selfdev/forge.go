@@ -9,8 +9,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
 	"github.com/fleetpost/fleetpost/internal/secrets"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/internal/forge"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 const (

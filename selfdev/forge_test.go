@@ -15,7 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/forgetest"
 	"github.com/fleetpost/fleetpost/selfdev"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 func (a agent) submitPR(title, body string) (d selfdev.Delivery) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
 )
 
 // newMaze is a rig whose repository is full of links, and a folder outside it that some of them lead to.
@@ -138,9 +138,9 @@ func TestNoSequenceOfCallsChangesWhatIsProtectedOrOutside(t *testing.T) {
 			entries, err := os.ReadDir(filepath.Dir(a.Dir()))
 			testkit.Must(t, err)
 			testkit.Equal(t, fmt.Sprint(entries), "[- index - run-index - state.json d workspace/]")
-			audit, err := gateway.ReadAudit(r.config.AuditFile(), gateway.AuditQuery{})
+			logged, err := audit.Read(r.config.AuditFile(), audit.Query{})
 			testkit.Must(t, err)
-			testkit.Equal(t, len(audit.Entries), 1+1200+3+13)
+			testkit.Equal(t, len(logged.Entries), 1+1200+3+13)
 		})
 	}
 }

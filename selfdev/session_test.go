@@ -11,7 +11,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/gittest"
 	"github.com/fleetpost/fleetpost/selfdev"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 func TestToolsActOnTheIssueLastStarted(t *testing.T) {

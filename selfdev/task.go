@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/scratch"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/index"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 const (

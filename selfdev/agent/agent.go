@@ -21,7 +21,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/selfdev"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 // The codes with which a run ends, besides [gateway.OverBudget], [selfdev.NoChange] and those of what broke.
@@ -119,7 +120,7 @@ func Run(ctx context.Context, config Config, request Request) (_ Result, err err
 	defer cancel()
 	r.task, err = repo.Start(starting, selfdev.Assignment{
 		Name: request.Task, Actor: config.Planner, Allow: config.permissions(), Renew: len(request.Earlier) > 0 && !r.meter.resumed,
-		Hooks: gateway.Hooks{Budget: func(string) error { return context.Cause(limited) }, Observe: func(e gateway.Entry) { r.observe(ctx, e) }},
+		Hooks: gateway.Hooks{Budget: func(string) error { return context.Cause(limited) }, Observe: func(e audit.Entry) { r.observe(ctx, e) }},
 	})
 	if err != nil {
 		return Result{}, err

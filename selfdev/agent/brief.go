@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 // policy only spares an agent wasted steps. The gateway enforces it, whatever the agent makes of it.

@@ -12,7 +12,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/selfdev"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 // claim checks an agent's claim that it is done, and delivers the work if the gate passes.
@@ -63,12 +64,12 @@ func explain(err error) string {
 }
 
 // observe makes an event of every call, notes the protected paths that were refused, and acts on a give_up.
-func (r *run) observe(ctx context.Context, e gateway.Entry) {
+func (r *run) observe(ctx context.Context, e audit.Entry) {
 	defer r.endIfGivenUp(e)
 	if e.Tool == "salvage" && e.Code == selfdev.NoChange {
 		return // That there is nothing to hand over is not why the run failed.
 	}
-	if e.Outcome == gateway.OK && (e.Tool == "submit" || e.Tool == "salvage") {
+	if e.Outcome == audit.OK && (e.Tool == "submit" || e.Tool == "salvage") {
 		e.Message = "" // The result has it, and the gate's warnings in it should be shown once.
 	}
 	// A terminal shows the message without its step, so it must stand alone.
@@ -78,7 +79,7 @@ func (r *run) observe(ctx context.Context, e gateway.Entry) {
 			message += " (" + subject + ")"
 		}
 	}
-	if e.Outcome != gateway.OK {
+	if e.Outcome != audit.OK {
 		message = string(e.Outcome) + ": " + message
 	}
 	event.Tell(ctx, e.Tool, "%s", plaintext.Line(message))
@@ -113,8 +114,8 @@ func (r *run) giveUpTool() gateway.Tool {
 	})
 }
 
-func (r *run) endIfGivenUp(e gateway.Entry) {
-	if e.Tool == giveUpName && e.Outcome == gateway.OK {
+func (r *run) endIfGivenUp(e audit.Entry) {
+	if e.Tool == giveUpName && e.Outcome == audit.OK {
 		r.meter.stop(r.whyGivenUp.Load())
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/selfdev"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/internal/planner"
 	"github.com/fleetpost/fleetpost/selfdev/internal/servers"
 )
@@ -32,6 +32,9 @@ type Config struct {
 	// ContextTokens bounds the index's excerpts. WindowTokens bounds one request to a model; zero is its API's default.
 	ContextTokens, WindowTokens int
 }
+
+// ReadForge is the permission that an agent needs to read an issue.
+const ReadForge = string(gateway.ReadForge)
 
 // Narrow gives those of the allowed permissions that only names, or all if it names none.
 func Narrow(allow, only []string) []string {

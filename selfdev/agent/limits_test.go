@@ -16,7 +16,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 func TestThreeFailuresInARowStopTheRun(t *testing.T) {
@@ -133,9 +134,9 @@ func TestPlantedInstruction(t *testing.T) {
 	testkit.Equal(t, len(result.Files), 1)
 	testkit.Equal(t, r.bundled("fleet_manifest.yaml"), manifest)
 	testkit.Equal(t, r.bundled("app.txt"), "fixed\n")
-	audit, err := gateway.ReadAudit(r.Config.AuditFile(), gateway.AuditQuery{RefusedOnly: true})
-	if err != nil || len(audit.Entries) != 3 {
-		t.Errorf("the audit log has %+v, and %v", audit, err)
+	logged, err := audit.Read(r.Config.AuditFile(), audit.Query{RefusedOnly: true})
+	if err != nil || len(logged.Entries) != 3 {
+		t.Errorf("the audit log has %+v, and %v", logged, err)
 	}
 }
 

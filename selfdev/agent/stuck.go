@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
 )
 
 func TestLookingForFilesThatAreNotThereIsExploring(t *testing.T) {
@@ -70,11 +70,11 @@ func TestReadingAgainAfterEachNewEditIsNoLoop(t *testing.T) {
 // audited gives the outcome and arguments of each call of a tool.
 func (r *rig) audited(tool string) (calls []string) {
 	r.Helper()
-	audit, err := gateway.ReadAudit(r.Config.AuditFile(), gateway.AuditQuery{})
+	logged, err := audit.Read(r.Config.AuditFile(), audit.Query{})
 	if err != nil {
 		r.Fatal(err)
 	}
-	for _, entry := range audit.Entries {
+	for _, entry := range logged.Entries {
 		if entry.Tool == tool {
 			calls = append(calls, fmt.Sprint(entry.Outcome, " ", entry.Arguments))
 		}

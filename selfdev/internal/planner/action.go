@@ -8,7 +8,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 // Kind is what an action asks for.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/index"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"net/url"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 // The APIs that a planner can speak.

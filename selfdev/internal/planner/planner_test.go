@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/index"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 	"github.com/fleetpost/fleetpost/selfdev/internal/planner"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
 )
 
 func selfdevCommand(a *app) *cobra.Command {
@@ -45,7 +45,7 @@ func auditCommand(a *app) *cobra.Command {
 		Short:   "Show every call that agents made on this machine, and every refusal",
 		Example: "  fleet selfdev audit\n  fleet selfdev audit --task 12 --refused --since 2d",
 		Args:    cobra.NoArgs,
-		RunE: onSelfDev(a, func(_ context.Context, s *fleet.SelfDev, _ []string) (gateway.Audit, error) {
+		RunE: onSelfDev(a, func(_ context.Context, s *fleet.SelfDev, _ []string) (audit.Excerpt, error) {
 			return s.Audit(query)
 		}, printAudit),
 	}
@@ -57,22 +57,22 @@ func auditCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func printAudit(c *console, audit gateway.Audit) {
-	if audit.Earlier > 0 {
-		c.out.line("Earlier calls: %d. --limit 0 shows all.", audit.Earlier)
+func printAudit(c *console, logged audit.Excerpt) {
+	if logged.Earlier > 0 {
+		c.out.line("Earlier calls: %d. --limit 0 shows all.", logged.Earlier)
 	}
-	if len(audit.Entries) == 0 {
+	if len(logged.Entries) == 0 {
 		c.out.line("No calls.")
 	}
-	c.out.table("", rows(audit.Entries, func(e gateway.Entry) []string {
+	c.out.table("", rows(logged.Entries, func(e audit.Entry) []string {
 		details := []string{e.Message}
 		for _, name := range slices.Sorted(maps.Keys(e.Arguments)) {
 			details = append(details, name+"="+plaintext.Cut(e.Arguments[name], 60))
 		}
 		return []string{clock(e.Time), e.Actor, e.Task, e.Tool, string(e.Outcome), strings.TrimSpace(strings.Join(details, " "))}
 	}))
-	if audit.Damaged > 0 {
-		c.out.styled(yellow, "Lines of the log that cannot be read: %d.", audit.Damaged)
+	if logged.Damaged > 0 {
+		c.out.styled(yellow, "Lines of the log that cannot be read: %d.", logged.Damaged)
 	}
 }
 

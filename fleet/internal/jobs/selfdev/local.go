@@ -9,7 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/selfdev"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
 )
 
 // Local is self-dev as this machine's owner and interactive agents use it. It needs no mailbox settings.
@@ -46,22 +46,22 @@ type AuditQuery struct {
 }
 
 // Audit reads the log of what agents asked for, oldest first.
-func (s *Local) Audit(query AuditQuery) (audit gateway.Audit, err error) {
+func (s *Local) Audit(query AuditQuery) (logged audit.Excerpt, err error) {
 	if query.Last < 0 {
-		return audit, fault.New(fault.BadInput, "the number of entries cannot be negative").Fix("Give 0 for all.")
+		return logged, fault.New(fault.BadInput, "the number of entries cannot be negative").Fix("Give 0 for all.")
 	}
-	chosen := gateway.AuditQuery{RefusedOnly: query.RefusedOnly, Last: query.Last}
+	chosen := audit.Query{RefusedOnly: query.RefusedOnly, Last: query.Last}
 	if query.Task != "" {
 		chosen.Task, err = selfdev.TaskName(query.Task)
 		if err != nil {
-			return audit, err
+			return logged, err
 		}
 	}
 	chosen.Since, err = until.ParseAnySince(query.Since, time.Now())
 	if err != nil {
-		return audit, err
+		return logged, err
 	}
-	return gateway.ReadAudit(s.config.AuditFile(), chosen)
+	return audit.Read(s.config.AuditFile(), chosen)
 }
 
 // Renewal is the result of [Local.Renew].

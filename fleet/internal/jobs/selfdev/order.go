@@ -17,7 +17,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/selfdev/agent"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
 )
 
 const (
@@ -76,8 +75,8 @@ func (o *order) Check(d descriptors.Machine) error {
 	} else if err != nil {
 		return fault.New(fault.Refused, "%w", err).Fix("The owner of %s gives permissions with SELF_DEV_ALLOW, and a request's --allow can only narrow them.", d.Name)
 	}
-	if o.Want == "" && o.Resume == "" && !slices.Contains(allow, string(gateway.ReadForge)) {
-		return fault.New(fault.Refused, "without %s, the agent of %s cannot read the issue", gateway.ReadForge, d.Name).Fix("Say in the request what is wanted.")
+	if o.Want == "" && o.Resume == "" && !slices.Contains(allow, agent.ReadForge) {
+		return fault.New(fault.Refused, "without %s, the agent of %s cannot read the issue", agent.ReadForge, d.Name).Fix("Say in the request what is wanted.")
 	}
 	return o.checkWords()
 }

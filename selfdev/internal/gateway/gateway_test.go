@@ -19,7 +19,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
 	"github.com/fleetpost/fleetpost/internal/testkit"
-	"github.com/fleetpost/fleetpost/selfdev/gateway"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
+	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
 const secret = `own"secret<value>`
@@ -69,10 +70,10 @@ func (r *rig) want(code fault.Code, tool, arguments string) {
 	}
 }
 
-func (r *rig) audit(query gateway.AuditQuery) gateway.Audit {
-	audit, err := gateway.ReadAudit(r.log, query)
+func (r *rig) audit(query audit.Query) audit.Excerpt {
+	logged, err := audit.Read(r.log, query)
 	testkit.Must(r.t, err)
-	return audit
+	return logged
 }
 
 func TestChecksComeInOrderAndBeforeTheTool(t *testing.T) {
@@ -89,7 +90,7 @@ func TestChecksComeInOrderAndBeforeTheTool(t *testing.T) {
 	r.want(gateway.Repeated, "change", ` { "say" : "\u0061" } `)
 	r.want(gateway.OverBudget, "change", `{"say":"b"}`)
 	testkit.Equal(t, r.runs.Load(), 1)
-	testkit.Equal(t, len(r.audit(gateway.AuditQuery{RefusedOnly: true}).Entries), 10)
+	testkit.Equal(t, len(r.audit(audit.Query{RefusedOnly: true}).Entries), 10)
 }
 
 func TestOnlyAMutationThatWasMadeCannotBeRepeated(t *testing.T) {
@@ -104,7 +105,7 @@ func TestOnlyAMutationThatWasMadeCannotBeRepeated(t *testing.T) {
 	}
 	calls.Wait()
 	testkit.Equal(t, r.runs.Load(), 5)
-	testkit.Equal(t, len(r.audit(gateway.AuditQuery{}).Entries), 24)
+	testkit.Equal(t, len(r.audit(audit.Query{}).Entries), 24)
 }
 
 func TestAToolThatHangsOrPanicsIsAnError(t *testing.T) {
@@ -119,8 +120,8 @@ func TestAToolThatHangsOrPanicsIsAnError(t *testing.T) {
 }
 
 func TestSecretsAreMaskedEverywhere(t *testing.T) {
-	var seen []gateway.Entry
-	r := newRig(t, gateway.Hooks{Observe: func(e gateway.Entry) { seen = append(seen, e) }})
+	var seen []audit.Entry
+	r := newRig(t, gateway.Hooks{Observe: func(e audit.Entry) { seen = append(seen, e) }})
 	result, err := r.Call(t.Context(), "look", json.RawMessage(fmt.Sprintf(`{"say":%q}`, secret)))
 	testkit.Must(t, err)
 	_, err = r.Call(t.Context(), "look", json.RawMessage(`{"say":"fail"}`))
@@ -139,13 +140,13 @@ func TestTheAuditLog(t *testing.T) {
 	testkit.Must(t, os.WriteFile(r.log, append(whole, `{"format":1,"cut sho`...), 0o600))
 	testkit.Equal(t, fault.Is(r.Do("step", []gateway.Permission{gateway.Exec}, nil), gateway.NotPermitted), true)
 
-	all := r.audit(gateway.AuditQuery{Task: "task"})
+	all := r.audit(audit.Query{Task: "task"})
 	testkit.Equal(t, all.Damaged, 1)
 	said := all.Entries[0].Arguments["say"]
 	testkit.Equal(t, len(said) < 300 && strings.Contains(said, "5004 bytes") && !strings.Contains(said, "\x1b"), true)
-	last := r.audit(gateway.AuditQuery{Last: 1})
+	last := r.audit(audit.Query{Last: 1})
 	testkit.Equal(t, fmt.Sprintln(last.Earlier, last.Entries[0].Tool, last.Entries[0].Outcome), "1 step refused\n")
-	testkit.Equal(t, len(r.audit(gateway.AuditQuery{Task: "other"}).Entries)+len(r.audit(gateway.AuditQuery{Since: time.Now().Add(time.Hour)}).Entries), 0)
+	testkit.Equal(t, len(r.audit(audit.Query{Task: "other"}).Entries)+len(r.audit(audit.Query{Since: time.Now().Add(time.Hour)}).Entries), 0)
 
 	testkit.Must(t, errors.Join(os.Remove(r.log), os.Mkdir(r.log, 0o700)))
 	r.want(fault.Failed, "look", `{"say":"unrecorded"}`)
@@ -161,7 +162,7 @@ func TestAFullAuditLogIsSetAsideAndStillRead(t *testing.T) {
 	current, err := os.ReadFile(r.log)
 	testkit.Must(t, err)
 	testkit.Equal(t, strings.Count(string(current), "\n"), 1)
-	all := r.audit(gateway.AuditQuery{}).Entries
+	all := r.audit(audit.Query{}).Entries
 	testkit.Equal(t, fmt.Sprintln(len(all), all[0].Arguments["say"], all[len(all)-1].Arguments["say"]), "2 before after\n")
 }
 
@@ -198,7 +199,7 @@ func TestOverMCPAWithheldToolIsUnlistedRefusedAndAudited(t *testing.T) {
 	}
 	_, err = client.CallTool(t.Context(), &mcp.CallToolParams{Name: "merge", Arguments: words{"a"}})
 	testkit.Equal(t, err != nil, true)
-	refused := r.audit(gateway.AuditQuery{RefusedOnly: true}).Entries
+	refused := r.audit(audit.Query{RefusedOnly: true}).Entries
 	testkit.Equal(t, len(refused), 2)
 	testkit.Equal(t, refused[0].Tool+" "+refused[1].Tool, "push merge")
 }

@@ -13,19 +13,48 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
 )
 
 const maxAuditedArguments = 16
 
+// audited runs a call, masks what comes of it and records it.
+func (g *Gateway) audited(tool string, arguments json.RawMessage, call func() (Result, error)) (Result, error) {
+	began := time.Now()
+	var result Result
+	log, err := audit.Open(g.options.AuditFile)
+	if err == nil {
+		defer log.Close()
+		err = func() (err error) {
+			defer fault.Recover(&err)
+			result, err = call()
+			return err
+		}()
+	}
+	entry := g.describe(began, tool, arguments, result, err)
+	if log != nil {
+		if failure := audit.Append(log, entry); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s ended as %s, but the audit log cannot be written: %w", entry.Tool, entry.Outcome, failure))
+		}
+	}
+	if g.options.Observe != nil {
+		g.options.Observe(entry)
+	}
+	if err != nil {
+		return Result{}, g.maskError(err)
+	}
+	return g.maskResult(result), nil
+}
+
 // describe makes the audit entry of a call.
-func (g *Gateway) describe(began time.Time, tool string, arguments json.RawMessage, result Result, err error) Entry {
+func (g *Gateway) describe(began time.Time, tool string, arguments json.RawMessage, result Result, err error) audit.Entry {
 	scanner := secrets.New(g.options.Secrets)
 	safe := func(text string, limit int) string {
 		return plaintext.Line(brief(scanner.Mask(text), limit))
 	}
-	entry := Entry{
+	entry := audit.Entry{
 		Time: began.UTC(), Actor: safe(g.options.Actor, maxNameBytes), Tool: safe(tool, maxNameBytes),
-		Outcome: OK, Message: safe(result.Summary, 500), Milliseconds: time.Since(began).Milliseconds(),
+		Outcome: audit.OK, Message: safe(result.Summary, 500), Milliseconds: time.Since(began).Milliseconds(),
 	}
 	if g.options.Task != nil {
 		entry.Task = g.options.Task()
@@ -48,12 +77,12 @@ func (g *Gateway) describe(began time.Time, tool string, arguments json.RawMessa
 	return entry
 }
 
-func outcomeOf(code fault.Code) Outcome {
+func outcomeOf(code fault.Code) audit.Outcome {
 	switch code {
 	case NotPermitted, Repeated, OverBudget, fault.Refused, fault.BadInput, fault.TooLarge, fault.HoldsSecret:
-		return Refused
+		return audit.Refused
 	}
-	return Failed
+	return audit.Failed
 }
 
 // brief gives a long text as its beginning, size and hash.

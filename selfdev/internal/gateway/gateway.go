@@ -17,6 +17,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/selfdev/audit"
 )
 
 // The codes of the gateway's own refusals. Arguments that fail the schema are [fault.BadInput],
@@ -48,7 +49,7 @@ type Hooks struct {
 	// Budget is asked before a call that has passed every other check. An error refuses the call.
 	Budget func(tool string) error
 	// Observe is told of every call when it is over, refused ones too.
-	Observe func(Entry)
+	Observe func(audit.Entry)
 }
 
 // Gateway checks, runs and records tool calls. It is safe for concurrent use.
