@@ -1,7 +1,6 @@
 package peers
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"time"
