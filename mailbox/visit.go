@@ -38,8 +38,8 @@ type Visit struct {
 	problems         problems
 }
 
-// Glance lists the top of the shared folder, which is enough for [Box.Deliver].
-func Glance(ctx context.Context, folder *remote.Folder, me string) (*Visit, error) {
+// ListRoot lists the top of the shared folder, which is enough for [Box.Deliver].
+func ListRoot(ctx context.Context, folder *remote.Folder, me string) (*Visit, error) {
 	v := &Visit{folder: folder, me: me}
 	return v, v.list(ctx, "", &v.root)()
 }
@@ -58,7 +58,7 @@ func Survey(ctx context.Context, folder *remote.Folder, me string) (*Visit, erro
 	return v, err
 }
 
-// LookAtInbox adds to a glance what [Box.FileHandled] needs.
+// LookAtInbox adds to a visit from [ListRoot] what [Box.FileHandled] needs.
 func (v *Visit) LookAtInbox(ctx context.Context) error {
 	return v.list(ctx, inboxDir(v.me), &v.inbox)()
 }

@@ -82,6 +82,7 @@ func (j *Jobs) cancelHere(ctx context.Context, e ledger.Entry) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil
 	}
+	j.fileAnswered(ctx)
 	return err
 }
 

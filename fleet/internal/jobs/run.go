@@ -98,13 +98,12 @@ func (j *Jobs) attend(ctx, wait context.Context, key string) error {
 	if err != nil || !r.Entry.State.Final() || !r.Entry.Owed() {
 		return err
 	}
-	visit := j.self.BriefVisit(ctx)
-	if err := j.answer(ctx, visit, r.Entry); err != nil {
-		return err
-	}
-	_ = j.mail.FileNow(ctx, visit) // The next cycle does what this could not.
-	return nil
+	return j.answer(ctx, j.self.BriefVisit(ctx), r.Entry)
 }
+
+// fileAnswered moves the letters of answered jobs to handled/. It lists the inbox, so a
+// worker does it once for its whole queue. The next cycle does what this could not.
+func (j *Jobs) fileAnswered(ctx context.Context) { _ = j.mail.FileNow(ctx, j.self.BriefVisit(ctx)) }
 
 // change alters the job in the ledger, unless a cancel has ended it meanwhile.
 func (r *Run) change(change func(*ledger.Entry)) error {

@@ -149,9 +149,13 @@ func (w *Workers) work(ctx context.Context, kind Kind) (err error) {
 		return ""
 	}
 	runJobs := func() {
+		before := len(attended)
 		for key := next(); key != ""; key = next() {
 			attended[key] = true
 			err = fault.Join(err, w.attendOnce(ctx, key))
+		}
+		if len(attended) > before {
+			w.jobs.fileAnswered(ctx)
 		}
 	}
 	events, due := w.path(kind, layout.WorkerEvents), w.path(kind, layout.WorkerDue)

@@ -44,7 +44,7 @@ func (m *Machine) Visit(ctx context.Context, timeout time.Duration) (*mailbox.Vi
 	if err != nil {
 		return nil, err
 	}
-	visit, err := mailbox.Glance(ctx, folder, m.Name)
+	visit, err := mailbox.ListRoot(ctx, folder, m.Name)
 	if err != nil {
 		return nil, err
 	}
