@@ -63,5 +63,5 @@ var ownCore = []group{
 	}},
 	{"the code of Fleetpost's signatures", []string{"/mailbox/{signing,letter}", "/descriptors/machine*", "/fleet/internal/{peers,publish}", "/fleet/internal/mail/labels*"}},
 	{"the code of Fleetpost's grants", []string{"/{fleet,cmd}/**/{trust,grant,job,ledger,action,worker}*", "/fleet/{machine,cycle,child}*", "/fleet/internal/serial", "/descriptors/action*", "/internal/statefile"}},
-	{"the code of Fleetpost's watcher", []string{"/watcher", "/{fleet,cmd}/**/{watcher,deploy,outcomes}*", "/cmd/fleet/**/{cancel,plan,rollback,validate}.go"}},
+	{"the code of Fleetpost's watcher", []string{"/watcher", "/{fleet,cmd}/**/{watcher,deploy,outcomes}*"}},
 }

@@ -5,12 +5,16 @@
 package settings
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
@@ -38,6 +42,7 @@ type Settings struct {
 
 	secrets, ownFiles []string
 	origins           []Origin
+	inherited         map[string]bool
 
 	watcher    Watcher
 	watcherErr error
@@ -89,7 +94,7 @@ func resolve(f file, workDir string) (*Settings, error) {
 	if err := r.errs[mail]; err != nil {
 		return nil, err
 	}
-	s.Path, s.MailOnly, s.Notices = f.path, f.mailOnly, r.notices
+	s.Path, s.MailOnly, s.Notices, s.inherited = f.path, f.mailOnly, r.notices, f.Inherited
 	s.watcher, s.watcherErr = r.watcher, r.errs[watcher]
 	s.secrets, s.ownFiles, s.ServersFile = secretValues(f, s.Remote+s.CoordDir), r.ownFiles, r.selfDev.ServersFile
 	return &s, nil
@@ -132,6 +137,9 @@ func (s *Settings) Secrets() []string { return slices.Clone(s.secrets) }
 // Origins covers the mailbox's keys, in the order of config.env.example.
 func (s *Settings) Origins() []Origin { return slices.Clone(s.origins) }
 
+// Expands reports whether a value in the file uses this variable of the environment, as in $NAME.
+func (s *Settings) Expands(name string) bool { return s.inherited[name] }
+
 const localRootName = ".agent-coordination"
 
 // DefaultLocalRoot is the local working folder when LOCAL_ROOT is not set.
@@ -153,4 +161,28 @@ func inHome(names ...string) (string, error) {
 			Fix("Set that variable, or pass --config and use full paths in the file.")
 	}
 	return filepath.Join(home, filepath.Join(names...)), nil
+}
+
+var connectionOption = regexp.MustCompile(`,([\w.]+)=(?:"([^"]*)"|'([^']*)'|([^,:]*))`)
+
+func secretValues(f file, sharedFolder string) []string {
+	var found []string
+	add := func(name, text string) { found = append(found, secrets.InSetting(name, text)...) }
+	for key, v := range f.Values {
+		if v.Problem == nil {
+			add(key, v.Text)
+		}
+	}
+	for _, variable := range os.Environ() {
+		if key, text, _ := strings.Cut(variable, "="); IsKey(key) {
+			add(key, text)
+		}
+	}
+	if isConnectionString(sharedFolder) {
+		for _, m := range connectionOption.FindAllStringSubmatch(sharedFolder, -1) {
+			add(m[1], cmp.Or(m[2:]...))
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
 }

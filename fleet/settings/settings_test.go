@@ -308,3 +308,13 @@ func TestTheManualAndTheCodeKnowTheSameKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestExpandsNamesOnlyTheEnvironmentsVariables(t *testing.T) {
+	text := "OWN=x\nA=\"$OWN/$PLAIN\"\nB=${UNSET_HERE:-$NESTED}\nC='$QUOTED' # $COMMENT\n"
+	s := load(t, Source{Config: put(t, newHome(t), minimal+text)})
+	for name, want := range map[string]bool{"PLAIN": true, "UNSET_HERE": true, "NESTED": true, "OWN": false, "QUOTED": false, "COMMENT": false} {
+		if s.Expands(name) != want {
+			t.Errorf("Expands(%s) is not %t", name, want)
+		}
+	}
+}

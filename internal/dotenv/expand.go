@@ -28,12 +28,14 @@ type File struct {
 	Values map[string]Value
 	// StrayLine is the first line that is not an assignment, or 0.
 	StrayLine int
+	// Inherited has the variables that values looked up in the environment.
+	Inherited map[string]bool
 }
 
 // Parse gives each assignment the value that a shell would, but runs no commands.
 func Parse(text string) File {
 	statements, strayLine := split(text, (*statement).scanShell)
-	e := expander{file: File{map[string]Value{}, strayLine}, room: 2 * MaxBytes}
+	e := expander{file: File{map[string]Value{}, strayLine, map[string]bool{}}, room: 2 * MaxBytes}
 	for _, s := range statements {
 		if s.Problem == nil && len(s.parts) > 0 {
 			e.evaluate(&s)
@@ -96,6 +98,9 @@ func (e *expander) substitute(token string, shield *regexp.Regexp) string {
 
 // variable expands ${name}, or with an operator ${name-fallback} or ${name:-fallback}.
 func (e *expander) variable(name, operator, fallback string, shield *regexp.Regexp) string {
+	if _, inFile := e.file.Values[name]; !inFile {
+		e.file.Inherited[name] = true
+	}
 	v, set := e.file.Lookup(name)
 	switch {
 	case v.Problem != nil:

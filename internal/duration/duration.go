@@ -1,8 +1,9 @@
-// Package duration reads lengths of time as people type them.
+// Package duration reads and writes lengths of time as people do.
 package duration
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"regexp"
 	"strconv"
@@ -26,6 +27,17 @@ var (
 	minutesOrMonths = regexp.MustCompile(`^\D*[\d.]+ ?M(?:$|[^A-Za-z])`)
 )
 
+var units = map[string]time.Duration{
+	"ns": time.Nanosecond,
+	"us": time.Microsecond, "µs": time.Microsecond, "μs": time.Microsecond,
+	"ms": time.Millisecond,
+	"s":  time.Second, "sec": time.Second, "secs": time.Second, "second": time.Second, "seconds": time.Second,
+	"m": time.Minute, "min": time.Minute, "mins": time.Minute, "minute": time.Minute, "minutes": time.Minute,
+	"h": time.Hour, "hr": time.Hour, "hrs": time.Hour, "hour": time.Hour, "hours": time.Hour,
+	"d": Day, "day": Day, "days": Day,
+	"w": 7 * Day, "week": 7 * Day, "weeks": 7 * Day,
+}
+
 // The reasons for a refusal. Each reads as the end of a sentence about the text.
 var (
 	ErrUnclear = errors.New("is ambiguous or not understood")
@@ -42,11 +54,11 @@ func Parse(text string) (time.Duration, error) {
 	var total float64
 	for more := true; more; more = text != "" {
 		m := term.FindStringSubmatch(text)
-		if m == nil || unit(m[2]) == 0 {
+		if m == nil || units[m[2]] == 0 {
 			return 0, ErrUnclear
 		}
 		count, err := strconv.ParseFloat(m[1], 64)
-		total += count * float64(unit(m[2]))
+		total += count * float64(units[m[2]])
 		if err != nil || total > float64(Max) {
 			return 0, ErrTooLong
 		}
@@ -67,28 +79,6 @@ func ParseStrict(text string) (time.Duration, error) {
 	return length, err
 }
 
-func unit(name string) time.Duration {
-	switch name {
-	case "ns":
-		return time.Nanosecond
-	case "us", "µs", "μs":
-		return time.Microsecond
-	case "ms":
-		return time.Millisecond
-	case "s", "sec", "secs", "second", "seconds":
-		return time.Second
-	case "m", "min", "mins", "minute", "minutes":
-		return time.Minute
-	case "h", "hr", "hrs", "hour", "hours":
-		return time.Hour
-	case "d", "day", "days":
-		return Day
-	case "w", "week", "weeks":
-		return 7 * Day
-	}
-	return 0
-}
-
 // Tidy normalises space and case. It keeps a lone capital M, which could mean minutes or months, so that it is refused.
 func Tidy(text string) string {
 	text = strings.Join(strings.Fields(text), " ")
@@ -96,4 +86,17 @@ func Tidy(text string) string {
 		return text
 	}
 	return strings.ToLower(text)
+}
+
+// Roughly formats a length of time for people.
+func Roughly(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%d s", int(d.Seconds()))
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%d min", int(d.Minutes()))
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%d h", int(d.Hours()))
+	}
+	return fmt.Sprintf("%d days", int(d.Hours()/24))
 }

@@ -70,12 +70,17 @@ func (r *Remote) unreachable(err error) error {
 	return outage{fault.New(fault.Unreachable, "could not reach %s: %s", r, causeOf(err)).Fix("%s %s", whatToCheck(err, runtime.GOOS), keptForNextCycle)}
 }
 
+var reconnectAdvice = regexp.MustCompile(`rclone config reconnect ([\w. +@-]+)`)
+
 func (r *Remote) refusedLogin(err error) *fault.Error {
 	paused := fmt.Sprintf("The same login is tried again after %.0f minutes, or at once by `fleet doctor`.", loginPause.Minutes())
 	if expiredToken.MatchString(err.Error()) {
 		parsed, _ := fspath.Parse(r.path) // It led to a server.
+		if advice := reconnectAdvice.FindStringSubmatch(err.Error()); advice != nil {
+			parsed.Name = advice[1] // Under crypt, the login is another remote's.
+		}
 		return fault.New(fault.LoginExpired, "the login to %s has expired", r).
-			Fix("Log in again with `fleet remote reconnect %s`. %s", expiredRemote(err, parsed.Name), paused)
+			Fix("Log in again with `fleet remote reconnect %s`. %s", parsed.Name, paused)
 	}
 	return fault.New(fault.LoginExpired, "%s refused the login, which is wrong or has expired: %s", r, causeOf(err)).
 		Fix("Enter new credentials with `fleet remote`. %s", paused)
@@ -105,16 +110,6 @@ func whatToCheck(err error, system string) string {
 		return "If the server is on your own network, allow fleet under System Settings > Privacy & Security > Local Network: a timer needs that, though Terminal does not."
 	}
 	return "Check the network and the remote."
-}
-
-var reconnectAdvice = regexp.MustCompile(`rclone config reconnect ([\w. +@-]+)`)
-
-// expiredRemote prefers the name in rclone's advice: under crypt, the login is another remote's.
-func expiredRemote(err error, name string) string {
-	if advice := reconnectAdvice.FindStringSubmatch(err.Error()); advice != nil {
-		return advice[1]
-	}
-	return name
 }
 
 func notFound(err error) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/rclone/rclone/fs"
 	"github.com/rclone/rclone/fs/accounting"
 	"github.com/rclone/rclone/fs/list"
+	"github.com/rclone/rclone/fs/object"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
@@ -190,24 +191,23 @@ func (f *Folder) Read(ctx context.Context, file File, limit int64) ([]byte, erro
 
 // Download streams a file of at most limit bytes. After a failure, to may still be written to.
 func (f *Folder) Download(ctx context.Context, file File, limit int64, to io.Writer) error {
-	_, err := call(ctx, f, func(ctx context.Context, p *progress) (int64, error) {
+	return f.do(ctx, func(ctx context.Context, p *progress) error {
 		p.transfers(file.Size)
 		body, err := file.object.Open(ctx)
 		if errors.Is(err, os.ErrNotExist) {
-			return 0, ErrNotFound
+			return ErrNotFound
 		}
 		if err != nil {
-			return 0, notFound(err)
+			return notFound(err)
 		}
 		defer body.Close()
 		n, err := io.CopyBuffer(localWriter{to}, io.LimitReader(&meter{Reader: body, progress: p}, limit+1),
 			make([]byte, min(max(file.Size, 512), 1<<20)))
 		if n > limit {
-			return n, tooLarge(file, limit)
+			return tooLarge(file, limit)
 		}
-		return n, err
+		return err
 	})
-	return err
 }
 
 // localWriter keeps a full disk from being blamed on the remote.
@@ -223,4 +223,30 @@ func (w localWriter) Write(data []byte) (int, error) {
 
 func tooLarge(file File, limit int64) error {
 	return fault.New(fault.TooLarge, "%s is larger than %d bytes", file.Name, limit)
+}
+
+// ServerTime asks the storage for the time, by writing and removing a file of that name.
+// It gives the zero time where files keep the time that their writer names, or have none.
+func (f *Folder) ServerTime(ctx context.Context, name string) (time.Time, error) {
+	const text = "What time is it?\n"
+	// No clock shows this date, so a file with any other was stamped by the server.
+	named := time.Date(2003, time.February, 1, 12, 0, 0, 0, time.UTC)
+	err := f.do(ctx, func(ctx context.Context, _ *progress) error {
+		_, err := f.backend.Put(ctx, strings.NewReader(text), object.NewStaticObjectInfo(name, named, int64(len(text)), true, nil, f.backend))
+		return err
+	})
+	if err != nil {
+		return time.Time{}, err
+	}
+	file, err := f.Stat(ctx, name)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if err := f.Remove(ctx, file); err != nil {
+		return time.Time{}, err
+	}
+	if !file.HasTime() || file.Modified.Year() == named.Year() {
+		return time.Time{}, nil
+	}
+	return file.Modified, nil
 }

@@ -5,15 +5,20 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/rclone/rclone/fs"
 	"github.com/rclone/rclone/fs/accounting"
 	"github.com/rclone/rclone/fs/config"
 	"github.com/rclone/rclone/fs/config/configfile"
+	"github.com/rclone/rclone/fs/config/obscure"
+	"github.com/rclone/rclone/fs/fspath"
 	"github.com/rclone/rclone/lib/atexit"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
 // rclone keeps its configuration in globals. This is the one place that sets them.
@@ -119,4 +124,88 @@ func logFrom(level fs.LogLevel) {
 			return attr
 		},
 	}))
+}
+
+// Configure runs rclone's own dialogue for adding and editing remotes, on stdin and stdout.
+func Configure(ctx context.Context) error {
+	if err := beginDialogue(); err != nil {
+		return err
+	}
+	return config.EditConfig(ctx)
+}
+
+// Reconnect runs rclone's dialogue for logging in to a remote again.
+func Reconnect(ctx context.Context, name string) error {
+	if err := beginDialogue(); err != nil {
+		return err
+	}
+	name = strings.TrimSuffix(name, ":")
+	backend, _, _, options, err := fs.ConfigFs(name + ":")
+	if err != nil {
+		return fault.New(fault.NotFound, "rclone has no remote called %q", name).Fix("`fleet remote` lists the remotes.")
+	}
+	if backend.Config == nil {
+		return fault.New(fault.BadInput, "%s has no login to renew", name).Fix("Edit its credentials with `fleet remote`.")
+	}
+	return config.PostConfig(ctx, name, options, backend)
+}
+
+// Authorize does what `rclone authorize` does: it logs in through this machine's
+// browser and prints a token for a machine that has none.
+func Authorize(ctx context.Context, args []string) error {
+	if err := beginDialogue(); err != nil {
+		return err
+	}
+	return config.Authorize(ctx, args, false, "")
+}
+
+// beginDialogue lets rclone speak again: it gives login links through its log.
+func beginDialogue() error {
+	start()
+	fs.GetConfig(context.Background()).AskPassword = true
+	logFrom(fs.LogLevelNotice)
+	return loadConfig()
+}
+
+// Secrets gives every password, key and token that rclone knows on this machine:
+// those of its settings file, of the environment and of this remote's connection string.
+func (r *Remote) Secrets() []string {
+	values := connectionSecrets(r.path)
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "RCLONE_") {
+			values = append(values, optionSecrets(name, value)...)
+		}
+	}
+	if loadConfig() != nil {
+		return values // What rclone cannot read, nothing here can leak.
+	}
+	stored := config.Data()
+	for _, section := range stored.GetSectionList() {
+		for _, name := range stored.GetKeyList(section) {
+			value, _ := stored.GetValue(section, name)
+			values = append(values, optionSecrets(name, value)...)
+		}
+	}
+	return values
+}
+
+func connectionSecrets(path string) (values []string) {
+	parsed, _ := fspath.Parse(path)
+	for name, value := range parsed.Config {
+		values = append(values, optionSecrets(name, value)...)
+	}
+	return values
+}
+
+// optionSecrets gives a secret in each form that someone might paste.
+func optionSecrets(name, value string) []string {
+	if name == "remote" {
+		return connectionSecrets(value)
+	}
+	values := secrets.InSetting(name, value)
+	// Much that was never obscured can be revealed too, as random bytes.
+	if password, err := obscure.Reveal(value); err == nil && utf8.ValidString(password) {
+		values = append(values, secrets.InSetting(name, password)...)
+	}
+	return values
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rclone/rclone/fs"
 	"github.com/rclone/rclone/fs/config"
 	"github.com/rclone/rclone/fs/fspath"
 
@@ -131,4 +132,36 @@ func (r *Remote) disconnect() {
 func ConfigPath() string {
 	_ = loadConfig() // The path is set even if the file cannot be read.
 	return config.GetConfigPath()
+}
+
+// feed is a subscription to changes.
+type feed struct {
+	ctx     context.Context
+	every   time.Duration
+	changed func(name string)
+}
+
+// OnChange calls changed with the path of each file that the backend says has changed, until ctx ends.
+// It uses the visits' connection, since a backend reports only on the folders that it has listed, and by
+// the ids that it found then. So it is silent from [Remote.Close] to the next visit, and on most backends.
+func (r *Remote) OnChange(ctx context.Context, every time.Duration, changed func(name string)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.feed = &feed{ctx, every, changed}
+	r.disconnect()
+}
+
+// startFeed subscribes on a new connection, under r.mu.
+func (r *Remote) startFeed() {
+	subscribe, feed := r.connection.backend.Features().ChangeNotify, r.feed
+	if subscribe == nil || feed == nil || feed.ctx.Err() != nil {
+		return
+	}
+	ctx, stop := context.WithCancel(feed.ctx)
+	r.connection.stopFeed = stop
+	// The backend starts on being given an interval, and stops when the channel closes.
+	intervals := make(chan time.Duration, 1)
+	intervals <- feed.every
+	subscribe(ctx, func(name string, _ fs.EntryType) { feed.changed(name) }, intervals)
+	context.AfterFunc(ctx, func() { close(intervals) })
 }

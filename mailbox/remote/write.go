@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path"
+	"slices"
 	"syscall"
 	"time"
 
@@ -62,9 +64,9 @@ func (f *Folder) Upload(ctx context.Context, name string, from io.ReaderAt, size
 	})
 }
 
-// again repeats a write that met a passing fault, such as another writer's lock on a
+// retry repeats a write that met a passing fault, such as another writer's lock on a
 // WebDAV folder. Backends do not retry a stream, and the next cycle may be an hour off.
-func again(ctx context.Context, write func() error) error {
+func retry(ctx context.Context, write func() error) error {
 	const firstPause = 50 * time.Millisecond
 	for pause := firstPause; ; pause *= 2 {
 		err := write()
@@ -85,7 +87,7 @@ func again(ctx context.Context, write func() error) error {
 
 func (f *Folder) put(ctx context.Context, p *progress, name string, from io.ReaderAt, size int64) (stored fs.Object, err error) {
 	p.transfers(size)
-	err = again(ctx, func() (err error) {
+	err = retry(ctx, func() (err error) {
 		info := object.NewStaticObjectInfo(name, time.Now(), size, true, nil, f.backend)
 		stored, err = f.backend.Put(ctx, &meter{Reader: io.NewSectionReader(from, 0, size), progress: p, sending: true}, info)
 		return err
@@ -118,7 +120,7 @@ func (f *Folder) Move(ctx context.Context, file File, to string) error {
 	return f.do(ctx, func(ctx context.Context, p *progress) error {
 		features := f.backend.Features()
 		if features.Move != nil {
-			err := again(ctx, func() error {
+			err := retry(ctx, func() error {
 				_, err := features.Move(ctx, file.object, to)
 				return err
 			})
@@ -135,7 +137,7 @@ func (f *Folder) Move(ctx context.Context, file File, to string) error {
 
 func (f *Folder) copy(ctx context.Context, p *progress, file File, to string) error {
 	if onServer := f.backend.Features().Copy; onServer != nil {
-		p.grace.Store(int64(copyGrace(file.Size)))
+		p.grace.Store(file.Size >> 22 * int64(time.Second)) // The server is silent while it copies, at 4 MiB a second or more.
 		if _, err := onServer(ctx, file.object, to); !errors.Is(err, fs.ErrorCantCopy) {
 			return err
 		}
@@ -148,9 +150,6 @@ func (f *Folder) copy(ctx context.Context, p *progress, file File, to string) er
 	_, err = f.backend.Put(ctx, &meter{Reader: body, progress: p, sending: true}, fs.NewOverrideRemote(file.object, to))
 	return err
 }
-
-// copyGrace is the time that a server may need to copy size bytes, saying nothing meanwhile.
-func copyGrace(size int64) time.Duration { return time.Duration(size>>22) * time.Second }
 
 // Remove deletes a file. One that is already gone is no error.
 func (f *Folder) Remove(ctx context.Context, file File) error {
@@ -170,4 +169,82 @@ func (f *Folder) Mkdir(ctx context.Context, dir string) error {
 func (f *Folder) do(ctx context.Context, work func(context.Context, *progress) error) error {
 	_, err := call(ctx, f, func(ctx context.Context, p *progress) (struct{}, error) { return struct{}{}, work(ctx, p) })
 	return err
+}
+
+// Twice names the folders that occur more than once in a listing, as Drive allows.
+func (l Listing) Twice() (names []string) {
+	sorted := slices.Sorted(slices.Values(l.Folders))
+	for i := 1; i < len(sorted); i++ {
+		if sorted[i] == sorted[i-1] {
+			names = append(names, sorted[i])
+		}
+	}
+	return slices.Compact(names)
+}
+
+// Merge moves the contents of all folders of one name into one. It reports
+// false if the backend cannot.
+func (f *Folder) Merge(ctx context.Context, dir string) (bool, error) {
+	features := f.backend.Features()
+	if features.MergeDirs == nil {
+		return false, nil
+	}
+	return true, f.do(ctx, func(ctx context.Context, p *progress) error {
+		parent, _ := path.Split(dir)
+		entries, err := f.entries(p.awaitingBody(ctx), path.Clean("/" + parent)[1:])
+		var twins []fs.Directory
+		entries.ForDir(func(folder fs.Directory) {
+			if folder.Remote() == dir {
+				twins = append(twins, folder)
+			}
+		})
+		if err != nil || len(twins) < 2 {
+			return err
+		}
+		// Two machines that merge at once must keep the same one.
+		slices.SortFunc(twins, func(a, b fs.Directory) int { return cmp.Compare(a.ID(), b.ID()) })
+		if features.DirCacheFlush != nil {
+			defer features.DirCacheFlush()
+		}
+		return features.MergeDirs(p.awaitingBody(ctx), twins)
+	})
+}
+
+// ForgetFolders makes the backend look its folders up again. Drive and its like keep a folder's id
+// for ever, and list one that was replaced as empty. [Remote.OnChange] reports nothing in a folder until it is listed again.
+func (f *Folder) ForgetFolders(ctx context.Context) error {
+	flush := f.backend.Features().DirCacheFlush
+	if flush == nil || !f.reused {
+		return nil
+	}
+	return f.do(ctx, func(context.Context, *progress) error {
+		flush() // It waits for any look-up that is under way.
+		return nil
+	})
+}
+
+// RemoveFolder deletes a folder's files, and the folder too unless it holds other folders.
+func (f *Folder) RemoveFolder(ctx context.Context, dir string) error {
+	listing, err := f.List(ctx, dir)
+	if err == nil && len(listing.Folders) == 0 && f.purgeVersions(ctx, dir) {
+		return nil
+	}
+	for _, file := range listing.Files {
+		err = errors.Join(err, f.Remove(ctx, file))
+	}
+	if err != nil || len(listing.Folders) > 0 || !f.backend.Features().CanHaveEmptyDirectories {
+		return err
+	}
+	return f.do(ctx, func(ctx context.Context, _ *progress) error { return f.backend.Rmdir(ctx, dir) })
+}
+
+// purgeVersions deletes a folder on B2 with every version of its files, where removing them only
+// hides them. It reports false for other backends, and for a key that may hide but not delete.
+func (f *Folder) purgeVersions(ctx context.Context, dir string) bool {
+	purge := f.backend.Features().Purge
+	if purge == nil || !f.connection.has("b2") {
+		return false
+	}
+	purged, _ := call(ctx, f, func(ctx context.Context, _ *progress) (bool, error) { return purge(ctx, dir) == nil, nil })
+	return purged
 }

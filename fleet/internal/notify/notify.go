@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	patience = 2 * time.Second
+	timeout  = 2 * time.Second
 	maxBytes = 400
 )
 
@@ -40,7 +40,7 @@ func atHome() bool {
 }
 
 func show(ctx context.Context, system string, atHome bool, title, body string) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	title = plaintext.Cut(plaintext.Line(title), maxBytes)
 	body = plaintext.Cut(plaintext.Block(body), maxBytes)

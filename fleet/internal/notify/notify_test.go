@@ -80,7 +80,7 @@ func TestAStuckNotifierIsGivenUp(t *testing.T) {
 	standIn(t, "exec "+testkit.Need(t, "sleep")+" 60")
 	start := time.Now()
 	show(t.Context(), "darwin", true, title, body)
-	if waited := time.Since(start); waited < patience || waited > 30*time.Second {
+	if waited := time.Since(start); waited < timeout || waited > 30*time.Second {
 		t.Errorf("waited %s", waited)
 	}
 }

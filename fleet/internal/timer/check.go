@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/duration"
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
@@ -45,7 +49,7 @@ func (i *Installer) Problems(ctx context.Context) []*fault.Error {
 	if !found {
 		return nil
 	}
-	scheduler, err := Named(record.Scheduler)
+	scheduler, err := schedulerNamed(record.Scheduler)
 	if err != nil {
 		return []*fault.Error{fault.From(err).Fix("Upgrade Fleetpost, or delete %s and run `fleet timer install`.", i.path())}
 	}
@@ -76,4 +80,58 @@ func (i *Installer) Check(ctx context.Context, d *doctor.Diagnosis) {
 	default:
 		d.Pass("timer", "%s runs a cycle every %s", timer.Scheduler, duration.Roughly(timer.Every))
 	}
+}
+
+// environment is what a timer keeps of this process's: where programs and files are, and never a secret.
+func environment(s *settings.Settings) []Variable {
+	var env []Variable
+	if path := searchPath(); path != "" {
+		env = append(env, Variable{"PATH", path})
+	}
+	// rclone looks for its own settings by all three.
+	for _, name := range []string{"HOME", "XDG_CONFIG_HOME", "RCLONE_CONFIG"} {
+		if !inherited(s, name) {
+			continue
+		}
+		if path, err := filepath.Abs(os.Getenv(name)); err == nil {
+			env = append(env, Variable{name, path})
+		}
+	}
+	return env
+}
+
+// searchPath is PATH without repeats, and without relative entries, which would mean another folder.
+func searchPath() string {
+	var dirs []string
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if filepath.IsAbs(dir) && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return strings.Join(dirs, string(filepath.ListSeparator))
+}
+
+// inherited tells the user's variables from those that the file has put into the environment for rclone.
+func inherited(s *settings.Settings, name string) bool {
+	_, fromFile := s.RcloneEnv[name]
+	return os.Getenv(name) != "" && !fromFile
+}
+
+// missingVariables names the variables that the settings depend on now, and that a timer will not have.
+func missingVariables(s *settings.Settings) []string {
+	missing := map[string]bool{}
+	for _, origin := range s.Origins() {
+		if origin.From == "environment" {
+			missing[origin.Key] = true
+		}
+	}
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); (settings.IsKey(name) || s.Expands(name)) && inherited(s, name) {
+			missing[name] = true
+		}
+	}
+	for _, kept := range environment(s) {
+		delete(missing, kept.Name)
+	}
+	return slices.Sorted(maps.Keys(missing))
 }

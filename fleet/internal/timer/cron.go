@@ -12,16 +12,13 @@ import (
 // cron is the user's crontab, in which a timer's lines are those that end in its name.
 type cron struct{}
 
-// maxCronCommand leaves room for the rest of the line in the 1,000 bytes that Vixie cron and its heirs read.
+// maxCronCommand leaves room for the rest of the line in the 1,000 bytes that Vixie cron and its descendants read.
 const maxCronCommand = 800
 
 func (cron) Render(t Timer) (Definition, error) {
-	if err := t.check(); err != nil {
-		return Definition{}, err
-	}
 	minutes, hours, fits := t.Schedule.clock()
 	if !fits {
-		return Definition{}, fault.New(fault.BadInput, "cron cannot run something every %s", t.Schedule.Interval()).
+		return Definition{}, fault.New(fault.BadInput, "cron cannot run something every %s", t.Schedule.interval()).
 			Fix("Give 1, 2, 3, 4, 5, 6, 10, 12, 15, 20 or 30 minutes, or 1, 2, 3, 4, 6, 8, 12 or 24 hours.")
 	}
 	var words []string
@@ -50,7 +47,7 @@ func cronWord(word string) string {
 
 func cronMark(d Definition) string { return " # " + d.Name }
 
-// readCrontab parts the crontab into d's lines and all others.
+// readCrontab splits the crontab into d's lines and all others.
 func readCrontab(ctx context.Context, d Definition) (own, others string, err error) {
 	table, err := run(ctx, "crontab", "-l")
 	// Any other failure, taken for an empty table, would cost the user theirs. The second wording is BusyBox's.
@@ -59,7 +56,8 @@ func readCrontab(ctx context.Context, d Definition) (own, others string, err err
 		return "", "", nil
 	}
 	for line := range strings.Lines(table) {
-		if line = strings.TrimSuffix(line, "\n"); strings.HasSuffix(strings.TrimSpace(line), cronMark(d)) {
+		line = strings.TrimSuffix(line, "\n")
+		if strings.HasSuffix(strings.TrimSpace(line), cronMark(d)) {
 			own += line + "\n"
 		} else {
 			others += line + "\n"
@@ -81,7 +79,7 @@ func (cron) Install(ctx context.Context, d Definition) error {
 	if err := d.write(); err != nil {
 		return err
 	}
-	_, err = feed(ctx, others+d.Crontab, "crontab", "-")
+	_, err = runWithInput(ctx, others+d.Crontab, "crontab", "-")
 	return err
 }
 
@@ -92,7 +90,7 @@ func (cron) Remove(ctx context.Context, d Definition) error {
 	case others == "":
 		_, err = run(ctx, "crontab", "-r")
 	default:
-		_, err = feed(ctx, others, "crontab", "-")
+		_, err = runWithInput(ctx, others, "crontab", "-")
 	}
 	if err != nil {
 		return err

@@ -1,18 +1,22 @@
 package timer
 
 import (
+	"context"
 	"encoding/xml"
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
@@ -30,8 +34,8 @@ type File struct {
 	Text string `json:"text"`
 }
 
-// NoteFolders records the folders that an install is about to make, so that they can be removed.
-func (d *Definition) NoteFolders() {
+// noteFolders records the folders that an install is about to make, so that they can be removed.
+func (d *Definition) noteFolders() {
 	d.Folders = nil
 	for _, file := range d.Files {
 		for dir := filepath.Dir(file.Path); isMissing(dir) && !slices.Contains(d.Folders, dir); dir = filepath.Dir(dir) {
@@ -94,4 +98,43 @@ func xmlText(text string) string {
 	var escaped strings.Builder
 	_ = xml.EscapeText(&escaped, []byte(text)) // A Builder cannot fail.
 	return escaped.String()
+}
+
+// commandTimeout is how long a scheduler's command may take.
+const commandTimeout = 30 * time.Second
+
+// run gives what a command printed, even if it failed. The error quotes its complaint.
+func run(ctx context.Context, command ...string) (string, error) {
+	return runWithInput(ctx, "", command...)
+}
+
+func runWithInput(ctx context.Context, input string, command ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	var stdout, stderr strings.Builder
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env = append(os.Environ(), "LC_ALL=C") // Some answers are read.
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
+	cmd.WaitDelay = time.Second
+	err := cmd.Run()
+	if err == nil {
+		return stdout.String(), nil
+	}
+	if ctx.Err() != nil {
+		err = ctx.Err() // It is why the command was killed.
+	}
+	complaint := strings.TrimSpace(plaintext.Cut(plaintext.Line(stderr.String()), 500))
+	if complaint != "" {
+		complaint = ": " + complaint
+	}
+	return stdout.String(), fault.New(fault.Failed, "`%s` failed: %w%s", strings.Join(command, " "), err, complaint).
+		Fix("Check that this user can run %s, or choose another scheduler with `fleet timer install --scheduler`.", command[0])
+}
+
+// exitCode is that of the command that err is about, or -1 if it did not run to its end.
+func exitCode(err error) int {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return exit.ExitCode()
+	}
+	return -1
 }

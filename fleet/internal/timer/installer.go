@@ -131,11 +131,11 @@ func (i *Installer) replace(ctx context.Context, r record) error {
 }
 
 func (i *Installer) start(ctx context.Context, r record) error {
-	scheduler, err := Named(r.Scheduler)
+	scheduler, err := schedulerNamed(r.Scheduler)
 	if err != nil {
 		return err
 	}
-	r.Definition.NoteFolders()
+	r.Definition.noteFolders()
 	if err := recordFormat.Save(i.path(), r); err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (i *Installer) stop(ctx context.Context) (r record, found bool, err error) 
 	if err != nil || !found {
 		return r, found, err
 	}
-	scheduler, err := Named(r.Scheduler)
+	scheduler, err := schedulerNamed(r.Scheduler)
 	if err == nil {
 		err = scheduler.Remove(ctx, r.Definition)
 	}
@@ -166,7 +166,7 @@ func (i *Installer) render(ctx context.Context, options Options) (Shown, record,
 	if options.Scheduler == "" {
 		options.Scheduler = defaultScheduler(ctx)
 	}
-	scheduler, err := Named(options.Scheduler)
+	scheduler, err := schedulerNamed(options.Scheduler)
 	if err != nil {
 		return Shown{}, record{}, nil, err
 	}
@@ -174,9 +174,8 @@ func (i *Installer) render(ctx context.Context, options Options) (Shown, record,
 	if err != nil {
 		return Shown{}, record{}, nil, err
 	}
-	warnings, err := i.warnings(wanted.Program)
-	shown := Shown{options.Scheduler, d.Name, wanted.Schedule.String(), wanted.Command(), append([]File{}, d.Files...), d.Crontab, warnings}
-	return shown, record{options.Scheduler, wanted.Schedule.Every, time.Now().UTC(), wanted.Program, wanted.Config, d}, scheduler, err
+	shown := Shown{options.Scheduler, d.Name, wanted.Schedule.String(), wanted.Command(), append([]File{}, d.Files...), d.Crontab, i.warnings(wanted.Program)}
+	return shown, record{options.Scheduler, wanted.Schedule.Every, time.Now().UTC(), wanted.Program, wanted.Config, d}, scheduler, nil
 }
 
 func (i *Installer) wanted(options Options) (Timer, error) {
@@ -199,7 +198,7 @@ func (i *Installer) wanted(options Options) (Timer, error) {
 		return Timer{}, fault.New(fault.Failed, "cannot find the home folder: %w", err).Fix("Set that variable.")
 	}
 	t := Timer{
-		Machine: i.self.Name, Program: options.Program, Config: i.self.Settings.Path, Env: Environment(i.self.Settings),
+		Machine: i.self.Name, Program: options.Program, Config: i.self.Settings.Path, Env: environment(i.self.Settings),
 		Schedule: Schedule{Every: every, Minute: i.self.Settings.TimerMinute},
 		Home:     home, ConfigHome: filepath.Join(home, ".config"), StateDir: i.self.Path(layout.State),
 	}
@@ -210,18 +209,17 @@ func (i *Installer) wanted(options Options) (Timer, error) {
 	if account, err := user.Current(); err == nil {
 		t.User = account.Username
 	}
-	return t, nil
+	return t, t.check()
 }
 
-func (i *Installer) warnings(program string) ([]string, error) {
+func (i *Installer) warnings(program string) []string {
 	warnings := []string{}
-	missing, err := Missing(i.self.Settings)
-	if len(missing) > 0 {
+	if missing := missingVariables(i.self.Settings); len(missing) > 0 {
 		warnings = append(warnings, fmt.Sprintf("The timer will run without these variables of your environment: %s. Set those that it needs in %s.",
 			strings.Join(missing, ", "), i.self.Settings.Path))
 	}
 	if strings.Contains(filepath.ToSlash(program), "/go-build") {
 		warnings = append(warnings, program+" was built by `go run`, and Go will delete it. Install fleet, then install the timer again.")
 	}
-	return warnings, err
+	return warnings
 }

@@ -40,9 +40,6 @@ const (
 )
 
 func (launchd) Render(t Timer) (Definition, error) {
-	if err := t.check(); err != nil {
-		return Definition{}, err
-	}
 	var args, env strings.Builder
 	for _, word := range t.Command() {
 		fmt.Fprintf(&args, "    <string>%s</string>\n", xmlText(word))

@@ -57,10 +57,8 @@ func TestSchedules(t *testing.T) {
 }
 
 func TestLineBreaksAreRefused(t *testing.T) {
-	for _, s := range []Scheduler{systemd{}, cron{}, launchd{}, schtasks{}} {
-		if _, err := s.Render(timerIn("/a\nb", time.Hour)); !fault.Is(err, fault.BadInput) {
-			t.Errorf("%T: got %v", s, err)
-		}
+	if err := timerIn("/a\nb", time.Hour).check(); !fault.Is(err, fault.BadInput) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -49,9 +49,6 @@ const taskXML = `<?xml version="1.0"?>
 var unfitForTask = regexp.MustCompile(`%[A-Za-z_][\w()]*%|^\\\\`)
 
 func (schtasks) Render(t Timer) (Definition, error) {
-	if err := t.check(); err != nil {
-		return Definition{}, err
-	}
 	if unfitForTask.MatchString(t.StateDir) {
 		return Definition{}, fault.New(fault.BadInput, "Task Scheduler cannot start in %s", t.StateDir).
 			Fix("Set LOCAL_ROOT to a folder on a local drive, with no %%NAME%% in its path.")

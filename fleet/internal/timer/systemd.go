@@ -39,9 +39,6 @@ WantedBy=timers.target
 `
 
 func (systemd) Render(t Timer) (Definition, error) {
-	if err := t.check(); err != nil {
-		return Definition{}, err
-	}
 	var env strings.Builder
 	for _, v := range t.Env {
 		fmt.Fprintf(&env, "Environment=%s\n", unitWord(v.Name+"="+v.Value))

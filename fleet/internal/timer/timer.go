@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -16,7 +18,7 @@ import (
 
 // Scheduler is a service that starts programs on time. It is driven through its own command, found on PATH.
 type Scheduler interface {
-	// Render words a timer for this scheduler. It touches nothing, and works on any system.
+	// Render writes out a timer that has passed [Timer.check]. It touches nothing, and works on any system.
 	Render(Timer) (Definition, error)
 	// Ready fails if the scheduler cannot be reached.
 	Ready(context.Context) error
@@ -30,17 +32,11 @@ type Scheduler interface {
 	LoggedOut(context.Context) (runs bool, sentence string)
 }
 
-// Named gives the scheduler of that name.
-func Named(name string) (Scheduler, error) {
-	switch name {
-	case "systemd":
-		return systemd{}, nil
-	case "cron":
-		return cron{}, nil
-	case "launchd":
-		return launchd{}, nil
-	case "schtasks":
-		return schtasks{}, nil
+var schedulers = map[string]Scheduler{"systemd": systemd{}, "cron": cron{}, "launchd": launchd{}, "schtasks": schtasks{}}
+
+func schedulerNamed(name string) (Scheduler, error) {
+	if scheduler, known := schedulers[name]; known {
+		return scheduler, nil
 	}
 	return nil, fault.New(fault.BadInput, "there is no scheduler called %q", plaintext.Cut(name, 60)).
 		Fix("Give systemd, cron, launchd or schtasks.")
@@ -81,7 +77,7 @@ func (t Timer) Command() []string { return []string{t.Program, "--config", t.Con
 
 var unfitForName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 
-// name is legal in every scheduler. The hash parts machines that share a name in two fleets.
+// name is legal in every scheduler. The hash tells apart machines that share a name in two fleets.
 func (t Timer) name() string {
 	hash := sha256.Sum256([]byte(t.Config))
 	return fmt.Sprintf("fleetpost-%s-%x", unfitForName.ReplaceAllString(t.Machine, "_"), hash[:4])
@@ -98,10 +94,73 @@ func (t Timer) check() error {
 				Fix("Rename that file or folder, or correct the variable.")
 		}
 	}
-	return t.Schedule.check()
+	if every := t.Schedule.Every; every < time.Minute || every > day || every%time.Minute != 0 {
+		return fault.New(fault.BadInput, "a timer cannot run every %s", t.Schedule.interval()).
+			Fix("Give whole minutes from 1m to 24h. For mail within seconds, run `fleet watch`.")
+	}
+	return nil
 }
 
-// stopped is the problem of a timer that a new install would mend.
+// stopped is the problem of a timer that a new install would fix.
 func stopped(format string, args ...any) []*fault.Error {
 	return []*fault.Error{fault.New(fault.NotFound, format, args...).Fix("Run `fleet timer install` again, or `fleet timer remove` to do without.")}
+}
+
+const day = 24 * time.Hour
+
+// Schedule is how often a timer runs, besides its run at start-up.
+type Schedule struct {
+	Every  time.Duration
+	Minute int // a minute of the hour at which a run falls, if Every fits the clock
+}
+
+// interval is Every as people type it: 15m, 1h30m.
+func (s Schedule) interval() string {
+	text := s.Every.String()
+	if s.Every%time.Minute == 0 {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if s.Every%time.Hour == 0 {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+func (s Schedule) String() string {
+	minutes, _, fits := s.clock()
+	if !fits || len(minutes) > 1 {
+		return "every " + s.interval()
+	}
+	return fmt.Sprintf("every %s at minute %d", s.interval(), s.Minute)
+}
+
+// clock gives the minutes and hours of the runs, if they are the same each day. No hours means all.
+func (s Schedule) clock() (minutes, hours []int, fits bool) {
+	switch {
+	case time.Hour%s.Every == 0:
+		step := int(s.Every.Minutes())
+		return steps(s.Minute%step, step, 60), nil, true
+	case s.Every%time.Hour == 0 && day%s.Every == 0:
+		return []int{s.Minute}, steps(0, int(s.Every.Hours()), 24), true
+	}
+	return nil, nil, false
+}
+
+func steps(first, step, limit int) (values []int) {
+	for n := first; n < limit; n += step {
+		values = append(values, n)
+	}
+	return values
+}
+
+// field writes minutes or hours as cron and systemd both read them.
+func field(values []int) string {
+	if len(values) == 0 || len(values) == 60 {
+		return "*"
+	}
+	words := make([]string, len(values))
+	for i, value := range values {
+		words[i] = strconv.Itoa(value)
+	}
+	return strings.Join(words, ",")
 }

@@ -16,17 +16,15 @@ func capabilitiesCommand(a *app) *cobra.Command {
 		Use:               "capabilities [MACHINE]",
 		Short:             "Show what machines say they can do",
 		Example:           "  fleet capabilities\n  fleet capabilities desktop\n  fleet capabilities --find \"sign windows installer\"",
+		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: a.completeArgs(offerMachines),
 		RunE: a.withMachine(func(_ context.Context, m *fleet.Machine, args []string) error {
-			if query.Find != "" {
+			switch {
+			case query.Find != "":
 				query.Find = strings.Join(append([]string{query.Find}, args...), " ") // The words need no quotes.
-				ranked, err := m.Capabilities(query)
-				return show(a.console, ranked, err, func(c *console, ranked fleet.Capabilities) { printRanking(c, m.Settings().Machine, ranked) })
-			}
-			if len(args) > 1 {
+			case len(args) > 1:
 				return fault.New(fault.BadInput, "name one machine, or none").Fix("To search, use --find.")
-			}
-			if len(args) == 1 {
+			case len(args) == 1:
 				page, err := m.CapabilitiesOf(args[0], query.Page)
 				return show(a.console, page, err, func(c *console, page fleet.MachineCapabilities) {
 					printPage(c, page.Capabilities)
@@ -34,7 +32,9 @@ func capabilitiesCommand(a *app) *cobra.Command {
 				})
 			}
 			all, err := m.Capabilities(query)
-			return show(a.console, all, err, func(c *console, all fleet.Capabilities) { printCapabilities(c, m.Settings().Machine, all) })
+			return show(a.console, all, err, func(c *console, all fleet.Capabilities) {
+				printCapabilities(c, m.Settings().Machine, all, query.Find != "")
+			})
 		}),
 	}
 	cmd.Flags().StringVar(&query.Find, "find", "", "rank the machines by these `words`")
@@ -42,11 +42,23 @@ func capabilitiesCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func printCapabilities(c *console, self string, all fleet.Capabilities) {
+// printCapabilities prints each machine's page, or if they are ranked the lines that matched.
+func printCapabilities(c *console, self string, all fleet.Capabilities, ranked bool) {
+	if ranked && all.Total == 0 {
+		c.out.line("No machine's pages have any of those words.")
+	}
 	for _, member := range all.Machines {
-		printHeading(c, self, member)
-		printPage(c, all.Capabilities[member.Machine])
-		c.out.line("")
+		if member.Machine == self {
+			c.out.styled(bold, "== %s (this machine)", self)
+		} else {
+			c.out.styled(bold, "== %s (last cycle %s)", member.Machine, ago(member.LastCycle))
+		}
+		if ranked {
+			c.out.table("   ", rows(member.Matches, oneCell))
+		} else {
+			printPage(c, all.Capabilities[member.Machine])
+			c.out.line("")
+		}
 	}
 	c.out.more(all.More)
 }
@@ -56,24 +68,5 @@ func printPage(c *console, page *string) {
 		c.out.line("No capabilities page has been seen yet.")
 	} else {
 		c.out.text(*page)
-	}
-}
-
-func printRanking(c *console, self string, ranked fleet.Capabilities) {
-	if ranked.Total == 0 {
-		c.out.line("No machine's pages have any of those words.")
-	}
-	for _, member := range ranked.Machines {
-		printHeading(c, self, member)
-		c.out.table("   ", rows(member.Matches, oneCell))
-	}
-	c.out.more(ranked.More)
-}
-
-func printHeading(c *console, self string, member fleet.Capable) {
-	if member.Machine == self {
-		c.out.styled(bold, "== %s (this machine)", self)
-	} else {
-		c.out.styled(bold, "== %s (last cycle %s)", member.Machine, ago(member.LastCycle))
 	}
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fleetpost/fleetpost/cmd/internal/flagonce"
 	"github.com/fleetpost/fleetpost/cmd/internal/manpages"
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/settings"
@@ -100,8 +99,7 @@ func rootCommand(a *app) *cobra.Command {
 		completion.Example = "  source <(fleet completion bash)\n  fleet completion fish > ~/.config/fish/completions/fleet.fish"
 		completion.RunE = showHelp // So that an unknown shell is an error.
 	}
-	explainArguments(root)
-	flagonce.Watch(root)
+	checkStrictly(root)
 	return root
 }
 
@@ -109,7 +107,7 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
 		return err
 	}
-	if err := flagonce.Check(cmd); err != nil {
+	if err := checkRepeats(cmd); err != nil {
 		return err
 	}
 	a.started = true

@@ -2,12 +2,18 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
+	"text/tabwriter"
+	"time"
 
 	"golang.org/x/term"
 
+	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/duration"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
@@ -84,3 +90,146 @@ func (c *console) clearBar() {
 		c.barLength = 0
 	}
 }
+
+// screen is the only way that commands print, so another machine's text cannot send control sequences to the terminal.
+type screen struct {
+	file     *os.File
+	terminal bool
+	colour   bool
+}
+
+func newScreen(file *os.File) screen {
+	terminal := term.IsTerminal(int(file.Fd()))
+	return screen{file, terminal, terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && enableColour(file)}
+}
+
+// style is the parameter of an ANSI colour sequence.
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	red    style = "31"
+	yellow style = "33"
+)
+
+func (s screen) styled(st style, format string, args ...any) {
+	text := plaintext.Block(fmt.Sprintf(format, args...))
+	if s.colour && st != plain {
+		text = "\x1b[" + string(st) + "m" + text + "\x1b[0m"
+	}
+	fmt.Fprintln(s.file, text)
+}
+
+func (s screen) line(format string, args ...any) { s.styled(plain, format, args...) }
+
+// text prints a block that may or may not end in a newline.
+func (s screen) text(block string) {
+	if block != "" {
+		s.line("%s", strings.TrimSuffix(block, "\n"))
+	}
+}
+
+// output prints what a program printed. Only a terminal needs its last line ended.
+func (s screen) output(block string) {
+	if s.terminal {
+		s.text(block)
+		return
+	}
+	fmt.Fprint(s.file, plaintext.Block(block))
+}
+
+// warn prints each message that is not empty.
+func (s screen) warn(messages ...string) {
+	for _, message := range messages {
+		if message != "" {
+			s.styled(yellow, "%s", message)
+		}
+	}
+}
+
+// section prints a heading over a table, or nothing if there are no rows.
+func (s screen) section(heading string, rows [][]string) {
+	if len(rows) > 0 {
+		s.line("")
+		s.styled(bold, "%s", plaintext.Line(heading))
+		s.table("  ", rows)
+	}
+}
+
+func (s screen) table(indent string, rows [][]string) {
+	table := tabwriter.NewWriter(s.file, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = plaintext.Line(cell)
+		}
+		fmt.Fprintln(table, indent+strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	}
+	_ = table.Flush() // A closed stdout ends the program by itself.
+}
+
+func (s screen) more(more fleet.More) {
+	if more.NextOffset > 0 {
+		s.line("\nThere is more: continue with --offset %d.", more.NextOffset)
+	}
+}
+
+// document prints JSON. Beyond what JSON requires, it escapes the characters that a terminal would act on.
+func (s screen) document(value any, indent string) error {
+	var encoded, safe strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range encoded.String() {
+		if r != '\n' && plaintext.Steers(r) {
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	_, err := s.file.WriteString(safe.String())
+	return err
+}
+
+// ago formats a time relative to now. Nil means never.
+func ago(t *time.Time) string {
+	if t == nil {
+		return "never"
+	}
+	switch age := time.Since(*t); {
+	case age < -2*time.Minute:
+		return "at " + clock(*t) + ", in the future"
+	case age < time.Minute:
+		return "just now"
+	case age < 2*time.Minute:
+		return "1 min ago"
+	default:
+		return duration.Roughly(age) + " ago"
+	}
+}
+
+func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+
+func size(bytes int64) string {
+	amount, unit := float64(bytes), "bytes"
+	for _, next := range []string{"KiB", "MiB", "GiB"} {
+		if amount >= 1024 {
+			amount, unit = amount/1024, next
+		}
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", amount), ".0") + " " + unit
+}
+
+func rows[T any](items []T, row func(T) []string) [][]string {
+	table := make([][]string, len(items))
+	for i, item := range items {
+		table[i] = row(item)
+	}
+	return table
+}
+
+func oneCell(text string) []string { return []string{text} }

@@ -15,7 +15,6 @@ func doctorCommand(a *app) *cobra.Command {
 		Short:   "Check this machine's set-up, and say how to fix what is wrong",
 		Long:    "Exits 1 if a check failed. Warnings alone exit 0.",
 		Example: "  fleet doctor\n  fleet doctor --json",
-		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			diagnosis := fleet.Diagnose(cmd.Context(), a.source)
 			if !diagnosis.OK {

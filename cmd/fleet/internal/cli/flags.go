@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/duration"
@@ -75,14 +78,48 @@ func fromStdin(texts ...*string) error {
 	return letter.CheckSize(len(data))
 }
 
-// explainArguments has each command under root name an unexpected argument, or say that one is missing.
-func explainArguments(root *cobra.Command) {
-	for _, command := range root.Commands() {
-		explainArguments(command)
-		if fits := command.Args; fits != nil && !command.HasSubCommands() {
-			command.Args = func(cmd *cobra.Command, args []string) error { return checkArguments(cmd, args, fits) }
+// checkStrictly sets up the checks of the command line for cmd and every command under it.
+// A command takes no arguments unless it says so, and its error names the argument at fault.
+func checkStrictly(cmd *cobra.Command) {
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		if _, isList := flag.Value.(pflag.SliceValue); !isList && flag.Value.Type() != "bool" {
+			flag.Value = &singleValue{Value: flag.Value}
 		}
+	})
+	if cmd.Args == nil && cmd.HasParent() { // At the root, cobra suggests the nearest command.
+		cmd.Args = cobra.NoArgs
 	}
+	if fits := cmd.Args; !cmd.HasSubCommands() {
+		cmd.Args = func(cmd *cobra.Command, args []string) error { return checkArguments(cmd, args, fits) }
+	}
+	for _, command := range cmd.Commands() {
+		checkStrictly(command)
+	}
+}
+
+// singleValue remembers what a flag that takes one value was given. The flag library keeps only the last.
+type singleValue struct {
+	pflag.Value
+	given []string
+}
+
+func (s *singleValue) Set(text string) error {
+	if !slices.Contains(s.given, text) {
+		s.given = append(s.given, text)
+	}
+	return s.Value.Set(text)
+}
+
+// checkRepeats fails for each flag that takes one value and was given different ones.
+func checkRepeats(cmd *cobra.Command) error {
+	var errs []error
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if value, single := flag.Value.(*singleValue); single && len(value.given) > 1 {
+			errs = append(errs, fault.New(fault.BadInput, "`%s` takes one --%s, and was given both %.60q and %.60q", cmd.CommandPath(), flag.Name, value.given[0], value.given[1]).
+				Fix("Nothing was done. Keep one, or run the command once for each."))
+		}
+	})
+	return errors.Join(errs...)
 }
 
 func checkArguments(cmd *cobra.Command, args []string, fits cobra.PositionalArgs) error {

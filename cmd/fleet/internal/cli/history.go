@@ -19,6 +19,7 @@ func historyCommand(a *app) *cobra.Command {
 		Example: `  fleet history
   fleet history installer signed --machine builder --since 2w
   fleet history --thread 3f2a`,
+		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, args []string) (fleet.History, error) {
 			query.Words = strings.Join(args, " ")

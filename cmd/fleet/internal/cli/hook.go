@@ -15,11 +15,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
-const (
-	cannotLook = "Fleetpost cannot look at its mail. See `fleet doctor`."
-	// exitWake makes Claude Code and Codex hand a Stop hook's stderr to the agent.
-	exitWake = 2
-)
+// exitWake makes Claude Code and Codex hand a Stop hook's stderr to the agent.
+const exitWake = 2
 
 func hookCommand(a *app) *cobra.Command {
 	var wake bool
@@ -34,14 +31,22 @@ an agent yet, then says so on stderr and exits 2. Otherwise it prints nothing an
 		Example: `  fleet hook
   fleet hook --wake --timeout 12h`,
 		// An agent must start even if its host passes unknown flags or the settings are broken.
+		Args:               cobra.ArbitraryArgs,
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		PersistentPreRun:   func(*cobra.Command, []string) {},
 		Run: func(cmd *cobra.Command, _ []string) {
-			if wake {
-				wakeAgent(a, cmd, timeout)
-			} else {
-				briefAgent(a, cmd)
+			briefing, err := getBriefing(a, cmd, wake, timeout)
+			to := a.console.out
+			// A machine that does not use Fleetpost may share the agent's settings with one that does.
+			named := cmp.Or(a.source.Config, os.Getenv("FLEETPOST_CONFIG")) != ""
+			switch {
+			case wake && briefing.Text != "":
+				to, a.exit = a.console.errOut, exitWake
+			case wake: // Reporting a failure would wake the agent after every turn.
+			case err != nil && (named || !fault.Is(err, fault.NoSettings)):
+				briefing.Text = "Fleetpost cannot look at its mail. See `fleet doctor`."
 			}
+			_ = show(a.console, briefing, nil, func(_ *console, b fleet.Briefing) { to.text(b.Text) })
 		},
 	}
 	cmd.Flags().BoolVar(&wake, "wake", false, "wait for mail, and exit 2 when it comes")
@@ -51,27 +56,6 @@ an agent yet, then says so on stderr and exits 2. Otherwise it prints nothing an
 		return nil
 	})
 	return cmd
-}
-
-func briefAgent(a *app, cmd *cobra.Command) {
-	briefing, err := getBriefing(a, cmd, func(m *fleet.Machine) (fleet.Briefing, error) { return m.Alerts.Briefing() })
-	// A machine that does not use Fleetpost may share the agent's settings with one that does.
-	named := cmp.Or(a.source.Config, os.Getenv("FLEETPOST_CONFIG")) != ""
-	if err != nil && (named || !fault.Is(err, fault.NoSettings)) {
-		briefing.Text = cannotLook
-	}
-	_ = show(a.console, briefing, nil, func(c *console, b fleet.Briefing) { c.out.text(b.Text) })
-}
-
-// wakeAgent keeps quiet about failures, which would otherwise wake the agent after every turn.
-func wakeAgent(a *app, cmd *cobra.Command, timeout time.Duration) {
-	briefing, _ := getBriefing(a, cmd, func(m *fleet.Machine) (fleet.Briefing, error) {
-		return m.Alerts.Wake(cmd.Context(), hookSession(), timeout)
-	})
-	if briefing.Text != "" {
-		a.exit = exitWake
-	}
-	_ = show(a.console, briefing, nil, func(c *console, b fleet.Briefing) { c.errOut.text(b.Text) })
 }
 
 // hookSession reads which of its sessions an agent's host is calling for. Callers that name none count as one.
@@ -95,15 +79,19 @@ func hookSession() string {
 	}
 }
 
-func getBriefing(a *app, cmd *cobra.Command, get func(*fleet.Machine) (fleet.Briefing, error)) (briefing fleet.Briefing, err error) {
+func getBriefing(a *app, cmd *cobra.Command, wake bool, timeout time.Duration) (briefing fleet.Briefing, err error) {
 	defer fault.Recover(&err)
 	if err := a.begin(cmd, nil); err != nil {
 		return briefing, err
 	}
 	// Progress is dropped, because it holds names and topics that no signature covers.
 	cmd.SetContext(event.WithProgress(cmd.Context(), func(event.Event) {}))
-	err = a.withMachine(func(_ context.Context, m *fleet.Machine, _ []string) (err error) {
-		briefing, err = get(m)
+	err = a.withMachine(func(ctx context.Context, m *fleet.Machine, _ []string) (err error) {
+		if wake {
+			briefing, err = m.Alerts.Wake(ctx, hookSession(), timeout)
+		} else {
+			briefing, err = m.Alerts.Briefing()
+		}
 		return err
 	})(cmd, nil)
 	return briefing, err

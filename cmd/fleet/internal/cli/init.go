@@ -28,7 +28,6 @@ and publishes a first capabilities page. On a terminal it asks for what the flag
 		Example: `  fleet init
   fleet init --remote gdrive: --machine laptop
   fleet init --remote gdrive: --machine laptop --adopt    # after a reinstall`,
-		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			setup.Fleet = strings.Fields(strings.ReplaceAll(strings.Join(others, ","), ",", " "))
 			if cmd.Flags().Changed("machine") && setup.Machine == "" {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -73,4 +74,72 @@ func refuseBlanks(cmd *cobra.Command, _ []string) error {
 		}
 	}
 	return nil
+}
+
+func jobsCommand(a *app) *cobra.Command {
+	page := fleet.Page{Limit: 50}
+	cmd := &cobra.Command{
+		Use:     "jobs",
+		Short:   "List the jobs that this machine has asked for or been asked for",
+		Example: "  fleet jobs\n  fleet jobs --json --limit 0",
+		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.JobList, error) {
+			return m.Jobs.List(page)
+		}, func(c *console, list fleet.JobList) {
+			c.out.line("Jobs: %d.", list.Total)
+			c.out.table("  ", rows(list.Jobs, func(j fleet.JobSummary) []string {
+				return []string{j.ID, ago(j.Created), j.From + " -> " + j.To, j.Headline(), cmp.Or(j.Topic, j.Kind)}
+			}))
+			c.out.more(list.More)
+		}),
+	}
+	pageFlags(cmd, &page, "jobs")
+	return cmd
+}
+
+func cancelCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:               "cancel ID",
+		Short:             "Stop a job, or keep it from starting",
+		Long:              "A job on another machine is stopped by that machine's next cycle. Its final status says whether it was stopped in time.",
+		Example:           "  fleet cancel 3f2a",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeArgs(offerJobs),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Job, error) {
+			job, err := m.Jobs.Cancel(ctx, args[0])
+			if job.State.Final() && job.State != fleet.JobCancelled {
+				a.exit = exitError
+			}
+			return job, err
+		}, printJob),
+	}
+}
+
+func runCommand(a *app) *cobra.Command {
+	request := fleet.ActionRequest{Args: map[string]string{}}
+	var pairs []string
+	cmd := &cobra.Command{
+		Use:   "run ACTION",
+		Short: "Run an action that a machine's owner has defined",
+		Long:  "`fleet capabilities MACHINE` lists a machine's actions and their arguments.\nIn a pipe, stdout is the action's output alone, and the rest goes to stderr.",
+		Example: `  fleet run sign --to builder --arg channel=stable --attach setup.exe --wait 2h
+  fleet run sign --attach setup.exe    # on this machine`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Job, error) {
+			request.Action = args[0]
+			for _, pair := range pairs {
+				name, value, isPair := strings.Cut(pair, "=")
+				if _, twice := request.Args[name]; twice || !isPair {
+					return fleet.Job{}, fault.New(fault.BadInput, "--arg %q is not NAME=VALUE, or repeats a name", name).Fix("Write each once, like --arg channel=stable.")
+				}
+				request.Args[name] = value
+			}
+			return m.Actions.Run(ctx, request)
+		}),
+	}
+	cmd.Flags().StringArrayVar(&pairs, "arg", nil, "an argument, as `NAME=VALUE`; may be repeated")
+	cmd.Flags().StringArrayVar(&request.Attach, "attach", nil, attachHelp)
+	cmd.Flags().BoolVar(&request.AllowSecrets, "allow-secrets", false, allowSecretsHelp)
+	dispatchFlags(a, cmd, &request.Dispatch)
+	return cmd
 }

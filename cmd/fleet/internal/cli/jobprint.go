@@ -83,7 +83,13 @@ func (p jobPrinter) result() {
 			}
 		})
 	case "selfdev":
-		printChangeJob(c, job)
+		printAs(job, func(result fleet.ChangeResult) {
+			printGateWarnings(c, result)
+			printChange(c, result)
+			if result.Bundled {
+				c.out.line("`fleet selfdev review %s` shows the diff and the evidence.", job.ID)
+			}
+		})
 	case "validate":
 		if job.State == fleet.JobSucceeded { // Otherwise its error lists the problems.
 			printAs(job, func(v watcher.Validation) { printValidation(c, v) })

@@ -19,7 +19,6 @@ func remoteCommand(a *app) *cobra.Command {
 question. Where rclone then says to run "rclone authorize ARGS" on a machine that has one,
 "fleet remote authorize ARGS" does the same.`,
 		Example: "  fleet remote\n  fleet remote reconnect gdrive",
-		Args:    cobra.NoArgs,
 		RunE:    dialogue(a, func(cmd *cobra.Command, _ []string) error { return remote.Configure(cmd.Context()) }),
 	}
 	cmd.AddCommand(&cobra.Command{

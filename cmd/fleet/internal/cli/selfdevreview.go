@@ -65,16 +65,6 @@ func printReview(c *console, review fleet.Review) {
 	}
 }
 
-func printChangeJob(c *console, job fleet.Job) {
-	printAs(job, func(result fleet.ChangeResult) {
-		printGateWarnings(c, result)
-		printChange(c, result)
-		if result.Bundled {
-			c.out.line("`fleet selfdev review %s` shows the diff and the evidence.", job.ID)
-		}
-	})
-}
-
 // printGateWarnings comes before all that the agent wrote.
 func printGateWarnings(c *console, r fleet.ChangeResult) {
 	for _, warning := range r.Warnings {

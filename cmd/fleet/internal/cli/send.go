@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +25,6 @@ queued and a later cycle sends it. A text flag given as - is read from stdin.`,
     --done "The installer's SHA-256 is in the answer" --until 3d
   fleet send --to all --topic "Review this" --want - --done "Each hunk has a verdict" \
     --until tomorrow --attach change.patch < notes.md`,
-		Args: cobra.NoArgs,
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Receipt, error) {
 			if err := fromStdin(&request.Topic, &request.Want, &request.Done, &request.ReplyTo); err != nil {
 				return fleet.Receipt{}, err
@@ -51,4 +51,33 @@ func printReceipt(c *console, r fleet.Receipt) {
 	c.out.line("%s", r.Filename)
 	c.out.table("  ", rows(r.Recipients, func(s fleet.OutstandingSend) []string { return sendRow(s)[:3] }))
 	c.out.warn(r.Note, r.Warning)
+}
+
+func replyCommand(a *app) *cobra.Command {
+	var answer fleet.Answer
+	var to []string
+	cmd := &cobra.Command{
+		Use:   "reply LETTER --text T",
+		Short: "Answer a request and mark it handled",
+		Example: `  fleet reply 3f2a --text "Built; the smoke test passed." --attach setup.exe
+  fleet reply 3f2a --text "Started, about an hour to go." --keep-open`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeArgs(offerWaiting),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Receipt, error) {
+			if err := fromStdin(&answer.Text); err != nil {
+				return fleet.Receipt{}, err
+			}
+			answer.Letter, answer.To = args[0], strings.Join(to, ",")
+			return m.Mail.Reply(ctx, answer)
+		}, printReceipt),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&answer.Text, "text", "", "what you did and how you verified it; - reads stdin")
+	flags.StringArrayVar(&answer.Attach, "attach", nil, attachHelp)
+	flags.BoolVar(&answer.KeepOpen, "keep-open", false, "leave the request waiting")
+	flags.StringSliceVar(&to, "to", nil, "the `machines` to answer, if the letter does not show who sent it")
+	flags.BoolVar(&answer.AllowSecrets, "allow-secrets", false, allowSecretsHelp)
+	require(cmd, "text")
+	a.completeFlag(cmd, "to", offerMachines)
+	return cmd
 }

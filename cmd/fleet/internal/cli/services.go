@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/watcher"
 )
 
 func servicesCommand(a *app) *cobra.Command {
@@ -17,7 +20,6 @@ func servicesCommand(a *app) *cobra.Command {
 		Short:   "Show what every watcher runs, as it last published",
 		Long:    "Reads local files only.",
 		Example: "  fleet services\n  fleet services --to edge --json",
-		Args:    cobra.NoArgs,
 		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Services, error) {
 			return m.Deploys.Services(machine)
 		}, printServices),
@@ -83,4 +85,88 @@ func watching(w fleet.Watching) string {
 		return "follows " + w.Branch
 	}
 	return "deploys " + w.Branch + " when asked"
+}
+
+func releasesCommand(a *app) *cobra.Command {
+	var machine string
+	var count int
+	cmd := &cobra.Command{
+		Use:     "releases",
+		Short:   "List every watcher's releases, newest first",
+		Long:    "Reads local files only.",
+		Example: "  fleet releases\n  fleet releases --to edge --count 5",
+		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Releases, error) {
+			return m.Deploys.Releases(machine, count)
+		}, func(c *console, list fleet.Releases) {
+			c.out.line("Releases: %d of %d.", len(list.Releases), list.Total)
+			c.out.table("  ", rows(list.Releases, releaseRow))
+		}),
+	}
+	cmd.Flags().IntVar(&count, "count", fleet.UsualReleases, "show this many, 0 for all")
+	cmd.Flags().StringVar(&machine, "to", "", "only this `machine` (default: every watcher)")
+	a.completeFlag(cmd, "to", offerMachines)
+	return cmd
+}
+
+func releaseRow(r fleet.Release) []string {
+	state := string(r.State)
+	if r.Live {
+		state += ", live"
+	}
+	return []string{r.Machine, fmt.Sprint(r.Number), r.Service, fmt.Sprintf("%.12s", r.Commit), state, "as of " + ago(&r.AsOf), cmp.Or(r.Reason, r.Subject)}
+}
+
+func logsCommand(a *app) *cobra.Command {
+	var request fleet.LogsRequest
+	cmd := &cobra.Command{
+		Use:     "logs",
+		Short:   "Show what services printed, across their releases",
+		Example: "  fleet logs --service web --since 2h\n  fleet logs --to edge --lines 500 --wait 2h",
+		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Job, error) {
+			return m.Deploys.Logs(ctx, request)
+		}),
+	}
+	cmd.Flags().StringVar(&request.Service, "service", "", "only this `service`")
+	a.completeFlag(cmd, "service", offerServices)
+	cmd.Flags().IntVar(&request.Lines, "lines", 100, "how many of the last lines")
+	cmd.Flags().StringVar(&request.Since, "since", "", "only lines from this `time` on: a date, a timestamp, or a duration such as 2h")
+	dispatchFlags(a, cmd, &request.Dispatch)
+	return cmd
+}
+
+func printLogs(out, report screen, logs fleet.Logs) {
+	if logs.Omitted > 0 {
+		report.styled(yellow, "The oldest %d lines did not fit in the letter.", logs.Omitted)
+	}
+	for _, line := range logs.Lines {
+		from := "keeper"
+		if line.Release > 0 {
+			from = fmt.Sprint(line.Release)
+		}
+		out.line("%s %s[%s] %s", line.Time.Local().Format(time.DateTime), line.Service, from, line.Text)
+	}
+}
+
+func serviceCommand(a *app) *cobra.Command {
+	var request fleet.ServiceRequest
+	cmd := &cobra.Command{
+		Use:   "service stop|restart|remove SERVICE",
+		Short: "Stop, restart or remove a service",
+		Long: "A stopped service stays stopped across reboots and new commits, until a restart, a rollback, or a deploy that changes it.\n" +
+			"Removing forgets the service's releases, and keeps its data and logs.",
+		Example: "  fleet service restart web\n  fleet service stop worker --to edge",
+		Args:    cobra.ExactArgs(2),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			if len(args) == 0 {
+				return []cobra.Completion{"stop", "restart", "remove"}, cobra.ShellCompDirectiveNoFileComp
+			}
+			return a.completeArgs(offerServices)(cmd, args, typed)
+		},
+		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Job, error) {
+			request.Verb, request.Service = watcher.Verb(args[0]), args[1]
+			return m.Deploys.Control(ctx, request)
+		}),
+	}
+	dispatchFlags(a, cmd, &request.Dispatch)
+	return cmd
 }

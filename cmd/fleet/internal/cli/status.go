@@ -19,7 +19,6 @@ func statusCommand(a *app) *cobra.Command {
 		Short:   "Show waiting mail, sent letters and the other machines",
 		Long:    "Reads local files only. Exits 10 if something is waiting.",
 		Example: "  fleet status\n  fleet status --json --limit 20",
-		Args:    cobra.NoArgs,
 		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Status, error) {
 			status, err := m.Status(page)
 			if status.Waiting() {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +17,6 @@ func syncCommand(a *app) *cobra.Command {
 		Short:   "Run one cycle: send what is queued and fetch what is new",
 		Long:    "Exits 10 if something is new, 0 if nothing is, and 1 if the remote could not be reached.",
 		Example: "  fleet sync\n  fleet sync --wait    # also wait for jobs to finish",
-		Args:    cobra.NoArgs,
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.SyncResult, error) {
 			sync := m.Sync
 			if wait {
@@ -47,4 +47,73 @@ func printSync(c *console, result fleet.SyncResult) {
 	} else {
 		c.out.styled(bold, "Waiting: %d. See `fleet status`.", result.Status.PendingCount)
 	}
+}
+
+func watchCommand(a *app) *cobra.Command {
+	every := 30 * time.Second
+	cmd := &cobra.Command{
+		Use:   "watch",
+		Short: "Keep running, and start a cycle whenever there is work",
+		Long: `Runs until interrupted. A cycle starts when a letter is queued, when this machine's pages
+change, and when a local or change-reporting remote has new mail. It also polls.`,
+		Example: "  fleet watch\n  fleet watch --every 10s",
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Watched, error) {
+			// Each line gets its time, since the log may be read days later.
+			ctx = event.WithProgress(ctx, func(e event.Event) {
+				if !a.console.json && e.Total == 0 {
+					e.Message = e.Time.Local().Format(time.DateTime) + "  " + e.Message
+				}
+				a.console.progress(e)
+			})
+			return m.Watch(ctx, every)
+		}, func(c *console, w fleet.Watched) { c.out.line("Stopped. Cycles run: %d.", w.Cycles) }),
+	}
+	durationFlag(cmd, &every, "every", "how often to poll")
+	return cmd
+}
+
+func waitCommand(a *app) *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "wait [LETTER]",
+		Short: "Block until new mail arrives, or the answer to a letter",
+		Long: `Runs cycles at growing intervals, and returns at once if another process fetches the mail.
+Exits 0 when the mail has arrived, and 1 if the time ran out or the letter can no longer be answered.`,
+		Example:           "  fleet wait\n  fleet wait 3f2a --timeout 10m",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeArgs(offerSent),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Waited, error) {
+			waited, err := m.Mail.Wait(ctx, append(args, "")[0], timeout)
+			if waited.Outcome != fleet.NewMail && waited.Outcome != fleet.AnswerArrived {
+				a.exit = exitError
+			}
+			return waited, err
+		}, printWaited),
+	}
+	durationFlag(cmd, &timeout, "timeout", "give up after this long, such as 90s or 2h (default: never)")
+	return cmd
+}
+
+func printWaited(c *console, w fleet.Waited) {
+	switch w.Outcome {
+	case fleet.NewMail:
+		c.out.line("New mail. Read it with `fleet read ID`.")
+	case fleet.AnswerArrived:
+		c.out.line("The answer has come. Read it with `fleet read ID`.")
+	case fleet.HandledSilent:
+		c.out.line("The letter was handled without an answer.")
+	case fleet.ExpiredWaiting:
+		c.out.line("The letter expired without an answer.")
+	case fleet.TakenBack:
+		c.out.line("The letter was withdrawn before it left.")
+	case fleet.TimedOut:
+		c.out.line("Timed out. Letters that were already waiting: %d.", w.PendingCount)
+	default:
+		c.out.line("The letter is %s, so no answer can come. See `fleet status`.", w.Outcome)
+	}
+	if failure := w.LastFailure; failure != nil {
+		c.out.styled(red, "The last cycle failed, so mail may be waiting: %s", failure.Message)
+		c.out.text(failure.Hint)
+	}
+	c.out.table("  ", rows(w.Letters, letterRow))
 }

@@ -16,15 +16,9 @@ func timerCommand(a *app) *cobra.Command {
 		Use:     "timer",
 		Short:   "Have the system run cycles: at start-up, then every hour",
 		Example: "  fleet timer install\n  fleet timer print --scheduler cron\n  fleet timer remove",
-		Args:    cobra.NoArgs,
 		RunE:    showHelp,
 	}
-	cmd.AddCommand(timerInstallCommand(a), timerRemoveCommand(a), timerPrintCommand(a))
-	return cmd
-}
-
-func timerInstallCommand(a *app) *cobra.Command {
-	return withTimerOptions(a, &cobra.Command{
+	cmd.AddCommand(withTimerOptions(a, &cobra.Command{
 		Use:     "install",
 		Short:   "Install this machine's timer, in place of any earlier one",
 		Long:    "The timer records the current PATH and the paths of fleet and its settings. Install it again when one of them changes.",
@@ -33,15 +27,11 @@ func timerInstallCommand(a *app) *cobra.Command {
 		c.out.line("Installed %s with %s: a cycle at start-up, then %s.", t.Name, t.Scheduler, t.Schedule)
 		c.out.text(t.LoggedOut)
 		c.errOut.warn(t.Warnings...)
-	})
-}
-
-func timerRemoveCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	}))
+	cmd.AddCommand(&cobra.Command{
 		Use:     "remove",
 		Short:   "Undo what install did",
 		Example: "  fleet timer remove",
-		Args:    cobra.NoArgs,
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.RemovedTimer, error) {
 			return m.Timer.Remove(ctx)
 		}, func(c *console, t fleet.RemovedTimer) {
@@ -51,15 +41,13 @@ func timerRemoveCommand(a *app) *cobra.Command {
 				c.out.line("This machine has no timer installed.")
 			}
 		}),
-	}
-}
-
-func timerPrintCommand(a *app) *cobra.Command {
-	return withTimerOptions(a, &cobra.Command{
+	})
+	cmd.AddCommand(withTimerOptions(a, &cobra.Command{
 		Use:     "print",
 		Short:   "Show what install would write, and change nothing",
 		Example: "  fleet timer print\n  fleet timer print --scheduler launchd --every 15m",
-	}, (*fleet.TimerInstaller).Print, printTimer)
+	}, (*fleet.TimerInstaller).Print, printTimer))
+	return cmd
 }
 
 // printTimer prints a lone crontab or file bare, so that it can be piped.
@@ -82,7 +70,6 @@ func withTimerOptions[T any](a *app, cmd *cobra.Command, run func(*fleet.TimerIn
 	cmd.Flags().StringVar(&options.Every, "every", "", "`duration` between cycles, from 1m to 24h (default: hourly at TIMER_MINUTE)")
 	cmd.Flags().StringVar(&options.Scheduler, "scheduler", "", "`name`: systemd, cron, launchd or schtasks (default: this system's)")
 	completeWords(cmd, "scheduler", "systemd", "cron", "launchd", "schtasks")
-	cmd.Args = cobra.NoArgs
 	cmd.RunE = onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (result T, err error) {
 		options.Program, err = ownPath()
 		if err != nil {

@@ -18,13 +18,18 @@ func trustCommand(a *app) *cobra.Command {
 		Use:     "trust",
 		Short:   "Confirm other machines' keys, and say what they may do here",
 		Example: "  fleet trust list\n  fleet trust add laptop --fingerprint SHA256:…",
-		Args:    cobra.NoArgs,
 		RunE:    list,
 	}
-	cmd.AddCommand(
-		&cobra.Command{Use: "list", Short: "List the pinned keys and their grants", Example: "  fleet trust list", Args: cobra.NoArgs, RunE: list},
-		trustAddCommand(a), trustRemoveCommand(a), trustConfirmCommand(a),
-	)
+	cmd.AddCommand(&cobra.Command{Use: "list", Short: "List the pinned keys and their grants", Example: "  fleet trust list", RunE: list})
+	cmd.AddCommand(trustAddCommand(a), trustRemoveCommand(a), &cobra.Command{
+		Use:     "confirm",
+		Short:   "Let jobs run again after this machine was restored from a backup",
+		Long:    "It confirms every grant in `fleet trust list`. First remove any that was taken away after the backup was made.",
+		Example: "  fleet trust list\n  fleet trust remove old-laptop\n  fleet trust confirm",
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.TrustList, error) {
+			return m.Peers.TrustConfirm(ctx)
+		}, printTrustList),
+	})
 	return cmd
 }
 
@@ -65,19 +70,6 @@ func trustRemoveCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func trustConfirmCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "confirm",
-		Short:   "Let jobs run again after this machine was restored from a backup",
-		Long:    "It confirms every grant in `fleet trust list`. First remove any that was taken away after the backup was made.",
-		Example: "  fleet trust list\n  fleet trust remove old-laptop\n  fleet trust confirm",
-		Args:    cobra.NoArgs,
-		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.TrustList, error) {
-			return m.Peers.TrustConfirm(ctx)
-		}, printTrustList),
-	}
-}
-
 func printTrust(c *console, t fleet.Trust) {
 	printTrustList(c, fleet.TrustList{Machines: []fleet.Trust{t}})
 }
@@ -97,4 +89,52 @@ func printTrustList(c *console, list fleet.TrustList) {
 		}
 	}
 	c.out.table("", rows)
+}
+
+func idCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "id",
+		Short:   "Print this machine's name and the fingerprint of its key",
+		Example: "  fleet id\n  fleet id --json    # with the public key",
+		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Identity, error) {
+			return m.ID()
+		}, func(c *console, id fleet.Identity) { c.out.line("%s %s", id.Machine, id.Fingerprint) }),
+	}
+}
+
+func retireCommand(a *app) *cobra.Command {
+	var undo bool
+	cmd := &cobra.Command{
+		Use:     "retire MACHINE",
+		Short:   "Take a machine out of this one's view of the fleet",
+		Long:    `The machine is left out of status, capabilities and "--to all", and loses its grants here. No mail is deleted.`,
+		Example: "  fleet retire old-laptop\n  fleet retire old-laptop --undo",
+		Args:    cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeArgs(func(o *offer, m *fleet.Machine) {
+			if !undo {
+				offerMachines(o, m)
+				return
+			}
+			for _, name := range statusOf(m).Retired {
+				o.add(name, "retired")
+			}
+		}),
+		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Retirement, error) {
+			if undo {
+				return m.Peers.Unretire(args[0])
+			}
+			return m.Peers.Retire(ctx, args[0])
+		}, func(c *console, r fleet.Retirement) {
+			if undo {
+				c.out.line("%s is back in view.", r.Machine)
+				return
+			}
+			c.out.line("%s is retired on this machine. Its folder and its mail are kept.", r.Machine)
+			if len(r.GrantsRemoved) > 0 {
+				c.out.line("It lost its grants: %s.", strings.Join(r.GrantsRemoved, ", "))
+			}
+		}),
+	}
+	cmd.Flags().BoolVar(&undo, "undo", false, "bring a retired machine back")
+	return cmd
 }

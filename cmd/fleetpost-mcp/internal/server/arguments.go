@@ -8,10 +8,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/mcplimit"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -46,4 +48,21 @@ func (s *server) explainBadArguments(next mcp.MethodHandler) mcp.MethodHandler {
 			Fix("%s takes: %s.", call.Params.Name, cmp.Or(strings.Join(slices.Sorted(maps.Keys(schema.Properties)), ", "), "none"))))
 		return answer, err
 	}
+}
+
+// answerMargin is the time that a call reserves for the work before and after its wait.
+const answerMargin = 5 * time.Second
+
+// timeout is the argument of a tool that waits.
+type timeout struct {
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+}
+
+// or returns the wait that was asked for, or else the default, shortened so that the call ends in time.
+func (t timeout) or(fallback time.Duration, limits mcplimit.Limits) time.Duration {
+	longest := max(limits.Timeout-answerMargin, limits.Timeout/2)
+	if t.TimeoutSeconds <= 0 {
+		return min(fallback, longest)
+	}
+	return max(time.Duration(min(t.TimeoutSeconds, longest.Seconds())*float64(time.Second)), time.Millisecond)
 }

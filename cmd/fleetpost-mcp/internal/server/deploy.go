@@ -8,8 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/watcher"
 )
 
 const deployInstructions = `The deploy tools work on any machine with a watcher: env is its name, and this machine if left out.
@@ -20,7 +24,7 @@ Look with status, then plan, and show your user the plan before you deploy its f
 const mailedWait = 20 * time.Second
 
 func (s *server) addDeployTools() {
-	s.deploying = newDeploying()
+	s.deployLock = semaphore.NewWeighted(1)
 	addSerial(s, "validate", adds, "Check the manifest of the watched branch, or with no watcher here of the working copy.", validate)
 	addSerial(s, "status", reads, "Services and their health, as last published. Without env, on every machine.", services)
 	addSerial(s, "releases", reads, "Releases, newest first, as last published.", releases)
@@ -90,7 +94,7 @@ type planInput struct {
 
 func (s *server) plan(ctx context.Context, c call, in planInput) (fleet.Job, error) {
 	job, err := c.Deploys.Plan(ctx, fleet.PlanRequest{Dispatch: in.dispatch(c), Only: in.Only})
-	s.deploying.noteShown(ctx, c, job)
+	s.noteShown(ctx, c, job)
 	return jobResult(job, err)
 }
 
@@ -100,13 +104,13 @@ type deployInput struct {
 }
 
 func (s *server) deploy(ctx context.Context, c call, in deployInput) (fleet.Job, error) {
-	machine, shown := s.deploying.planned(c, in.Fingerprint)
+	machine, shown := s.shown.Load(shownPlan{c.request.Session, in.Fingerprint})
 	if !shown {
 		return fleet.Job{}, fault.New(fault.Refused, "you have not been shown a plan with the fingerprint %.40q", in.Fingerprint).
 			Fix("Call plan, or fleet_job for a plan that was pending, and read it first.")
 	}
 	request := fleet.DeployRequest{Fingerprint: in.Fingerprint}
-	request.Dispatch = c.dispatch(machine, in.timeout, mailedWait)
+	request.Dispatch = c.dispatch(machine.(string), in.timeout, mailedWait)
 	request.KeepGoing = true // A client that gives up on the call has not asked for the old release back.
 	return jobResult(c.Deploys.Deploy(ctx, request))
 }
@@ -131,4 +135,35 @@ func rollback(ctx context.Context, c call, in rollbackInput) (fleet.Job, error) 
 	request := fleet.RollbackRequest{Dispatch: in.dispatch(c), Release: in.Release, Service: in.Service}
 	request.KeepGoing = true
 	return jobResult(c.Deploys.Rollback(ctx, request))
+}
+
+type shownPlan struct {
+	client      *mcp.ServerSession
+	fingerprint string
+}
+
+// noteShown remembers a plan that is about to be returned. The result of a cancelled call reaches nobody.
+func (s *server) noteShown(ctx context.Context, c call, job fleet.Job) {
+	var plan watcher.Plan
+	if !s.allowApply || ctx.Err() != nil || job.Kind != "plan" || job.State != fleet.JobSucceeded || json.Unmarshal(job.Result, &plan) != nil {
+		return
+	}
+	key := shownPlan{c.request.Session, plan.Fingerprint}
+	if _, known := s.shown.Swap(key, job.To); !known {
+		go func() {
+			_ = key.client.Wait() // The session is over, whatever the error.
+			s.shown.Delete(key)
+		}()
+	}
+}
+
+// addSerial offers a tool of the deploy set. Only one of those runs at a time.
+func addSerial[In, Out any](s *server, name string, e effect, description string, handle func(context.Context, call, In) (Out, error)) {
+	add(s, name, e, description, func(ctx context.Context, c call, in In) (out Out, err error) {
+		if err := s.deployLock.Acquire(ctx, 1); err != nil {
+			return out, err
+		}
+		defer s.deployLock.Release(1)
+		return handle(ctx, c, in)
+	})
 }

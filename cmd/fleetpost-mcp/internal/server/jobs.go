@@ -69,7 +69,7 @@ func (s *server) job(ctx context.Context, c call, in jobInput) (fleet.Job, error
 	if err != nil {
 		return fleet.Job{}, err
 	}
-	s.deploying.noteShown(ctx, c, job)
+	s.noteShown(ctx, c, job)
 	return showJob(job, cmp.Or(in.Events, jobEvents)), nil
 }
 
