@@ -1,11 +1,11 @@
 package benchmarks_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
@@ -13,24 +13,32 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
-// writtenMiB is what a process and its workers sent to the disk, in whole pages.
-func (r run) writtenMiB() float64 {
-	return float64(r.SysUsage().(*syscall.Rusage).Oublock) * 512 / (1 << 20)
+// written gives the MiB that this process and its finished children have passed to write calls,
+// and the MiB of disk pages that they have dirtied. The pages include folders and other metadata,
+// so their count varies with the file system and with what else is writing to it.
+func written(b *testing.B) (bytes, pages float64) {
+	var other float64
+	_, err := fmt.Sscanf(testkit.ReadFile(b, "/proc/self/io"), "rchar: %f\nwchar: %f\nsyscr: %f\nsyscw: %f\nread_bytes: %f\nwrite_bytes: %f",
+		&other, &bytes, &other, &other, &other, &pages)
+	testkit.Must(b, err)
+	return bytes / (1 << 20), pages / (1 << 20)
 }
 
-// queuedJobs compares one `fleet sync --wait` that finds 300 jobs with one that finds 30.
+// queuedJobs compares one `fleet sync --wait` that finds 300 jobs with the median of three that find 30.
 func queuedJobs(b *testing.B, program string) {
-	few, many := runJobs(newCrowd(b, program), 30), runJobs(newCrowd(b, program), 300)
-	b.Logf("30 jobs: %s, %.1f MiB written. 300 jobs: %s, %.1f MiB written.", few.cost(), few.writtenMiB(), many.cost(), many.writtenMiB())
-	if many.writtenMiB() == 0 {
-		b.Fatal("this file system does not count writes; set TMPDIR to a folder on a disk")
+	var few []run
+	for range 3 {
+		r, _ := runJobs(newCrowd(b, program), 30)
+		few = append(few, r)
 	}
-	target(b, many.took.Seconds()/few.took.Seconds(), 12, "times-time")
-	target(b, processorTime(many)/processorTime(few), 12, "times-processor")
-	target(b, many.writtenMiB(), 30, "MiB-written")
+	many, writtenMiB := runJobs(newCrowd(b, program), 300)
+	slices.SortFunc(few, func(a, b run) int { return cmp.Compare(a.took, b.took) })
+	target(b, many.took.Seconds()/few[1].took.Seconds(), 12, "times-time")
+	target(b, processorTime(many)/processorTime(few[1]), 12, "times-processor")
+	target(b, writtenMiB, 30, "MiB-written")
 }
 
-func runJobs(c *crowd, count int) run {
+func runJobs(c *crowd, count int) (r run, writtenMiB float64) {
 	actions, config := filepath.Join(c.laptop.home, "actions.yaml"), filepath.Join(c.laptop.home, ".fleetpost", "config.env")
 	write(c.b, actions, []byte("version: 1\nactions:\n  build: {description: Does nothing, command: [/bin/true]}\n"))
 	settings, err := os.ReadFile(config)
@@ -40,7 +48,10 @@ func runJobs(c *crowd, count int) run {
 	c.laptop.fleet("trust", "add", "desktop", "--fingerprint", c.desktop.key().Fingerprint(), "--allow", "action:build")
 	c.seal(c.shared("laptop/inbox"), count, c.buildJob())
 
-	r := c.laptop.fleet("sync", "--wait")
+	bytesBefore, pagesBefore := written(c.b)
+	r = c.laptop.fleet("sync", "--wait")
+	bytes, pages := written(c.b)
+	c.b.Logf("%d jobs: %s, %.1f MiB written, %.1f MiB of disk pages.", count, r.cost(), bytes-bytesBefore, pages-pagesBefore)
 	jobs := decode[fleet.JobList](c.b, c.laptop.fleet("jobs", "--json", "--limit", fmt.Sprint(count))).Jobs
 	statuses, _ := filepath.Glob(c.shared("desktop/inbox/*.md"))
 	filed, _ := filepath.Glob(c.shared("laptop/inbox/handled/*.md"))
@@ -53,7 +64,7 @@ func runJobs(c *crowd, count int) run {
 	if succeeded != count || len(statuses) < count || len(filed) != count {
 		c.b.Fatalf("of %d jobs, %d succeeded, %d were answered and %d were moved to handled/", count, succeeded, len(statuses), len(filed))
 	}
-	return r
+	return r, bytes - bytesBefore
 }
 
 // buildJob makes the headers of jobs for the laptop's action "build".
