@@ -38,8 +38,8 @@ func (r *SyncResult) Shorten(items int) {
 func (m *Machine) Sync(ctx context.Context) (result SyncResult, err error) {
 	var log local.Journal
 	m.publisher.ForcePulse() // A cycle that was asked for always leaves its pulse.
-	atHome, err := m.exchange(ctx, &log)
-	if atHome {
+	foundFolder, err := m.exchange(ctx, &log)
+	if foundFolder {
 		err = fault.Join(err, m.moveParcelsAndMail(ctx, &log))
 	}
 	result.Log, result.SomethingNew = log.Take()
@@ -63,7 +63,7 @@ func (m *Machine) SyncAndWait(ctx context.Context) (SyncResult, error) {
 
 // exchange moves the mail under the mail lock and then, even if that failed, starts the workers.
 // It reports whether it found this machine's folder, after which parcels can move whatever else failed.
-func (m *Machine) exchange(ctx context.Context, log *local.Journal) (atHome bool, err error) {
+func (m *Machine) exchange(ctx context.Context, log *local.Journal) (foundFolder bool, err error) {
 	began := time.Now()
 	c, unlock, err := m.self.BeginCycle(ctx, log)
 	if err != nil {
@@ -81,7 +81,7 @@ func (m *Machine) exchange(ctx context.Context, log *local.Journal) (atHome bool
 	unlock()
 	workersErr := m.workers.Start(log)
 	alerts.NotifyDesktop(ctx, fresh)
-	return c.AtHome, fault.Join(err, m.self.AddFailure(fault.Join(signalErr, workersErr)))
+	return c.FoundFolder, fault.Join(err, m.self.AddFailure(fault.Join(signalErr, workersErr)))
 }
 
 // moveMail is the cycle's exchange with the shared folder. Once it knows that the
@@ -92,7 +92,7 @@ func (m *Machine) moveMail(ctx context.Context, c *local.Cycle) error {
 	if err != nil {
 		return fault.Join(err, box.CouldNotLook())
 	}
-	c.AtHome = true
+	c.FoundFolder = true
 	err = fault.Join(
 		m.marks.Watch(c, visit),
 		m.deliver(ctx, c, visit),

@@ -29,7 +29,7 @@ const maxMoves = 3
 
 func (c *cycler) cycle(ctx context.Context) {
 	var log local.Journal
-	atHome, err := c.machine.exchange(ctx, &log)
+	foundFolder, err := c.machine.exchange(ctx, &log)
 	var failing fault.Code
 	if err != nil {
 		failing = fault.From(err).Code
@@ -44,7 +44,7 @@ func (c *cycler) cycle(ctx context.Context) {
 		c.done(text, err)
 	}
 	c.failing = failing
-	if !atHome || c.moving.Load() >= maxMoves {
+	if !foundFolder || c.moving.Load() >= maxMoves {
 		return
 	}
 	c.moving.Add(1)

@@ -82,7 +82,7 @@ func open(s *settings.Settings) (*Machine, error) {
 	m.Actions = action.Open(self, m.Peers, m.Jobs)
 	m.Deploys = deploy.Open(self, m.Peers, m.Mail, m.Jobs, m.servicesChanged)
 	m.SelfDev = selfdev.Open(self, m.Peers, m.Jobs)
-	m.Jobs.Kinds = []jobs.Kind{m.Actions, m.Deploys, m.SelfDev}
+	m.Jobs.AddKinds(m.Actions, m.Deploys, m.SelfDev)
 	m.Alerts = alerts.Open(self, m.Mail, m.Timer, protocolChangesPage, m.Deploys.Alerts)
 
 	// What a package needs from one that it may not import.

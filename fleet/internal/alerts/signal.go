@@ -1,5 +1,5 @@
 // Package alerts tells people and agents that something waits: with SIGNAL.md, a desktop
-// notification, the briefing of `fleet hook`, and by waking an agent. It reads local files only.
+// notification, the briefing of `fleet hook`, and by waking an agent. It makes no request itself.
 package alerts
 
 import (

@@ -12,14 +12,14 @@ import (
 
 // checkJob says why a verified job may not run. It is asked when the job arrives and
 // again when it is about to start. The grant is checked first, so that a key without it learns nothing.
-func (j *Jobs) checkJob(k peers.View, e *ledger.Entry, ledgerBegun time.Time, self descriptors.Machine) error {
+func (j *Jobs) checkJob(known peers.View, e *ledger.Entry, ledgerBegun time.Time, self descriptors.Machine) error {
 	h := e.Letter
 	o, err := j.OrderOf(h)
 	if err != nil {
-		e.Ungranted = len(k.Trust(h.From).Grants) == 0
+		e.Ungranted = len(known.Trust(h.From).Grants) == 0
 		return err
 	}
-	if err := k.CheckGrant(h.From, e.Signer, o.Profile().Grant); err != nil {
+	if err := known.CheckGrant(h.From, e.Signer, o.Profile().Grant); err != nil {
 		e.Ungranted = true
 		return err
 	}
@@ -35,29 +35,30 @@ func (j *Jobs) checkJob(k peers.View, e *ledger.Entry, ledgerBegun time.Time, se
 		return fault.New(fault.Refused, "the job is addressed to a key that %s does not have", j.self.Name).Fix("Accept its new key with `fleet trust add`, and send the job again.")
 	case h.Expires.Sub(h.Created) > ledger.LongestLife+time.Minute:
 		return fault.New(fault.Refused, "a job lives at most 30 days").Fix("Send it again with an earlier --until.")
-	case mayHaveExpired(k, h):
+	case mayHaveExpired(known, h):
 		return fault.New(fault.Busy, "it has expired according to this machine's clock, which may be wrong").Fix("`fleet status` says more.")
-	case h.Expired(k.Passed):
+	case h.Expired(known.Passed):
 		return fault.New(fault.Expired, "the job expired at %s, before it could start", h.Expires.Format(time.RFC3339)).Fix("Send it again, with a later --until.")
 	case !h.Created.After(ledgerBegun):
 		return fault.New(fault.MayHaveRun, "the job is older than the ledger of %s, which cannot tell whether it has run already", j.self.Name).Fix("If it has not, send it again.")
-	case !h.Created.After(k.Serial.MayHaveRun):
+	case !h.Created.After(known.Serial.MayHaveRun):
 		return fault.New(fault.MayHaveRun, "%s was restored from a backup or copied, and cannot tell whether the job has run already", j.self.Name).Fix("If it has not, send it again.")
 	}
 	return o.Check(self)
 }
 
 // CanStart reports whether a pending job would be allowed to start now.
-func (j *Jobs) CanStart(e ledger.Entry) bool {
-	known, err := j.peers.View()
-	return err == nil && j.checkJob(known, &e, time.Time{}, j.abilitiesFor(e.Letter)) == nil
+func (j *Jobs) CanStart(known peers.View, e ledger.Entry) bool {
+	return j.checkJob(known, &e, time.Time{}, j.abilitiesFor(e.Letter)) == nil
 }
 
-func isDatedAhead(k peers.View, h letter.Header) bool { return h.Created.Sub(k.Now) > maxDatedAhead }
+func isDatedAhead(known peers.View, h letter.Header) bool {
+	return h.Created.Sub(known.Now) > maxDatedAhead
+}
 
 // mayHaveExpired reports whether a job has expired by the clock, but not by what is known to have passed.
-func mayHaveExpired(k peers.View, h letter.Header) bool {
-	return h.Expired(k.Now) && !h.Expired(k.Passed)
+func mayHaveExpired(known peers.View, h letter.Header) bool {
+	return h.Expired(known.Now) && !h.Expired(known.Passed)
 }
 
 // stateFor is how a job ends that may not start for that reason.

@@ -1,7 +1,7 @@
 // Package jobs sends, takes in, runs and answers jobs of any kind. What a job does is up to its [Kind].
 //
 // A received job passes through intake.go, which records it in the ledger, then worker.go, start.go
-// and run.go, which run it once, and status.go, which tells its sender.
+// and run.go, which run it once, and answer.go, which tells its sender. There, status.go takes the answer in.
 package jobs
 
 import (
@@ -23,8 +23,7 @@ import (
 // Jobs is the jobs that this machine has sent, received or run for itself.
 type Jobs struct {
 	Ledger ledger.Ledger
-	// Kinds are the kinds of job that this machine knows. The first one's worker refuses any other.
-	Kinds []Kind
+	Kinds  []Kind
 
 	self  *local.Machine
 	peers *peers.Peers

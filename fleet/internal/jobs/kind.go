@@ -14,10 +14,12 @@ import (
 )
 
 // Kind is one kind of job, with a worker of its own, so that a long job holds up no other kind.
-// It may also be a [Tender] or a [Reviser].
+// It must be a pointer, and may also be a [Tender] or a [Reviser].
 type Kind interface {
 	// Role names the worker and its files, so it never changes.
 	Role() string
+	// Grants are those that its orders ask for. One that ends in ":NAME" stands for any name.
+	Grants() []string
 	// NewOrder gives an empty order for the name in a job's letter, or nil if that is not one of this kind's.
 	NewOrder(name string) Order
 	// Describe fills in this kind's part of the descriptor. The warning says why it could not.
@@ -78,6 +80,14 @@ func (r refusal) Unwrap() error { return r.error }
 func CutOff() error {
 	return fault.New(fault.CutOff, "the job was cut off by a crash or a shutdown, and may have run in part").
 		Fix("It is not run again by itself. Check what it did before you send it anew.")
+}
+
+// AddKinds names the kinds of job that this machine knows. The first one's worker refuses any other.
+func (j *Jobs) AddKinds(kinds ...Kind) {
+	j.Kinds = append(j.Kinds, kinds...)
+	for _, kind := range kinds {
+		j.peers.KnownGrants = append(j.peers.KnownGrants, kind.Grants()...)
+	}
 }
 
 // kindOf gives the kind whose worker attends to a job.

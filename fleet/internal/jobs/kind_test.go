@@ -34,6 +34,7 @@ type shouter struct {
 	regrets   bool
 }
 
+func (*shouter) Grants() []string                         { return []string{"shout"} }
 func (*shouter) Role() string                             { return "shouter" }
 func (*shouter) Describe(*descriptors.Machine) string     { return "" }
 func (*shouter) Secrets() []string                        { return []string{"THE-SHOUTERS-PASSWORD"} }
@@ -61,7 +62,7 @@ type shout struct {
 }
 
 func (o *shout) Profile() jobs.Profile {
-	return jobs.Profile{Kind: "shout", Grant: "action:shout", Summary: "shout", Bare: true}
+	return jobs.Profile{Kind: "shout", Grant: "shout", Summary: "shout", Bare: true}
 }
 
 func (o *shout) Check(descriptors.Machine) error {
@@ -103,7 +104,7 @@ type laterShout struct {
 type whisper struct{ shout }
 
 func (*whisper) Profile() jobs.Profile {
-	return jobs.Profile{Kind: "whisper", Grant: "action:shout", Summary: "whisper"}
+	return jobs.Profile{Kind: "whisper", Grant: "shout", Summary: "whisper"}
 }
 
 type machine struct {
@@ -129,7 +130,7 @@ func join(t *testing.T, shared *loopback.Remote, name string) machine {
 	t.Cleanup(opened.Close)
 
 	m := machine{opened, &shouter{started: make(chan struct{}, 1), testEnded: t.Context().Done()}}
-	m.Jobs.Kinds = append(m.Jobs.Kinds, m.shouter)
+	m.Jobs.AddKinds(m.shouter)
 	return m
 }
 
@@ -177,7 +178,7 @@ func ending(job jobs.Job) string {
 }
 
 func TestANewKindEndsAlikeHereAndByMail(t *testing.T) {
-	laptop, desktop := pair(t, "action:shout")
+	laptop, desktop := pair(t, "shout")
 	endings := map[string]string{
 		"hello":  `succeeded "HELLO"`,
 		"fail":   "failed " + string(fault.TimedOut),
@@ -211,7 +212,7 @@ func TestANewKindNeedsItsGrant(t *testing.T) {
 }
 
 func TestWhatTheTargetDoesNotUnderstandIsRefused(t *testing.T) {
-	laptop, desktop := pair(t, "action:shout")
+	laptop, desktop := pair(t, "shout")
 	hello, file := shout{Words: "hello"}, filepath.Join(t.TempDir(), "notes.txt")
 	testkit.WriteFile(t, file, "notes")
 	sent := map[string]jobs.Job{
@@ -231,7 +232,7 @@ func TestWhatTheTargetDoesNotUnderstandIsRefused(t *testing.T) {
 }
 
 func TestANewKindIsCancelledByMail(t *testing.T) {
-	laptop, desktop := pair(t, "action:shout")
+	laptop, desktop := pair(t, "shout")
 	running, next := laptop.submit(t, "desktop", &shout{Words: "wait"}), laptop.submit(t, "desktop", &shout{Words: "hello"})
 	_, err := desktop.Sync(t.Context())
 	testkit.Must(t, err)
@@ -271,7 +272,7 @@ func TestAReviserChangesDocumentsAndNotTheLedger(t *testing.T) {
 }
 
 func TestNewsIsAddedToItsJobOnce(t *testing.T) {
-	laptop, desktop := pair(t, "action:shout")
+	laptop, desktop := pair(t, "shout")
 	job := laptop.submit(t, "desktop", &shout{Words: "hello"})
 	work(t, desktop)
 	entry, err := desktop.Jobs.Find(job.ID)

@@ -53,10 +53,10 @@ func (j *Jobs) runHere(ctx context.Context, h letter.Header, o Order, attach []s
 		return Job{}, err
 	}
 	defer unlock()
-	objection := o.Check(j.abilitiesFor(h))
-	if objection != nil {
+	reason := o.Check(j.abilitiesFor(h))
+	if reason != nil {
 		r.Entry.Started = time.Time{}
-		r.Entry.End(ledger.Refused, fault.From(objection))
+		r.Entry.End(ledger.Refused, fault.From(reason))
 	} else if err := r.copyInputs(ctx, attach); err != nil {
 		return Job{}, errors.Join(err, statefile.RemoveAll(j.Ledger.Path(r.Entry.Key)))
 	}
@@ -66,7 +66,7 @@ func (j *Jobs) runHere(ctx context.Context, h letter.Header, o Order, attach []s
 	}); err != nil {
 		return Job{}, err
 	}
-	if objection == nil {
+	if reason == nil {
 		if err := r.perform(ctx, o.Run); err != nil {
 			return Job{}, err
 		}

@@ -53,7 +53,7 @@ func (j *Jobs) Submit(ctx context.Context, d Dispatch, o Order, attach []string,
 		return Job{}, err
 	}
 	h.Job.ToKey = known.Trust(d.To).Fingerprint
-	warnings = append(warnings, objections(known, d.To, o)...)
+	warnings = append(warnings, likelyRefusals(known, d.To, o)...)
 	if d.Wait > 0 && len(warnings) > 0 {
 		event.Tell(ctx, "warning", "%s", strings.Join(warnings, "\n")) // Now, and not only after the wait.
 	}
@@ -136,12 +136,12 @@ func (j *Jobs) knownWithKey(ctx context.Context, to string) (peers.View, error) 
 	return known, err
 }
 
-// objections are reasons why the job may be refused. They are only warnings, since the descriptor may be out of date by the time the job arrives.
-func objections(k peers.View, to string, o Order) (warnings []string) {
-	if k.Trust(to).NewFingerprint != "" {
+// likelyRefusals are reasons why the job may be refused. They are only warnings, since the descriptor may be out of date by the time the job arrives.
+func likelyRefusals(known peers.View, to string, o Order) (warnings []string) {
+	if known.Trust(to).NewFingerprint != "" {
 		warnings = append(warnings, "This job will probably be refused: "+peers.ChangedKeyWarning(to))
 	}
-	if d := k.Peers[to].Descriptor; d != nil {
+	if d := known.Peers[to].Descriptor; d != nil {
 		if err := o.Check(*d); err != nil {
 			warnings = append(warnings, plaintext.Line(fmt.Sprintf("According to what %s last published, it cannot do this job: %v. %s", to, err, fault.From(err).Hint)))
 		}

@@ -16,12 +16,12 @@ import (
 
 // start runs a received job, once the ledger and the shared folder both say that it is running.
 func (r *Run) start(ctx context.Context) error {
-	visit, objection := r.prepare(ctx)
+	visit, reason := r.prepare(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if objection != nil {
-		return r.decline(objection)
+	if reason != nil {
+		return r.decline(reason)
 	}
 	// The ledger goes first, so that a backup which knows of the new mark has the job as started.
 	err := r.change(func(e *ledger.Entry) {
@@ -34,8 +34,8 @@ func (r *Run) start(ctx context.Context) error {
 		return r.postpone(err)
 	}
 	// Fetching and publishing can take long enough for a cancel to come, or a grant to be removed.
-	if objection := r.checkNow(); objection != nil {
-		return r.decline(objection)
+	if reason := r.checkNow(); reason != nil {
+		return r.decline(reason)
 	}
 	o, err := r.jobs.OrderOf(r.Entry.Letter)
 	if err != nil {
@@ -75,19 +75,19 @@ func (r *Run) checkNow() error {
 }
 
 // decline ends a job that may not start, unless a later cycle could start it after all.
-func (r *Run) decline(objection error) error {
-	if r.isTemporary(objection) {
-		return r.postpone(objection)
+func (r *Run) decline(reason error) error {
+	if r.isTemporary(reason) {
+		return r.postpone(reason)
 	}
 	err := r.change(func(e *ledger.Entry) {
 		e.Started = time.Time{}
-		e.End(stateFor(objection), r.jobs.self.Describe(objection))
+		e.End(stateFor(reason), r.jobs.self.Describe(reason))
 	})
 	return errors.Join(err, statefile.RemoveAll(r.In()))
 }
 
-func (r *Run) isTemporary(objection error) bool {
-	switch fault.From(objection).Code {
+func (r *Run) isTemporary(reason error) bool {
+	switch fault.From(reason).Code {
 	case fault.Unreachable, fault.NoFolder, fault.LoginExpired, fault.Throttled, fault.RemoteFull, fault.NameTaken, fault.BadSettings, fault.Restored, fault.Busy:
 		return true
 	case fault.NotFound:

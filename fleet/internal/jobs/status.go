@@ -102,7 +102,7 @@ func (j *Jobs) CloseStatuses() error {
 			final = append(final, r)
 		}
 		// A paused machine may be a copy, and its original needs the status too.
-		if !known.Serial.Paused && len(j.self.Box.Uncached(r)) == 0 && j.isSpent(e, r) {
+		if !known.Serial.Paused && len(j.self.Box.Uncached(r)) == 0 && j.isUsedUp(e, r) {
 			quiet = append(quiet, r.Key)
 		}
 	}
@@ -112,8 +112,8 @@ func (j *Jobs) CloseStatuses() error {
 	return j.self.Box.Handle(quiet...)
 }
 
-// isSpent reports whether neither the ledger nor a person needs a status any more. The job may be nil.
-func (j *Jobs) isSpent(e *ledger.Entry, r mailbox.Received) bool {
+// isUsedUp reports whether neither the ledger nor a person needs a status any more. The job may be nil.
+func (j *Jobs) isUsedUp(e *ledger.Entry, r mailbox.Received) bool {
 	if e == nil || e.Letter.To[0] != r.From || e.StatusID == r.ID {
 		return !r.Attention
 	}

@@ -1,5 +1,5 @@
-// Package layout names every file and folder of a machine's local folder, but for the letters
-// and their index, which package mailbox keeps there. Names are relative, with slashes.
+// Package layout names the files and folders that fleet keeps in a machine's local folder. The packages
+// below fleet, such as mailbox, name their own. Names are relative, with slashes.
 package layout
 
 import (
@@ -75,7 +75,7 @@ func Job(key, name string) string { return path.Join("jobs", key, name) }
 // Worker is a file of the worker for a role.
 func Worker(role, suffix string) string { return path.Join(State, "workers", role+suffix) }
 
-// LockPatterns match every lock file.
+// LockPatterns match the lock files of mail, jobs and the key.
 func LockPatterns() []string {
 	return []string{"state/*.lock", "state/sending/*", "keys/*.lock", Worker("*", WorkerLock), Job("*", JobLock)}
 }

@@ -59,8 +59,8 @@ type Cycle struct {
 	Record CycleRecord
 	// Warnings stay in status until a cycle no longer finds them.
 	Warnings Journal
-	// AtHome is set once the cycle has found this machine's folder.
-	AtHome bool
+	// FoundFolder is set once the cycle has found this machine's folder.
+	FoundFolder bool
 }
 
 // BeginCycle takes the mail lock.
@@ -97,14 +97,14 @@ func (c *Cycle) begin() (err error) {
 // Warn adds a warning.
 func (c *Cycle) Warn(format string, args ...any) { c.Warnings.Say(format, args...) }
 
-// ErrInFlux means that a machine's files do not match each other, as while it is publishing.
-var ErrInFlux = errors.New("its files are changing; the next cycle looks again")
+// ErrChanging means that a machine's files do not match each other, as while it is publishing.
+var ErrChanging = errors.New("its files are changing; the next cycle looks again")
 
 // WarnUnlessOutage keeps what is wrong with another machine's files from failing our cycle.
 func (c *Cycle) WarnUnlessOutage(name string, err error) error {
 	switch {
-	case errors.Is(err, ErrInFlux) || errors.Is(err, remote.ErrNotFound):
-		c.Say("%s: %v", name, ErrInFlux)
+	case errors.Is(err, ErrChanging) || errors.Is(err, remote.ErrNotFound):
+		c.Say("%s: %v", name, ErrChanging)
 	case err == nil || remote.IsOutage(err):
 		return err
 	default:
@@ -135,7 +135,7 @@ func (c *Cycle) Finish(outcome error) error {
 		return outcome
 	}
 	now := time.Now().UTC()
-	if c.AtHome {
+	if c.FoundFolder {
 		c.Record.Warnings = slices.Sorted(slices.Values(c.Warnings.Lines))
 	} else if near(now, c.Record.believed()) {
 		c.Record.Clock = clockRecord{Believed: now} // A clock that runs on through an outage has not jumped.

@@ -41,7 +41,7 @@ func runCycle(t *testing.T, m *Machine, work func(*Cycle) error) error {
 	c, unlock, err := m.BeginCycle(t.Context(), &Journal{})
 	testkit.Must(t, err)
 	defer unlock()
-	c.AtHome = true
+	c.FoundFolder = true
 	return c.Finish(work(c))
 }
 

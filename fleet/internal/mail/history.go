@@ -115,7 +115,7 @@ func byThread(records []mailbox.Record) []threadRecords {
 	return threads
 }
 
-func newThread(k peers.View, id string, records []mailbox.Record) Thread {
+func newThread(known peers.View, id string, records []mailbox.Record) Thread {
 	// Dates are whole seconds from different clocks, so the first letter is known by its id.
 	rank := func(r mailbox.Record) int { return min(len(r.Header().InReplyTo), 1) }
 	slices.SortFunc(records, func(a, b mailbox.Record) int {
@@ -123,9 +123,9 @@ func newThread(k peers.View, id string, records []mailbox.Record) Thread {
 	})
 	thread := Thread{Thread: id, Topic: cmp.Or(records[0].Header().Topic, records[0].Name())}
 	for _, r := range records {
-		past := PastLetter{summarise(k, r), "sent", r.Header().To, local.Timestamp(dateOf(r)), r.State, nil}
+		past := PastLetter{summarise(known, r), "sent", r.Header().To, local.Timestamp(dateOf(r)), r.State, nil}
 		if r.Received != nil {
-			past.Direction, past.To = "received", []string{k.Self.Name}
+			past.Direction, past.To = "received", []string{known.Self.Name}
 		} else if len(r.Sent.Deliveries) > 1 {
 			past.States = make(map[string]mailbox.State)
 			for _, d := range r.Sent.Deliveries {

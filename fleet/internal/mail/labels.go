@@ -88,15 +88,15 @@ func summaryOf(name string, h letter.Header, size int64, modified time.Time) Sum
 }
 
 // Judge labels a letter by the keys as they are pinned now, so a key accepted later verifies earlier mail.
-func Judge(k peers.View, r mailbox.Received) Summary {
+func Judge(known peers.View, r mailbox.Received) Summary {
 	s := summaryOf(r.Name, r.Header, r.Size, r.Modified)
-	s.From = senderOf(k, r)
+	s.From = senderOf(known, r)
 	var warnings []string
 	add := func(label Label, warning string) {
 		s.Labels, warnings = append(s.Labels, label), append(warnings, warning)
 	}
-	label, warning := judgeSender(k, r, s.From)
-	if r.Form == letter.Signed && !slices.Contains(r.To, k.Self.Name) {
+	label, warning := judgeSender(known, r, s.From)
+	if r.Form == letter.Signed && !slices.Contains(r.To, known.Self.Name) {
 		if label != Verified {
 			add(label, warning)
 		}
@@ -105,10 +105,10 @@ func Judge(k peers.View, r mailbox.Received) Summary {
 		add(label, warning)
 		s.Verified = label == Verified
 	}
-	if slices.Contains(k.Retired, s.From) {
+	if slices.Contains(known.Retired, s.From) {
 		add(Retired, fmt.Sprintf("%s is retired here, and its key may be in other hands: ask before acting on it.", s.From))
 	}
-	s.Expired = r.Expired(k.Now)
+	s.Expired = r.Expired(known.Now)
 	if s.Expired {
 		add(Expired, "Its time has passed: ask before acting on it.")
 	}
@@ -119,18 +119,18 @@ func Judge(k peers.View, r mailbox.Received) Summary {
 	return s
 }
 
-func senderOf(k peers.View, r mailbox.Received) string {
+func senderOf(known peers.View, r mailbox.Received) string {
 	if r.From != "" {
 		return r.From
 	}
-	return letter.SenderInName(r.Name, k.Others)
+	return letter.SenderInName(r.Name, known.Others)
 }
 
-func judgeSender(k peers.View, r mailbox.Received, from string) (Label, string) {
-	trust := k.Trust(from)
+func judgeSender(known peers.View, r mailbox.Received, from string) (Label, string) {
+	trust := known.Trust(from)
 	switch r.Form {
 	case letter.Signed:
-		return judgeSigner(r.Signer, trust, k.HadKey(from, r.Signer), from == k.Self.Name)
+		return judgeSigner(r.Signer, trust, known.HadKey(from, r.Signer), from == known.Self.Name)
 	case letter.Unsigned:
 		if trust.Fingerprint != "" {
 			return Unsigned, fmt.Sprintf("It claims to be from %s, but that machine signs its letters: the sender may be false.", from)
@@ -168,13 +168,13 @@ func judgeSigner(signer string, trust peers.Trust, wasItsKey, fromSelf bool) (La
 }
 
 // IsForCycle reports whether the cycle acts on a letter. Nothing unverified is ever acted on.
-func IsForCycle(k peers.View, r mailbox.Received) bool {
-	return (r.Kind == letter.Job || r.Kind == letter.Cancel || r.Kind == letter.Status) && Judge(k, r).Verified
+func IsForCycle(known peers.View, r mailbox.Received) bool {
+	return (r.Kind == letter.Job || r.Kind == letter.Cancel || r.Kind == letter.Status) && Judge(known, r).Verified
 }
 
 // ForPeople leaves out of waiting the letters that no person needs to see.
-func ForPeople(k peers.View, waiting []mailbox.Received) []mailbox.Received {
+func ForPeople(known peers.View, waiting []mailbox.Received) []mailbox.Received {
 	return slices.DeleteFunc(slices.Clone(waiting), func(r mailbox.Received) bool {
-		return IsForCycle(k, r) && (r.Kind != letter.Status || !r.Attention)
+		return IsForCycle(known, r) && (r.Kind != letter.Status || !r.Attention)
 	})
 }

@@ -94,13 +94,13 @@ func (m *Mail) whomToAnswer(record mailbox.Record, chosen string) (to, warning s
 
 // answerPlace gives the machine whose inbox a request's text asks for, as shell Fleetpost's --reply-to
 // does, or else its sender. asAsked is false if the text asks for something that this does not meet.
-func answerPlace(k peers.View, body, sender string) (to string, asAsked bool) {
+func answerPlace(known peers.View, body, sender string) (to string, asAsked bool) {
 	words, inboxes := letter.AnswerPlace(body)
-	inboxes = slices.DeleteFunc(inboxes, func(name string) bool { return name == k.Self.Name })
+	inboxes = slices.DeleteFunc(inboxes, func(name string) bool { return name == known.Self.Name })
 	switch {
 	case len(inboxes) == 0:
 		return sender, words == "" || strings.Contains(words, sender)
-	case len(inboxes) == 1 && (inboxes[0] == sender || slices.Contains(k.Others, inboxes[0])):
+	case len(inboxes) == 1 && (inboxes[0] == sender || slices.Contains(known.Others, inboxes[0])):
 		return inboxes[0], true
 	}
 	return sender, false

@@ -72,15 +72,15 @@ type OutstandingSend struct {
 	State              mailbox.State `json:"state"`
 	Why                string        `json:"why,omitempty"`
 	RecipientLastCycle *time.Time    `json:"recipient_last_cycle"`
-	// State is set for a job that has ended, since "answered" does not say how.
+	// JobState is set for a job that has ended, since "answered" does not say how.
 	JobState string `json:"job_state,omitempty"`
 }
 
 // Outstanding lists the open letters and then the closed ones, a line for each recipient.
-func Outstanding(k peers.View, letters []mailbox.Sent) []OutstandingSend {
+func Outstanding(known peers.View, letters []mailbox.Sent) []OutstandingSend {
 	var open, closed []OutstandingSend
 	for _, sent := range letters {
-		for _, send := range sendsOf(k, sent) {
+		for _, send := range sendsOf(known, sent) {
 			switch {
 			case (sent.Kind == letter.Status || sent.Kind == letter.Cancel) && send.State != mailbox.Queued && send.State != mailbox.Lost:
 				// They belong to their jobs, and matter here only while they cannot leave.
@@ -96,12 +96,12 @@ func Outstanding(k peers.View, letters []mailbox.Sent) []OutstandingSend {
 	return slices.Concat(open, closed)
 }
 
-func sendsOf(k peers.View, sent mailbox.Sent) []OutstandingSend {
+func sendsOf(known peers.View, sent mailbox.Sent) []OutstandingSend {
 	sends := make([]OutstandingSend, len(sent.Deliveries))
 	for i, d := range sent.Deliveries {
 		sends[i] = OutstandingSend{
 			To: d.To, Name: sent.Name, ID: sent.ID, Kind: sent.Kind, Topic: sent.Topic,
-			SentOn: sent.Created.Format(time.DateOnly), State: d.State, Why: d.Why, RecipientLastCycle: k.LastCycle(d.To),
+			SentOn: sent.Created.Format(time.DateOnly), State: d.State, Why: d.Why, RecipientLastCycle: known.LastCycle(d.To),
 		}
 	}
 	return sends

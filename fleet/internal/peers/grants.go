@@ -3,16 +3,18 @@ package peers
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
-var grantShape = regexp.MustCompile(`^(inspect|deploy|selfdev|action:[A-Za-z0-9][A-Za-z0-9_-]{0,63})$`)
+// namedGrant matches a grant such as action:sign.
+var namedGrant = regexp.MustCompile(`^([a-z]+):[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
-func checkGrants(grants []string) error {
+func (p *Peers) checkGrants(grants ...string) error {
 	for _, grant := range grants {
-		if !grantShape.MatchString(grant) {
-			return fault.New(fault.BadInput, "%q is not a grant", grant).Fix("The grants are inspect, deploy, selfdev and action:NAME.")
+		if !slices.Contains(p.KnownGrants, namedGrant.ReplaceAllString(grant, "$1:NAME")) {
+			return fault.New(fault.BadInput, "%q is not a grant", grant).Fix("The grants are: %s.", strings.Join(p.KnownGrants, ", "))
 		}
 	}
 	return nil
@@ -25,13 +27,13 @@ func (p pin) allows(signer, grant string) bool {
 }
 
 // CheckGrant fails unless signer is the confirmed key of the machine from, and holds the grant.
-func (k View) CheckGrant(from, signer, grant string) error {
-	if k.pins[from].allows(signer, grant) {
+func (known View) CheckGrant(from, signer, grant string) error {
+	if known.pins[from].allows(signer, grant) {
 		return nil
 	}
-	if checkGrants([]string{grant}) != nil {
+	if known.peers.checkGrants(grant) != nil {
 		return fault.New(fault.NoGrant, "no grant allows that job").Fix("Send jobs with `fleet`.")
 	}
-	return fault.New(fault.NoGrant, "%s has not granted %s to %s", k.Self.Name, grant, from).
-		Fix("Its owner can compare the fingerprint with `fleet id` on %s, and then run on %s: fleet trust add %s --fingerprint %s --allow %s", from, k.Self.Name, from, signer, grant)
+	return fault.New(fault.NoGrant, "%s has not granted %s to %s", known.Self.Name, grant, from).
+		Fix("Its owner can compare the fingerprint with `fleet id` on %s, and then run on %s: fleet trust add %s --fingerprint %s --allow %s", from, known.Self.Name, from, signer, grant)
 }

@@ -45,6 +45,8 @@ func Files() []damage.File { return []damage.File{trustFile, retiredFile, peersF
 type Peers struct {
 	self  *local.Machine
 	marks *serial.Marks
+	// KnownGrants are those that the kinds of job ask for. One that ends in ":NAME" stands for any name.
+	KnownGrants []string
 	// Granted is told of the grants that the owner has just given.
 	Granted func(ctx context.Context, grants []string)
 	// A cycle consults these at every step, and they grow with the fleet.

@@ -37,6 +37,7 @@ func openPeers(t *testing.T) *Peers {
 	self.RoleSecrets = func() []string { return nil }
 	t.Cleanup(self.Remote.Close)
 	p := Open(self, serial.Open(self))
+	p.KnownGrants = []string{"action:NAME", "inspect", "deploy", "selfdev"}
 	p.Granted = func(context.Context, []string) {}
 	moveIn(t, p, "laptop")
 	return p

@@ -39,7 +39,7 @@ func grantsOf(pins map[string]pin) (grants []serial.Grant) {
 	return grants
 }
 
-// storedPins still has the grants that are withheld.
+// storedPins reads the pinned keys, with the withheld grants still among the others.
 func (p *Peers) storedPins() (map[string]pin, error) {
 	pins, found, err := damage.Load(p.self.Damage, trustFile, p.pinsCache.Loader(trustFormat, maps.Clone))
 	if found || err != nil {

@@ -44,11 +44,11 @@ func (p *Peers) Recipients(ctx context.Context, visit local.LazyVisit, to []stri
 }
 
 // everyone is the machines known here, and those that have moved in since if the remote can be seen.
-func (k View) everyone(ctx context.Context, visit local.LazyVisit) []string {
-	names := slices.Clone(k.Others)
+func (known View) everyone(ctx context.Context, visit local.LazyVisit) []string {
+	names := slices.Clone(known.Others)
 	if v, err := visit(); err == nil {
 		for _, name := range v.Folders() {
-			if fault.Is(k.CheckOther(name), fault.UnknownMachine) && k.checkNewcomer(ctx, visit, name) == nil {
+			if fault.Is(known.CheckOther(name), fault.UnknownMachine) && known.checkNewcomer(ctx, visit, name) == nil {
 				names = append(names, name)
 			}
 		}
@@ -56,26 +56,26 @@ func (k View) everyone(ctx context.Context, visit local.LazyVisit) []string {
 	return names
 }
 
-func (k View) checkNewcomer(ctx context.Context, visit local.LazyVisit, name string) error {
+func (known View) checkNewcomer(ctx context.Context, visit local.LazyVisit, name string) error {
 	v, err := visit()
 	if err != nil {
-		unknown := fault.From(k.CheckOther(name))
-		return unknown.Fix("%s If it is new, this machine could not look: %s.", unknown.Hint, k.Self.Describe(err).Message)
+		unknown := fault.From(known.CheckOther(name))
+		return unknown.Fix("%s If it is new, this machine could not look: %s.", unknown.Hint, known.Self.Describe(err).Message)
 	}
 	twin := func(other string) bool { return strings.EqualFold(other, name) }
-	if v.Has(name) && !slices.ContainsFunc(k.Others, twin) {
+	if v.Has(name) && !slices.ContainsFunc(known.Others, twin) {
 		pages, err := v.PagesOf(ctx, name)
 		if err != nil {
-			return k.Self.Describe(err)
+			return known.Self.Describe(err)
 		}
 		original, err := copyOf(ctx, pages, name)
 		if err != nil {
-			return k.Self.Describe(err)
+			return known.Self.Describe(err)
 		}
 		if pages.IsMachine() && original == "" {
 			return nil
 		}
 	}
-	k.Others = slices.DeleteFunc(slices.Concat(k.Others, v.Folders()), func(other string) bool { return other == name || other == k.Self.Name })
-	return k.CheckOther(name)
+	known.Others = slices.DeleteFunc(slices.Concat(known.Others, v.Folders()), func(other string) bool { return other == name || other == known.Self.Name })
+	return known.CheckOther(name)
 }

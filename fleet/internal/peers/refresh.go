@@ -114,7 +114,7 @@ func (c *refresh) fetchDescriptor(ctx context.Context, pages mailbox.Pages, puls
 	}
 	digest := mailbox.Digest(file)
 	if !slices.ContainsFunc(pulses, func(pulse mailbox.Pulse) bool { return pulse.Digest == digest }) {
-		return local.ErrInFlux
+		return local.ErrChanging
 	}
 	d, err := OpenDescriptor(file)
 	switch {
@@ -155,7 +155,7 @@ func (c *refresh) fetchPage(ctx context.Context, pages mailbox.Pages, machine, n
 		return err
 	}
 	if mailbox.Digest(data) != digest {
-		return local.ErrInFlux
+		return local.ErrChanging
 	}
 	return statefile.Write(c.self.Path(layout.PeerPage(machine, name)), data)
 }

@@ -60,7 +60,7 @@ func (p *Peers) TrustAdd(ctx context.Context, name, fingerprint string, grants [
 		return Trust{}, fault.New(fault.BadInput, "that is not a whole fingerprint").
 			Fix("Run `fleet id` on %s and copy all of SHA256:….", name)
 	}
-	if err := checkGrants(grants); err != nil {
+	if err := p.checkGrants(grants...); err != nil {
 		return Trust{}, err
 	}
 	if err := p.checkPublishes(name, fingerprint); err != nil {
@@ -139,7 +139,7 @@ func (p *Peers) checkPublishes(name, fingerprint string) error {
 // TrustRemove takes the given grants from a machine; with none given, all of them and the
 // confirmation too. The key stays pinned, or the next cycle would believe whichever it found.
 func (p *Peers) TrustRemove(ctx context.Context, name string, grants []string) (Trust, error) {
-	if err := checkGrants(grants); err != nil {
+	if err := p.checkGrants(grants...); err != nil {
 		return Trust{}, err
 	}
 	err := p.updatePins(func(pins map[string]pin) error {

@@ -28,7 +28,8 @@ type View struct {
 	// Now is the clock's time, and Passed the latest that is known to have passed.
 	Now, Passed time.Time
 
-	pins map[string]pin
+	pins  map[string]pin
+	peers *Peers
 }
 
 // View reads local files only. With an error it still gives all that could be read.
@@ -38,50 +39,50 @@ func (p *Peers) View() (View, error) {
 	record, serialErr := p.marks.Record()
 	retired, retiredErr := p.retired()
 	others := slices.DeleteFunc(p.others(peers), func(name string) bool { return slices.Contains(retired, name) })
-	view := View{p.self, others, retired, peers, record, time.Now(), p.self.Passed(), withhold(pins, record)}
+	view := View{p.self, others, retired, peers, record, time.Now(), p.self.Passed(), withhold(pins, record), p}
 	return view, errors.Join(peersErr, pinsErr, serialErr, retiredErr)
 }
 
-// Trust has no fingerprint for a machine whose key is not pinned.
-func (k View) Trust(name string) Trust {
-	pinned := k.pins[name]
+// Trust gives a machine's key and grants. It has no fingerprint if no key is pinned.
+func (known View) Trust(name string) Trust {
+	pinned := known.pins[name]
 	trust := Trust{Machine: name, Fingerprint: pinned.Fingerprint, State: pinned.State, Grants: append([]string{}, pinned.Grants...), UnconfirmedGrants: pinned.unconfirmed}
-	if offered := k.Peers[name].Offered; offered != nil && offered.Fingerprint != pinned.Fingerprint {
+	if offered := known.Peers[name].Offered; offered != nil && offered.Fingerprint != pinned.Fingerprint {
 		trust.NewFingerprint = offered.Fingerprint
 	}
 	return trust
 }
 
 // HadKey reports whether a machine's present key has replaced the one with that fingerprint.
-func (k View) HadKey(name, fingerprint string) bool {
-	return slices.Contains(k.pins[name].Earlier, fingerprint)
+func (known View) HadKey(name, fingerprint string) bool {
+	return slices.Contains(known.pins[name].Earlier, fingerprint)
 }
 
 // LastCycle is when a machine last ran one. Before our own first cycle, that comes from the copies that shell Fleetpost kept.
-func (k View) LastCycle(name string) *time.Time {
-	if k.Peers != nil {
-		return local.Timestamp(k.Peers[name].LastCycle)
+func (known View) LastCycle(name string) *time.Time {
+	if known.Peers != nil {
+		return local.Timestamp(known.Peers[name].LastCycle)
 	}
-	heartbeat, _ := statefile.ReadFile(k.Self.PagePath(name, mailbox.HeartbeatFile))
+	heartbeat, _ := statefile.ReadFile(known.Self.PagePath(name, mailbox.HeartbeatFile))
 	return local.Timestamp(mailbox.ParseHeartbeat(heartbeat))
 }
 
 // CheckOther fails unless name is another machine that is known here.
-func (k View) CheckOther(name string) error {
+func (known View) CheckOther(name string) error {
 	if err := machinename.Check(name); err != nil {
 		return fault.New(fault.BadInput, "%q is not a machine's name: %w", name, err).Fix("%s", machinename.Rule)
 	}
-	if strings.EqualFold(name, k.Self.Name) {
+	if strings.EqualFold(name, known.Self.Name) {
 		return fault.New(fault.BadInput, "%s is this machine", name).Fix("Name another one: `fleet status` lists them.")
 	}
-	if slices.Contains(k.Others, name) {
+	if slices.Contains(known.Others, name) {
 		return nil
 	}
-	if slices.Contains(k.Retired, name) {
+	if slices.Contains(known.Retired, name) {
 		return fault.New(fault.Refused, "%s is retired", name).Fix("`fleet retire --undo %s` brings it back.", name)
 	}
 	unknown := fault.New(fault.UnknownMachine, "no machine is called %q", name)
-	if nearest := machinename.Nearest(name, k.Others); nearest != "" {
+	if nearest := machinename.Nearest(name, known.Others); nearest != "" {
 		unknown.Message += `; the nearest name is "` + nearest + `"`
 		return unknown.Fix("Did you mean %s? `fleet status` lists the machines.", nearest)
 	}
@@ -100,19 +101,19 @@ type Member struct {
 }
 
 // Member describes a machine for a list.
-func (k View) Member(name string) Member {
-	trust := k.Trust(name)
+func (known View) Member(name string) Member {
+	trust := known.Trust(name)
 	return Member{
-		Machine: name, CapabilitiesKnown: statefile.Exists(k.Self.PagePath(name, mailbox.CapabilitiesFile)),
-		LastUpdated: local.Timestamp(k.Peers[name].Updated), LastCycle: k.LastCycle(name),
+		Machine: name, CapabilitiesKnown: statefile.Exists(known.Self.PagePath(name, mailbox.CapabilitiesFile)),
+		LastUpdated: local.Timestamp(known.Peers[name].Updated), LastCycle: known.LastCycle(name),
 		Key: trust.State, KeyChanged: trust.NewFingerprint != "",
 	}
 }
 
 // OwnerTasks are the troubles that last until the owner acts.
-func (k View) OwnerTasks() []*fault.Error {
-	tasks := k.Self.Losses()
-	if k.Serial.Paused {
+func (known View) OwnerTasks() []*fault.Error {
+	tasks := known.Self.Losses()
+	if known.Serial.Paused {
 		return slices.Insert(tasks, 0, serial.PausedError())
 	}
 	return tasks
@@ -124,9 +125,9 @@ func ChangedKeyWarning(machine string) string {
 }
 
 // KeyWarnings names the machines that publish a key other than the pinned one.
-func (k View) KeyWarnings() (warnings []string) {
-	for _, name := range k.Others {
-		if k.Trust(name).NewFingerprint != "" {
+func (known View) KeyWarnings() (warnings []string) {
+	for _, name := range known.Others {
+		if known.Trust(name).NewFingerprint != "" {
 			warnings = append(warnings, ChangedKeyWarning(name))
 		}
 	}
@@ -134,9 +135,9 @@ func (k View) KeyWarnings() (warnings []string) {
 }
 
 // GrantWarnings names the grants that are withheld after a restore.
-func (k View) GrantWarnings() (warnings []string) {
-	for _, name := range slices.Sorted(maps.Keys(k.pins)) {
-		if grants := k.pins[name].unconfirmed; len(grants) > 0 && !k.Serial.Paused {
+func (known View) GrantWarnings() (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(known.pins)) {
+		if grants := known.pins[name].unconfirmed; len(grants) > 0 && !known.Serial.Paused {
 			warnings = append(warnings, fmt.Sprintf("These grants of %s may have come back with a backup, and are not used: %s. Remove them with `fleet trust remove`, or run `fleet trust confirm`.",
 				name, strings.Join(grants, ", ")))
 		}
@@ -146,7 +147,7 @@ func (k View) GrantWarnings() (warnings []string) {
 
 // Check is the doctor's check of the others' keys.
 func (p *Peers) Check(_ context.Context, d *doctor.Diagnosis) {
-	known, _ := p.View() // Status has just read it.
+	known, _ := p.View() // The doctor has already reported it if it cannot be read.
 	for _, name := range known.Others {
 		if known.Trust(name).NewFingerprint != "" {
 			d.Warn("keys", "the key of "+name+" has changed", ChangedKeyWarning(name))

@@ -11,6 +11,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/duration"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/finding"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -55,7 +56,7 @@ func checkHostKeys(d *doctor.Diagnosis, visit *mailbox.Visit) {
 			d.Warn("host key", "any server may pose as "+key.Address+", since known_hosts_file is none",
 				"Clear that option with `fleet remote`. The key is then pinned on first use.")
 		case key.Fingerprint != "":
-			d.Pass("host key", "%s has the key that it had on first use, %s", key.Address, key.Fingerprint)
+			d.Add(finding.Pass("host key", key.Address+" has the key that it had on first use, "+key.Fingerprint))
 		}
 	}
 }
@@ -78,7 +79,7 @@ func (p *Publisher) checkLayout(d *doctor.Diagnosis, visit *mailbox.Visit) {
 	} else {
 		d.Pass("layout", "this machine's folder is complete")
 	}
-	known, _ := p.peers.View() // Status has just read it.
+	known, _ := p.peers.View() // The doctor has already reported it if it cannot be read.
 	for _, name := range p.self.Settings.Fleet {
 		if !visit.Has(name) && !slices.Contains(known.Retired, name) {
 			d.Warn("layout", name+" is in FLEET but has no folder", "Run `fleet init` on it, or correct FLEET.")

@@ -66,7 +66,7 @@ func (m *Marks) noticeRestore(own mailbox.Pages) (record Record, err error) {
 	}
 	// Read after the listing, so that it has every mark of ours that the listing shows.
 	record, err = m.Record()
-	if err != nil || len(record.Strange(own.Names(), key)) == 0 {
+	if err != nil || len(record.foreignMarks(own.Names(), key)) == 0 {
 		return record, err
 	}
 	grants, err := m.Grants()
@@ -74,8 +74,8 @@ func (m *Marks) noticeRestore(own mailbox.Pages) (record Record, err error) {
 		return record, err
 	}
 	err = m.Update(func(r *Record) {
-		if strange := r.Strange(own.Names(), key); len(strange) > 0 {
-			r.Pause(strange, grants)
+		if strange := r.foreignMarks(own.Names(), key); len(strange) > 0 {
+			r.pause(strange, grants)
 		}
 		record = *r
 	})
@@ -114,7 +114,7 @@ func (m *Marks) Publish(ctx context.Context, visit *mailbox.Visit, change func(*
 			return PausedError()
 		}
 		change(r)
-		mark, err = r.Next(key)
+		mark, err = r.next(key)
 		changes = r.Changes
 		return err
 	})
@@ -131,7 +131,7 @@ func (m *Marks) Publish(ctx context.Context, visit *mailbox.Visit, change func(*
 	if err != nil {
 		return err
 	}
-	if err := m.Update(func(r *Record) { r.Settle(mark, changes) }); err != nil {
+	if err := m.Update(func(r *Record) { r.settle(mark, changes) }); err != nil {
 		return err
 	}
 	_ = own.Remove(ctx, func(name string) bool { return IsMark(name) && name != mark.Name }) // Older marks are of no use.
@@ -154,7 +154,7 @@ func (m *Marks) awaitMark(ctx context.Context, visit *mailbox.Visit, mark Mark) 
 // PublishChanges makes a new mark if the folder, as it was listed, lacks one.
 func (m *Marks) PublishChanges(ctx context.Context, visit *mailbox.Visit, own mailbox.Pages) error {
 	record, err := m.Record()
-	if err != nil || !record.Due(own.Names()) {
+	if err != nil || !record.due(own.Names()) {
 		return err
 	}
 	err = m.Publish(ctx, visit, func(*Record) {})

@@ -66,9 +66,9 @@ func (r *Record) Confirm(grants ...Grant) {
 	}
 }
 
-// Strange gives the marks among a folder's files that another copy of this machine has made
+// foreignMarks gives the marks among a folder's files that another copy of this machine has made
 // since the two parted. Older marks are leftovers, or were put back, and say nothing.
-func (r *Record) Strange(files []string, key *signing.Key) (marks []Mark) {
+func (r *Record) foreignMarks(files []string, key *signing.Key) (marks []Mark) {
 	for _, name := range files {
 		if r.knows(name) {
 			continue
@@ -84,8 +84,8 @@ func (r *Record) knows(name string) bool {
 	return slices.ContainsFunc(r.Marks, func(m Mark) bool { return m.Name == name })
 }
 
-// Pause takes in what strange marks say, and withholds the grants that the machine has.
-func (r *Record) Pause(strange []Mark, grants []Grant) {
+// pause takes in what those marks say, and withholds the grants that the machine has.
+func (r *Record) pause(strange []Mark, grants []Grant) {
 	r.Paused = true
 	r.Withhold(grants...)
 	for _, mark := range strange {
@@ -95,8 +95,8 @@ func (r *Record) Pause(strange []Mark, grants []Grant) {
 	r.NewestJob = later(r.NewestJob, r.MayHaveRun)
 }
 
-// Due reports whether the folder with these files lacks a mark that covers every change.
-func (r *Record) Due(files []string) bool {
+// due reports whether the folder with these files lacks a mark that covers every change.
+func (r *Record) due(files []string) bool {
 	switch {
 	case r.Paused:
 		return false
@@ -108,8 +108,8 @@ func (r *Record) Due(files []string) bool {
 	return !slices.ContainsFunc(files, r.knows)
 }
 
-// Next makes a mark to publish. The record must be saved before it is.
-func (r *Record) Next(key *signing.Key) (Mark, error) {
+// next makes a mark to publish. The record must be saved before it is.
+func (r *Record) next(key *signing.Key) (Mark, error) {
 	mark, err := newMark(r.Number+1, r.NewestJob, key)
 	if err == nil {
 		r.remember(mark)
@@ -124,8 +124,8 @@ func (r *Record) remember(mark Mark) {
 	}
 }
 
-// Settle records that a mark is published, and covers that many changes.
-func (r *Record) Settle(mark Mark, changes int64) {
+// settle records that a mark is published, and covers that many changes.
+func (r *Record) settle(mark Mark, changes int64) {
 	r.Number, r.Published = max(r.Number, mark.Number), changes
 	r.Marks = slices.DeleteFunc(r.Marks, func(m Mark) bool { return m.Number < r.Number })
 }

@@ -25,9 +25,9 @@ func newKey(t *testing.T) *signing.Key {
 // publish does to a record what [Marks.Publish] does when all goes well.
 func publish(t *testing.T, r *Record, key *signing.Key) Mark {
 	t.Helper()
-	mark, err := r.Next(key)
+	mark, err := r.next(key)
 	testkit.Must(t, err)
-	r.Settle(mark, r.Changes)
+	r.settle(mark, r.Changes)
 	return mark
 }
 
@@ -42,7 +42,7 @@ func TestWhichMarksAreStrange(t *testing.T) {
 	old := publish(t, &r, key)
 	clone := backUp(r)
 	current, rival, ahead := publish(t, &r, key), publish(t, &clone, key), publish(t, &clone, key)
-	unsettled, err := r.Next(key)
+	unsettled, err := r.next(key)
 	testkit.Must(t, err)
 	for name, c := range map[string]struct {
 		file    string
@@ -57,7 +57,7 @@ func TestWhichMarksAreStrange(t *testing.T) {
 		"a copy's, of the same number": {rival.Name, true},
 		"a copy's, of a higher number": {ahead.Name, true},
 	} {
-		if got := len(r.Strange([]string{c.file}, key)) > 0; got != c.strange {
+		if got := len(r.foreignMarks([]string{c.file}, key)) > 0; got != c.strange {
 			t.Errorf("%s: strange is %v, want %v", name, got, c.strange)
 		}
 	}
@@ -72,21 +72,21 @@ func TestARestoredRecordPausesUntilItIsConfirmed(t *testing.T) {
 	original.NoteJob(jobDate)
 	folder := []string{publish(t, &original, key).Name}
 
-	restored.Pause(restored.Strange(folder, key), []Grant{kept, removed})
+	restored.pause(restored.foreignMarks(folder, key), []Grant{kept, removed})
 	testkit.Equal(t, restored.Paused, true)
 	testkit.Equal(t, restored.MayHaveRun, jobDate)
 	testkit.DeepEqual(t, restored.Withheld, []Grant{kept, removed})
-	testkit.Equal(t, restored.Due(folder), false)
+	testkit.Equal(t, restored.due(folder), false)
 
 	restored.Confirm(kept)
 	testkit.Equal(t, restored.Paused, false)
 	testkit.DeepEqual(t, restored.Withheld, []Grant{removed})
-	testkit.Equal(t, len(restored.Strange(folder, key)), 0)
-	testkit.Equal(t, restored.Due(folder), true)
+	testkit.Equal(t, len(restored.foreignMarks(folder, key)), 0)
+	testkit.Equal(t, restored.due(folder), true)
 
 	// If the original is still in use, the next mark pauses it in turn.
 	next := publish(t, &restored, key)
-	testkit.DeepEqual(t, original.Strange([]string{next.Name}, key), []Mark{{next.Name, 3, jobDate}})
+	testkit.DeepEqual(t, original.foreignMarks([]string{next.Name}, key), []Mark{{next.Name, 3, jobDate}})
 }
 
 func TestWhenAMarkIsDue(t *testing.T) {
@@ -102,7 +102,7 @@ func TestWhenAMarkIsDue(t *testing.T) {
 		"a change since the mark":          {Record{Number: 1, Marks: marks, Changes: 3, Published: 2}, listed, true},
 		"the mark was deleted":             {Record{Number: 1, Marks: marks}, listed[:1], true},
 	} {
-		if got := c.record.Due(c.files); got != c.due {
+		if got := c.record.due(c.files); got != c.due {
 			t.Errorf("%s: due is %v, want %v", name, got, c.due)
 		}
 	}
@@ -113,11 +113,11 @@ func TestFailedUploadsNeverCrowdOutThePublishedMark(t *testing.T) {
 	var r Record
 	published := publish(t, &r, key)
 	for range maxMarks + 5 {
-		_, err := r.Next(key)
+		_, err := r.next(key)
 		testkit.Must(t, err)
 	}
 	testkit.Equal(t, len(r.Marks), maxMarks)
-	testkit.Equal(t, len(r.Strange([]string{published.Name}, key)), 0)
+	testkit.Equal(t, len(r.foreignMarks([]string{published.Name}, key)), 0)
 
 	last := publish(t, &r, key)
 	testkit.Equal(t, last.Number, 2)

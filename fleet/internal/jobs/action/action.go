@@ -52,6 +52,9 @@ func (a *Actions) Run(ctx context.Context, r Request) (jobs.Job, error) {
 // Role implements [jobs.Kind].
 func (*Actions) Role() string { return "actions" }
 
+// Grants implements [jobs.Kind].
+func (*Actions) Grants() []string { return []string{"action:NAME"} }
+
 // NewOrder implements [jobs.Kind].
 func (a *Actions) NewOrder(name string) jobs.Order {
 	if name != "action" {
@@ -128,7 +131,7 @@ func (a *Actions) Check(_ context.Context, d *doctor.Diagnosis) {
 			d.Warn("actions", action.Name+" cannot start: "+err.Error(), "Install or correct the program, or the action's command in "+a.self.Settings.ActionsFile+".")
 		}
 	}
-	trusted, _ := a.peers.TrustList() // Status has just read it.
+	trusted, _ := a.peers.TrustList() // The doctor has already reported it if it cannot be read.
 	for _, trust := range trusted.Machines {
 		for _, grant := range trust.Grants {
 			if name, isAction := strings.CutPrefix(grant, "action:"); isAction && !slices.Contains(names, name) {

@@ -27,7 +27,7 @@ func (d *Deploys) Check(_ context.Context, found *doctor.Diagnosis) {
 	} else if status.Head == "" && s.Remote != watcher.BundlesOnly {
 		found.Warn("watcher", "nothing has been fetched from REPO_REMOTE yet", "Run `fleet validate`.")
 	}
-	known, _ := d.peers.View() // Status has just read it.
+	known, _ := d.peers.View() // The doctor has already reported it if it cannot be read.
 	for _, name := range s.Notify {
 		if err := known.CheckOther(name); err != nil {
 			found.Warn("watcher", "WATCHER_NOTIFY: "+err.Error(), fault.From(err).Hint)

@@ -45,6 +45,9 @@ func Open(self *local.Machine, known *peers.Peers, letters *mail.Mail, j *jobs.J
 // Role implements [jobs.Kind].
 func (*Deploys) Role() string { return "watcher" }
 
+// Grants implements [jobs.Kind].
+func (*Deploys) Grants() []string { return []string{"inspect", "deploy"} }
+
 // Describe gives the status of the watcher and its services.
 func (d *Deploys) Describe(self *descriptors.Machine) (warning string) {
 	self.Deployment = d.deployment()

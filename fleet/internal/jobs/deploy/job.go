@@ -112,8 +112,9 @@ func (r run) checkNewest(w *watcher.Watcher, o *deployOrder) error {
 	if !r.Mailed() {
 		return nil
 	}
-	book, _, err := r.deploys.jobs.Ledger.Read()
-	if err != nil {
+	book, _, ledgerErr := r.deploys.jobs.Ledger.Read()
+	known, knownErr := r.deploys.peers.View()
+	if err := fault.Join(ledgerErr, knownErr); err != nil {
 		return err
 	}
 	scope := o.scope(w)
@@ -123,7 +124,7 @@ func (r run) checkNewest(w *watcher.Watcher, o *deployOrder) error {
 		}
 		other := r.deploys.deployOf(e)
 		overlaps := other != nil && (scope.Overlaps(other.scope(w)) || scope.Overlaps(r.deployedBy(e)))
-		if overlaps && (e.State != ledger.Pending || r.deploys.jobs.CanStart(*e)) {
+		if overlaps && (e.State != ledger.Pending || r.deploys.jobs.CanStart(known, *e)) {
 			return fault.New(fault.Superseded, "it was superseded by job %s from %s, a later deploy of the same service", e.Letter.ID, e.Letter.From)
 		}
 	}

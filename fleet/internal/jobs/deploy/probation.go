@@ -65,7 +65,7 @@ func (d *Deploys) later(e ledger.Entry, unannounced func() []watcher.Outcome) []
 func (d *Deploys) markFailure(e ledger.Entry, job *jobs.Job) {
 	isProven := func(news event.Event) bool { return news.Step == string(watcher.Proven) }
 	if len(slices.DeleteFunc(slices.Clone(job.Later), isProven)) == 0 {
-		return // Most jobs end here, without a look at their reports.
+		return // This usual case needs no look at the report.
 	}
 	failures := slices.DeleteFunc(probations(d.releasesOf(e), job.Later), isProven)
 	if len(failures) == 0 {

@@ -64,6 +64,9 @@ type publishedDeployment struct {
 
 // deployments gives one watcher's status, or with no name that of all, this machine first.
 func (d *Deploys) deployments(machine string) (found []publishedDeployment, err error) {
+	if machine == d.self.Name && !d.isWatcher() {
+		return nil, noWatcher(machine)
+	}
 	known, err := d.peers.View()
 	if err != nil {
 		return nil, err

@@ -110,7 +110,7 @@ func (a *Agent) findChange(ref string) (ledger.Entry, *order, error) {
 	return e, o, nil
 }
 
-// changeOf is nil for any other job.
+// changeOf gives a job's order, or nil if it is of another kind.
 func (a *Agent) changeOf(e *ledger.Entry) *order {
 	o, _ := a.jobs.OrderOf(e.Letter)
 	change, _ := o.(*order)

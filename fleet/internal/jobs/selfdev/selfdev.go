@@ -37,6 +37,9 @@ func Open(self *local.Machine, known *peers.Peers, j *jobs.Jobs) *Agent {
 // Role implements [jobs.Kind].
 func (*Agent) Role() string { return kind }
 
+// Grants implements [jobs.Kind].
+func (*Agent) Grants() []string { return []string{"selfdev"} }
+
 // NewOrder implements [jobs.Kind].
 func (a *Agent) NewOrder(name string) jobs.Order {
 	if name != kind {
