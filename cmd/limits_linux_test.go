@@ -24,7 +24,7 @@ import (
 // neither of which a busy machine changes.
 func (m *machine) small() *machine {
 	limited := *m
-	limited.limits = "ulimit -d 262144 && ulimit -t 10"
+	limited.limits = "unset GOGC && ulimit -d 262144 && ulimit -t 10"
 	limited.env = append(slices.Clone(m.env), "GOMAXPROCS=2") // Each thread's stack counts.
 	return &limited
 }

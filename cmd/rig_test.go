@@ -44,6 +44,11 @@ func buildAndRun(m *testing.M) (err error) {
 		return err
 	}
 	if err = testkit.Build(".", bin, "./fleet", "./fleetpost-mcp", "../scripts/scripted-agent"); err == nil {
+		testkit.Shortlist(
+			"TestToolsAndCommandsGiveOneDocument",
+			"TestMachinesThatNeverRunTogether",
+			"TestDeployOnThisMachine",
+		)
 		m.Run()
 	}
 	return errors.Join(err, os.RemoveAll(bin))
@@ -66,6 +71,7 @@ func cleanEnv(home string) []string {
 		"PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH"),
 		"SYSTEMROOT=" + os.Getenv("SYSTEMROOT"),
 		"TZ=UTC", "AWS_EC2_METADATA_DISABLED=true",
+		"GOGC=400", // A short run otherwise spends much of its time collecting what rclone allocates at start-up.
 	}
 }
 

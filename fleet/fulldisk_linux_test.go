@@ -19,12 +19,11 @@ import (
 
 // mayMount runs the test again in a mount namespace of its own, and reports true only there.
 func mayMount(t *testing.T) bool {
-	const inside = "FLEET_TEST_OWN_MOUNTS"
-	if os.Getenv(inside) != "" {
+	if os.Getenv(inMountNamespace) != "" {
 		return true
 	}
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), inside+"=1")
+	cmd.Env = append(os.Environ(), inMountNamespace+"=1")
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},

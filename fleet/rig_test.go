@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,9 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
+
+// inMountNamespace is set for a test that has started itself again, to mount a small disk.
+const inMountNamespace = "FLEET_TEST_IN_MOUNT_NAMESPACE"
 
 func TestMain(m *testing.M) {
 	if exit, isChild := fleet.RunChild(os.Args[1:]); isChild {
@@ -35,16 +39,28 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer os.RemoveAll(home) //nolint:errcheck // It is only a temporary folder.
+	debug.SetGCPercent(400)
+	testkit.Shortlist(
+		"TestRequestIsRead",
+		"TestInitSeeds",
+		"TestMissingLetter",
+		"TestActionByMail",
+		"TestJobsLife",
+		"TestCancelThatArrivesFirst",
+		"TestAQueuedLetterCarries",
+		"TestReleased",
+		"TestAJobDoesNotRunAgainAfterARestore",
+	)
 	m.Run()
 }
 
 // isolate keeps the developer's own settings out of the tests.
 func isolate(home string) error {
 	var errs []error
+	// Each cycle also searches the whole environment for secrets, so a small one is quicker.
+	kept := []string{"PATH", "PATHEXT", "COMSPEC", "SYSTEMROOT", "TMPDIR", "TMP", "TEMP", "GORACE", "KEEP_RELEASE", inMountNamespace}
 	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		if strings.HasPrefix(name, "RCLONE_") ||
-			slices.Contains([]string{"DBUS_SESSION_BUS_ADDRESS", "COORD_DIR", "MACHINE_NAME", "FLEET", "LOCAL_ROOT", "MEMORY_DIR", "TIMER_MINUTE"}, name) {
+		if name, _, _ := strings.Cut(variable, "="); name != "" && !slices.Contains(kept, strings.ToUpper(name)) {
 			errs = append(errs, os.Unsetenv(name))
 		}
 	}

@@ -63,6 +63,12 @@ func runTests(m *testing.M) error {
 	if err != nil {
 		return err
 	}
+	testkit.Shortlist(
+		"TestPlanThenDeploy",
+		"TestSecretsReachOnly",
+		"TestAKeeperThatDies",
+		"TestValidateReports",
+	)
 	m.Run()
 	return nil
 }

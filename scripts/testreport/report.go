@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 // event is one line of `go test -json`; see `go doc test2json`.
@@ -21,7 +23,8 @@ type event struct {
 }
 
 type report struct {
-	out io.Writer
+	out         io.Writer
+	forbidSkips bool
 	// running holds, by package and test, the output of what has not ended yet.
 	running        map[string]map[string][]string
 	passed, failed int
@@ -31,7 +34,7 @@ type report struct {
 
 // summarize reports on a stream of events, and returns an error unless the run was good.
 func summarize(events io.Reader, out io.Writer, forbidSkips bool) error {
-	r := report{out: out, running: map[string]map[string][]string{}}
+	r := report{out: out, forbidSkips: forbidSkips, running: map[string]map[string][]string{}}
 	for decoder := json.NewDecoder(events); decoder.More(); {
 		var e event
 		if err := decoder.Decode(&e); err != nil {
@@ -85,6 +88,9 @@ func (r *report) endTest(e event) {
 		r.failed++
 		fmt.Fprint(r.out, strings.Join(output, ""))
 	case "skip":
+		if strings.HasSuffix(skipReason(output), testkit.LeftOut) && !r.forbidSkips {
+			return
+		}
 		r.skipped = append(r.skipped, fmt.Sprintf("%s %s: %s", e.Package, e.Test, skipReason(output)))
 	}
 }

@@ -21,6 +21,7 @@ func TestSummarize(t *testing.T) {
 		{"fail", "got 2\n", "fail", "fail", false, "got 2\n0 passed, 1 failed, 0 skipped\n", false},
 		{"skip", "  needs git\n", "skip", "pass", false, skipReport, true},
 		{"skip in CI", "  needs git\n", "skip", "pass", true, skipReport, false},
+		{"left out by -short", "  a_test.go:9: left out by -short\n", "skip", "pass", false, "ok  \tp\t0.0s\n0 passed, 0 failed, 0 skipped\n", false},
 		{"timeout", "panic\n", "", "fail", false, "panic\n--- FAIL: T (did not finish)\n0 passed, 1 failed, 0 skipped\n", false},
 		{"failure outside a test", "", "pass", "fail", false, "1 passed, 0 failed, 0 skipped\n", false},
 		{"nothing ran", "", "", "skip", false, "0 passed, 0 failed, 0 skipped\n", false},

@@ -34,6 +34,9 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer os.RemoveAll(home) //nolint:errcheck // It is only a temporary folder.
+	if flag.Parse(); testing.Short() && *seedCount == quickSeeds {
+		*seedCount = 10
+	}
 	debug.SetGCPercent(400)
 	m.Run()
 }

@@ -28,6 +28,7 @@ func Build(dir, name string) (string, error) {
 // NeedEngine skips the test unless DOCKER_HOST names an engine. A default socket is never tried.
 func NeedEngine(t testing.TB) {
 	t.Helper()
+	testkit.Long(t)
 	if os.Getenv("DOCKER_HOST") == "" {
 		t.Skip("needs a container engine of its own in DOCKER_HOST: run it under .ci/docker")
 	}

@@ -49,6 +49,7 @@ LEVEL = warn
 // serve runs Gitea until the test ends, with the given accounts, and gives its address.
 func serve(t testing.TB, accounts ...string) string {
 	t.Helper()
+	testkit.Long(t)
 	program, home, port := testkit.Need(t, "gitea"), t.TempDir(), freePort(t)
 	address, config := fmt.Sprintf("http://127.0.0.1:%d", port), filepath.Join(home, "app.ini")
 	me, err := user.Current()

@@ -32,6 +32,7 @@ var seaweed struct {
 // the program weed. Its Dir holds that server's files in their own format, so none can be planted.
 func SeaweedFS(t testing.TB) *Remote {
 	t.Helper()
+	testkit.Long(t)
 	program := testkit.Need(t, "weed")
 	prepareRclone()
 	seaweed.Lock()

@@ -19,6 +19,7 @@ import (
 // program, and takes only the user anonymous, with a password. Settings are further lines of vsftpd.conf.
 func Vsftpd(t testing.TB, settings ...string) *Remote {
 	t.Helper()
+	testkit.Long(t)
 	program := testkit.Need(t, "vsftpd")
 	prepareRclone()
 	dir := newFolder(t, "share")
