@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/shirou/gopsutil/v4/host"
 	"github.com/shirou/gopsutil/v4/mem"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -30,7 +30,7 @@ const ownerPrompts = `
 <!-- When is it usually awake, and how soon does someone read its mail? -->
 `
 
-var toolVersion = regexp.MustCompile(`\d+(?:\.\d+)+`)
+var toolVersion = lazyregexp.New(`\d+(?:\.\d+)+`)
 
 // StarterCapabilities is the first capabilities.md: what can be detected, then prompts
 // for the owner. Whatever cannot be detected in two seconds is left out.
@@ -124,7 +124,7 @@ func (t toolchain) describe(ctx context.Context) string {
 	if err != nil {
 		return t.program
 	}
-	return strings.TrimSpace(t.program + " " + string(toolVersion.Find(output)))
+	return strings.TrimSpace(t.program + " " + string(toolVersion().Find(output)))
 }
 
 // isInstallerStub reports whether running path would offer to install the real program.

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -27,11 +27,11 @@ const (
 )
 
 var (
-	noteFrontMatter = regexp.MustCompile(`(?s)^\s*---[ \t]*\n(.*?)(?:(?m:^(?:---|\.\.\.)[ \t]*$)|$)`)
+	noteFrontMatter = lazyregexp.New(`(?s)^\s*---[ \t]*\n(.*?)(?:(?m:^(?:---|\.\.\.)[ \t]*$)|$)`)
 	// The key's line, and the indented or empty lines that continue it.
-	descriptionEntry = regexp.MustCompile(`(?mi)^["']?description["']?[ \t]*:(.*(?:\n(?:[ \t].*|$))*)`)
-	noteLineBreak    = regexp.MustCompile(`\s*\n\s*`)
-	tableDivider     = regexp.MustCompile(`(\\*)\|`)
+	descriptionEntry = lazyregexp.New(`(?mi)^["']?description["']?[ \t]*:(.*(?:\n(?:[ \t].*|$))*)`)
+	noteLineBreak    = lazyregexp.New(`\s*\n\s*`)
+	tableDivider     = lazyregexp.New(`(\\*)\|`)
 )
 
 // inventoryRow is one Markdown file under MEMORY_DIR.

@@ -2,12 +2,13 @@ package descriptors
 
 import (
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // Pages is what one machine says of itself in words.
@@ -29,7 +30,7 @@ const (
 	minPrefix       = 4
 )
 
-var htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)
+var htmlComment = lazyregexp.New(`(?s)<!--.*?-->`)
 
 // Rank scores each machine's pages for a query. A word counts for more the fewer
 // machines have it, and repeating it gains nothing, so a long page has no advantage.

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/machinename"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/userpath"
@@ -94,7 +94,7 @@ func startingPoint(source settings.Source, name string, broken bool) (*settings.
 	return start, nil
 }
 
-var bareName = regexp.MustCompile(`^[\pL\pN][\pL\pN_. -]*$`)
+var bareName = lazyregexp.New(`^[\pL\pN][\pL\pN_. -]*$`)
 
 // checkColon catches the name of an rclone remote that would be taken for a new local folder.
 func (s Setup) checkColon(dir string) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/parallel"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
@@ -164,7 +165,7 @@ func (c courier) prepare(t *transition, passed time.Time) (leaves bool) {
 	switch whole, err := c.box.verifySent(t.letter.ID, t.letter.outboxCopy()); {
 	case err != nil:
 		t.after.Why = c.box.Explain(err)
-	case !whole:
+	case !whole && !safeguard.Removed(safeguard.OutboxCheck):
 		t.after.State, t.after.Why = Lost, "its copy in the outbox is missing or damaged"
 	default:
 		t.after.Tried, leaves = true, true

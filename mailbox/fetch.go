@@ -15,6 +15,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/parallel"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
@@ -210,7 +211,7 @@ func (b *Box) accept(ix *index, arrivals []arrival, listed map[string]bool) erro
 				waiting.Size, waiting.SHA256 = a.Size, a.SHA256
 			}
 			err = b.files.place(a, *waiting) // In case the local copy was lost.
-		case !b.files.archived(a.Key):
+		case !b.files.archived(a.Key) || safeguard.Removed(safeguard.Deduplication):
 			if namesake := ix.waiting.Get(keysByName[caseless(a.Name)]); namesake != nil {
 				err = b.makeRoom(ix, &a, *namesake, listed)
 			}

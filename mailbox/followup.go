@@ -11,6 +11,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/parallel"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
@@ -79,7 +80,7 @@ func (t *transition) find(ctx context.Context, v *Visit, inbox map[string]int64)
 	}
 	file, err := v.folder.Stat(ctx, path.Join(handledDir(t.before.To), t.letter.Name))
 	switch {
-	case err == nil && whole(file.Size):
+	case err == nil && whole(file.Size) || safeguard.Removed(safeguard.HandledLookup):
 		return Handled, nil
 	case err == nil && t.letter.Kind == letter.Status:
 		return v.findTwin(ctx, file)
@@ -120,7 +121,7 @@ func (t *transition) learn(found State, passed time.Time) {
 		d.State = Unknown
 	case t.letter.Size == 0 && d.Misses >= missesBeforeResend:
 		d.State = Expired // Shell Fleetpost kept no copy to send again, and no date to stop looking.
-	case t.letter.Size > 0 && d.Misses+1 >= missesBeforeResend && d.Resends < maxResends:
+	case t.letter.Size > 0 && d.Misses+1 >= missesBeforeResend && d.Resends < maxResends && !safeguard.Removed(safeguard.Resend):
 		d.State, d.Resends = Queued, d.Resends+1
 	default:
 		d.State, d.Misses = Missing, min(d.Misses+1, missesBeforeResend)

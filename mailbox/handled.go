@@ -11,6 +11,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/parallel"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
@@ -115,7 +116,7 @@ func (v *Visit) fileAway(ctx context.Context, file remote.File, seen seenFile) (
 		if err == nil && seen.Form == letter.Signed && archived.Size < file.Size {
 			err = v.dropIfCutShort(ctx, archived)
 		}
-		if errors.Is(err, remote.ErrNotFound) {
+		if errors.Is(err, remote.ErrNotFound) || safeguard.Removed(safeguard.NoOverwrite) {
 			err = v.folder.Move(ctx, file, target)
 			return err == nil, err
 		}

@@ -3,12 +3,13 @@ package mailbox
 import (
 	"context"
 	"path"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
@@ -22,7 +23,7 @@ type Pulse struct {
 	file remote.File
 }
 
-var pulseName = regexp.MustCompile(`^(.+)\.([0-9a-f]{64})$`)
+var pulseName = lazyregexp.New(`^(.+)\.([0-9a-f]{64})$`)
 
 func readPulses(listing remote.Listing) map[string][]Pulse {
 	pulses := make(map[string][]Pulse, len(listing.Files))
@@ -72,6 +73,13 @@ func (v *Visit) Publish(ctx context.Context, changed []Page, digest string) erro
 		func() error { return write(Page{HeartbeatFile, now}) },
 	); err != nil {
 		return err
+	}
+	if safeguard.Removed(safeguard.OwnPulsesOnly) && len(outdated) > 0 {
+		for name, theirs := range v.pulses {
+			if name != v.me {
+				outdated = append(outdated, theirs[0].file)
+			}
+		}
 	}
 	return parallel.Each(v.Parallel(), outdated, func(_ int, pulse remote.File) error { return v.folder.Remove(ctx, pulse) })
 }

@@ -3,12 +3,12 @@ package selfdev
 import (
 	"context"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/selfdev/internal/excerpt"
 	"github.com/fleetpost/fleetpost/selfdev/internal/scripts"
@@ -22,16 +22,16 @@ const (
 
 var (
 	// testSupport is what tests are made of, beyond the files that [FileChange.Test] marks.
-	testSupport = regexp.MustCompile(`(?i)(^|/)(__mocks__|__fixtures__|snapshots|cypress|[^/]+[._-]tests?|test[_-]?(data|utils?|helpers?|support))/|` +
+	testSupport = lazyregexp.New(`(?i)(^|/)(__mocks__|__fixtures__|snapshots|cypress|[^/]+[._-]tests?|test[_-]?(data|utils?|helpers?|support))/|` +
 		`(^|/)(tests|test[_-]?(utils?|helpers?))\.\w+$|\.(snap|golden|t|bats|feature|cy\.\w+)$`)
 	// runnerSettings are the files that a test runner, a linter or their interpreter loads unasked.
-	runnerSettings = regexp.MustCompile(`(^|/)(\.?venv/.*|(` +
+	runnerSettings = lazyregexp.New(`(^|/)(\.?venv/.*|(` +
 		`(conftest|sitecustomize|usercustomize)\.py|[^/]+\.pth|\.?pytest\.(ini|toml)|\.coveragerc|\.?(mypy\.ini|ruff\.toml|pylintrc)|\.flake8|` +
 		`(jest|vitest?|playwright|cypress|ava|babel|eslint|karma|wdio)\.(config|conf|setup|workspace)\.[^/]+|setupTests\.\w+|tsconfig[^/]*\.json|` +
 		`\.(mocharc|taprc|nycrc|c8rc|babelrc|swcrc|eslintrc|eslintignore|golangci|rubocop|rspec|proverc|shellcheckrc)[^/]*|` +
 		`nextest\.toml|\.?clippy\.toml|phpunit\.(dist\.)?xml(\.dist)?|testng\.xml|junit-platform\.properties|[^/]+\.runsettings))$`)
 	// rustTests is a module of tests inside a source file, as rustfmt lays it out.
-	rustTests = regexp.MustCompile(`(?ms)^#\[cfg\(test\)\]\s+(#\[[^\n]*\s+)*(pub\S* )?mod \w+(;| \{\}| \{.*?^\})`)
+	rustTests = lazyregexp.New(`(?ms)^#\[cfg\(test\)\]\s+(#\[[^\n]*\s+)*(pub\S* )?mod \w+(;| \{\}| \{.*?^\})`)
 )
 
 // BaseTests is a run of the base commit's own tests and test scripts on the new code.

@@ -4,18 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/descriptors/protected"
 	"github.com/fleetpost/fleetpost/internal/clip"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
 const maxPatchBytes = 48 << 10
 
-var testPath = regexp.MustCompile(`(^|/)((?i:tests?|__tests__|specs?|testdata|fixtures|__snapshots__|e2e)/|` +
+var testPath = lazyregexp.New(`(^|/)((?i:tests?|__tests__|specs?|testdata|fixtures|__snapshots__|e2e)/|` +
 	`(test[_.-]|conftest\.|(jest|vitest)\.config\.)[^/]*$)|([_.-](tests?|spec)|Tests?)\.\w+$`)
 
 // FileChange is one file of a [Diff]. A rename is a deletion and an addition.

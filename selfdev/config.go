@@ -6,12 +6,12 @@ import (
 	"net"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/userpath"
 	"github.com/fleetpost/fleetpost/selfdev/internal/forge"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
@@ -132,7 +132,7 @@ func (c *Config) fromCheckout(ctx context.Context) error {
 	return nil
 }
 
-var gitHubsToken = regexp.MustCompile(`^(gh[pousr]|github_pat)_`)
+var gitHubsToken = lazyregexp.New(`^(gh[pousr]|github_pat)_`)
 
 // tokenIsFor keeps the token from the origin of some other checkout, where it is plainly not that server's.
 func (c Config) tokenIsFor(host string) bool {

@@ -2,9 +2,9 @@ package selfdev
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/selfdev/internal/excerpt"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
@@ -23,7 +23,7 @@ const (
 const ciName = `(?:ci|actions|azp|azurepipelines|travis(?:[ -]?ci)?|appveyor)`
 
 // skipRequest is how a commit or a pull request tells CI not to run: [skip ci] and its variants, and Azure's and GitHub's own.
-var skipRequest = regexp.MustCompile(`(?im)\[ *((?:skip|no)[ _-]+` + ciName + `|` + ciName + `[ _-]+skip) *\]|\*\*\*(NO_CI)\*\*\*|^ *(skip-checks *: *true)`)
+var skipRequest = lazyregexp.New(`(?im)\[ *((?:skip|no)[ _-]+` + ciName + `|` + ciName + `[ _-]+skip) *\]|\*\*\*(NO_CI)\*\*\*|^ *(skip-checks *: *true)`)
 
 // withoutSkips keeps an agent's words from turning off the checks, on its branch or, once merged, on the base branch.
 func withoutSkips(text string) string {

@@ -3,13 +3,13 @@ package selfdev
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/descriptors/protected"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/selfdev/internal/files"
@@ -25,7 +25,7 @@ const (
 	inLFS       = "kept in Git LFS"
 )
 
-var conflictMarker = regexp.MustCompile(`(?m)^(<{7}|>{7}) [0-9a-f]{40,64}\b`)
+var conflictMarker = lazyregexp.New(`(?m)^(<{7}|>{7}) [0-9a-f]{40,64}\b`)
 
 // loadProtected reads the rules from the base branch, where only people's merges arrive.
 func (w *workspace) loadProtected(ctx context.Context, base, tree string) (*protected.Set, error) {

@@ -16,7 +16,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,6 +23,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/selfdev/internal/forge"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
@@ -133,8 +133,8 @@ func (r *Repository) baseBranch(heads git.Heads) (string, error) {
 }
 
 var (
-	issueNumber = regexp.MustCompile(`^(?:#|issue-)?([0-9]+)$`)
-	shortName   = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,59}$`)
+	issueNumber = lazyregexp.New(`^(?:#|issue-)?([0-9]+)$`)
+	shortName   = lazyregexp.New(`^[a-z0-9][a-z0-9_-]{0,59}$`)
 )
 
 // TaskName gives the one spelling of a task's name: "issue-N" for an issue's number, and

@@ -4,20 +4,20 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/watcher/internal/control"
 	"github.com/fleetpost/fleetpost/watcher/internal/proxy"
 	"github.com/fleetpost/fleetpost/watcher/internal/record"
 	"github.com/fleetpost/fleetpost/watcher/internal/runtimes"
 )
 
-var fingerprintShape = regexp.MustCompile(`^[0-9a-f]{24}$`)
+var fingerprintShape = lazyregexp.New(`^[0-9a-f]{24}$`)
 
 // Intent says who wants a change, and what they knew. All of it is optional.
 type Intent struct {

@@ -3,30 +3,30 @@ package manifest
 import (
 	"errors"
 	"io"
-	"regexp"
 	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
 var (
-	yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
-	badIndent  = regexp.MustCompile(`^ *(?:\t|[^\P{Zs} ])`)
-	unreadable = regexp.MustCompile(`[^\P{Cc}\t\n]`)
+	yamlPrefix = lazyregexp.New(`^yaml: (line \d+: )?`)
+	badIndent  = lazyregexp.New(`^ *(?:\t|[^\P{Zs} ])`)
+	unreadable = lazyregexp.New(`[^\P{Cc}\t\n]`)
 )
 
 // accidents are what pasting and merging leave behind. They are looked for only in a file that is refused anyway.
 var accidents = []struct {
-	shape        *regexp.Regexp
+	shape        lazyregexp.Regexp
 	message, fix string
 }{
-	{regexp.MustCompile(`(?m)^<{7} `), "there is a merge conflict", "Keep one side, and remove git's markers."},
-	{regexp.MustCompile("(?m)^```"), "there is a Markdown fence", "Remove the lines of backticks."},
-	{regexp.MustCompile(`(?m)^ *(- *)?(\w+:|-)[^\P{Zs} ]`), "there is a no-break space", "Type an ordinary space in its place."},
+	{lazyregexp.New(`(?m)^<{7} `), "there is a merge conflict", "Keep one side, and remove git's markers."},
+	{lazyregexp.New("(?m)^```"), "there is a Markdown fence", "Remove the lines of backticks."},
+	{lazyregexp.New(`(?m)^ *(- *)?(\w+:|-)[^\P{Zs} ]`), "there is a no-break space", "Type an ordinary space in its place."},
 }
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }

@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/machinename"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
@@ -26,12 +26,12 @@ const (
 
 var (
 	// A service's name is also a folder, a host name and part of an image's name.
-	serviceShape    = regexp.MustCompile(`^[a-z0-9]+([-_][a-z0-9]+)*$`)
-	variableShape   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	imageShape      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
-	hostShape       = regexp.MustCompile(`^([a-z0-9][a-z0-9-]*\.)*[a-z][a-z0-9-]*$`)
-	hostHeaderShape = regexp.MustCompile(`^([\w.-]{1,253}|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?$`)
-	drive           = regexp.MustCompile(`^[A-Za-z]:`)
+	serviceShape    = lazyregexp.New(`^[a-z0-9]+([-_][a-z0-9]+)*$`)
+	variableShape   = lazyregexp.New(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	imageShape      = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
+	hostShape       = lazyregexp.New(`^([a-z0-9][a-z0-9-]*\.)*[a-z][a-z0-9-]*$`)
+	hostHeaderShape = lazyregexp.New(`^([\w.-]{1,253}|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?$`)
+	drive           = lazyregexp.New(`^[A-Za-z]:`)
 )
 
 // CheckName accepts what a service can be called, which is never an option or a path.

@@ -3,20 +3,20 @@ package protected
 import (
 	"context"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 var (
 	fixtureFolders = []string{"testdata", "fixtures", "__fixtures__"}
 	// workspaceFiles take in packages by a glob, which need not name a fixture's folder to reach it.
 	workspaceFiles = []string{"package.json", "pnpm-workspace.yaml", "cargo.toml", "pyproject.toml"}
-	pathWord       = regexp.MustCompile(`!?[\pL\pN_.*/@+-]+`)
+	pathWord       = lazyregexp.New(`!?[\pL\pN_.*/@+-]+`)
 )
 
 // fixtureFolder gives the first folder of fixtures on a folded path, or "".

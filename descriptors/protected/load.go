@@ -10,12 +10,13 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
 const maxGoModBytes = 1 << 20
 
-var ownModuleLine = regexp.MustCompile(`(?m)^\s*module[\s("]+` + regexp.QuoteMeta(ownModule) + `(/v\d+)?["\s]*(//.*)?$`)
+var ownModuleLine = lazyregexp.New(`(?m)^\s*module[\s("]+` + regexp.QuoteMeta(ownModule) + `(/v\d+)?["\s]*(//.*)?$`)
 
 // Load gives what is protected in work that starts from the commit base. The manifest is at manifestPath
 // from the root, or in its usual place if that is empty. With no manifest the core alone is protected,

@@ -3,7 +3,6 @@ package protected
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -22,9 +22,9 @@ const (
 )
 
 var (
-	drive = regexp.MustCompile(`^[A-Za-z]:`)
+	drive = lazyregexp.New(`^[A-Za-z]:`)
 	// NTFS gives a long name a second one, such as FLEET_~1.YAM, and only the disk knows whose it is.
-	shortName = regexp.MustCompile(`^[^.]{0,6}~[0-9]{1,7}(\.[^.]{1,3})?$`)
+	shortName = lazyregexp.New(`^[^.]{0,6}~[0-9]{1,7}(\.[^.]{1,3})?$`)
 	// hfsIgnored are the characters that HFS+ skips when it compares names.
 	hfsIgnored = &unicode.RangeTable{R16: []unicode.Range16{
 		{Lo: 0x200c, Hi: 0x200f, Stride: 1}, {Lo: 0x202a, Hi: 0x202e, Stride: 1},

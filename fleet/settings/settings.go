@@ -8,12 +8,12 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
@@ -163,7 +163,7 @@ func inHome(names ...string) (string, error) {
 	return filepath.Join(home, filepath.Join(names...)), nil
 }
 
-var connectionOption = regexp.MustCompile(`,([\w.]+)=(?:"([^"]*)"|'([^']*)'|([^,:]*))`)
+var connectionOption = lazyregexp.New(`,([\w.]+)=(?:"([^"]*)"|'([^']*)'|([^,:]*))`)
 
 func secretValues(f file, sharedFolder string) []string {
 	var found []string

@@ -5,7 +5,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -15,15 +14,16 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/dotenv"
 	"github.com/fleetpost/fleetpost/internal/duration"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/machinename"
 )
 
 const defaultFix = "Correct it, or leave it out for the default."
 
 var (
-	permission = regexp.MustCompile(`^[\w.-]+(:[\w.-]+)*$`)
-	grouped    = regexp.MustCompile(`^\d{1,3}([,_]\d{3})+$`)
-	byteSize   = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(?:([KMGT])I?)?B?$`)
+	permission = lazyregexp.New(`^[\w.-]+(:[\w.-]+)*$`)
+	grouped    = lazyregexp.New(`^\d{1,3}([,_]\d{3})+$`)
+	byteSize   = lazyregexp.New(`^(\d+(?:\.\d+)?) *(?:([KMGT])I?)?B?$`)
 )
 
 // line refuses control characters, and trims the value unless it is literal.
@@ -161,9 +161,9 @@ func (r *reader) repositoryOrBundle(v value) string {
 }
 
 var (
-	windowsRoot     = regexp.MustCompile(`^(?:[A-Za-z]:[\\/]|(?:\\|~|%\w+%)\\)`)
-	percentVariable = regexp.MustCompile(`%[A-Za-z_][\w()]*%`)
-	leadingPercent  = regexp.MustCompile(`^` + percentVariable.String())
+	windowsRoot     = lazyregexp.New(`^(?:[A-Za-z]:[\\/]|(?:\\|~|%\w+%)\\)`)
+	percentVariable = lazyregexp.New(`%[A-Za-z_][\w()]*%`)
+	leadingPercent  = lazyregexp.New(`^%[A-Za-z_][\w()]*%`)
 )
 
 // path reads the name of a local file or folder. It returns an absolute path, or "".

@@ -5,13 +5,13 @@ package dotenv
 import (
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/joho/godotenv"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -25,8 +25,8 @@ const (
 )
 
 var (
-	skippedLine = regexp.MustCompile(`^` + blank + `*(export( +\w+)+ *)?(#.*)?$`)
-	keyAndEqual = regexp.MustCompile(`^` + blank + `*(?:export` + blank + `+)?([A-Za-z_]\w*)` + blank + `*=`)
+	skippedLine = lazyregexp.New(`^` + blank + `*(export( +\w+)+ *)?(#.*)?$`)
+	keyAndEqual = lazyregexp.New(`^` + blank + `*(?:export` + blank + `+)?([A-Za-z_]\w*)` + blank + `*=`)
 )
 
 // Value is what one key is set to.
@@ -90,7 +90,7 @@ func split(text string, scanValue func(*statement, string) int) (statements []st
 
 // unquote has godotenv read one part of a value. What shield matches is hidden from godotenv and goes
 // through substitute, because godotenv drops backslashes and expands $HOME to nothing.
-func (s *statement) unquote(part string, shield *regexp.Regexp, substitute func(token string) string) string {
+func (s *statement) unquote(part string, shield lazyregexp.Regexp, substitute func(token string) string) string {
 	var held []string
 	shielded := shield.ReplaceAllStringFunc(part, func(token string) string {
 		held = append(held, substitute(token))

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // LiteralFix tells how to keep a value from being expanded.
@@ -15,12 +16,12 @@ const expansions = "`" + `|\$\{(?:[^{}]|\{[^{}]*\})*\}|\$[A-Za-z_]\w*|\$[({0-9$@
 
 // What is shielded in each kind of text. A backslash that is matched alone is kept.
 var (
-	inSingleQuotes = regexp.MustCompile(`\\`)
-	inDoubleQuotes = regexp.MustCompile(`\\[\\"$\n` + "`]?|" + expansions)
-	inBareText     = regexp.MustCompile(`\\[^\pL\pN._%-]?|` + expansions)
-	inWindowsPath  = regexp.MustCompile(`\\|` + expansions)
+	inSingleQuotes = lazyregexp.New(`\\`)
+	inDoubleQuotes = lazyregexp.New(`\\[\\"$\n` + "`]?|" + expansions)
+	inBareText     = lazyregexp.New(`\\[^\pL\pN._%-]?|` + expansions)
+	inWindowsPath  = lazyregexp.New(`\\|` + expansions)
 
-	reference = regexp.MustCompile(`(?s)^\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?:(:?-)(.*))?\})$`)
+	reference = lazyregexp.New(`(?s)^\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?:(:?-)(.*))?\})$`)
 )
 
 // File is a parsed config.env.
@@ -64,7 +65,7 @@ func (e *expander) evaluate(s *statement) {
 	}
 }
 
-func shieldFor(part string, windows bool) *regexp.Regexp {
+func shieldFor(part string, windows bool) lazyregexp.Regexp {
 	switch {
 	case part[0] == '\'':
 		return inSingleQuotes
@@ -76,7 +77,7 @@ func shieldFor(part string, windows bool) *regexp.Regexp {
 	return inBareText
 }
 
-func (e *expander) substitute(token string, shield *regexp.Regexp) string {
+func (e *expander) substitute(token string, shield lazyregexp.Regexp) string {
 	switch {
 	case token == `\` || token == "$":
 		return token
@@ -97,7 +98,7 @@ func (e *expander) substitute(token string, shield *regexp.Regexp) string {
 }
 
 // variable expands ${name}, or with an operator ${name-fallback} or ${name:-fallback}.
-func (e *expander) variable(name, operator, fallback string, shield *regexp.Regexp) string {
+func (e *expander) variable(name, operator, fallback string, shield lazyregexp.Regexp) string {
 	if _, inFile := e.file.Values[name]; !inFile {
 		e.file.Inherited[name] = true
 	}

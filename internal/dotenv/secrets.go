@@ -1,18 +1,18 @@
 package dotenv
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 const assignmentFix = "Write NAME=value or NAME='value', and close every quote."
 
 var (
 	// secretValue is one quoted text or the rest of the line, and then any comment.
-	secretValue  = regexp.MustCompile(`^(?:[ \t]*('[^']*'|"(?s:[^"\\]|\\.)*")|((?:#.*?|[ \t]*[^\s'"#].*?)??))(?:[ \t]+#.*|[ \t]*)(?m:$)`)
-	secretShield = regexp.MustCompile(`\\[n"\\$]?|[$#]`)
+	secretValue  = lazyregexp.New(`^(?:[ \t]*('[^']*'|"(?s:[^"\\]|\\.)*")|((?:#.*?|[ \t]*[^\s'"#].*?)??))(?:[ \t]+#.*|[ \t]*)(?m:$)`)
+	secretShield = lazyregexp.New(`\\[n"\\$]?|[$#]`)
 	escapes      = strings.NewReplacer(`\n`, "\n", `\"`, `"`, `\\`, `\`, `\$`, `$`)
 )
 

@@ -1,27 +1,27 @@
 package dotenv
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 const typographicQuotes = "“”„‘’‚«»"
 
 var (
-	valueEnd    = regexp.MustCompile(`^(?:` + blank + `+#|` + blank + `*(?:\n|$))`)
-	gap         = regexp.MustCompile(`^(?:` + blank + `+(?:\\\n)?)+`)
-	shellWord   = regexp.MustCompile(`^(?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|(?:[^"'\\\s\p{Zs}]|\\.?)+)`)
-	windowsWord = regexp.MustCompile(`^[^\s\p{Zs}]+`)
-	windowsText = regexp.MustCompile(`^"?(?:[A-Za-z]:|\\|%\w+%)\\[^\\]`)
+	valueEnd    = lazyregexp.New(`^(?:` + blank + `+#|` + blank + `*(?:\n|$))`)
+	gap         = lazyregexp.New(`^(?:` + blank + `+(?:\\\n)?)+`)
+	shellWord   = lazyregexp.New(`^(?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|(?:[^"'\\\s\p{Zs}]|\\.?)+)`)
+	windowsWord = lazyregexp.New(`^[^\s\p{Zs}]+`)
+	windowsText = lazyregexp.New(`^"?(?:[A-Za-z]:|\\|%\w+%)\\[^\\]`)
 
 	// A quote that runs over a comment or another setting was left open by mistake.
 	// Asking for "_" in the key lets the padded lines of a PEM block through.
-	swallowedLine = regexp.MustCompile(`\n[ \t]*(?:#|(?:export +)?(?:FLEET|\w*_\w*) *=)`)
-	secondCommand = regexp.MustCompile(`(?:^|[^\\])(?:;(?:\s|$)|\s[A-Za-z_]\w*=)`)
+	swallowedLine = lazyregexp.New(`\n[ \t]*(?:#|(?:export +)?(?:FLEET|\w*_\w*) *=)`)
+	secondCommand = lazyregexp.New(`(?:^|[^\\])(?:;(?:\s|$)|\s[A-Za-z_]\w*=)`)
 )
 
 // scanShell finds the parts of a value as a shell would.
@@ -87,8 +87,8 @@ func typographic() *Problem {
 func isQuoted(part string) bool { return part[0] == '"' || part[0] == '\'' }
 
 var (
-	keyShape   = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	plainValue = regexp.MustCompile(`^(?:[\pL\pN_./:@+,=-]+(?: [\pL\pN_./:@+,=-]+)*)?$`)
+	keyShape   = lazyregexp.New(`^[A-Za-z_]\w*$`)
+	plainValue = lazyregexp.New(`^(?:[\pL\pN_./:@+,=-]+(?: [\pL\pN_./:@+,=-]+)*)?$`)
 )
 
 // Set replaces each assignment of key in text, keeping its "export" and its comment, or else adds one.

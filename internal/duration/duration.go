@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // Day ignores daylight saving time, and Max is the longest duration.
@@ -21,10 +22,10 @@ const (
 const Forms = "a duration (90s, 30m, 12h, 3d, 2w, 1h30m)"
 
 var (
-	term = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) ?(\pL+),? ?`)
+	term = lazyregexp.New(`^(\d+\.?\d*|\.\d+) ?(\pL+),? ?`)
 	// 1.000 is a thousand in much of the world, and +3d reads as the future even after --since.
-	misleading      = regexp.MustCompile(`\.\d{3}|\+`)
-	minutesOrMonths = regexp.MustCompile(`^\D*[\d.]+ ?M(?:$|[^A-Za-z])`)
+	misleading      = lazyregexp.New(`\.\d{3}|\+`)
+	minutesOrMonths = lazyregexp.New(`^\D*[\d.]+ ?M(?:$|[^A-Za-z])`)
 )
 
 var units = map[string]time.Duration{

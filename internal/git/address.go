@@ -3,11 +3,12 @@ package git
 import (
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
-var scpLike = regexp.MustCompile(`^(?:[^/@]+@)?([^/\\:]{2,}):(.*)$`) // one letter is a drive
+var scpLike = lazyregexp.New(`^(?:[^/@]+@)?([^/\\:]{2,}):(.*)$`) // one letter is a drive
 
 // Address is a remote taken apart. A local one has no host.
 type Address struct {

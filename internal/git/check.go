@@ -1,12 +1,12 @@
 package git
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
@@ -17,12 +17,12 @@ var (
 	protocols = []string{"https", "http", "ssh", "git", "file"}
 
 	// What git-check-ref-format(1) forbids, and a start that reads as an option or a forced refspec.
-	badRefName = regexp.MustCompile(`^$|^[-+/.]|^@$|[/.]$|\.\.|//|/\.|\.lock(/|$)|@\{|[ ~^:?*\[\\]`)
-	ancestry   = regexp.MustCompile(`([~^]\d*)+$`)
+	badRefName = lazyregexp.New(`^$|^[-+/.]|^@$|[/.]$|\.\.|//|/\.|\.lock(/|$)|@\{|[ ~^:?*\[\\]`)
+	ancestry   = lazyregexp.New(`([~^]\d*)+$`)
 
-	remoteHelper = regexp.MustCompile(`^[A-Za-z0-9+.-]*::`)
-	remoteURL    = regexp.MustCompile(`^([A-Za-z0-9+.-]+)://(?:([^/]*)@)?`)
-	optionInside = regexp.MustCompile(`^([A-Za-z0-9+.-]+://)?([^/]*@)?\[?-`)
+	remoteHelper = lazyregexp.New(`^[A-Za-z0-9+.-]*::`)
+	remoteURL    = lazyregexp.New(`^([A-Za-z0-9+.-]+)://(?:([^/]*)@)?`)
+	optionInside = lazyregexp.New(`^([A-Za-z0-9+.-]+://)?([^/]*@)?\[?-`)
 )
 
 // CheckRef accepts the name of a branch, tag or commit, with any "~2" or "^" after it.

@@ -10,19 +10,19 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 // The pointer's form, its size and the store's layout are those of Git LFS's docs/spec.md.
 const maxPointerBytes = 1023
 
-var pointerText = regexp.MustCompile(`\A\s*version https://(?:git-lfs|hawser)\.github\.com/spec/v1\s+((?:ext-.*\s+)*)oid sha256:([0-9a-f]{64})\s+size (\d{1,18})\s*\z`)
+var pointerText = lazyregexp.New(`\A\s*version https://(?:git-lfs|hawser)\.github\.com/spec/v1\s+((?:ext-.*\s+)*)oid sha256:([0-9a-f]{64})\s+size (\d{1,18})\s*\z`)
 
 // pointer is a checked-out file that stands for LFS content.
 type pointer struct {

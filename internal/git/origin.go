@@ -4,10 +4,10 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // origin is where a checkout's repository, one of its submodules, or their LFS content comes from.
@@ -70,7 +70,7 @@ func (o origin) named(address, file string) origin {
 	return next
 }
 
-var serverPart = regexp.MustCompile(`^(?:[a-z]+://[^/]*/|[^/]{2,}:/?)`)
+var serverPart = lazyregexp.New(`^(?:[a-z]+://[^/]*/|[^/]{2,}:/?)`)
 
 // join resolves a relative address, for which git takes base as a folder. One that would leave the server gives "".
 func join(base, relative string) string {

@@ -5,10 +5,11 @@ package machinename
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // All addresses every other machine, so none can have that name.
@@ -20,8 +21,8 @@ const Rule = "A machine's name is letters, digits, '-', '_' and '.', such as bui
 const maxBytes = 48
 
 var (
-	shape   = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]*$`)
-	devices = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
+	shape   = lazyregexp.New(`^[\pL\pN][\pL\pM\pN._-]*$`)
+	devices = lazyregexp.New(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
 )
 
 // Check says why name cannot be a machine's. The error does not repeat the name.

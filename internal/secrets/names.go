@@ -1,9 +1,10 @@
 package secrets
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // keyKinds are the keys that can be nothing but secrets.
@@ -11,29 +12,29 @@ const keyKinds = `(?:api|secret|access|private|auth|master|signing|encryption|li
 
 var (
 	// secretName is a name that ends in a word for a secret. A short word counts only after a separator or an owner, which BYPASS has not.
-	secretName = regexp.MustCompile(`(?:token|secret|password|passwd|passphrase|passcode|` + keyKinds + `|` +
+	secretName = lazyregexp.New(`(?:token|secret|password|passwd|passphrase|passcode|` + keyKinds + `|` +
 		`(?:_|db|pg|sql|ssh|store|key|smtp|imap|mail|ftp|admin|root|user|redis|mongo|ldap|bind|proxy|vnc|vpn|app|api|auth|login)(?:pass|pwd?)|` +
 		`_(?:pat|psk|key|key_pem|key_base|key_base64|master_keys|credentials|cookies?|mnemonic|access_grant|sas_url|connection_string|` +
 		`authorization|(?:redis|rediscli|basic)_auth))$`)
-	publicName = regexp.MustCompile(`_(?:(?:public|pub|host)_key|ask_password)$|^_pwd$`)
+	publicName = lazyregexp.New(`_(?:(?:public|pub|host)_key|ask_password)$|^_pwd$`)
 	// variant tells one of several secrets from the others.
-	variant = regexp.MustCompile(`_?(?:v?\d+|prod|production|live|stage|staging|dev|development|test|qa|uat|ci|local|ro|rw|readonly|` +
+	variant = lazyregexp.New(`_?(?:v?\d+|prod|production|live|stage|staging|dev|development|test|qa|uat|ci|local|ro|rw|readonly|` +
 		`old|new|previous|next|primary|secondary|backup|admin|root|value|plain|b64|hex)$`)
 	// gluedName may be a password with an owner that secretName does not know, or a word such as LOWPASS.
-	gluedName = regexp.MustCompile(`(?:pass|pwd)$`)
-	otherWord = regexp.MustCompile(`(?:bypass|compass|askpass|oldpwd|^_pwd)$`)
+	gluedName = lazyregexp.New(`(?:pass|pwd)$`)
+	otherWord = lazyregexp.New(`(?:bypass|compass|askpass|oldpwd|^_pwd)$`)
 
 	// A plain word is no secret under a name that asks a question, as REQUIRE_TOKEN does, or has other meanings, as SORT_KEY has.
-	switchName = regexp.MustCompile(`_(?:require|use|enable|disable|allow|skip|ask|has|no|need|check|show)s?_`)
-	vagueName  = regexp.MustCompile(`_(?:key|credentials|cookies?|authorization)$`)
-	keyName    = regexp.MustCompile(`_` + keyKinds + `$`)
+	switchName = lazyregexp.New(`_(?:require|use|enable|disable|allow|skip|ask|has|no|need|check|show)s?_`)
+	vagueName  = lazyregexp.New(`_(?:key|credentials|cookies?|authorization)$`)
+	keyName    = lazyregexp.New(`_` + keyKinds + `$`)
 	// ownedPassword starts DB_PASSWORD_REPORTS, whose last word says whose it is. That of PASSWORD_STRENGTH does not.
-	ownedPassword = regexp.MustCompile(`[a-z\d]_?(?:password|passwd|passphrase)$`)
-	camelHump     = regexp.MustCompile(`([a-z])([A-Z][a-z])`)
+	ownedPassword = lazyregexp.New(`[a-z\d]_?(?:password|passwd|passphrase)$`)
+	camelHump     = lazyregexp.New(`([a-z])([A-Z][a-z])`)
 
-	plainWord = regexp.MustCompile(`^(?:[A-Za-z]?[a-z]{1,14}|[A-Z]{1,15}|[a-z]{1,12}[-_][a-z]{1,12}|\d{1,6})$`)
+	plainWord = lazyregexp.New(`^(?:[A-Za-z]?[a-z]{1,14}|[A-Z]{1,15}|[a-z]{1,12}[-_][a-z]{1,12}|\d{1,6})$`)
 	// plainValue is what settings mostly hold: words with signs between them, a quantity or an address.
-	plainValue = regexp.MustCompile(`^(?:[./]?(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,15}|\d{1,6})(?:[-_.,:/+ ]+|$))+|(?:\d{1,9}[A-Za-z]{0,3}){1,2}|\w+://.*)$`)
+	plainValue = lazyregexp.New(`^(?:[./]?(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,15}|\d{1,6})(?:[-_.,:/+ ]+|$))+|(?:\d{1,9}[A-Za-z]{0,3}){1,2}|\w+://.*)$`)
 )
 
 // aboutWords, after the word for a secret, say that the value only tells something about it.

@@ -1,10 +1,11 @@
 package secrets
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // plainWords are switches, and the words that stand where a secret would.
@@ -26,17 +27,17 @@ var vendorExamples = []string{
 
 var (
 	// blank is what is to be filled in: a template's field, a variable, a row of x, or words that say so.
-	blank = regexp.MustCompile(`^(?:<.*>|\[.*\]|\{[^":]*\}|\$\{.*\}|\$\(.*\)|#\{.*\}|%\w+%|%(?:\(\w+\))?[a-z]|\$(?:env:)?(?:[A-Z_]+\d?|[A-Z\d]+_[A-Z\d_]+)|[xX*.•…_-]+|` +
+	blank = lazyregexp.New(`^(?:<.*>|\[.*\]|\{[^":]*\}|\$\{.*\}|\$\(.*\)|#\{.*\}|%\w+%|%(?:\(\w+\))?[a-z]|\$(?:env:)?(?:[A-Z_]+\d?|[A-Z\d]+_[A-Z\d_]+)|[xX*.•…_-]+|` +
 		// A variable in small letters has to read like one, since people write $ for the s of a word.
 		`\$(?:env:[a-z_]+|[a-z]{1,3}|[a-z_]*(?:_|pass|pw|secret|token|key|auth|cred|val|var|arg|input)[a-z_]*)|` +
 		`(?i:(?:your|insert|enter|put|replace)[-_ ][a-z_ -]+|[a-z_ -]+[-_ ]here))$`)
-	variableName = regexp.MustCompile(`^[A-Z]+(?:_[A-Z]+)+$`)
+	variableName = lazyregexp.New(`^[A-Z]+(?:_[A-Z]+)+$`)
 	// blankToken is what documentation puts after a token's prefix and numbers: words, or a row of x or 0.
-	blankToken = regexp.MustCompile(`^(?:\d+-)*(?:[a-z]{1,15}(?:[-_][a-z]{1,15})*|[A-Z]{1,15}(?:[-_][A-Z]{1,15})*|(?:\w{1,12}[-_/]){0,3}(?:[xX]+|0+))$`)
+	blankToken = lazyregexp.New(`^(?:\d+-)*(?:[a-z]{1,15}(?:[-_][a-z]{1,15})*|[A-Z]{1,15}(?:[-_][A-Z]{1,15})*|(?:\w{1,12}[-_/]){0,3}(?:[xX]+|0+))$`)
 
 	separators = strings.NewReplacer("-", "", "_", "", " ", "")
 	// qualifier may come before a plain word, as in "mypassword".
-	qualifier = regexp.MustCompile(`^(?:my|your|the|some|db)`)
+	qualifier = lazyregexp.New(`^(?:my|your|the|some|db)`)
 )
 
 // isPlaceholder reports whether value only stands where a secret could, or is a word that no text can do without.
@@ -56,10 +57,10 @@ func isVendorExample(text string) bool {
 
 var (
 	// exampleHost is reserved for documentation, or is what documentation calls the reader's own.
-	exampleHost = regexp.MustCompile(`(?i)(?:^|\.)(?:example\.(?:com|org|net|edu)|(?:(?:my|your)-?)?(?:company|domain)\.com|[\w-]+\.(?:example|invalid|tld))(?:$|[^\w.-]|\.(?:$|\W))`)
-	exampleUser = regexp.MustCompile(`(?i)^(?:(?:my|your)[-_]?)?user[-_]?name$|^your[-_]?user$`)
+	exampleHost = lazyregexp.New(`(?i)(?:^|\.)(?:example\.(?:com|org|net|edu)|(?:(?:my|your)-?)?(?:company|domain)\.com|[\w-]+\.(?:example|invalid|tld))(?:$|[^\w.-]|\.(?:$|\W))`)
+	exampleUser = lazyregexp.New(`(?i)^(?:(?:my|your)[-_]?)?user[-_]?name$|^your[-_]?user$`)
 	// description says what to put in, as "personal-access-token" does.
-	description = regexp.MustCompile(`(?i)^(?:(?:my|your|the|a|some|app|application|specific|personal|access|api|auth|oauth|deploy|private|secret|user|account|` +
+	description = lazyregexp.New(`(?i)^(?:(?:my|your|the|a|some|app|application|specific|personal|access|api|auth|oauth|deploy|private|secret|user|account|` +
 		`db|database|proxy|git|github|gitlab)[-_. ]?)+(?:password|passwd|pass|pwd|token|key|secret)$`)
 )
 

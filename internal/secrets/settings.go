@@ -6,18 +6,19 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 var (
-	number = regexp.MustCompile(`^-?\d{1,3}$`)
+	number = lazyregexp.New(`^-?\d{1,3}$`)
 	// option is NAME=VALUE in a connection string, a URL's query or a command line.
-	option = regexp.MustCompile(`(?:^|[\s,;?&])-{0,2}([\w.-]+)=(?:"([^"]*)"|'([^']*)'|([^\s,;&]*))`)
+	option = lazyregexp.New(`(?:^|[\s,;?&])-{0,2}([\w.-]+)=(?:"([^"]*)"|'([^']*)'|([^\s,;&]*))`)
 	// mysqlLogin is the address of Go's MySQL driver, which has no scheme.
-	mysqlLogin = regexp.MustCompile(`^[^:/\s]*:(\S+)@(?:tcp|unix)\(`)
-	httpLogin  = regexp.MustCompile(`(?:^|: *)(?:Bearer|Basic|Token|token) +(\S{8,})$`)
+	mysqlLogin = lazyregexp.New(`^[^:/\s]*:(\S+)@(?:tcp|unix)\(`)
+	httpLogin  = lazyregexp.New(`(?:^|: *)(?:Bearer|Basic|Token|token) +(\S{8,})$`)
 )
 
 // InSetting gives the secrets in a setting, a variable or an option: its value if its name says so, and
@@ -37,7 +38,7 @@ func InSetting(name, value string) (values []string) {
 			values = append(values, withUnescaped(text)...)
 		}
 	}
-	for _, login := range []*regexp.Regexp{mysqlLogin, httpLogin} {
+	for _, login := range []lazyregexp.Regexp{mysqlLogin, httpLogin} {
 		if m := login.FindStringSubmatch(value); m != nil {
 			values = append(values, m[1])
 		}

@@ -1,8 +1,9 @@
 package secrets
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // shape is one kind of secret.
@@ -48,15 +49,15 @@ var knownShapes = []shape{
 }
 
 var (
-	armorLabel = regexp.MustCompile(`^[0-9A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----`)
-	armorEnd   = regexp.MustCompile(`^-----END [0-9A-Z ]{1,60}-----`)
+	armorLabel = lazyregexp.New(`^[0-9A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----`)
+	armorEnd   = lazyregexp.New(`^-----END [0-9A-Z ]{1,60}-----`)
 	// A long run of base64, or a first line of nothing else. Code and prose that only name the label have neither.
-	keyMaterial = regexp.MustCompile(`[0-9A-Za-z+/]{48}|^\s*\n\s*[0-9A-Za-z+/=]+\r?\n`)
+	keyMaterial = lazyregexp.New(`[0-9A-Za-z+/]{48}|^\s*\n\s*[0-9A-Za-z+/=]+\r?\n`)
 	// The rest of a key whose end was cut off.
-	keyRemains = regexp.MustCompile(`^(?s:.*)[0-9A-Za-z+/=]{16}(?:(?:\r?\n|\\n)[0-9A-Za-z+/=]+(?m:$))?`)
+	keyRemains = lazyregexp.New(`^(?s:.*)[0-9A-Za-z+/=]{16}(?:(?:\r?\n|\\n)[0-9A-Za-z+/=]+(?m:$))?`)
 
-	puttyHead = regexp.MustCompile(`^\d: [\w@.-]{1,60}(?:\s|\\[rn]){1,20}Encryption: `)
-	puttyEnd  = regexp.MustCompile(`^Private-MAC: [0-9a-f]*`)
+	puttyHead = lazyregexp.New(`^\d: [\w@.-]{1,60}(?:\s|\\[rn]){1,20}Encryption: `)
+	puttyEnd  = lazyregexp.New(`^Private-MAC: [0-9a-f]*`)
 )
 
 // maxTokenBytes is more than any token takes.
@@ -64,7 +65,7 @@ const maxTokenBytes = 4 << 10
 
 // token describes a secret that is a word of its own: a prefix, then body.
 func token(what, body string, prefixes ...string) shape {
-	pattern := regexp.MustCompile(`^(?:` + body + `)`)
+	pattern := lazyregexp.New(`^(?:` + body + `)`)
 	return shape{what: what, prefixes: prefixes, measure: func(text string, start, after int) (int, int, bool) {
 		if endsInsideWord(text[:start]) {
 			return 0, 0, false

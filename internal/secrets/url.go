@@ -2,21 +2,22 @@ package secrets
 
 import (
 	"encoding/hex"
-	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 const maxUserinfoBytes = 512
 
 var (
 	// port is what follows the colon in an address that has no password, though an @ may come later.
-	port = regexp.MustCompile(`^(?:(?:\d{0,5}|(?i:port))[/?#,;|)&'" ]|[$%{][^/@]*/)`)
+	port = lazyregexp.New(`^(?:(?:\d{0,5}|(?i:port))[/?#,;|)&'" ]|[$%{][^/@]*/)`)
 	// notPath is a password that starts like a port. What follows has no query or list, and the @ starts no name.
-	notPath = regexp.MustCompile(`^\d{0,5}[/?#&'][^@,;|= ]*[^@,;|/ ]@[\w\[]`)
+	notPath = lazyregexp.New(`^\d{0,5}[/?#&'][^@,;|= ]*[^@,;|/ ]@[\w\[]`)
 	// serviceScheme ends the schemes whose path is a database or a queue, and so has no @.
-	serviceScheme = regexp.MustCompile(`(?i)(?:postgres|postgresql|mysql|mariadb|mssql|sqlserver|mongodb|rediss?|amqps?|clickhouse|nats|smtps?)(?:\+\w+)?$`)
-	wholeURL      = regexp.MustCompile(`^[A-Za-z][\w+.:-]*://`)
+	serviceScheme = lazyregexp.New(`(?i)(?:postgres|postgresql|mysql|mariadb|mssql|sqlserver|mongodb|rediss?|amqps?|clickhouse|nats|smtps?)(?:\+\w+)?$`)
+	wholeURL      = lazyregexp.New(`^[A-Za-z][\w+.:-]*://`)
 )
 
 // login is the account in a URL, whose password starts at the position at.

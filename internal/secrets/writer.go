@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 	maxWordBytes = 16 << 10
 )
 
-var keyArmour = regexp.MustCompile(`-----(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY`)
+var keyArmour = lazyregexp.New(`-----(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY`)
 
 // Writer masks a stream, also where a secret is split across writes. It passes on whole lines.
 type Writer struct {
@@ -121,4 +122,4 @@ func (w *Writer) dropKeys(text string) string {
 	return kept.String()
 }
 
-var keyLine = regexp.MustCompile(`(^|\s)[A-Za-z0-9+/=]{16,}\s*$|^[A-Za-z0-9+/]+=+\s*$`)
+var keyLine = lazyregexp.New(`(^|\s)[A-Za-z0-9+/=]{16,}\s*$|^[A-Za-z0-9+/]+=+\s*$`)

@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/machinename"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
@@ -76,9 +76,9 @@ func (h Header) Expired(now time.Time) bool {
 }
 
 var (
-	idShape     = regexp.MustCompile(`^[0-9a-f]{16}$`)
-	digestShape = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	dayShape    = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
+	idShape     = lazyregexp.New(`^[0-9a-f]{16}$`)
+	digestShape = lazyregexp.New(`^[0-9a-f]{64}$`)
+	dayShape    = lazyregexp.New(`^\d{4}-\d\d-\d\d$`)
 )
 
 // NewID returns a random letter id.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -51,7 +51,7 @@ func IsNameOf(name string, h Header) bool {
 	return strings.HasPrefix(name, start) && strings.HasSuffix(name, end)
 }
 
-var ourName = regexp.MustCompile(`^\d{4}-\d\d-\d\d-from-.+-[0-9a-f]{16}\.md$`)
+var ourName = lazyregexp.New(`^\d{4}-\d\d-\d\d-from-.+-[0-9a-f]{16}\.md$`)
 
 // HasOurName reports whether name is shaped like one from [FileName].
 func HasOurName(name string) bool { return ourName.MatchString(name) }
@@ -65,7 +65,7 @@ func Variant(name, mark string) string {
 	return plaintext.Cut(strings.TrimSuffix(name, ext), maxName-len(ext)) + "." + mark + ext
 }
 
-var senderPart = regexp.MustCompile(`^\d{4}-\d\d-\d\d-from-(.+)$`)
+var senderPart = lazyregexp.New(`^\d{4}-\d\d-\d\d-from-(.+)$`)
 
 // SenderInName finds which of machines a file name claims as its sender, or "".
 // Names may hold hyphens, so the longest that fits wins.

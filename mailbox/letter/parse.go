@@ -2,11 +2,11 @@ package letter
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
@@ -39,7 +39,7 @@ type Letter struct {
 // maxKeys is the limit for one mapping of the front matter.
 const maxKeys = 1000
 
-var laterOpening = regexp.MustCompile(`^---\nfleetpost: ([2-9]|[1-9]\d+)\n`)
+var laterOpening = lazyregexp.New(`^---\nfleetpost: ([2-9]|[1-9]\d+)\n`)
 
 // Parse reads any inbox file. Nothing is an error: what is wrong with a file is its Form.
 func Parse(name string, data []byte) Letter {
@@ -55,7 +55,7 @@ func Parse(name string, data []byte) Letter {
 		// It was saved again with a byte order mark, other line ends or as UTF-16.
 		resaved := parseSigned([]byte(text))
 		return Letter{Header: resaved.Header, Form: Tampered, Body: resaved.Body}
-	case laterOpening.Match(data):
+	case laterOpening().Match(data):
 		return Letter{Form: NewerFormat, Body: text}
 	case strings.TrimSpace(text) == "":
 		return Letter{Form: Empty}

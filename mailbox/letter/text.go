@@ -2,12 +2,12 @@ package letter
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -36,14 +36,14 @@ func section(title, text string) string {
 }
 
 var (
-	topicLine = regexp.MustCompile(`(?m)^[ \t]*#[ \t]+(.+)$`)
+	topicLine = lazyregexp.New(`(?m)^[ \t]*#[ \t]+(.+)$`)
 	// A no-break space that was saved as Latin-1 reads as U+FFFD.
-	fromLine  = regexp.MustCompile("(?mi)^[-* \t]*From[* \ufffd]*:[*` \t]*([^\\s`*,(]+)")
-	untilLine = regexp.MustCompile(`(?mi)^[-* \t]*Valid[ \x{fffd}]+until[* \x{fffd}]*:(.+)$`)
-	isoTime   = regexp.MustCompile(`\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(Z|[+-]\d\d:\d\d))?`)
+	fromLine  = lazyregexp.New("(?mi)^[-* \t]*From[* \ufffd]*:[*` \t]*([^\\s`*,(]+)")
+	untilLine = lazyregexp.New(`(?mi)^[-* \t]*Valid[ \x{fffd}]+until[* \x{fffd}]*:(.+)$`)
+	isoTime   = lazyregexp.New(`\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(Z|[+-]\d\d:\d\d))?`)
 
-	answerHeading = regexp.MustCompile(`(?mi)^##[ \t]+` + AnswerSection + `.*$`)
-	inboxPath     = regexp.MustCompile(`([\pL\pN][\pL\pM\pN._-]*)/inbox\b`)
+	answerHeading = lazyregexp.New(`(?mi)^##[ \t]+` + AnswerSection + `.*$`)
+	inboxPath     = lazyregexp.New(`([\pL\pN][\pL\pM\pN._-]*)/inbox\b`)
 )
 
 // plainSpaces turns no-break and other typographic spaces, which editors and web pages put in, into plain ones.
@@ -59,7 +59,7 @@ func plainSpaces(text string) string {
 // AnswerPlace reads a request's [AnswerSection]: its words, and the machines whose inboxes they name, as in desk/inbox/.
 func AnswerPlace(body string) (words string, inboxes []string) {
 	// The last one counts, since the sections before it may quote another letter.
-	parts := answerHeading.Split(plainSpaces(body), -1)
+	parts := answerHeading().Split(plainSpaces(body), -1)
 	if len(parts) < 2 {
 		return "", nil
 	}

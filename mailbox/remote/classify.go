@@ -7,7 +7,6 @@ import (
 	"net/textproto"
 	"net/url"
 	"os"
-	"regexp"
 	"strconv"
 	"syscall"
 
@@ -19,6 +18,8 @@ import (
 	"github.com/rclone/rclone/fs/fserrors"
 	"github.com/rclone/rclone/lib/pacer"
 	"google.golang.org/api/googleapi"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // kind is what a backend's error means.
@@ -66,15 +67,15 @@ var (
 
 // OAuth, SSH and Dropbox give only words, and so does vsftpd for a full disk.
 var (
-	expiredToken = regexp.MustCompile(`rclone config reconnect|invalid_grant|expired_access_token|invalid_access_token`)
-	badLogin     = regexp.MustCompile(`ssh: unable to authenticate|Too many authentication failures|401 Unauthorized|ExpiredToken|InvalidAccessKeyId|SignatureDoesNotMatch`)
-	tooOften     = regexp.MustCompile(`too_many_requests|too_many_write_operations`)
-	noSpace      = regexp.MustCompile(`insufficient_space|Failure writing to local file`)
+	expiredToken = lazyregexp.New(`rclone config reconnect|invalid_grant|expired_access_token|invalid_access_token`)
+	badLogin     = lazyregexp.New(`ssh: unable to authenticate|Too many authentication failures|401 Unauthorized|ExpiredToken|InvalidAccessKeyId|SignatureDoesNotMatch`)
+	tooOften     = lazyregexp.New(`too_many_requests|too_many_write_operations`)
+	noSpace      = lazyregexp.New(`insufficient_space|Failure writing to local file`)
 	// The FTP library drops the code of a reply to USER. Its own errors begin in lower case, and a server's words do not.
-	ftpUserRefused = regexp.MustCompile(`failed to make FTP connection to "[^"]*": [A-Z]`)
+	ftpUserRefused = lazyregexp.New(`failed to make FTP connection to "[^"]*": [A-Z]`)
 	// Some FTP servers say this with the code for a wrong password.
-	tooManyClients = regexp.MustCompile(`(?i)(maximum|too many).* (clients|connections|users)`)
-	statusInText   = regexp.MustCompile(`(?:HTTP error|Error|RESPONSE) ([45]\d\d)\b`)
+	tooManyClients = lazyregexp.New(`(?i)(maximum|too many).* (clients|connections|users)`)
+	statusInText   = lazyregexp.New(`(?:HTTP error|Error|RESPONSE) ([45]\d\d)\b`)
 )
 
 func classify(err error) kind {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"regexp"
 	"runtime"
 	"syscall"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/rclone/rclone/lib/pacer"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -70,7 +70,7 @@ func (r *Remote) unreachable(err error) error {
 	return outage{fault.New(fault.Unreachable, "could not reach %s: %s", r, causeOf(err)).Fix("%s %s", whatToCheck(err, runtime.GOOS), keptForNextCycle)}
 }
 
-var reconnectAdvice = regexp.MustCompile(`rclone config reconnect ([\w. +@-]+)`)
+var reconnectAdvice = lazyregexp.New(`rclone config reconnect ([\w. +@-]+)`)
 
 func (r *Remote) refusedLogin(err error) *fault.Error {
 	paused := fmt.Sprintf("The same login is tried again after %.0f minutes, or at once by `fleet doctor`.", loginPause.Minutes())
@@ -86,7 +86,7 @@ func (r *Remote) refusedLogin(err error) *fault.Error {
 		Fix("Enter new credentials with `fleet remote`. %s", paused)
 }
 
-var errorPage = regexp.MustCompile(`(?is)(<!doctype html|<html).*</html>\s*:? ?`)
+var errorPage = lazyregexp.New(`(?is)(<!doctype html|<html).*</html>\s*:? ?`)
 
 // causeOf cuts an error down to a line, as it may hold a server's whole error page.
 func causeOf(err error) string {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +18,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
@@ -158,7 +158,7 @@ func knownAlgorithms(file, address string) (algorithms fs.SpaceSepList) {
 }
 
 // rclone has only words for a key that is not the pinned one.
-var unpinnedKey = regexp.MustCompile(`server offered (\S+ key with fingerprint SHA256:[\w+/]+)`)
+var unpinnedKey = lazyregexp.New(`server offered (\S+ key with fingerprint SHA256:[\w+/]+)`)
 
 // explainHostKey gives the fix if err is about the server's key, and otherwise err itself.
 func (r *Remote) explainHostKey(err error, config *configmap.Map) error {

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
-	"regexp"
 	"slices"
 	"sort"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
@@ -27,7 +27,7 @@ const (
 	maxMeanLine = 300
 )
 
-var generatedMark = regexp.MustCompile(`(?i)do not edit|@generated|auto-?generated`)
+var generatedMark = lazyregexp.New(`(?i)do not edit|@generated|auto-?generated`)
 
 // text decodes a file, unless it is binary or holds a secret.
 func text(data []byte, own []string) (string, bool) {

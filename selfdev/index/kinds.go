@@ -2,24 +2,25 @@ package index
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // What a path says of a file, by conventions that hold across languages.
 var (
-	credentialPath = regexp.MustCompile(`(?:^|/)(?:\.env(?:\.[^/]*)?|[^/]*\.(?:env|pem|key|p12|pfx|jks|keystore|kdbx|tfstate|tfvars)|` +
+	credentialPath = lazyregexp.New(`(?:^|/)(?:\.env(?:\.[^/]*)?|[^/]*\.(?:env|pem|key|p12|pfx|jks|keystore|kdbx|tfstate|tfvars)|` +
 		`id_(?:rsa|dsa|ecdsa|ed25519)|[._]netrc|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials)|rclone\.conf|` +
 		`credentials|(?:credentials|secrets?)\.(?:json|ya?ml|toml|ini|txt))$`)
-	samplePath = regexp.MustCompile(`\.(?:example|sample|template|dist)$`)
+	samplePath = lazyregexp.New(`\.(?:example|sample|template|dist)$`)
 
-	testPath = regexp.MustCompile(`(?:^|/)(?:tests?|specs?|__tests__|testdata|fixtures)/|(?:^|/)test_[^/]*$|` +
+	testPath = lazyregexp.New(`(?:^|/)(?:tests?|specs?|__tests__|testdata|fixtures)/|(?:^|/)test_[^/]*$|` +
 		`(?:[._-](?:test|spec)|[a-z]Tests?)\.\w+$`)
-	prosePath   = regexp.MustCompile(`(?i)\.(?:md|mdx|markdown|rst|adoc|txt|html?|\d)$|(?:^|/)(?:docs?/|(?:readme|license|copying|news|changes|changelog|authors)$)`)
-	derivedPath = regexp.MustCompile(`(?i)(?:^|/)(?:vendor|node_modules|third_party)/|\.(?:lock|sum|map|svg|min\.\w+)$|-lock\.\w+$|` +
+	prosePath   = lazyregexp.New(`(?i)\.(?:md|mdx|markdown|rst|adoc|txt|html?|\d)$|(?:^|/)(?:docs?/|(?:readme|license|copying|news|changes|changelog|authors)$)`)
+	derivedPath = lazyregexp.New(`(?i)(?:^|/)(?:vendor|node_modules|third_party)/|\.(?:lock|sum|map|svg|min\.\w+)$|-lock\.\w+$|` +
 		`(?:^|/)(?:changelog|changes|news|history)(?:\.(?:md|rst|txt))?$`)
-	structuralPath = regexp.MustCompile(`(?i)^(?:readme(?:\.\w+)?|(?:agents|claude|contributing|architecture)\.md|fleet_manifest\.yaml|` +
+	structuralPath = lazyregexp.New(`(?i)^(?:readme(?:\.\w+)?|(?:agents|claude|contributing|architecture)\.md|fleet_manifest\.yaml|` +
 		`go\.mod|package\.json|pyproject\.toml|cargo\.toml|pom\.xml|makefile|cmakelists\.txt)$`)
 )
 

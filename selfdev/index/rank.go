@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"math"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // The weights of the ranking: BM25 over a file's words, plus its path, times what kind of file it is.
@@ -29,9 +30,9 @@ const maxQueryTerms = 256
 
 var (
 	// scope is the area that a title names first: "parser: ..." or "fix(parser): ...".
-	scope      = regexp.MustCompile(`^(?:\w+\(([^)\n]{1,40})\)!?|([^:\n]{1,40})):\s`)
-	aboutTests = regexp.MustCompile(`(?i)\b(?:tests?|specs?|flaky)\b`)
-	aboutProse = regexp.MustCompile(`(?i)\b(?:docs?|documentation|readme|manual|typos?|changelog)\b`)
+	scope      = lazyregexp.New(`^(?:\w+\(([^)\n]{1,40})\)!?|([^:\n]{1,40})):\s`)
+	aboutTests = lazyregexp.New(`(?i)\b(?:tests?|specs?|flaky)\b`)
+	aboutProse = lazyregexp.New(`(?i)\b(?:docs?|documentation|readme|manual|typos?|changelog)\b`)
 )
 
 // Words that say how a request is phrased, and nothing of where it belongs.

@@ -7,6 +7,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -41,7 +42,7 @@ func (j *Jobs) checkJob(known peers.View, e *ledger.Entry, ledgerBegun time.Time
 		return fault.New(fault.Expired, "the job expired at %s, before it could start", h.Expires.Format(time.RFC3339)).Fix("Send it again, with a later --until.")
 	case !h.Created.After(ledgerBegun):
 		return fault.New(fault.MayHaveRun, "the job is older than the ledger of %s, which cannot tell whether it has run already", j.self.Name).Fix("If it has not, send it again.")
-	case !h.Created.After(known.Serial.MayHaveRun):
+	case !h.Created.After(known.Serial.MayHaveRun) && !safeguard.Removed(safeguard.MayHaveRun):
 		return fault.New(fault.MayHaveRun, "%s was restored from a backup or copied, and cannot tell whether the job has run already", j.self.Name).Fix("If it has not, send it again.")
 	}
 	return o.Check(self)

@@ -15,6 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
@@ -40,6 +41,9 @@ func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry
 		if err := j.marks.Update(func(r *serial.Record) { r.NoteJob(e.Letter.Created) }); err != nil {
 			return err
 		}
+	}
+	if safeguard.Removed(safeguard.FixedStatusID) {
+		h.ID = letter.NewID()
 	}
 	sent, queued, err := j.self.Box.FindSent(h.ID)
 	if err == nil && !queued {

@@ -1,18 +1,18 @@
 package jobs
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 var (
 	// takesTo is a quoted command that can be sent to another machine, and runsThere one that must be typed on it.
-	takesTo   = regexp.MustCompile("`fleet (validate|plan|deploy|rollback|service|services|releases|logs)( [^`]*)?`")
-	runsThere = regexp.MustCompile("`(fleet selfdev (audit|renew)|kill)( [^`]*)?`( on )?")
+	takesTo   = lazyregexp.New("`fleet (validate|plan|deploy|rollback|service|services|releases|logs)( [^`]*)?`")
+	runsThere = lazyregexp.New("`(fleet selfdev (audit|renew)|kill)( [^`]*)?`( on )?")
 )
 
 // AimAt makes the commands that a machine suggests work for a reader on another.

@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -130,6 +131,9 @@ func (r *Run) settle(ctx context.Context) error {
 	o, err := r.jobs.OrderOf(r.Entry.Letter)
 	if err != nil {
 		return r.change(func(e *ledger.Entry) { e.End(ledger.Failed, fault.From(CutOff())) })
+	}
+	if safeguard.Removed(safeguard.NoRerun) {
+		return r.perform(ctx, o.Run)
 	}
 	return r.perform(ctx, o.Recover)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
@@ -22,6 +23,10 @@ func (r *Run) start(ctx context.Context) error {
 	}
 	if reason != nil {
 		return r.decline(reason)
+	}
+	if safeguard.Removed(safeguard.LedgerFirst) {
+		o, _ := r.jobs.OrderOf(r.Entry.Letter) // prepare has read it.
+		return r.perform(ctx, o.Run)
 	}
 	// The ledger goes first, so that a backup which knows of the new mark has the job as started.
 	err := r.change(func(e *ledger.Entry) {
@@ -111,7 +116,7 @@ func (r *Run) postpone(why error) error {
 // hasBegun does not rely on the ledger, which may have been restored from a backup.
 func (r *Run) hasBegun() (bool, error) {
 	_, answered, err := r.jobs.self.Box.FindSent(r.Entry.StatusID)
-	return answered || r.jobs.leftFiles(r.Entry.Key), err
+	return (answered || r.jobs.leftFiles(r.Entry.Key)) && !safeguard.Removed(safeguard.BegunCheck), err
 }
 
 // leftFiles reports whether a job's folder shows that its work has begun.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -43,7 +44,7 @@ func (r CycleRecord) believed() time.Time {
 func (m *Machine) Passed() time.Time {
 	record, _ := m.LastCycle() // A cycle reports what is wrong with it.
 	now, believed := time.Now(), record.believed()
-	if !believed.IsZero() && now.Sub(believed) > maxClockStep {
+	if !believed.IsZero() && now.Sub(believed) > maxClockStep && !safeguard.Removed(safeguard.ClockCheck) {
 		return believed
 	}
 	return now

@@ -2,12 +2,12 @@ package local
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
@@ -58,20 +58,20 @@ func (m *Machine) LeftToCycle(done, why string, err error) string {
 
 var (
 	// jsonString takes a field's name along with its string, or with its colon.
-	jsonString = regexp.MustCompile(`("[a-z_]+": )("(?:[^"\\]|\\.)*")?|"(?:[^"\\]|\\.)*"`)
+	jsonString = lazyregexp.New(`("[a-z_]+": )("(?:[^"\\]|\\.)*")?|"(?:[^"\\]|\\.)*"`)
 	// ownField matches the fields that hold only our own words and times. A weak password such as
 	// "failed" or "2026" must not make them unreadable.
-	ownField = regexp.MustCompile(`^"(?:state|code|time|started|ended)": $`)
+	ownField = lazyregexp.New(`^"(?:state|code|time|started|ended)": $`)
 )
 
 // MaskedJSON encodes a result. Each string is masked as the text it stands for, where no escape can hide a secret.
 func (m *Machine) MaskedJSON(value any) (json.RawMessage, error) {
 	encoded, err := json.MarshalIndent(value, "", "  ")
 	scanner := m.Scanner()
-	return jsonString.ReplaceAllFunc(encoded, func(match []byte) []byte {
-		field := jsonString.FindSubmatch(match)[1]
+	return jsonString().ReplaceAllFunc(encoded, func(match []byte) []byte {
+		field := jsonString().FindSubmatch(match)[1]
 		var text string
-		if ownField.Match(field) || json.Unmarshal(match[len(field):], &text) != nil {
+		if ownField().Match(field) || json.Unmarshal(match[len(field):], &text) != nil {
 			return match
 		}
 		quoted, _ := json.Marshal(scanner.Mask(text)) // A string always encodes.

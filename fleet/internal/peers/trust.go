@@ -3,7 +3,6 @@ package peers
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,8 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 )
 
 // KeyState is how far a machine's key is believed.
@@ -50,7 +51,7 @@ func (p *Peers) TrustList() (TrustList, error) {
 	return list, err
 }
 
-var fingerprintShape = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
+var fingerprintShape = lazyregexp.New(`^SHA256:[A-Za-z0-9+/]{43}$`)
 
 // TrustAdd confirms a machine's key, or accepts the new key of one that was reinstalled,
 // and adds grants. A new key inherits none. It looks at the remote only for a key that it has not seen.
@@ -112,6 +113,9 @@ func (p *Peers) TrustConfirm(ctx context.Context) (TrustList, error) {
 
 // publishRemoval makes sure at once that no backup brings a removed grant back.
 func (p *Peers) publishRemoval(ctx context.Context) {
+	if safeguard.Removed(safeguard.PublishRemoval) {
+		return
+	}
 	if err := p.marks.PublishChangesNow(ctx); err != nil {
 		event.Tell(ctx, "notice", "%s", p.self.LeftToCycle("The change is in force on this machine", "", err))
 	}

@@ -3,10 +3,10 @@ package serial
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"strconv"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
@@ -22,7 +22,7 @@ type Mark struct {
 // Text is what a mark's file holds, for whoever comes across it.
 const Text = "This file's name lets the machine notice that its local folder was restored or copied. Leave it here.\n"
 
-var markName = regexp.MustCompile(`^(serial-(\d{1,18})-(\d{1,19})-[0-9a-f]{16})-([0-9a-f]{32})$`)
+var markName = lazyregexp.New(`^(serial-(\d{1,18})-(\d{1,19})-[0-9a-f]{16})-([0-9a-f]{32})$`)
 
 // IsMark reports whether a file's name has the shape of a mark, whoever made it.
 func IsMark(name string) bool { return markName.MatchString(name) }

@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
@@ -66,7 +67,7 @@ func (m *Marks) noticeRestore(own mailbox.Pages) (record Record, err error) {
 	}
 	// Read after the listing, so that it has every mark of ours that the listing shows.
 	record, err = m.Record()
-	if err != nil || len(record.foreignMarks(own.Names(), key)) == 0 {
+	if err != nil || len(record.foreignMarks(own.Names(), key)) == 0 || safeguard.Removed(safeguard.RestorePause) {
 		return record, err
 	}
 	grants, err := m.Grants()

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // schtasks is Windows Task Scheduler. A task cannot set variables, so it starts a script that does.
@@ -46,7 +46,7 @@ const taskXML = `<?xml version="1.0"?>
 `
 
 // Task Scheduler expands %NAME% and has no escape for it, and cmd.exe cannot start in a network folder.
-var unfitForTask = regexp.MustCompile(`%[A-Za-z_][\w()]*%|^\\\\`)
+var unfitForTask = lazyregexp.New(`%[A-Za-z_][\w()]*%|^\\\\`)
 
 func (schtasks) Render(t Timer) (Definition, error) {
 	if unfitForTask.MatchString(t.StateDir) {

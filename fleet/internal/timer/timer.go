@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -75,7 +75,7 @@ type Variable struct{ Name, Value string }
 // Command is what each run executes.
 func (t Timer) Command() []string { return []string{t.Program, "--config", t.Config, "sync"} }
 
-var unfitForName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+var unfitForName = lazyregexp.New(`[^A-Za-z0-9_-]+`)
 
 // name is legal in every scheduler. The hash tells apart machines that share a name in two fleets.
 func (t Timer) name() string {

@@ -4,12 +4,12 @@ package until
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/duration"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -98,7 +98,7 @@ func refuse(text string, reason error, forms string) error {
 	return fault.New(fault.BadInput, "%q %w", plaintext.Cut(text, 60), reason).Fix("Give %s.", forms)
 }
 
-var timestamp = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)(?:[t ](\d?\d:\d\d(?::\d\d(?:\.\d+)?)?))?(?: ?(z|utc|[+-]\d\d:?\d\d))?$`)
+var timestamp = lazyregexp.New(`^(\d{4}-\d\d-\d\d)(?:[t ](\d?\d:\d\d(?::\d\d(?:\.\d+)?)?))?(?: ?(z|utc|[+-]\d\d:?\d\d))?$`)
 
 func (d direction) readTimestamp(date, clock, offset string, zone *time.Location) (time.Time, error) {
 	switch offset {

@@ -1,13 +1,14 @@
 package excerpt
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 const maxOpenTests = 10_000
 
-var goEvent = regexp.MustCompile(`^\s*(?:===|---) (RUN|CONT|NAME|PASS|SKIP|FAIL):? +(\S+)`)
+var goEvent = lazyregexp.New(`^\s*(?:===|---) (RUN|CONT|NAME|PASS|SKIP|FAIL):? +(\S+)`)
 
 // goLogs holds the last lines of each Go test until its verdict. With -v, those of all its siblings come between.
 type goLogs struct {

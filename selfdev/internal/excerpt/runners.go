@@ -1,8 +1,9 @@
 package excerpt
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // kind is what a line of output says.
@@ -20,12 +21,12 @@ const (
 )
 
 // lineStart matches a line that begins with one of the patterns, after any indent.
-func lineStart(patterns ...string) *regexp.Regexp {
-	return regexp.MustCompile(`^\s*(?:` + strings.Join(patterns, "|") + `)`)
+func lineStart(patterns ...string) lazyregexp.Regexp {
+	return lazyregexp.New(`^\s*(?:` + strings.Join(patterns, "|") + `)`)
 }
 
 var (
-	colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	colour = lazyregexp.New("\x1b\\[[0-9;]*m")
 
 	passes = lineStart(
 		`--- (PASS|SKIP)`, `=== (RUN|PAUSE|CONT)`, // go test
@@ -52,7 +53,7 @@ var (
 		`\d+\) \S`, // Mocha, RSpec, PHPUnit
 	)
 	// label is what a runner of several tasks puts before each line: Turborepo, pnpm, Compose or concurrently.
-	label         = regexp.MustCompile(`^(\S+:\S+: |\S+ \S+: |\S+ +\| |\[[^\]]+\] )`)
+	label         = lazyregexp.New(`^(\S+:\S+: |\S+ \S+: |\S+ +\| |\[[^\]]+\] )`)
 	errorMessages = lineStart(
 		`\S+\.\w+(:\d+)+: `, `\S+\(\d+,\d+\): error`, // compilers and linters
 		`\[?(?i:error|fatal)\b`, `[\w.]*(Error|Exception)\b`, `Traceback \(`, `make.*\*\*\*`,

@@ -2,18 +2,18 @@ package files
 
 import (
 	"context"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // headerBytes is as far as a browser looks for a page's encoding.
 const headerBytes = 1024
 
 // legacyHeader matches how XML, HTML, CSS, Python and Ruby name an encoding that is not Unicode.
-var legacyHeader = regexp.MustCompile(`(?i)\A(?:<\?xml[^>]*encoding\s*=\s*["']|\s*<(?s:.*)meta[^>]*charset\s*=\s*["']?|@charset "|(?:.*\n)?[ \t]*#.*coding[:=][ \t]*)` +
+var legacyHeader = lazyregexp.New(`(?i)\A(?:<\?xml[^>]*encoding\s*=\s*["']|\s*<(?s:.*)meta[^>]*charset\s*=\s*["']?|@charset "|(?:.*\n)?[ \t]*#.*coding[:=][ \t]*)` +
 	`((?:iso|latin|windows|cp\d|ibm|koi8|shift|sjis|euc|gb|big5)[\w-]*)`)
 
 // checkDeclared refuses text that its readers would not get in the encoding that is declared for it.

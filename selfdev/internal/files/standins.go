@@ -1,10 +1,10 @@
 package files
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
@@ -16,7 +16,7 @@ const (
 )
 
 // partialNote is how a result says that it holds only a part of a text.
-var partialNote = regexp.MustCompile(`Lines \d+-\d+ of \d+; start_line and end_line|\[Line \d+ is cut to \d+|\[… \d+ bytes left out …\]`)
+var partialNote = lazyregexp.New(`Lines \d+-\d+ of \d+; start_line and end_line|\[Line \d+ is cut to \d+|\[… \d+ bytes left out …\]`)
 
 // checkNoStandIn refuses content that gains what a tool's result showed in place of a file's real text.
 func (e Editor) checkNoStandIn(t Text, content string) error {

@@ -5,12 +5,12 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
@@ -18,8 +18,8 @@ const githubServer = "https://github.com"
 
 var (
 	githubHosts = []string{"github.com", "www.github.com", "ssh.github.com"}
-	fullName    = regexp.MustCompile(`^\w[\w.-]*/\.*[\w-][\w.-]*$`)
-	apiSuffix   = regexp.MustCompile(`(/api/v[13])?/*$`)
+	fullName    = lazyregexp.New(`^\w[\w.-]*/\.*[\w-][\w.-]*$`)
+	apiSuffix   = lazyregexp.New(`(/api/v[13])?/*$`)
 )
 
 // Place is a repository on a forge.

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
@@ -35,7 +35,7 @@ const (
 )
 
 // proposing is all that can be written, whatever else the client library offers.
-var proposing = regexp.MustCompile(`^(POST .*/pulls|PATCH .*/pulls/\d+)$`)
+var proposing = lazyregexp.New(`^(POST .*/pulls|PATCH .*/pulls/\d+)$`)
 
 // transport gives every kind of forge the same token handling, rate limits and errors.
 // Any reply of 400 or above becomes an error.

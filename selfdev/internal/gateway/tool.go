@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -15,11 +14,12 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 const maxNameBytes = 128
 
-var toolName = regexp.MustCompile(`^[\w.-]{1,128}$`)
+var toolName = lazyregexp.New(`^[\w.-]{1,128}$`)
 
 // Tool is something that an agent can ask for.
 type Tool struct {

@@ -2,20 +2,20 @@ package planner
 
 import (
 	"net/http"
-	"regexp"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // requestTime bounds one try. A local model on a small machine can take this long.
 const requestTime = 15 * time.Minute
 
 // tooLong matches how OpenAI, Anthropic, llama.cpp and vLLM say it.
-var tooLong = regexp.MustCompile(`(?i)context[ _](?:length|window|size|limit)|prompt is too long`)
+var tooLong = lazyregexp.New(`(?i)context[ _](?:length|window|size|limit)|prompt is too long`)
 
 // unpaid matches how Anthropic and OpenAI say that a spend limit is reached or no credit is left, which comes as a 400 or a 429.
-var unpaid = regexp.MustCompile(`(?i)usage limit|spend(?:ing)?[ _]limit|credit balance|insufficient_quota|billing_`)
+var unpaid = lazyregexp.New(`(?i)usage limit|spend(?:ing)?[ _]limit|credit balance|insufficient_quota|billing_`)
 
 // rejected explains an HTTP error that is left when the SDK has stopped retrying.
 func rejected(status int, body string) error {

@@ -3,11 +3,12 @@ package scripts
 import (
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // Role is what a file is to the command that reaches it.
@@ -23,28 +24,28 @@ const (
 )
 
 var (
-	comment   = regexp.MustCompile(`(?m)^\s*(#|//|::|(?i:rem)\s).*$`)
-	expansion = regexp.MustCompile("\\$\\([^()]*\\)|`[^`\n]*`|\\$\\{[^{}]*\\}|\\$\\w+|%\\w+%")
+	comment   = lazyregexp.New(`(?m)^\s*(#|//|::|(?i:rem)\s).*$`)
+	expansion = lazyregexp.New("\\$\\([^()]*\\)|`[^`\n]*`|\\$\\{[^{}]*\\}|\\$\\w+|%\\w+%")
 	// examined is a pipeline whose output is compared, and dataOnly a command that runs none of its arguments.
-	examined   = regexp.MustCompile(`[^;&\n]*[^|\n]\|\s*([ef]?grep|diff|cmp|jq)\b`)
-	dataOnly   = regexp.MustCompile(`(?m)(^|[;&|(!]|\b(if|then|do)\b)\s*([ef]?grep|cat|diff|cmp|cp|chmod|echo|printf|test|\[\[?|shellcheck|shfmt|(ba|z)?sh -n)\s[^;&|\n]*`)
-	captured   = regexp.MustCompile("\\$\\(([^()]*)\\)|`([^`\n]*)`")
-	pathChange = regexp.MustCompile(`\bPATH\s*:?=`)
-	pathLike   = regexp.MustCompile(`[\pL\pN_.*/@+-]+`)
-	anywhere   = regexp.MustCompile(`^((\.\.?|\*+)/)+`)
+	examined   = lazyregexp.New(`[^;&\n]*[^|\n]\|\s*([ef]?grep|diff|cmp|jq)\b`)
+	dataOnly   = lazyregexp.New(`(?m)(^|[;&|(!]|\b(if|then|do)\b)\s*([ef]?grep|cat|diff|cmp|cp|chmod|echo|printf|test|\[\[?|shellcheck|shfmt|(ba|z)?sh -n)\s[^;&|\n]*`)
+	captured   = lazyregexp.New("\\$\\(([^()]*)\\)|`([^`\n]*)`")
+	pathChange = lazyregexp.New(`\bPATH\s*:?=`)
+	pathLike   = lazyregexp.New(`[\pL\pN_.*/@+-]+`)
+	anywhere   = lazyregexp.New(`^((\.\.?|\*+)/)+`)
 
 	// windowsProgram is what cmd.exe takes for a bare name. It looks in the current folder before the PATH.
-	windowsProgram = regexp.MustCompile(`(?i)\.(bat|cmd|com|exe)$`)
+	windowsProgram = lazyregexp.New(`(?i)\.(bat|cmd|com|exe)$`)
 
-	shellFile = regexp.MustCompile(`(?i)\.((ba|z|k)?sh|bats|bat|cmd|ps1|mk)$`)
+	shellFile = lazyregexp.New(`(?i)\.((ba|z|k)?sh|bats|bat|cmd|ps1|mk)$`)
 	// support is never the product. A toolName marks a file that is run, but the product may have such a module too.
-	support = regexp.MustCompile(`(?i)(^|/)\.?(scripts?|ci|tools?|hack|qa|checks?|(checks?|tests?)\.d)/|` +
+	support = lazyregexp.New(`(?i)(^|/)\.?(scripts?|ci|tools?|hack|qa|checks?|(checks?|tests?)\.d)/|` +
 		`(^|[/_.-])((expected|golden|baseline)([_.-][^/]*)?|setup([_.-][^/]*)?\.[cm]?[jt]sx?)$`)
-	toolName = regexp.MustCompile(`(?i)(^|[/_.-])(checks?|(run)?tests?|lint|verify|gate|ci|runner|harness|setup)([_.-][^/]*)?$`)
-	prose    = regexp.MustCompile(`(?i)\.(md|rst|adoc|html?)$`)
+	toolName = lazyregexp.New(`(?i)(^|[/_.-])(checks?|(run)?tests?|lint|verify|gate|ci|runner|harness|setup)([_.-][^/]*)?$`)
+	prose    = lazyregexp.New(`(?i)\.(md|rst|adoc|html?)$`)
 	// testCase is a file of tests. The programs that it starts are what it tests.
-	testCase     = regexp.MustCompile(`(?i)(^|/)test_[^/]*$|[_.](test|spec)\.\w+$`)
-	walksFolders = regexp.MustCompile(`\b(run-parts|go run|go build|find)\s+(-o\s+\S+\s+|-\S+\s+)*([^\s;&|]+)`)
+	testCase     = lazyregexp.New(`(?i)(^|/)test_[^/]*$|[_.](test|spec)\.\w+$`)
+	walksFolders = lazyregexp.New(`\b(run-parts|go run|go build|find)\s+(-o\s+\S+\s+|-\S+\s+)*([^\s;&|]+)`)
 )
 
 // isTooling reports whether a file's folder or name suggests that it is not the product.

@@ -4,20 +4,21 @@ package scripts
 import (
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 var (
-	token       = regexp.MustCompile(`[;&|()\n]|(?:"[^"]*"|'[^']*'|[^\s;&|()"'])+`)
-	quoted      = regexp.MustCompile(`"([^"]*)"|'([^']*)'`)
-	here        = regexp.MustCompile(`^\$(PWD|\{PWD\})/`)
-	interpreter = regexp.MustCompile(`^((ba|da|z|k)?sh|\.|source|python[\d.]*|py|node|deno|bun|tsx|ts-node|ruby|perl|php|lua|pwsh|powershell|Rscript|bats)(\.exe)?$`)
+	token       = lazyregexp.New(`[;&|()\n]|(?:"[^"]*"|'[^']*'|[^\s;&|()"'])+`)
+	quoted      = lazyregexp.New(`"([^"]*)"|'([^']*)'`)
+	here        = lazyregexp.New(`^\$(PWD|\{PWD\})/`)
+	interpreter = lazyregexp.New(`^((ba|da|z|k)?sh|\.|source|python[\d.]*|py|node|deno|bun|tsx|ts-node|ruby|perl|php|lua|pwsh|powershell|Rscript|bats)(\.exe)?$`)
 	// prelude is what can stand before a program: a wrapper, its options and numbers, a variable, a keyword.
-	prelude = regexp.MustCompile(`^(env|exec|time|timeout|nice|nohup|xargs|command|call|xvfb-run|npx|uv|poetry|pipenv|bundle|run|` +
+	prelude = lazyregexp.New(`^(env|exec|time|timeout|nice|nohup|xargs|command|call|xvfb-run|npx|uv|poetry|pipenv|bundle|run|` +
 		`if|then|elif|else|do|while|until|!|\{|-.*|[\d.]+[smh]|\d+|\w+=.*)$`)
-	batchFile = regexp.MustCompile(`(?i)\.(bat|cmd)$`)
+	batchFile = lazyregexp.New(`(?i)\.(bat|cmd)$`)
 )
 
 // Of gives paths from the folder in which line starts. They need not exist: one that does not must not

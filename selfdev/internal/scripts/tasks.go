@@ -3,17 +3,18 @@ package scripts
 import (
 	"encoding/json"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 var (
-	makeRule = regexp.MustCompile(`^([^\s:=#][^:=]*)::?([^=].*)?$`)
+	makeRule = lazyregexp.New(`^([^\s:=#][^:=]*)::?([^=].*)?$`)
 	// recipeFlags are make's marks before a command.
-	recipeFlags = regexp.MustCompile(`^\t[\s@+-]*`)
+	recipeFlags = lazyregexp.New(`^\t[\s@+-]*`)
 	// namesHooks is a runner's settings, which name the files that it loads before the tests.
-	namesHooks = regexp.MustCompile(`(^|/)((jest|vitest|playwright|ava)\.config\.|karma\.conf\.|\.mocharc\.|\.rspec$)[^/]*$`)
+	namesHooks = lazyregexp.New(`(^|/)((jest|vitest|playwright|ava)\.config\.|karma\.conf\.|\.mocharc\.|\.rspec$)[^/]*$`)
 	// taskFiles are those of the runners whose tasks are not told apart.
 	taskFiles = map[string][]string{
 		"just": {"justfile", "Justfile", ".justfile"}, "task": {"Taskfile.y*ml"}, "rake": {"Rakefile"},

@@ -1,19 +1,20 @@
 package scripts
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
 // maxValues bounds the copies of a line that one variable causes.
 const maxValues = 64
 
 var (
-	shellAssignment = regexp.MustCompile(`(?:^|[\s;&(])(\w+)=((?:"[^"\n]*"|'[^'\n]*'|[^\s;&|()"'])+)`)
-	shellLoop       = regexp.MustCompile(`\bfor\s+(\w+)\s+in\s+([^;\n]*)`)
-	makeAssignment  = regexp.MustCompile(`(?m)^(?:export +)?(\w+) *[:?+]*= *(.*)$`)
-	reference       = regexp.MustCompile(`\$(\w+|\{\w+\}|\(\w+\))`)
+	shellAssignment = lazyregexp.New(`(?:^|[\s;&(])(\w+)=((?:"[^"\n]*"|'[^'\n]*'|[^\s;&|()"'])+)`)
+	shellLoop       = lazyregexp.New(`\bfor\s+(\w+)\s+in\s+([^;\n]*)`)
+	makeAssignment  = lazyregexp.New(`(?m)^(?:export +)?(\w+) *[:?+]*= *(.*)$`)
+	reference       = lazyregexp.New(`\$(\w+|\{\w+\}|\(\w+\))`)
 )
 
 // variables holds every value that a name is given anywhere, since one script can take another's.

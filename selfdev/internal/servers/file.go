@@ -9,13 +9,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/duration"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
@@ -28,8 +28,8 @@ const (
 
 var (
 	// A server's name has no underscore, so that a qualified name splits in one way only.
-	serverName     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,31}$`)
-	permissionName = regexp.MustCompile(`^[\w.:-]+$`)
+	serverName     = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9-]{0,31}$`)
+	permissionName = lazyregexp.New(`^[\w.:-]+$`)
 )
 
 // File is what SELF_DEV_SERVERS names. The zero value has no servers.

@@ -9,15 +9,16 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
 var (
-	comment      = regexp.MustCompile(`(?m)^[ \t]*#.*\n?`)
-	continuation = regexp.MustCompile("[\\\\`][ \t\r]*\n")
-	gitFolder    = regexp.MustCompile(`(?im)^\s*(COPY|ADD)\b.*[\s"/]\.git([\s"/]|$)|\b(source|src)=(\./)?\.git\b`)
-	gitQuery     = regexp.MustCompile(`\bgit["',\s]+(describe|rev-parse|rev-list|ls-files|log|show|status)\b`)
+	comment      = lazyregexp.New(`(?m)^[ \t]*#.*\n?`)
+	continuation = lazyregexp.New("[\\\\`][ \t\r]*\n")
+	gitFolder    = lazyregexp.New(`(?im)^\s*(COPY|ADD)\b.*[\s"/]\.git([\s"/]|$)|\b(source|src)=(\./)?\.git\b`)
+	gitQuery     = lazyregexp.New(`\bgit["',\s]+(describe|rev-parse|rev-list|ls-files|log|show|status)\b`)
 )
 
 // dockerfile has one instruction on a line, and no comments.

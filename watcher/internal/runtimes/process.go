@@ -8,16 +8,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/watcher/internal/tree"
 )
 
-var portReference = regexp.MustCompile(`\$PORT\b|\$\{PORT\}`)
+var portReference = lazyregexp.New(`\$PORT\b|\$\{PORT\}`)
 
 // process builds a service in a folder and runs it there. The folder never moves,
 // since builds such as Python's virtual environments record their own path.
@@ -155,7 +155,7 @@ func (p process) instance(address string, secrets map[string]string) (*Instance,
 	inside := func(argv []string) (*exec.Cmd, error) {
 		argv = slices.Clone(argv)
 		for i := 0; hasPort && i < len(argv); i++ {
-			argv[i] = portReference.ReplaceAllLiteralString(argv[i], port)
+			argv[i] = portReference().ReplaceAllLiteralString(argv[i], port)
 		}
 		return command(p.dir(), environment, argv)
 	}

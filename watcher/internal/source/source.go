@@ -6,18 +6,18 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
 const keptRefs = "refs/kept/"
 
-var commitID = regexp.MustCompile(`^[0-9a-f]{40}$`)
+var commitID = lazyregexp.New(`^[0-9a-f]{40}$`)
 
 // IsCommitID reports whether text is the full id of a commit.
 func IsCommitID(text string) bool { return commitID.MatchString(text) }
@@ -108,7 +108,7 @@ func (r Repo) Keep(ctx context.Context, commits []string) (kept []string, err er
 }
 
 // signerLine is not matched by a public key's own file, which is easily mistaken for a list of signers.
-var signerLine = regexp.MustCompile(`(?m)^[ \t]*[^#\s].*[ \t]\S+[ \t]+AAAA`)
+var signerLine = lazyregexp.New(`(?m)^[ \t]*[^#\s].*[ \t]\S+[ \t]+AAAA`)
 
 // Verify accepts a commit only if it has an SSH signature by a key in the file allowedSigners.
 func (r Repo) Verify(ctx context.Context, commit, allowedSigners string) error {

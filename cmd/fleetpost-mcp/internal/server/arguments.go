@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
@@ -30,7 +30,7 @@ func dropNulls(next mcp.MethodHandler) mcp.MethodHandler {
 }
 
 // validating matches the prefix that the SDK and its schema library put before the cause.
-var validating = regexp.MustCompile(`^validating "arguments": (validating root: )?(validating /properties/)?`)
+var validating = lazyregexp.New(`^validating "arguments": (validating root: )?(validating /properties/)?`)
 
 // explainBadArguments makes an error document of the SDK's complaint about arguments, and says which the tool takes.
 func (s *server) explainBadArguments(next mcp.MethodHandler) mcp.MethodHandler {

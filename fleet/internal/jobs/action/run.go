@@ -6,12 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/secrets"
@@ -104,7 +104,7 @@ func (a definition) run(ctx context.Context, run invocation) (Result, error) {
 }
 
 // lineEnd is Windows' own, or the return with which a progress bar starts again.
-var lineEnd = regexp.MustCompile(`\r+\n?`)
+var lineEnd = lazyregexp.New(`\r+\n?`)
 
 // program never resolves against the working directory or the attachments, which are the requester's.
 func (a definition) program() string {

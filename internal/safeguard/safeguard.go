@@ -1,0 +1,25 @@
+// Package safeguard names the checks that the simulation takes out, one at a time, to show that it
+// would notice. Only a build with the tag removable can take one out: see fleet/internal/sim/safeguards.
+package safeguard
+
+// Name says what a safeguard ensures.
+type Name string
+
+// The safeguards. A new one also belongs in the list of fleet/internal/sim/safeguards.
+const (
+	Deduplication  Name = "a repeated delivery is recognised"
+	Resend         Name = "a missing letter is sent again"
+	HandledLookup  Name = "a letter that is not listed is looked for in handled/"
+	NoOverwrite    Name = "nothing in handled/ is overwritten"
+	OwnPulsesOnly  Name = "a machine removes only its own pulses"
+	OutboxCheck    Name = "a damaged letter is not uploaded"
+	GrantCheck     Name = "a job needs its grant"
+	PublishRemoval Name = "the removal of a grant is published at once"
+	LedgerFirst    Name = "the ledger records a job before it starts"
+	BegunCheck     Name = "a job that has left files has begun"
+	NoRerun        Name = "a job that was cut off is not run again"
+	FixedStatusID  Name = "a final status has its id in advance"
+	MayHaveRun     Name = "a job that a copy may have run is refused"
+	RestorePause   Name = "a strange mark pauses the machine"
+	ClockCheck     Name = "a clock that has leapt is not believed"
+)
