@@ -80,6 +80,7 @@ func ask(t *testing.T, repo git.Repo, args ...string) string {
 }
 
 func TestACheckoutEqualsAClone(t *testing.T) {
+	testkit.Long(t)
 	ran := filepath.ToSlash(filepath.Join(t.TempDir(), "ran"))
 	userSettings(t, "[filter \"x\"]\nsmudge = touch "+ran+"\n[core]\nautocrlf = true\n")
 	origin, library, inner := gittest.New(t), gittest.New(t), gittest.New(t)
@@ -145,6 +146,7 @@ func TestACheckoutHasItsOwnHistory(t *testing.T) {
 }
 
 func TestALargeRepositoryGivesEveryCommitButNotOldFiles(t *testing.T) {
+	testkit.Long(t)
 	origin, out := gittest.New(t), gittest.New(t)
 	origin.Commit("One", map[string]string{"a": "1"})
 	origin.Git("tag", "--annotate", "--message", "v1", "v1")
@@ -157,6 +159,7 @@ func TestALargeRepositoryGivesEveryCommitButNotOldFiles(t *testing.T) {
 }
 
 func TestAddStoresWhatGitAddWould(t *testing.T) {
+	testkit.Long(t)
 	repo := bare(t)
 	repo.WorkTree = t.TempDir()
 	testkit.Must(t, os.WriteFile(filepath.Join(repo.WorkTree, ".gitattributes"), []byte("*.bat text eol=crlf\n*.c ident\n*.auto text=auto\n*.ps1 working-tree-encoding=UTF-16\n"), 0o600))

@@ -11,6 +11,7 @@ import (
 )
 
 func TestEachTaskFailsUntilItIsSolved(t *testing.T) {
+	testkit.Long(t)
 	for _, task := range tasks() {
 		t.Run(task.name, func(t *testing.T) {
 			t.Parallel()

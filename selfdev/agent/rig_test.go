@@ -40,6 +40,7 @@ func TestMain(m *testing.M) {
 		fmt.Println(agent.Run(context.Background(), s.Config, s.Request))
 		return
 	}
+	testkit.Shortlist("TestRequestComesBack", "TestReady", "TestBudgets", "TestALoopIsPointedOut")
 	os.Exit(m.Run())
 }
 

@@ -54,6 +54,9 @@ func Each(t *testing.T, test func(*testing.T, *Remote)) {
 		"local": Local, "s3": S3, "webdav": WebDAV, "sftp": SFTP, "crypt": Crypt,
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name != "local" && name != "s3" {
+				testkit.Long(t)
+			}
 			t.Parallel()
 			test(t, start(t))
 		})

@@ -30,6 +30,7 @@ func run(t *testing.T, policy Policy, command string, limits Limits) Outcome {
 }
 
 func TestLimitsEndARun(t *testing.T) {
+	testkit.Long(t)
 	for _, c := range []struct {
 		command string
 		limits  Limits
@@ -47,6 +48,7 @@ func TestLimitsEndARun(t *testing.T) {
 
 // Each program takes a bounded amount, and then waits to be ended.
 func TestMemoryAndDiskAreLimited(t *testing.T) {
+	testkit.Long(t)
 	testkit.Need(t, "python3")
 	const (
 		fill   = "head -c 24000000 /dev/zero >"
@@ -91,6 +93,7 @@ func TestMemoryAndDiskAreLimited(t *testing.T) {
 }
 
 func TestWhatIsSharedOrOnlyReservedIsNotHeldAgainstARun(t *testing.T) {
+	testkit.Long(t)
 	testkit.Need(t, "python3")
 	outcome := run(t, Policy{}, `set -e; truncate -s 1G sparse; ln -s /usr link
 		head -c 8000000 /dev/zero >file; ln file second; ln file third
@@ -102,6 +105,7 @@ func TestWhatIsSharedOrOnlyReservedIsNotHeldAgainstARun(t *testing.T) {
 }
 
 func TestOnlyWhatARunAddsCountsAndAFullCacheIsEmptied(t *testing.T) {
+	testkit.Long(t)
 	testkit.Need(t, "sh")
 	box, err := New(Policy{Off: true})
 	testkit.Must(t, err)
@@ -116,6 +120,7 @@ func TestOnlyWhatARunAddsCountsAndAFullCacheIsEmptied(t *testing.T) {
 }
 
 func TestARunIsBlamedOnlyForAMachineThatItDrained(t *testing.T) {
+	testkit.Long(t)
 	if !drained(1000, 99, 100) || drained(1000, 100, 100) || drained(120, 90, 100) || drained(plenty, plenty, 100) {
 		t.Error("it is not so")
 	}

@@ -120,6 +120,7 @@ func readAfterSending(conn net.Conn, r *http.Request) reply {
 }
 
 func TestEarlyAnswerIsPassedOn(t *testing.T) {
+	testkit.Long(t)
 	for name, refusal := range refusals() {
 		t.Run(name, func(t *testing.T) {
 			p := start(t, Options{})
@@ -130,6 +131,7 @@ func TestEarlyAnswerIsPassedOn(t *testing.T) {
 }
 
 func TestTCPEarlyAnswerIsPassedOn(t *testing.T) {
+	testkit.Long(t)
 	refusal := refusals()["of stated length"]
 	p := start(t, Options{TCP: true})
 	p.Switch(refusing(t, refusal.raw))

@@ -15,6 +15,7 @@ import (
 )
 
 func TestNoRequestFailsWhileSwitching(t *testing.T) {
+	testkit.Long(t)
 	const connections, switches, requestsEach = 32, 20, 100
 	for name, tcp := range map[string]bool{"http": false, "tcp": true} {
 		t.Run(name, func(t *testing.T) {
