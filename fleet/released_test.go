@@ -15,8 +15,11 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -129,6 +132,18 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 		testkit.Must(t, json.Unmarshal([]byte(testkit.ReadFile(t, strings.TrimSuffix(archive, "zip")+"json")), &then))
 		laptop, desktop := unpack(t, archive)
 		keeps(t, "", then.Answers, testify(t, then.At, laptop, desktop).Answers)
+
+		// Any change converts a file to today's format, even one that changes nothing.
+		for _, m := range []*machine{laptop, desktop} {
+			testkit.Must(t, mailbox.Open(m.root, m.name).Announce())
+			testkit.Must(t, ledger.Open(m.root).Update(func(*ledger.Book) error { return nil }))
+			for _, name := range []string{"state/mail.json", "state/ledger.json"} {
+				_, _, err := statefile.Format[any](1).Load(m.local(name))
+				testkit.Equal(t, fault.Is(err, fault.NewerFormat), true)
+			}
+			m.reopen()
+		}
+		keeps(t, "once converted", then.Answers, testify(t, then.At, laptop, desktop).Answers)
 	})
 }
 
