@@ -116,11 +116,11 @@ func (r *rig) runShop(checkName func(version string), fill ...string) {
 
 	r.killEverything()
 	var restored []string
-	testkit.Must(t, r.watcher.Restore(t.Context(), func(e event.Event) {
+	testkit.Must(t, r.watcher.Restore(event.WithProgress(t.Context(), func(e event.Event) {
 		if e.Step == "restore" {
 			restored = append(restored, e.Service)
 		}
-	}))
+	})))
 	testkit.Equal(t, fmt.Sprint(restored[0], len(restored)), "db3")
 	serves("v2")
 	r.get("/crash")
@@ -153,7 +153,7 @@ func (r *rig) removesContainers() {
 	r.t.Cleanup(func() {
 		status, _ := r.watcher.Status()
 		for _, service := range status.Services {
-			_, _ = r.watcher.Service(context.Background(), watcher.ServiceRequest{Verb: watcher.Remove, Service: service.Name}, nil)
+			_, _ = r.watcher.Service(context.Background(), watcher.ServiceRequest{Verb: watcher.Remove, Service: service.Name})
 		}
 	})
 }

@@ -74,7 +74,7 @@ func (t *turn) buildRelease(ctx context.Context, r *record.Release) error {
 	if err := t.save(); err != nil {
 		return err
 	}
-	t.tell("build", service, "building %s from %.12s", service, r.Commit)
+	t.tell(ctx, "build", service, "building %s from %.12s", service, r.Commit)
 	// Nor is a submodule or an LFS file that cannot be fetched.
 	checkout, err := t.checkOut(ctx, r.Commit, service, r.Spec.Settings.Path)
 	if err != nil {
@@ -82,7 +82,7 @@ func (t *turn) buildRelease(ctx context.Context, r *record.Release) error {
 	}
 	limited, cancel := context.WithTimeoutCause(ctx, t.config.BuildTimeout, fmt.Errorf("it did not end within %s", t.config.BuildTimeout))
 	defer cancel()
-	output := buildOutput{t.operation, service, clip.New(4000)}
+	output := buildOutput{clip.New(4000), func(line string) { t.tell(ctx, "output", service, "%s", line) }}
 	masked := secrets.NewWriter(output, slices.Concat(t.hidden, runtimes.ProxyPasswords()))
 	r.Digest, err = runtime.Build(limited, checkout, masked)
 	err = errors.Join(err, masked.Close())
@@ -109,7 +109,7 @@ func (t *turn) checkOut(ctx context.Context, commit, service, path string) (dir 
 	}
 	err = t.repo.CheckOut(ctx, git.Checkout{
 		Commit: commit, Dir: dir, Folders: paths, Origin: t.config.origin(),
-		Fetching: func(what string) { t.tell("fetch", service, "fetching %s", what) },
+		Fetching: func(what string) { t.tell(ctx, "fetch", service, "fetching %s", what) },
 	})
 	if err != nil {
 		return "", fmt.Errorf("checking out %s: %w", service, err)
@@ -119,14 +119,13 @@ func (t *turn) checkOut(ctx context.Context, commit, service, path string) (dir 
 
 // buildOutput takes whole lines that are already masked.
 type buildOutput struct {
-	*operation
-	service string
 	excerpt *clip.Buffer
+	tell    func(line string)
 }
 
 func (b buildOutput) Write(lines []byte) (int, error) {
 	for line := range strings.Lines(string(lines)) {
-		b.tell("output", b.service, "%s", plaintext.Cut(strings.TrimRight(line, "\r\n"), 1000))
+		b.tell(plaintext.Cut(strings.TrimRight(line, "\r\n"), 1000))
 	}
 	return b.excerpt.Write(lines)
 }

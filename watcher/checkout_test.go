@@ -76,7 +76,7 @@ func TestABuildHasItsSubmodule(t *testing.T) {
 	r.commitScript("cp lib/lib.txt copy", nil)
 	_, err := r.cycle()
 	fails(t, err, fault.Unreachable, `submodule "web/lib"`)
-	_, err = r.watcher.Validate(t.Context(), watcher.Source{}, nil)
+	_, err = r.watcher.Validate(t.Context(), watcher.Source{})
 	fails(t, err, fault.BadInput, `submodule "web/lib"`)
 	contains(t, r.status().Problem, "web/lib")
 	testkit.Equal(t, r.releases(), "")
@@ -138,7 +138,7 @@ func TestABuildGetsCertificatesAndProxies(t *testing.T) {
 	r := newRig(t)
 	r.commitScript("env", nil)
 	var printed strings.Builder
-	_, err := r.watcher.Plan(t.Context(), watcher.PlanRequest{}, func(e event.Event) { printed.WriteString(e.Message + "\n") })
+	_, err := r.watcher.Plan(event.WithProgress(t.Context(), func(e event.Event) { printed.WriteString(e.Message + "\n") }), watcher.PlanRequest{})
 	testkit.Must(t, err)
 	for name, value := range variables {
 		contains(t, printed.String(), name+"="+strings.Replace(value, proxyPassword, "[masked]", 1))
@@ -202,7 +202,7 @@ func TestMarksThatKnowOnlyGitsTreeStillHold(t *testing.T) {
 	r.follows("web")
 	r.commit("v2", proven)
 	r.follows("web")
-	_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{}, nil)
+	_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{})
 	testkit.Must(t, err)
 	// The state then has a head with a conversion, and a mark made without regard to it.
 	path := filepath.Join(r.config.Dir, "state.json")

@@ -69,7 +69,7 @@ func (t *turn) receive(ctx context.Context, s Source) error {
 	// The bundle may build on newer commits, and what the branch holds now must not undo this deploy later.
 	_ = t.fetch(ctx, optionalFetchTimeout)
 	if s.Bundle != "" {
-		t.tell("fetch", "", "reading the bundle")
+		t.tell(ctx, "fetch", "", "reading the bundle")
 		if err := t.repo.Unbundle(ctx, s.Bundle, s.Ref); err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func (t *turn) fetch(ctx context.Context, timeout time.Duration) error {
 	if t.Branch != t.config.Branch {
 		t.Branch, t.Head = t.config.Branch, ""
 	}
-	t.tell("fetch", "", "fetching %s", t.Branch)
+	t.tell(ctx, "fetch", "", "fetching %s", t.Branch)
 	limited, cancel := context.WithTimeoutCause(ctx, timeout, fault.New(fault.Unreachable, "git fetch did not end within %s", timeout))
 	defer cancel()
 	head, err := t.repo.FetchBranch(limited, t.config.origin(), t.Branch)
@@ -124,7 +124,7 @@ func (t *turn) fetch(ctx context.Context, timeout time.Duration) error {
 	if t.Head != "" {
 		if forward, _ := t.repo.IsAncestor(ctx, t.Head, head); !forward { // A commit that is gone is no ancestor.
 			t.Rewritten = t.Head
-			t.tell("fetch", "", "%s was rewritten, and no longer holds %.12s", t.Branch, t.Head)
+			t.tell(ctx, "fetch", "", "%s was rewritten, and no longer holds %.12s", t.Branch, t.Head)
 		}
 	}
 	t.Head, t.Blocked = head, ""

@@ -62,7 +62,7 @@ func TestDataThatADeployWouldHide(t *testing.T) {
 		testkit.Must(r.t, os.CopyFS(r.file("data/web/media"), os.DirFS(r.file("data/web/store"))))
 	}
 	leave := func(r *rig) {
-		_, err := r.watcher.Rollback(r.t.Context(), watcher.RollbackRequest{Release: 1}, nil)
+		_, err := r.watcher.Rollback(r.t.Context(), watcher.RollbackRequest{Release: 1})
 		testkit.Must(r.t, err)
 	}
 	stale := func(r *rig) {

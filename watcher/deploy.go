@@ -67,11 +67,11 @@ func CheckFingerprint(text string) error {
 
 // Deploy applies a plan, or nothing: if one service does not come up, those already switched go back.
 // It returns when the releases have the traffic. How their probation ends is an [Outcome].
-func (w *Watcher) Deploy(ctx context.Context, request DeployRequest, report Report) (Result, error) {
+func (w *Watcher) Deploy(ctx context.Context, request DeployRequest) (Result, error) {
 	if err := request.check(); err != nil {
 		return Result{}, err
 	}
-	return inTurn(ctx, w, report, func(t *turn) (Result, error) {
+	return inTurn(ctx, w, func(t *turn) (Result, error) {
 		if request.Fingerprint != "" {
 			plan, err := t.recall(ctx, request)
 			if err != nil {

@@ -34,8 +34,8 @@ func TestPlanThenDeployThenProbation(t *testing.T) {
 	testkit.Equal(t, r.running(), "")
 
 	var steps []string
-	result, err := r.watcher.Deploy(t.Context(), watcher.DeployRequest{Fingerprint: plan.Fingerprint, Intent: watcher.Intent{Requester: "laptop"}},
-		func(e event.Event) { steps = append(steps, e.Step) })
+	ctx := event.WithProgress(t.Context(), func(e event.Event) { steps = append(steps, e.Step) })
+	result, err := r.watcher.Deploy(ctx, watcher.DeployRequest{Fingerprint: plan.Fingerprint, Intent: watcher.Intent{Requester: "laptop"}})
 	testkit.Must(t, err)
 	testkit.Equal(t, strings.Join(slices.Compact(steps), " "), "fetch start check switch")
 	testkit.Equal(t, result.Releases[0].Number, 1)
@@ -176,7 +176,7 @@ func TestRollbackPruningAndServiceVerbs(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	rollBack := func(release int) error {
-		_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Release: release}, at("build", func() { t.Error("a rollback built") }))
+		_, err := r.watcher.Rollback(event.WithProgress(t.Context(), at("build", func() { t.Error("a rollback built") })), watcher.RollbackRequest{Release: release})
 		return err
 	}
 	fails(t, rollBack(0), fault.NotFound, "deployed no service")

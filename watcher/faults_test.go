@@ -216,7 +216,7 @@ func TestTheListenPortIsTaken(t *testing.T) {
 	r.ship("v3", onTrial)
 	r.killEverything()
 	squatter = occupy(r.address)
-	_ = r.watcher.Restore(t.Context(), nil) // Whether it sees a failure depends on when the keeper tries again.
+	_ = r.watcher.Restore(t.Context()) // Whether it sees a failure depends on when the keeper tries again.
 	contains(t, r.health()+r.status().Services[0].Last, "degraded", "cannot listen")
 	testkit.Must(t, squatter.Close())
 	testkit.EventuallyEqual(t, "v3", r.answer)
@@ -230,14 +230,14 @@ func TestTwoDeploysAtOnce(t *testing.T) {
 	r.commit("v2", proven)
 	plan, second := r.plan(), make(chan error)
 	request := watcher.DeployRequest{Fingerprint: plan.Fingerprint}
-	_, err := r.watcher.Deploy(t.Context(), request, at("start", func() {
+	_, err := r.watcher.Deploy(event.WithProgress(t.Context(), at("start", func() {
 		waits := make(chan struct{})
 		go func() {
-			_, err := r.watcher.Deploy(t.Context(), request, at("wait", func() { close(waits) }))
+			_, err := r.watcher.Deploy(event.WithProgress(t.Context(), at("wait", func() { close(waits) })), request)
 			second <- err
 		}()
 		<-waits
-	}))
+	})), request)
 	testkit.Must(t, err)
 	fails(t, <-second, watcher.Stale, "was 1, and is now 2")
 	r.settled("v2", "2 proven live, 1 proven")

@@ -22,14 +22,14 @@ const (
 // Follow fetches the branch, and with [Config.Follow] deploys the services whose source has changed. It leaves
 // alone those that are protected or stopped, and source that was tried before or that a person decided against.
 // A build that fails is tried a few more times. A commit that cannot be deployed is an error, and once an [Outcome].
-func (w *Watcher) Follow(ctx context.Context, report Report) (Result, error) {
+func (w *Watcher) Follow(ctx context.Context) (Result, error) {
 	if !w.config.hasBranch() {
 		return Result{}, nil
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go w.giveWay(ctx, cancel)
-	return inTurn(ctx, w, report, func(t *turn) (Result, error) {
+	return inTurn(ctx, w, func(t *turn) (Result, error) {
 		if err := t.fetch(ctx, fetchTimeout); err != nil {
 			return Result{}, err
 		}

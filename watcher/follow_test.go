@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
@@ -64,7 +65,7 @@ func TestFollowingDoesNotUndoAPerson(t *testing.T) {
 	first := r.ship("v1", proven)
 	r.commit("v2", proven)
 	r.follows("web")
-	_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{}, nil)
+	_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{})
 	testkit.Must(t, err)
 	r.repo.Commit("Something else", map[string]string{"README": "hello"})
 	r.follows("")
@@ -81,7 +82,7 @@ func TestFollowingDoesNotUndoAPerson(t *testing.T) {
 	r.commit("v3", proven)
 	r.follows("web")
 	r.commit("v4", proven)
-	_, err = r.watcher.Deploy(t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: watcher.Source{Ref: first}}}, nil)
+	_, err = r.watcher.Deploy(t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: watcher.Source{Ref: first}}})
 	testkit.Must(t, err)
 	r.follows("")
 	testkit.Equal(t, r.answer(), "v1")
@@ -258,7 +259,7 @@ func TestARewrittenBranch(t *testing.T) {
 	r.commit("v3", onTrial)
 	contains(t, r.plan().Services[0].Why[1], lost[:12], "is not in this one's history")
 	testkit.Equal(t, r.status().Rewritten, lost)
-	_, err := r.watcher.Plan(t.Context(), watcher.PlanRequest{Source: watcher.Source{Ref: lost}}, nil)
+	_, err := r.watcher.Plan(t.Context(), watcher.PlanRequest{Source: watcher.Source{Ref: lost}})
 	fails(t, err, fault.Refused, "is not on main")
 	_, err = r.cycle()
 	testkit.Must(t, err)
@@ -274,12 +275,12 @@ func TestARollbackDoesNotWaitForAFollowedBuild(t *testing.T) {
 	r.ship("v2", proven)
 	r.commit("v3 build-hangs", proven)
 	rolledBack := make(chan error)
-	_, err := r.watcher.Follow(t.Context(), at("output web hanging", func() {
+	_, err := r.watcher.Follow(event.WithProgress(t.Context(), at("output web hanging", func() {
 		go func() {
-			_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{}, nil)
+			_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{})
 			rolledBack <- err
 		}()
-	}))
+	})))
 	fails(t, err, watcher.Interrupted, "gave way")
 	testkit.Must(t, <-rolledBack)
 	r.settled("v1", "2 rolled-back, 1 proven live")

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
@@ -31,7 +32,7 @@ func (r *rig) bundle(ref string, have []string) (watcher.Source, int) {
 }
 
 func (r *rig) deployFrom(source watcher.Source) error {
-	_, err := r.watcher.Deploy(r.t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: source}}, nil)
+	_, err := r.watcher.Deploy(r.t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: source}})
 	return err
 }
 
@@ -39,11 +40,11 @@ func (r *rig) deployFrom(source watcher.Source) error {
 func (r *rig) refuses(source watcher.Source, code fault.Code, says string) {
 	r.t.Helper()
 	before, building := r.releases(), at("build", func() { r.t.Errorf("%+v was built", source) })
-	_, err := r.watcher.Validate(r.t.Context(), source, building)
+	_, err := r.watcher.Validate(event.WithProgress(r.t.Context(), building), source)
 	fails(r.t, err, code, says)
-	_, err = r.watcher.Plan(r.t.Context(), watcher.PlanRequest{Source: source}, building)
+	_, err = r.watcher.Plan(event.WithProgress(r.t.Context(), building), watcher.PlanRequest{Source: source})
 	fails(r.t, err, code, says)
-	_, err = r.watcher.Deploy(r.t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: source}}, building)
+	_, err = r.watcher.Deploy(event.WithProgress(r.t.Context(), building), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: source}})
 	fails(r.t, err, code, says)
 	testkit.Equal(r.t, r.releases(), before)
 }
@@ -63,7 +64,7 @@ func TestAMachineThatTakesOnlyBundles(t *testing.T) {
 	source, commits = r.bundle("main~1", append(r.status().Commits, strings.Repeat("a", 40), "--all"))
 	testkit.Equal(t, fmt.Sprint(source.Ref, commits), second+"1")
 	r.repo.Git("bundle", "verify", "--quiet", source.Bundle)
-	plan, err := r.watcher.Plan(t.Context(), watcher.PlanRequest{Source: source}, nil)
+	plan, err := r.watcher.Plan(t.Context(), watcher.PlanRequest{Source: source})
 	testkit.Must(t, err)
 	testkit.Must(t, os.Remove(source.Bundle))
 	r.refuses(watcher.Source{Ref: second}, fault.Refused, "has not deployed")
@@ -93,7 +94,7 @@ func TestBadBundles(t *testing.T) {
 	data, err := os.ReadFile(thin.Bundle)
 	testkit.Must(t, err)
 	testkit.WriteFile(t, thin.Bundle, strings.Replace(string(data), "-"+first+"\n", "", 1)) // It hides what it lacks.
-	_, err = r.watcher.Plan(t.Context(), watcher.PlanRequest{Source: thin}, nil)
+	_, err = r.watcher.Plan(t.Context(), watcher.PlanRequest{Source: thin})
 	testkit.Equal(t, fault.Is(err, fault.NotFound) || fault.Is(err, fault.Damaged), true)
 	r.refuses(watcher.Source{Ref: r.commit("v3", proven), Bundle: whole.Bundle, OffBranch: true}, fault.NotFound, "does not hold commit")
 
@@ -121,7 +122,7 @@ func TestOnlyTheWatchedBranchIsBuilt(t *testing.T) {
 	r.repo.Git("tag", "sneaky/again")
 	r.repo.Git("tag", "main") // A tag cannot pose as the branch.
 	for _, ref := range []string{"", "main", "HEAD", "origin/main", "main~0", "v1.0", first[:10]} {
-		validation, err := r.watcher.Validate(t.Context(), watcher.Source{Ref: ref}, nil)
+		validation, err := r.watcher.Validate(t.Context(), watcher.Source{Ref: ref})
 		testkit.Must(t, err)
 		testkit.Equal(t, validation.Commit, first)
 	}
@@ -141,10 +142,10 @@ func TestNamesThatLookLikeOptionsOrPaths(t *testing.T) {
 	for _, name := range []string{"--upload-pack=touch x", "-h", "../../etc", "/etc/passwd", "main:web", "a..b", "web\nx", "@{1}", strings.Repeat("x", 5000)} {
 		r.refuses(watcher.Source{Ref: name, OffBranch: true}, fault.BadInput, "cannot be the name")
 		_, pinned := watcher.Pin(t.Context(), r.repo.Path, name)
-		_, planned := r.watcher.Plan(t.Context(), watcher.PlanRequest{Only: []string{name}}, nil)
-		_, rolledBack := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Service: name}, nil)
-		_, removed := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Remove, Service: name}, nil)
-		_, done := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Verb(name), Service: "web"}, nil)
+		_, planned := r.watcher.Plan(t.Context(), watcher.PlanRequest{Only: []string{name}})
+		_, rolledBack := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Service: name})
+		_, removed := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Remove, Service: name})
+		_, done := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Verb(name), Service: "web"})
 		_, read := r.watcher.Logs(t.Context(), watcher.LogsRequest{Service: name})
 		kept := watcher.RunKeeper(t.Context(), []string{r.config.Dir, name})
 		for _, err := range []error{pinned, planned, rolledBack, removed, done, read, kept, r.apply(watcher.Plan{Fingerprint: name})} {
@@ -155,7 +156,7 @@ func TestNamesThatLookLikeOptionsOrPaths(t *testing.T) {
 	testkit.Equal(t, os.IsNotExist(err), true)
 
 	fails(t, r.apply(watcher.Plan{Fingerprint: strings.Repeat("0", 24)}), fault.NotFound, "has no plan")
-	_, err = r.watcher.Plan(t.Context(), watcher.PlanRequest{Only: []string{"wbe"}}, nil)
+	_, err = r.watcher.Plan(t.Context(), watcher.PlanRequest{Only: []string{"wbe"}})
 	fails(t, err, fault.NotFound, "no service wbe")
 	testkit.Equal(t, r.builds(), 0)
 }
@@ -168,23 +169,23 @@ func TestAnIntentThatCrossesARollbackIsRefused(t *testing.T) {
 	r.pair(api, "a1", "v2")
 	testkit.Must(t, r.tryDeploy(nil))
 	known := watcher.Intent{LastRollback: new(r.status().LastRollback)}
-	_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{}, nil)
+	_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{})
 	fails(t, err, fault.Ambiguous, "api, web")
-	_, err = r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Service: "web", Intent: known}, nil)
+	_, err = r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Service: "web", Intent: known})
 	testkit.Must(t, err)
 
 	r.pair(api, "a2", "v3")
-	_, err = r.watcher.Deploy(t.Context(), watcher.DeployRequest{Intent: known}, at("build", func() { t.Error("it was built") }))
+	_, err = r.watcher.Deploy(event.WithProgress(t.Context(), at("build", func() { t.Error("it was built") })), watcher.DeployRequest{Intent: known})
 	fails(t, err, fault.Refused, "rolled web back")
-	_, err = r.watcher.Deploy(t.Context(), watcher.DeployRequest{Intent: known, Fingerprint: r.plan().Fingerprint}, nil)
+	_, err = r.watcher.Deploy(t.Context(), watcher.DeployRequest{Intent: known, Fingerprint: r.plan().Fingerprint})
 	fails(t, err, fault.Refused, "rolled web back")
-	_, err = r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Intent: known, Release: 3}, nil)
+	_, err = r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Intent: known, Release: 3})
 	fails(t, err, fault.Refused, "rolled web back")
-	_, err = r.watcher.Deploy(t.Context(), watcher.DeployRequest{Intent: known, PlanRequest: watcher.PlanRequest{Only: []string{"api"}}}, nil)
+	_, err = r.watcher.Deploy(t.Context(), watcher.DeployRequest{Intent: known, PlanRequest: watcher.PlanRequest{Only: []string{"api"}}})
 	testkit.Must(t, err)
 	testkit.Equal(t, get(api, "/")+" "+r.answer(), "a2 v1")
 
-	_, err = r.watcher.Deploy(t.Context(), watcher.DeployRequest{Intent: watcher.Intent{LastRollback: new(r.status().LastRollback)}}, nil)
+	_, err = r.watcher.Deploy(t.Context(), watcher.DeployRequest{Intent: watcher.Intent{LastRollback: new(r.status().LastRollback)}})
 	testkit.Must(t, err)
 	testkit.Equal(t, r.answer(), "v3")
 }
@@ -225,7 +226,7 @@ func TestValidateReportsEveryProblemWithItsLine(t *testing.T) {
 		}
 		return text + strings.Join(v.Services, " ")
 	}
-	v, err := r.watcher.Validate(t.Context(), watcher.Source{}, nil)
+	v, err := r.watcher.Validate(t.Context(), watcher.Source{})
 	fails(t, err, fault.BadInput, "line 3: the path of lost", "line 4: web has no web/Dockerfile", "line 4: web needs the secret API_KEY")
 	testkit.Equal(t, lines(v), "3 4 4 lost web")
 	v, err = watcher.ValidateDir(r.repo.Path, "")

@@ -36,7 +36,7 @@ func (o *operation) order(ctx context.Context, service string, order control.Ord
 	dir := record.Dir(o.config.Dir, service)
 	order.Secrets = o.presentSecrets(service, order.Release.Spec.Settings.Secrets)
 	for try := 0; ; try++ {
-		err := control.Send(ctx, dir, order, func(step, message string) { o.tell(step, service, "%s: %s", service, message) })
+		err := control.Send(ctx, dir, order, func(step, message string) { o.tell(ctx, step, service, "%s: %s", service, message) })
 		switch _, answered := errors.AsType[*fault.Error](err); {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
@@ -122,8 +122,8 @@ func (w *Watcher) Due() bool {
 
 // Restore starts the keepers that a reboot has ended, and replaces those of an earlier version, each after the services
 // that it names. It also settles what was cut off. It needs no network, and does not wait for an operation that is under way.
-func (w *Watcher) Restore(ctx context.Context, report Report) error {
-	o := w.begin(report)
+func (w *Watcher) Restore(ctx context.Context) error {
+	o := w.begin()
 	failure := errors.Join(w.storeCommands(), o.restoreKeepers(ctx))
 	if w.hasUnfinishedTurn() {
 		unlock, err := statefile.TryLock(w.config.path(turnLock))
@@ -141,7 +141,7 @@ func (o *operation) restoreKeepers(ctx context.Context) error {
 	for len(lost) > 0 {
 		names := unblocked(lost)
 		failure = errors.Join(failure, parallel.Each(len(names), names, func(_ int, name string) error {
-			o.tell("restore", name, "starting the keeper of %s", name)
+			o.tell(ctx, "restore", name, "starting the keeper of %s", name)
 			return o.orderWithRetry(ctx, name, control.Order{Verb: control.Await})
 		}))
 		maps.DeleteFunc(lost, func(name string, _ *record.Service) bool { return slices.Contains(names, name) })
@@ -168,8 +168,8 @@ func (k Keepers) Status() descriptors.Deployment {
 }
 
 // Restore starts them as [Watcher.Restore] does, and settles nothing.
-func (k Keepers) Restore(ctx context.Context, report Report) error {
-	o := k.watcher.begin(report)
+func (k Keepers) Restore(ctx context.Context) error {
+	o := k.watcher.begin()
 	return o.explain(ctx, o.restoreKeepers(ctx))
 }
 

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/watcher"
@@ -63,20 +64,20 @@ func (r *rig) deployWith(event string, inject func()) error {
 	return err
 }
 
-func (r *rig) restore() { testkit.Must(r.t, r.watcher.Restore(r.t.Context(), nil)) }
+func (r *rig) restore() { testkit.Must(r.t, r.watcher.Restore(r.t.Context())) }
 
 func (r *rig) settle() error {
-	_, err := r.watcher.Settle(r.t.Context(), "job", nil)
+	_, err := r.watcher.Settle(r.t.Context(), "job")
 	return err
 }
 
 func TestCtrlCAtEachStep(t *testing.T) {
 	t.Parallel()
 	interrupt := func(releases string) func(*rig, string) {
-		return func(r *rig, event string) {
+		return func(r *rig, moment string) {
 			ctx, cancel := context.WithCancel(r.t.Context())
 			defer cancel()
-			_, err := r.watcher.Deploy(ctx, watcher.DeployRequest{}, at(event, cancel))
+			_, err := r.watcher.Deploy(event.WithProgress(ctx, at(moment, cancel)), watcher.DeployRequest{})
 			fails(r.t, err, watcher.Interrupted)
 			testkit.Equal(r.t, errors.Is(err, context.Canceled), true)
 			testkit.Equal(r.t, r.answer()+": "+r.releases(), "v1: "+releases)

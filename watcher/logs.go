@@ -71,7 +71,7 @@ func (w *Watcher) Logs(ctx context.Context, request LogsRequest) (Logs, error) {
 	slices.SortStableFunc(lines, func(a, b LogLine) int { return a.Time.Compare(b.Time) })
 	lines = newest(lines, count)
 	// A keeper knows only its own service's secrets.
-	o := w.begin(nil)
+	o := w.begin()
 	for i := range lines {
 		lines[i].Text = o.mask(lines[i].Text)
 	}

@@ -108,7 +108,7 @@ func TestNoLostFileLeavesAServiceDownOrUndoesARollback(t *testing.T) {
 				r.hasNoProblem()
 
 				// An intent from before the rollback is still refused, and new source still ships.
-				_, err := r.watcher.Deploy(t.Context(), watcher.DeployRequest{Intent: watcher.Intent{LastRollback: new(0)}}, nil)
+				_, err := r.watcher.Deploy(t.Context(), watcher.DeployRequest{Intent: watcher.Intent{LastRollback: new(0)}})
 				fails(t, err, fault.Refused, "rolled web back")
 				r.commit("v3", proven, needsKey)
 				r.follows("web")
@@ -158,7 +158,7 @@ func TestAProvenReleaseThatNoLongerComesUpSaysWhatToRun(t *testing.T) {
 	testkit.Must(t, os.Remove(r.gate))
 	r.get("/sicken")
 	testkit.EventuallyEqual(t, "true fleet rollback --release 2", func() string { return fmt.Sprint(r.service().Alert, " ", r.service().Fix) })
-	_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Release: 2}, nil)
+	_, err := r.watcher.Rollback(t.Context(), watcher.RollbackRequest{Release: 2})
 	testkit.Must(t, err)
 	testkit.Equal(t, r.answer(), "v2")
 	r.hasNoProblem()
@@ -210,13 +210,13 @@ func TestAServiceThatCannotComeBackSaysWhatToRun(t *testing.T) {
 			for name := range strings.FieldsSeq(lost) {
 				harms["deleted"](r, name)
 			}
-			_ = r.watcher.Restore(t.Context(), nil) // It fails where a keeper can try.
+			_ = r.watcher.Restore(t.Context()) // It fails where a keeper can try.
 			r.follows("")
 			service := r.service()
 			testkit.Equal(t, service.Alert, true)
 			contains(t, service.Problem+service.Fix, "it is down", "fleet deploy --only web --ref")
 
-			_, err := r.watcher.Deploy(t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: watcher.Source{Ref: good}}}, nil)
+			_, err := r.watcher.Deploy(t.Context(), watcher.DeployRequest{PlanRequest: watcher.PlanRequest{Source: watcher.Source{Ref: good}}})
 			testkit.Must(t, err)
 			r.follows("")
 			testkit.Equal(t, r.answer(), "v1")
@@ -232,7 +232,7 @@ func TestARecordOfALaterFormatLeavesTheOthersAlone(t *testing.T) {
 	testkit.Must(t, r.tryDeploy(nil))
 	r.killEverything()
 	testkit.WriteFile(t, r.file("services/api/state.json"), `{"format": 99}`)
-	fails(t, r.watcher.Restore(t.Context(), nil), fault.NewerFormat, filepath.Join("api", "state.json"))
+	fails(t, r.watcher.Restore(t.Context()), fault.NewerFormat, filepath.Join("api", "state.json"))
 	testkit.Equal(t, r.answer(), "v1")
 	status, err := r.watcher.Status()
 	fails(t, err, fault.NewerFormat)

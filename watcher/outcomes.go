@@ -58,7 +58,7 @@ func (w *Watcher) Outcomes() ([]Outcome, error) {
 	}
 	all, err := w.allOutcomes()
 	s, unreadable := w.load()
-	o := w.begin(nil)
+	o := w.begin()
 	all = slices.DeleteFunc(all, func(outcome Outcome) bool {
 		mayBeTakenBack := s.Pending != nil && slices.Contains(s.Pending.Services, outcome.Service)
 		return mayBeTakenBack || slices.Contains(acknowledged, outcome.ID)

@@ -97,11 +97,11 @@ func (r PlanRequest) check() error {
 }
 
 // Plan builds the services whose inputs have changed, and changes nothing that runs. The last ten plans are kept.
-func (w *Watcher) Plan(ctx context.Context, request PlanRequest, report Report) (Plan, error) {
+func (w *Watcher) Plan(ctx context.Context, request PlanRequest) (Plan, error) {
 	if err := request.check(); err != nil {
 		return Plan{}, err
 	}
-	return inTurn(ctx, w, report, func(t *turn) (Plan, error) {
+	return inTurn(ctx, w, func(t *turn) (Plan, error) {
 		plan, err := t.draft(ctx, request)
 		if err == nil {
 			err = t.build(ctx, plan)

@@ -83,15 +83,15 @@ func deployUntil(configJSON, moment string) error {
 	if err != nil {
 		return err
 	}
-	_, err = w.Deploy(context.Background(), watcher.DeployRequest{Intent: watcher.Intent{ID: "job"}}, at(moment, func() {
+	_, err = w.Deploy(event.WithProgress(context.Background(), at(moment, func() {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		time.Sleep(time.Hour)
-	}))
+	})), watcher.DeployRequest{Intent: watcher.Intent{ID: "job"}})
 	return err
 }
 
 // at acts once, on the first event whose "step service message" begins with moment.
-func at(moment string, act func()) watcher.Report {
+func at(moment string, act func()) func(event.Event) {
 	var done bool
 	return func(e event.Event) {
 		if !done && strings.HasPrefix(e.Step+" "+e.Service+" "+e.Message, moment) {
@@ -198,8 +198,12 @@ func (r *rig) commit(part, health string, keys ...string) string {
 	return r.repo.Commit("Ship "+part, map[string]string{"web/part": part, "fleet_manifest.yaml": manifestOf(r.entry("web", r.address, health, keys...))})
 }
 
-func (r *rig) tryDeploy(report watcher.Report) error {
-	_, err := r.watcher.Deploy(r.t.Context(), watcher.DeployRequest{Intent: watcher.Intent{Requester: "laptop"}}, report)
+func (r *rig) tryDeploy(report func(event.Event)) error {
+	ctx := r.t.Context()
+	if report != nil {
+		ctx = event.WithProgress(ctx, report)
+	}
+	_, err := r.watcher.Deploy(ctx, watcher.DeployRequest{Intent: watcher.Intent{Requester: "laptop"}})
 	return err
 }
 
@@ -212,32 +216,32 @@ func (r *rig) ship(part, health string, keys ...string) string {
 
 func (r *rig) plan() watcher.Plan {
 	r.t.Helper()
-	plan, err := r.watcher.Plan(r.t.Context(), watcher.PlanRequest{}, nil)
+	plan, err := r.watcher.Plan(r.t.Context(), watcher.PlanRequest{})
 	testkit.Must(r.t, err)
 	return plan
 }
 
 func (r *rig) apply(plan watcher.Plan) error {
-	_, err := r.watcher.Deploy(r.t.Context(), watcher.DeployRequest{Fingerprint: plan.Fingerprint}, nil)
+	_, err := r.watcher.Deploy(r.t.Context(), watcher.DeployRequest{Fingerprint: plan.Fingerprint})
 	return err
 }
 
 func (r *rig) do(verb watcher.Verb, service string) {
 	r.t.Helper()
-	_, err := r.watcher.Service(r.t.Context(), watcher.ServiceRequest{Verb: verb, Service: service}, nil)
+	_, err := r.watcher.Service(r.t.Context(), watcher.ServiceRequest{Verb: verb, Service: service})
 	testkit.Must(r.t, err)
 }
 
 // cycle does a cycle's part, and gives the services that it built.
 func (r *rig) cycle() (built string, err error) {
 	r.t.Helper()
-	testkit.Must(r.t, r.watcher.Restore(r.t.Context(), nil))
+	testkit.Must(r.t, r.watcher.Restore(r.t.Context()))
 	var names []string
-	_, err = r.watcher.Follow(r.t.Context(), func(e event.Event) {
+	_, err = r.watcher.Follow(event.WithProgress(r.t.Context(), func(e event.Event) {
 		if e.Step == "build" {
 			names = append(names, e.Service)
 		}
-	})
+	}))
 	return strings.Join(names, " "), err
 }
 
@@ -274,7 +278,7 @@ func (r *rig) service() descriptors.Service { return r.status().Services[0] }
 
 func (r *rig) rollBack() watcher.Result {
 	r.t.Helper()
-	result, err := r.watcher.Rollback(r.t.Context(), watcher.RollbackRequest{}, nil)
+	result, err := r.watcher.Rollback(r.t.Context(), watcher.RollbackRequest{})
 	testkit.Must(r.t, err)
 	return result
 }

@@ -25,12 +25,12 @@ type RollbackRequest struct {
 
 // Rollback makes an earlier release live again, without building. Following does not undo it until
 // the service's source changes. A deploy by [Watcher.Follow] that is under way is taken back to make room.
-func (w *Watcher) Rollback(ctx context.Context, request RollbackRequest, report Report) (Result, error) {
+func (w *Watcher) Rollback(ctx context.Context, request RollbackRequest) (Result, error) {
 	if err := checkOptionalName(request.Service); err != nil {
 		return Result{}, err
 	}
 	defer w.takePriority(ctx)()
-	return inTurn(ctx, w, report, func(t *turn) (Result, error) {
+	return inTurn(ctx, w, func(t *turn) (Result, error) {
 		service, target, err := w.rollbackTarget(request)
 		if err != nil {
 			return Result{}, err

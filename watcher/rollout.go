@@ -97,7 +97,7 @@ func (t *turn) takeBack(ctx context.Context, services []string) (failure error) 
 	_ = t.save() // A full disk must not keep the failed releases live.
 	for _, name := range slices.Backward(services) {
 		if t.switched(name) {
-			t.tell("undo", name, "taking back the switch of %s", name)
+			t.tell(ctx, "undo", name, "taking back the switch of %s", name)
 		}
 		undo := control.Order{Verb: control.Undo, Operation: r.Operation, Reason: t.brief(r.Failure.Message)}
 		if err := t.orderWithRetry(context.WithoutCancel(ctx), name, undo); err != nil {
@@ -155,8 +155,8 @@ func (t *turn) settle(ctx context.Context) (err error) {
 
 // Settle says how the deploy or rollback with that [Intent.ID] ended, for a caller that was cut off before it heard.
 // It first completes or takes back what was left half done, and never starts the request again.
-func (w *Watcher) Settle(ctx context.Context, id string, report Report) (Result, error) {
-	return inTurn(ctx, w, report, func(t *turn) (Result, error) {
+func (w *Watcher) Settle(ctx context.Context, id string) (Result, error) {
+	return inTurn(ctx, w, func(t *turn) (Result, error) {
 		for _, e := range slices.Backward(t.Endings) {
 			switch {
 			case e.ID != id:

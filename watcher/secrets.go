@@ -14,7 +14,7 @@ import (
 )
 
 // Secrets gives the values in the services' secrets file, so that the caller can keep them from leaving the machine.
-func (k Keepers) Secrets() []string { return slices.Collect(maps.Values(k.watcher.begin(nil).secrets)) }
+func (k Keepers) Secrets() []string { return slices.Collect(maps.Values(k.watcher.begin().secrets)) }
 
 // secretsOf gives the values of the secrets that a service names.
 func (o *operation) secretsOf(service string, names []string) (map[string]string, error) {

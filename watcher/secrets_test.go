@@ -67,7 +67,7 @@ func TestARestartUsesThePresentSecrets(t *testing.T) {
 	testkit.Equal(t, r.key(), "v1 key-at-the-reboot")
 
 	r.setKey("")
-	service, err := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"}, nil)
+	service, err := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"})
 	testkit.Must(t, err)
 	contains(t, fmt.Sprint(service.Alert, service.Problem), "true", "API_KEY that is gone from WATCHER_SECRETS_FILE")
 	testkit.Equal(t, r.key(), "v1 key-at-the-reboot")
@@ -78,7 +78,7 @@ func TestARestartUsesThePresentSecrets(t *testing.T) {
 func TestARestartWithABadSecretKeepsTheServiceUp(t *testing.T) {
 	t.Parallel()
 	r := keyedRig(t, "v1 refuses:present-key")
-	_, err := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"}, nil)
+	_, err := r.watcher.Service(t.Context(), watcher.ServiceRequest{Verb: watcher.Restart, Service: "web"})
 	fails(t, err, fault.Failed, "old value of API_KEY", "cannot find my wits")
 	testkit.Equal(t, r.key(), "v1 revoked-key")
 	r.alertsOfTheOldKey()

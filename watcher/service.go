@@ -30,7 +30,7 @@ type ServiceRequest struct {
 }
 
 // Service stops, restarts or removes a service, and gives its state afterwards.
-func (w *Watcher) Service(ctx context.Context, request ServiceRequest, report Report) (descriptors.Service, error) {
+func (w *Watcher) Service(ctx context.Context, request ServiceRequest) (descriptors.Service, error) {
 	name := request.Service
 	if request.Verb != Stop && request.Verb != Restart && request.Verb != Remove {
 		return descriptors.Service{}, fault.New(fault.BadInput, "%.40q cannot be done to a service", request.Verb).Fix("Use stop, restart or remove.")
@@ -39,7 +39,7 @@ func (w *Watcher) Service(ctx context.Context, request ServiceRequest, report Re
 		return descriptors.Service{}, err
 	}
 	defer w.takePriority(ctx)()
-	return inTurn(ctx, w, report, func(t *turn) (none descriptors.Service, err error) {
+	return inTurn(ctx, w, func(t *turn) (none descriptors.Service, err error) {
 		deployed, err := w.deployed(name)
 		if err != nil {
 			return none, err

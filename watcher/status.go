@@ -22,7 +22,7 @@ const recordLost = "the record of its releases was lost"
 // Status reads local files, and runs no program. If some cannot be read, the error comes with
 // what the others say, and is also the status's Problem.
 func (w *Watcher) Status() (descriptors.Deployment, error) {
-	o := w.begin(nil)
+	o := w.begin()
 	s, err := w.load()
 	records, unreadable := w.records()
 	status := descriptors.Deployment{

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/dotenv"
@@ -40,13 +39,10 @@ type operation struct {
 	secretsErr error
 	hidden     []string
 	scanner    *secrets.Scanner
-
-	reporting sync.Mutex
-	report    Report
 }
 
-func (w *Watcher) begin(report Report) *operation {
-	o := &operation{watcher: w, config: w.config, report: report}
+func (w *Watcher) begin() *operation {
+	o := &operation{watcher: w, config: w.config}
 	if w.config.SecretsFile != "" {
 		o.secrets, o.secretsErr = dotenv.ReadSecrets(w.config.SecretsFile)
 	}
@@ -62,12 +58,8 @@ func (o *operation) brief(text string) string {
 	return plaintext.Cut(plaintext.Line(o.mask(text)), 400)
 }
 
-func (o *operation) tell(step, service, format string, args ...any) {
-	if o.report != nil {
-		o.reporting.Lock()
-		defer o.reporting.Unlock()
-		o.report(event.Event{Time: time.Now().UTC(), Step: step, Service: service, Message: o.mask(fmt.Sprintf(format, args...))})
-	}
+func (o *operation) tell(ctx context.Context, step, service, format string, args ...any) {
+	event.Emit(ctx, event.Event{Time: time.Now().UTC(), Step: step, Service: service, Message: o.mask(fmt.Sprintf(format, args...))})
 }
 
 // explain masks an error before it leaves the package.
@@ -93,13 +85,13 @@ type turn struct {
 }
 
 // inTurn waits for other operations to end, clears up after one that was killed, and does the work.
-func inTurn[T any](ctx context.Context, w *Watcher, report Report, work func(*turn) (T, error)) (result T, err error) {
-	o := w.begin(report)
+func inTurn[T any](ctx context.Context, w *Watcher, work func(*turn) (T, error)) (result T, err error) {
+	o := w.begin()
 	unlock, err := statefile.TryLock(w.config.path(turnLock))
 	if unlock == nil && err == nil {
-		o.tell("wait", "", "waiting for another plan or deploy to end")
+		o.tell(ctx, "wait", "", "waiting for another plan or deploy to end")
 		unlock, err = statefile.Lock(ctx, w.config.path(turnLock))
-		o = w.begin(report)
+		o = w.begin()
 	}
 	if err == nil {
 		defer unlock()
@@ -140,7 +132,7 @@ func (o *operation) take(ctx context.Context, work func(*turn) error) error {
 	// A failure to tidy up does not fail the operation. The next turn tries again.
 	ctx = context.WithoutCancel(ctx)
 	if err := errors.Join(t.survey(ctx), t.prune(ctx), scratch.Remove(t.config.path(scratchDir))); err != nil {
-		t.tell("prune", "", "could not tidy up: %v", err)
+		t.tell(ctx, "prune", "", "could not tidy up: %v", err)
 	}
 	return fault.Join(err, t.save())
 }

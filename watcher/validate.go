@@ -26,11 +26,11 @@ type Validation struct {
 
 // Validate checks that a commit could be deployed here: its manifest, the files that this names, its signature,
 // its submodules and LFS content, and this machine's secrets. It builds nothing.
-func (w *Watcher) Validate(ctx context.Context, s Source, report Report) (Validation, error) {
+func (w *Watcher) Validate(ctx context.Context, s Source) (Validation, error) {
 	if err := s.check(); err != nil {
 		return Validation{}, err
 	}
-	return inTurn(ctx, w, report, func(t *turn) (Validation, error) {
+	return inTurn(ctx, w, func(t *turn) (Validation, error) {
 		commit, err := t.resolve(ctx, s)
 		if err != nil {
 			return Validation{}, err

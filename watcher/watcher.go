@@ -8,6 +8,9 @@
 //
 // Operations take turns, across processes. Ending an operation's context acts as Ctrl+C: it returns once
 // what was live is live again. [Watcher.Status], [Watcher.Logs] and [Watcher.Outcomes] wait for nothing.
+//
+// An operation emits its progress through its context (see package event), with the text masked. The steps are
+// wait, fetch, build, output (a line that a build printed), start, check, switch, drain, undo, restore and prune.
 package watcher
 
 import (
@@ -18,7 +21,6 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
-	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/watcher/internal/control"
@@ -102,10 +104,6 @@ func RunKeeper(ctx context.Context, args []string) error {
 	}
 	return keeper.Run(ctx, args[0], args[1])
 }
-
-// Report gets an operation's events, one at a time and with their text masked. It may be nil. The steps are
-// wait, fetch, build, output (a line that a build printed), start, check, switch, drain, undo, restore and prune.
-type Report func(event.Event)
 
 func (c Config) path(name string) string { return filepath.Join(c.Dir, name) }
 

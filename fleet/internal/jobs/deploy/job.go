@@ -88,7 +88,7 @@ func (j *watcherJob) Recover(ctx context.Context, job *jobs.Run) (any, error) {
 	if err != nil || !isSwitch(j.Profile().Kind) {
 		return nil, jobs.CutOff()
 	}
-	result, err := w.Settle(ctx, r.Entry.Key, relayWatcher(ctx))
+	result, err := w.Settle(ctx, r.Entry.Key)
 	r.deploys.changed(ctx)
 	if err == nil && j.Profile().Kind == "rollback" {
 		r.announceUndone(ctx, result)

@@ -74,7 +74,7 @@ type validateOrder struct{ commitArgs }
 func (o *validateOrder) Profile() jobs.Profile { return o.describe("validate") }
 
 func (o *validateOrder) do(ctx context.Context, w *watcher.Watcher, r run) (any, error) {
-	validation, err := w.Validate(ctx, o.source(r), relayWatcher(ctx))
+	validation, err := w.Validate(ctx, o.source(r))
 	if err != nil && len(validation.Problems) == 0 {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (o *planOrder) request(r run) watcher.PlanRequest {
 }
 
 func (o *planOrder) do(ctx context.Context, w *watcher.Watcher, r run) (any, error) {
-	plan, err := w.Plan(ctx, o.request(r), relayWatcher(ctx))
+	plan, err := w.Plan(ctx, o.request(r))
 	for _, change := range plan.Services {
 		for i, why := range change.Why {
 			change.Why[i] = r.ForSender(why)
@@ -139,7 +139,7 @@ func (o *deployOrder) do(ctx context.Context, w *watcher.Watcher, r run) (any, e
 		return nil, err
 	}
 	request := watcher.DeployRequest{Intent: r.intent(o.LastRollback), Fingerprint: o.Plan, PlanRequest: o.request(r)}
-	return unlessFailed(w.Deploy(ctx, request, relayWatcher(ctx)))
+	return unlessFailed(w.Deploy(ctx, request))
 }
 
 type rollbackOrder struct {
@@ -164,7 +164,7 @@ func (o *rollbackOrder) wellFormed() error {
 
 func (o *rollbackOrder) do(ctx context.Context, w *watcher.Watcher, r run) (any, error) {
 	request := watcher.RollbackRequest{Intent: r.intent(o.LastRollback), Service: o.Service, Release: o.Release}
-	result, err := w.Rollback(ctx, request, relayWatcher(ctx))
+	result, err := w.Rollback(ctx, request)
 	if err == nil {
 		r.announceUndone(context.WithoutCancel(ctx), result)
 	}
@@ -188,7 +188,7 @@ func (o *serviceOrder) wellFormed() error {
 }
 
 func (o *serviceOrder) do(ctx context.Context, w *watcher.Watcher, r run) (any, error) {
-	service, err := w.Service(ctx, watcher.ServiceRequest(*o), relayWatcher(ctx))
+	service, err := w.Service(ctx, watcher.ServiceRequest(*o))
 	service.Last = r.ForSender(service.Last)
 	return unlessFailed(service, err)
 }

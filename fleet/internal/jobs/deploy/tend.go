@@ -13,10 +13,6 @@ import (
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
-func relayWatcher(ctx context.Context) watcher.Report {
-	return func(e event.Event) { event.Emit(ctx, e) }
-}
-
 // Due reports whether a service, the branch or an outcome needs the worker.
 func (d *Deploys) Due() bool {
 	w, err := d.watcher()
@@ -37,12 +33,12 @@ func (d *Deploys) Tend(ctx context.Context, runJobs func(), waiting func() []*le
 	w, err := d.watcher()
 	if err != nil {
 		if d.isWatcher() {
-			note(d.keepers().Restore(ctx, relayWatcher(ctx)))
+			note(d.keepers().Restore(ctx))
 		}
 		runJobs() // They are refused with the reason.
 		return
 	}
-	note(w.Restore(ctx, relayWatcher(ctx)))
+	note(w.Restore(ctx))
 	runJobs()
 	note(follow(ctx, w, waiting))
 	note(d.Announce(ctx))
@@ -64,6 +60,6 @@ func follow(ctx context.Context, w *watcher.Watcher, waiting func() []*ledger.En
 			}
 		}
 	})
-	_, err := w.Follow(following, relayWatcher(ctx))
+	_, err := w.Follow(following)
 	return err
 }
