@@ -101,7 +101,7 @@ func (r *dataReview) checkFormer(ctx context.Context) error {
 		switch other := r.store.RenamedTo(entry, entries); {
 		case other != "":
 			r.note("its data directory %s starts empty, also for a release from before that became %s", entry, other)
-		case r.isRenamedTo(entry):
+		case slices.Contains(slices.Collect(maps.Values(r.Data.Renamed)), entry):
 		case r.isBlank(ctx, entry):
 			blank = append(blank, entry)
 		default:
@@ -130,10 +130,6 @@ func (r *dataReview) wouldHide(entry, successor string) error {
 		return refusal.Fix("Move them within %s, or write `dropped_data: [%s]` in the service's entry to go on without them.", r.store.Dir(entry), entry)
 	}
 	return refusal.Fix("In the service's entry, write `renamed_data: {%s: %s}` to move them, or `dropped_data: [%[1]s]` to go on without them.", entry, successor)
-}
-
-func (r *dataReview) isRenamedTo(entry string) bool {
-	return slices.Contains(slices.Collect(maps.Values(r.Data.Renamed)), entry)
 }
 
 // describeData adds to a plan that is built what would become of the data.

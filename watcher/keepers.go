@@ -19,6 +19,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/watcher/internal/control"
+	"github.com/fleetpost/fleetpost/watcher/internal/keeper"
 	"github.com/fleetpost/fleetpost/watcher/internal/record"
 	"github.com/fleetpost/fleetpost/watcher/internal/runtimes"
 )
@@ -108,9 +109,9 @@ func (w *Watcher) keeperless() (map[string]*record.Service, error) {
 
 // hasUnfinishedTurn reports whether a turn is under way, or was cut off.
 func (w *Watcher) hasUnfinishedTurn() bool {
-	_, missing := os.Stat(w.config.path(scratchDir))
+	underWay := statefile.Exists(w.config.path(scratchDir))
 	s, err := w.load()
-	return missing == nil || err != nil || s.Pending != nil
+	return underWay || err != nil || s.Pending != nil
 }
 
 // Due reports, from local files, whether [Watcher.Restore] or [Watcher.Follow] has anything to do.
@@ -124,7 +125,7 @@ func (w *Watcher) Due() bool {
 // that it names. It also settles what was cut off. It needs no network, and does not wait for an operation that is under way.
 func (w *Watcher) Restore(ctx context.Context) error {
 	o := w.begin()
-	failure := errors.Join(w.storeCommands(), o.restoreKeepers(ctx))
+	failure := errors.Join(keeper.StoreCommands(w.config.Dir, w.config.Keeper[0], w.config.Hook), o.restoreKeepers(ctx))
 	if w.hasUnfinishedTurn() {
 		unlock, err := statefile.TryLock(w.config.path(turnLock))
 		if unlock != nil {

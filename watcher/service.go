@@ -44,14 +44,13 @@ func (w *Watcher) Service(ctx context.Context, request ServiceRequest) (descript
 		if err != nil {
 			return none, err
 		}
-		if deployed[name].Lost && request.Verb != Remove {
-			return none, fault.New(fault.NotFound, "%s has no release, since %s", name, recordLost).Fix("Deploy it again.")
-		}
-		if deployed[name].Live == 0 && request.Verb != Remove {
-			return none, fault.New(fault.NotFound, "no release of %s has come up yet", name).Fix("Deploy it first.")
-		}
-		if request.Verb == Remove {
+		switch {
+		case request.Verb == Remove:
 			t.Marks[name] = mark{Source: t.Sources[name]}
+		case deployed[name].Lost:
+			return none, fault.New(fault.NotFound, "%s has no release, since %s", name, recordLost).Fix("Deploy it again.")
+		case deployed[name].Live == 0:
+			return none, fault.New(fault.NotFound, "no release of %s has come up yet", name).Fix("Deploy it first.")
 		}
 		if err := t.save(); err != nil {
 			return none, err

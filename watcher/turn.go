@@ -152,34 +152,18 @@ func (t *turn) dropDamagedRepo(ctx context.Context) bool {
 }
 
 func (t *turn) prepare(ctx context.Context) (err error) {
-	if _, err := os.Stat(t.config.path(scratchDir)); err == nil {
+	if statefile.Exists(t.config.path(scratchDir)) {
 		runtimes.EndBuilds(t.config.Dir)
-		t.repo.Dir = t.config.path("repo")
-		_ = t.repo.ClearLocks() // There may be no repository yet. A lock that stays is reported by git.
+		_ = git.Repo{Dir: t.config.path("repo")}.ClearLocks() // There may be no repository yet. A lock that stays is reported by git.
 		if err := scratch.Remove(t.config.path(scratchDir)); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(os.Mkdir(t.config.path(scratchDir), 0o700), t.watcher.storeCommands()); err != nil {
+	if err := errors.Join(os.Mkdir(t.config.path(scratchDir), 0o700), keeper.StoreCommands(t.config.Dir, t.config.Keeper[0], t.config.Hook)); err != nil {
 		return err
 	}
 	t.repo, err = source.Open(ctx, t.config.path("repo"))
 	return err
-}
-
-// storeCommands tells the keepers, which outlive settings and upgrades, what to start.
-func (w *Watcher) storeCommands() error {
-	program := w.config.Keeper[0] + "\n"
-	if stored, _ := os.ReadFile(keeper.ProgramFile(w.config.Dir)); string(stored) != program {
-		if err := statefile.Write(keeper.ProgramFile(w.config.Dir), []byte(program)); err != nil {
-			return err
-		}
-	}
-	file := keeper.HookFile(w.config.Dir)
-	if stored, _, err := keeper.HookFormat.Load(file); err == nil && slices.Equal(stored, w.config.Hook) {
-		return nil
-	}
-	return keeper.HookFormat.Save(file, w.config.Hook)
 }
 
 // save writes the state only if it changed, which in most cycles it has not.

@@ -47,10 +47,7 @@ func (l Log) rotate() error {
 	}
 	paths := l.Paths()
 	// Filling the gap that a cut-off rotation left costs no second file.
-	free := slices.IndexFunc(paths, func(path string) bool {
-		_, err := os.Stat(path)
-		return err != nil
-	})
+	free := slices.IndexFunc(paths, func(path string) bool { return !statefile.Exists(path) })
 	if free < 0 {
 		free = len(paths) - 1
 	}

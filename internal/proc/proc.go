@@ -93,13 +93,27 @@ func hasVariable(p *process.Process, name, value string) bool {
 	return slices.Contains(environment, name+"="+value)
 }
 
-// Inherit gives the entries of this process's environment whose names are listed, in any case.
-func Inherit(names ...string) (environment []string) {
-	for _, entry := range os.Environ() {
-		name, _, _ := strings.Cut(entry, "=")
-		if slices.ContainsFunc(names, func(wanted string) bool { return strings.EqualFold(wanted, name) }) {
-			environment = append(environment, entry)
-		}
+// Detach starts cmd so that it outlives this process, its terminal, its signals, and the action
+// or service that this process may be part of. It inherits no lock and no pipe: its output must
+// be a file, or nil. The channel closes when it has exited.
+func Detach(cmd *exec.Cmd) (exited <-chan struct{}, err error) {
+	if cmd.Dir == "" && slices.ContainsFunc(os.Environ(), isMark) {
+		// The folder that we were started in is deleted after the run.
+		cmd.Dir, _ = os.UserHomeDir() // With no home, it stays in ours.
 	}
-	return environment
+	cmd.Env = slices.DeleteFunc(cmd.Environ(), isMark)
+	if err := startDetached(cmd); err != nil {
+		return nil, err
+	}
+	done := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // It reports through its own files.
+		close(done)
+	}()
+	return done, nil
+}
+
+func isMark(entry string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	return name == runVariable || name == InstanceVariable
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/shirou/gopsutil/v4/process"
+	"golang.org/x/sys/unix"
 )
 
 // detachedVariable holds the pid of the process that called [Detach]. That tells its
@@ -16,19 +17,28 @@ import (
 const detachedVariable = "FLEETPOST_DETACHED_BY"
 
 func startGroup(cmd *exec.Cmd) (kill func(), err error) {
-	if err := startSession(cmd); err != nil {
+	if err := StartSession(cmd); err != nil {
 		return nil, err
 	}
 	return func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }, nil
 }
 
-// startSession also takes the terminal away, so that no program can stop to ask on it.
-func startSession(cmd *exec.Cmd) error {
+// StartSession starts cmd in a session of its own. That takes the terminal away, so no program can stop to ask on it.
+func StartSession(cmd *exec.Cmd) error {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Setsid = true
 	return cmd.Start()
+}
+
+// SessionOf gives the session of a process, or -1 if it has ended.
+func SessionOf(pid int32) int32 {
+	session, err := unix.Getsid(int(pid))
+	if err != nil {
+		return -1
+	}
+	return int32(session)
 }
 
 func startDetached(cmd *exec.Cmd) error {
@@ -40,7 +50,7 @@ func startDetached(cmd *exec.Cmd) error {
 		}
 	}
 	cmd.Env = append(cmd.Env, detachedVariable+"="+strconv.Itoa(os.Getpid()))
-	return startSession(cmd)
+	return StartSession(cmd)
 }
 
 // withDescendants adds to tree those of the others that descend from it and were not detached.
@@ -62,3 +72,18 @@ func withDescendants(tree, others []*process.Process) []*process.Process {
 	}
 	return tree
 }
+
+// Parent is the process that started this one.
+type Parent struct{ pid int }
+
+// WatchParent begins to watch it, until [Parent.Close].
+func WatchParent() Parent { return Parent{os.Getppid()} }
+
+// Gone reports whether it has ended.
+func (p Parent) Gone() bool { return os.Getppid() != p.pid }
+
+// Close ends the watch.
+func (Parent) Close() {}
+
+// Shell runs a command line in the system's shell.
+func Shell(line string) *exec.Cmd { return exec.Command("/bin/sh", "-c", line) }

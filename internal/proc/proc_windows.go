@@ -103,6 +103,45 @@ func start(cmd *exec.Cmd, flags uint32) error {
 	return cmd.Start()
 }
 
+// StartSession is not supported: Windows has no such sessions.
+func StartSession(*exec.Cmd) error { return errors.ErrUnsupported }
+
+// SessionOf takes each process for a session of its own.
+func SessionOf(pid int32) int32 { return pid }
+
 // withDescendants adds none: the job object ends them. Windows keeps a parent's pid after
 // the parent has gone, so by then that pid may be an unrelated program's.
 func withDescendants(tree, _ []*process.Process) []*process.Process { return tree }
+
+// Parent is the process that started this one. Windows goes on giving its pid after it has ended, so this holds its handle.
+type Parent struct {
+	handle windows.Handle
+	// missed is set if it ended before the watch began.
+	missed bool
+}
+
+// WatchParent begins to watch it, until [Parent.Close].
+func WatchParent() Parent {
+	// One that may not be opened, such as a service, never counts as gone.
+	pid := os.Getppid()
+	handle, err := windows.OpenProcess(windows.SYNCHRONIZE, false, uint32(pid))
+	return Parent{handle, pid > 0 && errors.Is(err, windows.ERROR_INVALID_PARAMETER)}
+}
+
+// Gone reports whether it has ended.
+func (p Parent) Gone() bool {
+	event, err := windows.WaitForSingleObject(p.handle, 0)
+	return p.missed || err == nil && event == windows.WAIT_OBJECT_0
+}
+
+// Close ends the watch.
+func (p Parent) Close() {
+	_ = windows.CloseHandle(p.handle) // There may be none.
+}
+
+// Shell runs a command line in cmd.exe. It passes the line as it is, since cmd.exe does not read Go's quoting.
+func Shell(line string) *exec.Cmd {
+	cmd := exec.Command("cmd.exe")
+	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd.exe /d /s /c "` + line + `"`}
+	return cmd
+}

@@ -35,3 +35,11 @@ func Inside(dir, path string) (relative string, ok bool) {
 	relative, err := filepath.Rel(dir, path)
 	return relative, err == nil && filepath.IsLocal(relative)
 }
+
+// Resolve follows the links in as much of an absolute path as exists.
+func Resolve(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil || filepath.Dir(path) == path {
+		return Absolute(real, "")
+	}
+	return filepath.Join(Resolve(filepath.Dir(path)), filepath.Base(path))
+}

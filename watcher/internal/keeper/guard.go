@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -33,9 +32,6 @@ type covers struct {
 	// pauses is set soon after a revival, since the keeper may be dying of a fault of its own.
 	pauses bool
 }
-
-// ProgramFile holds the path of the program that last ran a cycle, for a guard whose own an upgrade has removed.
-func ProgramFile(root string) string { return filepath.Join(root, "program") }
 
 // updateGuard gives the keeper a guard for as long as the service should run.
 func (k *keeper) updateGuard() {
@@ -112,7 +108,7 @@ func (k *keeper) startGuard(now covers) (*guard, error) {
 // guardCommand has this process's arguments in its environment, so that killing keepers by name spares their guards.
 func guardCommand(root string, passed handover, pauses bool) *exec.Cmd {
 	encoded, _ := json.Marshal(passed) // It is plain data.
-	environment := append(runtimes.Host(), handoverVariable+"="+string(encoded), "PROGRAM_FILE="+ProgramFile(root))
+	environment := append(runtimes.Host(), handoverVariable+"="+string(encoded), "PROGRAM_FILE="+programFile(root))
 	var script strings.Builder
 	script.WriteString("read -r line; ")
 	if pauses {

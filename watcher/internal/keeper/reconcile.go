@@ -78,7 +78,6 @@ func (k *keeper) runOf(release int) *run {
 func (k *keeper) route() {
 	live := k.state.Current()
 	if k.closing || !k.state.Runs() {
-		k.switchTo(nil)
 		k.closeFront()
 		return
 	}

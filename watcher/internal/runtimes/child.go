@@ -59,8 +59,8 @@ func (s site) spawn(cmd *exec.Cmd, output io.Writer) (*child, error) {
 	}
 	defer sink.Close()
 	c := s.newChild(rand.Text(), pipe)
-	cmd.Stdout, cmd.Stderr, cmd.Env, cmd.SysProcAttr = sink, sink, append(cmd.Env, c.mark), ownSession()
-	if err := cmd.Start(); err != nil {
+	cmd.Stdout, cmd.Stderr, cmd.Env = sink, sink, append(cmd.Env, c.mark)
+	if err := proc.StartSession(cmd); err != nil {
 		return nil, errors.Join(proc.WhyNotStarted(cmd, err), pipe.Close())
 	}
 	c.Pid = int32(cmd.Process.Pid)

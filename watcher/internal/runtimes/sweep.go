@@ -11,6 +11,7 @@ import (
 
 	ps "github.com/shirou/gopsutil/v4/process"
 
+	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
@@ -65,7 +66,7 @@ func (s search) find() (found []*ps.Process) {
 		pids = s.sessions
 	}
 	for _, pid := range pids {
-		if p := (&ps.Process{Pid: pid}); (slices.Contains(s.sessions, sessionOf(pid)) || marked(p)) && !ended(p) {
+		if p := (&ps.Process{Pid: pid}); (slices.Contains(s.sessions, proc.SessionOf(pid)) || marked(p)) && !ended(p) {
 			found = append(found, p)
 		}
 	}

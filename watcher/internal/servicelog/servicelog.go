@@ -15,6 +15,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/logfile"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 const (
@@ -43,10 +44,7 @@ type Log struct {
 func Open(dir string) *Log { return &Log{files: filesIn(dir)} }
 
 // Exists reports whether anything was ever logged in dir.
-func Exists(dir string) bool {
-	_, err := os.Stat(filesIn(dir).Path)
-	return err == nil
-}
+func Exists(dir string) bool { return statefile.Exists(filesIn(dir).Path) }
 
 func filesIn(dir string) logfile.Log {
 	return logfile.Log{Path: filepath.Join(dir, "output.log"), Files: files, FileBytes: fileBytes}
