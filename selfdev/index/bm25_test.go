@@ -1,4 +1,4 @@
-package main
+package index_test
 
 import (
 	"cmp"
