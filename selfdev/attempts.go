@@ -93,7 +93,7 @@ func (r *Repository) Renew(actor, task string) error {
 	}
 	return r.config.gateway(actor, func() string { return name }, nil, gateway.Hooks{}).Do("renew", nil, func() (string, error) {
 		dir := r.taskDir(name)
-		if _, err := os.Stat(dir); err != nil {
+		if !statefile.Exists(dir) {
 			return "", fault.New(fault.NotFound, "%s has no task %s on this machine", r.remote.URL, name).Fix("`fleet selfdev audit` shows the tasks' names.")
 		}
 		return "", statefile.Write(filepath.Join(dir, renewalFile), nil)

@@ -3,6 +3,7 @@ package selfdev
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors/protected"
@@ -101,25 +102,12 @@ func (r *Repository) forgeFindings(ctx context.Context) []finding.Finding {
 	return findings
 }
 
-// Readiness says whether a task could pass the test gate on this machine.
-type Readiness struct {
-	// Sandbox is "bubblewrap", "sandbox-exec" or "off", and empty if none works.
-	Sandbox string `json:"sandbox"`
-	// Problems is empty when the machine is ready. Their messages may name local paths.
-	Problems []*fault.Error `json:"problems"`
-}
-
 // Ready checks that there is a repository, a test command and a sandbox that starts. It uses no network.
-func Ready(ctx context.Context, config Config) Readiness {
+// The sandbox's kind is empty if none works. The problems' messages may name local paths.
+func Ready(ctx context.Context, config Config) (sandboxKind string, problems []error) {
 	_, noRepository := Open(ctx, config)
 	kind, noSandbox := config.checkSandbox(ctx)
-	ready := Readiness{Sandbox: kind, Problems: []*fault.Error{}}
-	for _, err := range []error{noRepository, config.needTestCommand(), noSandbox} {
-		if err != nil {
-			ready.Problems = append(ready.Problems, fault.From(err))
-		}
-	}
-	return ready
+	return kind, slices.DeleteFunc([]error{noRepository, config.needTestCommand(), noSandbox}, func(err error) bool { return err == nil })
 }
 
 func (c Config) checkSandbox(ctx context.Context) (kind string, err error) {

@@ -95,7 +95,7 @@ func (r *Repository) fetch(ctx context.Context, branch string) (tips, error) {
 		return tips{}, err
 	}
 	found := tips{baseBranch: baseBranch}
-	branches := []string{found.baseBranch}
+	branches := []string{baseBranch}
 	if heads.Branches[branch] != "" {
 		branches = append(branches, branch)
 	}

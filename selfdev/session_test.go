@@ -85,13 +85,14 @@ func TestARemoteOnATaskBranchIsNoBase(t *testing.T) {
 func TestReadinessWritesNothing(t *testing.T) {
 	t.Parallel()
 	r := newWalledRig(t)
-	ready := selfdev.Ready(t.Context(), r.config)
-	testkit.Equal(t, ready.Sandbox, "bubblewrap")
-	testkit.Equal(t, len(ready.Problems), 0)
+	sandbox, problems := selfdev.Ready(t.Context(), r.config)
+	testkit.Equal(t, sandbox, "bubblewrap")
+	testkit.Equal(t, len(problems), 0)
 	left, err := os.ReadDir(r.config.Dir)
 	testkit.Must(t, err)
 	testkit.Equal(t, len(left), 0)
 
 	r.config.Remote, r.config.Checkout, r.config.TestCommand = "", t.TempDir(), ""
-	testkit.Equal(t, len(selfdev.Ready(t.Context(), r.config).Problems), 2)
+	_, problems = selfdev.Ready(t.Context(), r.config)
+	testkit.Equal(t, len(problems), 2)
 }

@@ -73,26 +73,20 @@ func issueText(issue forge.Issue) string {
 
 // issueList is the result of list_assigned_issues.
 type issueList struct {
-	Issues     []listedIssue `json:"issues"`
+	Issues     []forge.Issue `json:"issues"`
 	Total      int           `json:"total"`
 	NextOffset int           `json:"next_offset,omitempty"`
 }
 
-type listedIssue struct {
-	Number int    `json:"number"`
-	Title  string `json:"title"`
-	Author string `json:"author"`
-	URL    string `json:"url"`
-}
-
 func newIssueList(issues []forge.Issue, offset, limit int) issueList {
-	list := issueList{Issues: []listedIssue{}, Total: len(issues)}
+	list := issueList{Issues: []forge.Issue{}, Total: len(issues)}
 	offset = min(max(offset, 0), len(issues))
 	if len(issues) > offset+limit {
 		list.NextOffset, issues = offset+limit, issues[:offset+limit]
 	}
 	for _, issue := range issues[offset:] {
-		list.Issues = append(list.Issues, listedIssue{issue.Number, plaintext.Line(issue.Title), issue.Author, issue.URL})
+		issue.Title = plaintext.Line(issue.Title)
+		list.Issues = append(list.Issues, issue)
 	}
 	return list
 }

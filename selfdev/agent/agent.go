@@ -120,7 +120,7 @@ func Run(ctx context.Context, config Config, request Request) (_ Result, err err
 	defer cancel()
 	r.task, err = repo.Start(starting, selfdev.Assignment{
 		Name: request.Task, Actor: config.Planner, Allow: config.permissions(), Renew: len(request.Earlier) > 0 && !r.meter.resumed,
-		Hooks: gateway.Hooks{Budget: func(string) error { return context.Cause(limited) }, Observe: func(e audit.Entry) { r.observe(ctx, e) }},
+		Hooks: gateway.Hooks{Budget: func() error { return context.Cause(limited) }, Observe: func(e audit.Entry) { r.observe(ctx, e) }},
 	})
 	if err != nil {
 		return Result{}, err

@@ -65,7 +65,6 @@ func explain(err error) string {
 
 // observe makes an event of every call, notes the protected paths that were refused, and acts on a give_up.
 func (r *run) observe(ctx context.Context, e audit.Entry) {
-	defer r.endIfGivenUp(e)
 	if e.Tool == "salvage" && e.Code == selfdev.NoChange {
 		return // That there is nothing to hand over is not why the run failed.
 	}
@@ -90,6 +89,9 @@ func (r *run) observe(ctx context.Context, e audit.Entry) {
 			}
 		})
 	}
+	if e.Tool == giveUpName && e.Outcome == audit.OK {
+		r.meter.stop(r.whyGivenUp.Load())
+	}
 }
 
 const giveUpName = "give_up"
@@ -112,10 +114,4 @@ func (r *run) giveUpTool() gateway.Tool {
 			Fix("Do what only a person can, and resume the task."))
 		return gaveUp{}, nil
 	})
-}
-
-func (r *run) endIfGivenUp(e audit.Entry) {
-	if e.Tool == giveUpName && e.Outcome == audit.OK {
-		r.meter.stop(r.whyGivenUp.Load())
-	}
 }

@@ -88,13 +88,12 @@ func Ready(ctx context.Context, c Config) descriptors.SelfDev {
 	mask := func(text string) string {
 		return strings.TrimSpace(secrets.Mask(text, slices.Concat(c.Secrets, []string{c.Key, c.Token})))
 	}
-	repository := selfdev.Ready(ctx, c.Config)
-	if err := c.Check(); err != nil {
-		repository.Problems = append(repository.Problems, fault.From(err))
-	}
-	ready := descriptors.SelfDev{Planner: c.Planner, Model: mask(c.Model), Allow: c.Allow, TestCommand: mask(c.TestCommand), Sandbox: repository.Sandbox}
-	for _, problem := range repository.Problems {
-		ready.Problems = append(ready.Problems, descriptors.Problem{Message: mask(problem.Message), Hint: problem.Hint})
+	sandbox, problems := selfdev.Ready(ctx, c.Config)
+	ready := descriptors.SelfDev{Planner: c.Planner, Model: mask(c.Model), Allow: c.Allow, TestCommand: mask(c.TestCommand), Sandbox: sandbox}
+	for _, err := range append(problems, c.Check()) {
+		if err != nil {
+			ready.Problems = append(ready.Problems, descriptors.Problem{Message: mask(err.Error()), Hint: fault.From(err).Hint})
+		}
 	}
 	return ready
 }

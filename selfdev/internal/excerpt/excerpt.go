@@ -63,7 +63,7 @@ type Buffer struct {
 // New makes a buffer that keeps about limit bytes.
 func New(limit int) *Buffer {
 	return &Buffer{
-		limit: limit, long: clip.New(limit), short: clip.New(limit / 2),
+		limit: limit, long: clip.New(limit), short: clip.New(limit / 2), goLogs: goLogs{open: make(map[string][]line)},
 		verdicts: quota{room: limit / 4}, details: quota{room: limit / 2},
 		hints: quota{room: limit / 4}, hintDetails: quota{room: limit / 2}, errors: quota{room: limit / 2},
 	}

@@ -66,17 +66,17 @@ type Forge struct {
 	fineGrained bool
 }
 
-// Issue is an issue's opening post.
+// Issue is an issue's opening post. Its JSON is an entry of a list.
 type Issue struct {
 	Number int      `json:"number"`
 	Title  string   `json:"title"`
-	Body   string   `json:"body"`
+	Body   string   `json:"-"`
 	Author string   `json:"author"`
 	URL    string   `json:"url"`
-	Open   bool     `json:"open"`
-	Labels []string `json:"labels"`
+	Open   bool     `json:"-"`
+	Labels []string `json:"-"`
 	// Comments are oldest first. Only [Forge.Issue] fetches them.
-	Comments []Comment `json:"comments,omitempty"`
+	Comments []Comment `json:"-"`
 
 	isPull bool
 }

@@ -188,7 +188,7 @@ func (g *gitea) reviews(ctx context.Context, number int) ([]Comment, error) {
 		if r.Dismissed {
 			r.State = ""
 		}
-		comments = append(comments, Comment{Author: r.User.Login, Body: r.Body, Time: r.Submitted, Verdict: verdict(r.State)})
+		comments = append(comments, Comment{Author: r.User.Login, Body: r.Body, Time: r.Submitted, Verdict: verdicts[r.State]})
 		if r.Comments > 0 {
 			onLines, err := g.commentsAt(ctx, fmt.Sprintf("%s/%d/comments", path, r.ID))
 			if err != nil {

@@ -30,10 +30,7 @@ func (g *gitHub) labelled(ctx context.Context) ([]Issue, error) {
 
 func (g *gitHub) issue(ctx context.Context, number int) (Issue, error) {
 	issue, _, err := g.client.Issues.Get(ctx, g.owner, g.name, number)
-	if err != nil {
-		return Issue{}, err
-	}
-	return issueOfGitHub(issue), nil
+	return issueOfGitHub(issue), err
 }
 
 func issueOfGitHub(i *github.Issue) Issue {
@@ -114,7 +111,7 @@ func (g *gitHub) checks(ctx context.Context, commit string) ([]Check, error) {
 
 func (g *gitHub) reviews(ctx context.Context, number int) ([]Comment, error) {
 	reviews, err := gather(g.client.PullRequests.ListReviewsIter(ctx, g.owner, g.name, number, new(fullPages())), func(r *github.PullRequestReview) Comment {
-		return Comment{Author: r.GetUser().GetLogin(), Body: r.GetBody(), Time: r.GetSubmittedAt().Time, Verdict: verdict(r.GetState())}
+		return Comment{Author: r.GetUser().GetLogin(), Body: r.GetBody(), Time: r.GetSubmittedAt().Time, Verdict: verdicts[r.GetState()]}
 	})
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -131,18 +132,13 @@ func worst(checks []Check) Outcome {
 	return None
 }
 
+var (
+	outcomes = map[string]Outcome{"success": Passed, "pending": Pending, "skipped": Skipped, "neutral": Skipped}
+	verdicts = map[string]Verdict{"APPROVED": Approved, "CHANGES_REQUESTED": ChangesRequested, "REQUEST_CHANGES": ChangesRequested}
+)
+
 // outcome reads a status's state or a finished check run's conclusion. A new word is no pass.
-func outcome(word string) Outcome {
-	switch word {
-	case "success":
-		return Passed
-	case "pending":
-		return Pending
-	case "skipped", "neutral":
-		return Skipped
-	}
-	return Failed
-}
+func outcome(word string) Outcome { return cmp.Or(outcomes[word], Failed) }
 
 func pullState(state string, merged bool) PullState {
 	switch {
@@ -152,14 +148,4 @@ func pullState(state string, merged bool) PullState {
 		return StateOpen
 	}
 	return StateClosed
-}
-
-func verdict(state string) Verdict {
-	switch state {
-	case "APPROVED":
-		return Approved
-	case "CHANGES_REQUESTED", "REQUEST_CHANGES":
-		return ChangesRequested
-	}
-	return ""
 }

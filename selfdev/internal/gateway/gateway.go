@@ -47,7 +47,7 @@ type Options struct {
 // Hooks let the caller take part in each call. Either may be nil, and calls may overlap.
 type Hooks struct {
 	// Budget is asked before a call that has passed every other check. An error refuses the call.
-	Budget func(tool string) error
+	Budget func() error
 	// Observe is told of every call when it is over, refused ones too.
 	Observe func(audit.Entry)
 }
@@ -115,7 +115,7 @@ func (g *Gateway) Call(ctx context.Context, name string, arguments json.RawMessa
 		if err != nil {
 			return Result{}, err
 		}
-		if err := g.withinBudget(name); err != nil {
+		if err := g.withinBudget(); err != nil {
 			settle(err)
 			return Result{}, err
 		}
@@ -138,6 +138,7 @@ func (g *Gateway) Do(step string, needs []Permission, work func() (summary strin
 	return err
 }
 
+// permitted also gives a tool that is known and not permitted, with the error.
 func (g *Gateway) permitted(name string) (checkedTool, error) {
 	g.mu.RLock()
 	known := g.tools
@@ -155,11 +156,11 @@ func (g *Gateway) permitted(name string) (checkedTool, error) {
 		Fix("The tools are: %s.", strings.Join(names, ", "))
 }
 
-func (g *Gateway) withinBudget(tool string) error {
+func (g *Gateway) withinBudget() error {
 	if g.options.Budget == nil {
 		return nil
 	}
-	err := g.options.Budget(tool)
+	err := g.options.Budget()
 	if fault.Is(err, fault.Failed) {
 		return fault.New(OverBudget, "%w", err)
 	}

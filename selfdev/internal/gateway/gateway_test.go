@@ -78,7 +78,7 @@ func (r *rig) audit(query audit.Query) audit.Excerpt {
 
 func TestChecksComeInOrderAndBeforeTheTool(t *testing.T) {
 	var spent error
-	r := newRig(t, gateway.Hooks{Budget: func(string) error { return spent }})
+	r := newRig(t, gateway.Hooks{Budget: func() error { return spent }})
 	r.want("", "change", `{"say":"a"}`)
 	spent = errors.New("no steps are left")
 	r.want(gateway.NotPermitted, "push", `not JSON`)

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -37,7 +36,7 @@ func (g *Gateway) Offer(server *mcp.Server, limiter *mcplimit.Limiter) {
 			if !isCall || call.Params == nil {
 				return next(ctx, method, request)
 			}
-			if g.withholds(call.Params.Name) {
+			if tool, refusal := g.permitted(call.Params.Name); refusal != nil && tool.Name != "" {
 				return serve(ctx, call)
 			}
 			result, err := next(ctx, method, request)
@@ -49,12 +48,6 @@ func (g *Gateway) Offer(server *mcp.Server, limiter *mcplimit.Limiter) {
 			return result, err
 		}
 	})
-}
-
-func (g *Gateway) withholds(name string) bool {
-	g.mu.RLock()
-	defer g.mu.RUnlock()
-	return slices.ContainsFunc(g.tools, func(tool checkedTool) bool { return tool.Name == name && !g.options.Allow.Has(tool.Needs...) })
 }
 
 func (g *Gateway) handler(limiter *mcplimit.Limiter) mcp.ToolHandler {

@@ -14,12 +14,6 @@ import (
 // Should memory run out between two measurements, the kernel is to end these processes first.
 const limitTasks = `{ ulimit -u 8192 || ulimit -p 8192; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; exec /bin/sh -c "$0"`
 
-// mount is one step in building the sandbox's file system.
-type mount struct {
-	at        string
-	arguments []string
-}
-
 func (s *Sandbox) bubblewrapArguments(job Job) []string {
 	// Root keeps its capabilities unless they are dropped, and could then remount what is read-only.
 	arguments := []string{"--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev"}
@@ -29,17 +23,15 @@ func (s *Sandbox) bubblewrapArguments(job Job) []string {
 	}
 	in := s.inside(job.Folders)
 	arguments = append(arguments, "--bind", job.temp(), "/tmp")
-	for _, m := range s.mounts() {
-		arguments = append(arguments, m.arguments...)
-	}
+	arguments = append(arguments, s.mounts()...)
 	return append(arguments,
 		"--bind", job.Run, in.Run, "--bind", job.Cache, in.Cache, dependencies, job.Dependencies, in.Dependencies,
 		"--remount-ro", "/", "--chdir", in.Work(), "--", "/bin/sh", "-c", limitTasks, job.Command)
 }
 
 // mounts shows each path read-only, and covers whatever is hidden in it, under every name that it has there.
-func (s *Sandbox) mounts() []mount {
-	var mounts []mount
+func (s *Sandbox) mounts() (arguments []string) {
+	var mounts [][]string // Each ends in its mount point.
 	var bound []string
 	hidden := s.hidden()
 	for _, path := range s.shown() {
@@ -50,7 +42,7 @@ func (s *Sandbox) mounts() []mount {
 			continue
 		}
 		bound = append(bound, path)
-		mounts = append(mounts, mount{path, []string{"--ro-bind", path, path}})
+		mounts = append(mounts, []string{"--ro-bind", path, path})
 		for _, secret := range hidden {
 			info, err := os.Stat(secret)
 			if err != nil || !userpath.Within(secret, resolved(path)) {
@@ -58,12 +50,12 @@ func (s *Sandbox) mounts() []mount {
 			}
 			relative, _ := filepath.Rel(resolved(path), secret) // It lies within.
 			if at := filepath.Join(path, relative); info.IsDir() {
-				mounts = append(mounts, mount{at, []string{"--tmpfs", at}})
+				mounts = append(mounts, []string{"--tmpfs", at})
 			} else {
-				mounts = append(mounts, mount{at, []string{"--ro-bind", os.DevNull, at}})
+				mounts = append(mounts, []string{"--ro-bind", os.DevNull, at})
 			}
 		}
 	}
-	slices.SortStableFunc(mounts, func(a, b mount) int { return cmp.Compare(len(a.at), len(b.at)) })
-	return mounts
+	slices.SortStableFunc(mounts, func(a, b []string) int { return cmp.Compare(len(a[len(a)-1]), len(b[len(b)-1])) })
+	return slices.Concat(mounts...)
 }
