@@ -78,7 +78,8 @@ func (r *run) metered(running context.Context) mcp.Middleware {
 			defer cancel()
 			defer context.AfterFunc(running, cancel)()
 
-			if call.Params.Name != mcplimit.ToolName { // Collecting a result is part of the step that asked for it.
+			// Collecting a result is part of the step that asked for it. A call that comes after the run has ended is no step.
+			if call.Params.Name != mcplimit.ToolName && running.Err() == nil {
 				r.meter.step() // Past a budget, the gateway refuses the call.
 			}
 			result, err := next(ctx, method, request)
