@@ -13,10 +13,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 const (
@@ -97,7 +97,7 @@ func describeNote(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return unreadableNote
 	}
-	head, err := clip.ReadHead(path, noteHeadBytes)
+	head, err := userpath.ReadHead(path, noteHeadBytes)
 	if err != nil {
 		return unreadableNote
 	}

@@ -12,10 +12,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 // AtCommit reads the manifest at path in a commit. With none it fails with [fault.NotFound].
@@ -34,7 +34,7 @@ func AtCommit(ctx context.Context, repo git.Repo, commit, path string) (*Manifes
 
 // ReadFile reads a manifest from disk. With none it fails with [fault.NotFound].
 func ReadFile(path string) (*Manifest, error) {
-	data, err := clip.ReadHead(path, MaxBytes+1)
+	data, err := userpath.ReadHead(path, MaxBytes+1)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, fault.New(fault.NotFound, "there is no %s", path).Fix("Write one that describes the services, at the repository's root.")
 	}

@@ -3,8 +3,6 @@ package clip
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"strings"
 )
 
@@ -40,14 +38,4 @@ func (b *Buffer) String() string {
 		gap = fmt.Sprintf("\n[… %d bytes left out …]\n", b.Omitted())
 	}
 	return strings.ToValidUTF8(string(b.head)+gap+string(b.tail[max(len(b.tail)-b.half, 0):]), "\ufffd")
-}
-
-// ReadHead reads at most the first limit bytes of a file.
-func ReadHead(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit))
 }

@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/fleetpost/fleetpost/internal/clip"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 // Program is [exec.Command] for a program that on Windows may be a batch file, as those that npm installs are.
@@ -52,7 +52,7 @@ func CheckScript(path string) error {
 	if err != nil || !info.Mode().IsRegular() || runtime.GOOS == "windows" {
 		return nil //nolint:nilerr // A missing file is the caller's to report.
 	}
-	head, _ := clip.ReadHead(path, 256) // A compiled program can be run even if it cannot be read.
+	head, _ := userpath.ReadHead(path, 256) // A compiled program can be run even if it cannot be read.
 	line, _, _ := bytes.Cut(head, []byte("\n"))
 	name := filepath.Base(path)
 	rest, isScript := bytes.CutPrefix(line, []byte("#!"))

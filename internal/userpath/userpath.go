@@ -2,6 +2,7 @@
 package userpath
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,4 +43,14 @@ func Resolve(path string) string {
 		return Absolute(real, "")
 	}
 	return filepath.Join(Resolve(filepath.Dir(path)), filepath.Base(path))
+}
+
+// ReadHead reads at most the first limit bytes of a file, since one that a person names can have any size.
+func ReadHead(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
 }
