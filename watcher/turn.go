@@ -162,7 +162,7 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 	if err := errors.Join(os.Mkdir(t.config.path(scratchDir), 0o700), keeper.StoreCommands(t.config.Dir, t.config.Keeper[0], t.config.Hook)); err != nil {
 		return err
 	}
-	t.repo, err = source.Open(ctx, t.config.path("repo"))
+	t.repo.Repo, err = git.Init(ctx, t.config.path("repo"))
 	return err
 }
 

@@ -129,7 +129,7 @@ func (c checkout) ensureLFS(ctx context.Context, pointers []pointer) error {
 
 // fetchLFS runs git-lfs in the store, which has no HEAD, so that it reads no .lfsconfig by itself.
 func (c checkout) fetchLFS(ctx context.Context, pointers []pointer) error {
-	from, settings, err := c.lfsOrigin(ctx)
+	from, options, err := c.lfsOrigin(ctx)
 	if err != nil {
 		return err
 	}
@@ -145,11 +145,7 @@ func (c checkout) fetchLFS(ctx context.Context, pointers []pointer) error {
 		return err
 	}
 	c.Fetching(fmt.Sprintf("Git LFS content (files: %d)", len(pointers)))
-	var args []string
-	for _, setting := range append(settings, "lfs.fetchrecentalways=false") {
-		args = append(args, "-c", setting)
-	}
-	_, err = c.store.reach(ctx, from.remote(), append(args, "lfs", "fetch", "--include=", "--exclude=", "origin", commit))
+	_, err = c.store.reach(ctx, from.remote(), append(options, "-c", "lfs.fetchrecentalways=false", "lfs", "fetch", "--include=", "--exclude=", "origin", commit))
 	if fault.Is(err, fault.Unreachable) {
 		return fault.From(err).Fix("Check the network and the token, and that the content was pushed: `git lfs push --all origin`.")
 	}
@@ -157,7 +153,7 @@ func (c checkout) fetchLFS(ctx context.Context, pointers []pointer) error {
 }
 
 // lfsOrigin takes the server's address from .lfsconfig, and nothing else.
-func (c checkout) lfsOrigin(ctx context.Context) (from origin, settings []string, err error) {
+func (c checkout) lfsOrigin(ctx context.Context) (from origin, options []string, err error) {
 	own, err := c.store.settingsIn(ctx, c.Commit, ".lfsconfig")
 	if err != nil {
 		return from, nil, err
@@ -173,10 +169,10 @@ func (c checkout) lfsOrigin(ctx context.Context) (from origin, settings []string
 	}
 	address := cmp.Or(general, forOrigin)
 	if address == "" {
-		return c.origin, []string{"remote.origin.url=" + c.origin.address}, c.origin.unusable
+		return c.origin, []string{"-c", "remote.origin.url=" + c.origin.address}, c.origin.unusable
 	}
 	from = c.origin.named(address, ".lfsconfig")
-	return from, []string{"remote.origin.url=" + from.address, "lfs.url=" + from.address}, from.unusable
+	return from, []string{"-c", "remote.origin.url=" + from.address, "-c", "lfs.url=" + from.address}, from.unusable
 }
 
 // commitOf makes a commit of these pointers alone, since git-lfs fetches by commit and its patterns cannot name every path.

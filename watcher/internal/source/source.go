@@ -25,12 +25,6 @@ func IsCommitID(text string) bool { return commitID.MatchString(text) }
 // Repo has one user at a time.
 type Repo struct{ git.Repo }
 
-// Open makes the repository if need be.
-func Open(ctx context.Context, dir string) (Repo, error) {
-	repo, err := git.Init(ctx, dir)
-	return Repo{repo}, err
-}
-
 // FetchBranch brings the branch, wherever it has moved to, and the tags. It gives the branch's commit.
 func (r Repo) FetchBranch(ctx context.Context, from git.Remote, branch string) (string, error) {
 	const tracking = "refs/watched"
