@@ -76,7 +76,6 @@ linters:
           deny:
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/mail, desc: "peers and the packages below it know nothing of mail or jobs"}
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs, desc: "peers and the packages below it know nothing of mail or jobs"}
-            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/ledger, desc: "peers and the packages below it know nothing of mail or jobs"}
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/publish, desc: "peers and the packages below it know nothing of mail or jobs"}
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/alerts, desc: "peers and the packages below it know nothing of mail or jobs"}
         fleet-mail:
@@ -84,7 +83,6 @@ linters:
           files: ["${config-path}/fleet/internal/mail/*", "${config-path}/fleet/internal/publish/*", "${config-path}/fleet/internal/alerts/**", "!$test"]
           deny:
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs, desc: "mail, publish and alerts know nothing of jobs"}
-            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/ledger, desc: "mail, publish and alerts know nothing of jobs"}
         fleet-alerts:
           list-mode: lax
           files: ["${config-path}/fleet/internal/alerts/**", "!$test"]

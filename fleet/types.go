@@ -8,8 +8,8 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/action"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/deploy"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/selfdev"
-	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/fleet/internal/paging"
@@ -20,6 +20,8 @@ import (
 )
 
 // The inputs and results of operations. Each is defined and documented in the package that owns it.
+//
+//nolint:revive // It would have a comment repeated here for each.
 type (
 	Page      = paging.Page
 	More      = paging.More

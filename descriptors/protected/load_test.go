@@ -93,7 +93,7 @@ func TestThisRepository(t *testing.T) {
 	}
 	const guarded = `selfdev/internal/gateway/gateway.go selfdev/audit/audit.go internal/event/event.go descriptors/protected/core.go descriptors/manifest/parse.go internal/git/git.go internal/secrets/secrets.go
 		mailbox/signing/signing.go mailbox/letter/parse.go fleet/internal/mail/labels.go fleet/internal/mail/files.go fleet/internal/peers/trust.go cmd/fleet/internal/cli/trust.go
-		fleet/internal/local/secrets.go fleet/internal/publish/name.go fleet/internal/serial/marks.go fleet/internal/ledger fleet/internal/jobs/admit.go
+		fleet/internal/local/secrets.go fleet/internal/publish/publish.go fleet/internal/serial/marks.go fleet/internal/jobs/ledger fleet/internal/jobs/intake.go
 		fleet/internal/jobs/action/file.go fleet/internal/jobs/selfdev/order.go fleet/internal/jobs/deploy/job.go fleet/machine.go fleet/child.go watcher/deploy.go watcher/internal/proxy/proxy.go`
 	for path := range strings.FieldsSeq(guarded) {
 		if _, err := os.Stat(filepath.Join(root, path)); err != nil {

@@ -35,6 +35,15 @@ func TryLock(path string) (unlock func(), err error) {
 	return func() { _ = lock.Unlock() }, nil
 }
 
+// IsLocked reports whether another holds the lock at this moment.
+func IsLocked(path string) (bool, error) {
+	unlock, err := TryLock(path)
+	if unlock != nil {
+		unlock()
+	}
+	return unlock == nil && err == nil, err
+}
+
 // CheckLock fails if what lies at path cannot serve as a lock. It does not take the lock.
 func CheckLock(path string) error {
 	file, err := Open(path)

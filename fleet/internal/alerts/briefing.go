@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/alerts/notify"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
-	"github.com/fleetpost/fleetpost/fleet/internal/notify"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"

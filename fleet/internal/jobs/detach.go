@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,8 +30,12 @@ type detachedJob struct {
 
 // runDetached has another process do [Jobs.runHere], and follows the job for as long as d says.
 func (j *Jobs) runDetached(ctx context.Context, d Dispatch, h letter.Header, attach []string) (Job, error) {
+	request, err := json.Marshal(detachedJob{h, attach, j.mail.Confinement})
+	if err != nil {
+		return Job{}, err
+	}
 	var failure bytes.Buffer
-	process, exited, err := j.startDetached(detachedJob{h, attach, j.mail.Confinement}, &failure)
+	process, exited, err := j.startSelf("job", bytes.NewReader(request), &failure, JobCommand)
 	if err != nil {
 		return Job{}, err
 	}
@@ -66,18 +71,12 @@ func (j *Jobs) runDetached(ctx context.Context, d Dispatch, h letter.Header, att
 	}
 }
 
-func (j *Jobs) startDetached(job detachedJob, failure *bytes.Buffer) (_ *os.Process, exited <-chan struct{}, _ error) {
+// startSelf runs this program again, with the settings' path after args, in a process that outlives this one.
+// Its stderr is a file named after role, since writing to a pipe whose reader has gone would end the process.
+func (j *Jobs) startSelf(role string, stdin io.Reader, stdout io.Writer, args ...string) (_ *os.Process, exited <-chan struct{}, _ error) {
+	crashPath := j.self.Path(layout.Worker(role, layout.WorkerStderr))
 	program, err := os.Executable()
-	if err != nil {
-		return nil, nil, err
-	}
-	request, err := json.Marshal(job)
-	if err != nil {
-		return nil, nil, err
-	}
-	// A file, since writing to a pipe whose reader has gone would end the process.
-	crashPath := j.self.Path(layout.Worker("job", layout.WorkerStderr))
-	if err := os.MkdirAll(filepath.Dir(crashPath), 0o700); err != nil {
+	if err := errors.Join(err, os.MkdirAll(filepath.Dir(crashPath), 0o700)); err != nil {
 		return nil, nil, err
 	}
 	crashes, err := os.Create(crashPath)
@@ -85,8 +84,8 @@ func (j *Jobs) startDetached(job detachedJob, failure *bytes.Buffer) (_ *os.Proc
 		return nil, nil, err
 	}
 	defer crashes.Close()
-	cmd := exec.Command(program, JobCommand, j.self.Settings.Path)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(request), failure, crashes
+	cmd := exec.Command(program, append(args, j.self.Settings.Path)...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, crashes
 	exited, err = proc.Detach(cmd)
 	return cmd.Process, exited, err
 }

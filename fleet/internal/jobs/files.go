@@ -10,8 +10,8 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
-	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -91,7 +91,7 @@ func (r *Run) openOut() (*os.Root, error) {
 	if err := errors.Join(os.MkdirAll(r.Work(), 0o700), os.MkdirAll(r.Out(), 0o700)); err != nil {
 		return nil, err
 	}
-	job, err := os.OpenRoot(r.jobs.Ledger.Path(r.Entry.Key))
+	job, err := os.OpenRoot(r.jobs.Ledger.Path(r.Entry.Key, ""))
 	if err != nil {
 		return nil, err
 	}
@@ -217,7 +217,7 @@ func (j *Jobs) Save(ctx context.Context, ref, dir string) (saved []string, err e
 		}
 		return j.mail.SaveRecord(ctx, status, dir)
 	}
-	out, err := os.OpenRoot(j.path(e.Key, layout.JobOut))
+	out, err := os.OpenRoot(j.Ledger.Path(e.Key, layout.JobOut))
 	if err != nil {
 		return nil, err
 	}

@@ -8,8 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/fleetpost/fleetpost/fleet/internal/layout"
-	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
@@ -46,9 +45,6 @@ func (j *Jobs) Begin() error {
 	return j.marks.Update(func(r *serial.Record) { r.FromStart = true })
 }
 
-// path names a file in a job's folder.
-func (j *Jobs) path(key, name string) string { return j.self.Path(layout.Job(key, name)) }
-
 // knownSince gives a date after which no job has run, for a ledger that is made anew.
 func (j *Jobs) knownSince() time.Time {
 	record, _ := j.marks.Record() // The clock is then all that there is to go by.
@@ -79,7 +75,7 @@ func (j *Jobs) Verify() error {
 	book, _, err := j.Ledger.Read()
 	for _, e := range book.Jobs {
 		_, found, loadErr := j.savedReport(e.Key)
-		if loadErr == nil && !found && hasReport(*e) && statefile.Exists(j.Ledger.Path(e.Key)) {
+		if loadErr == nil && !found && hasReport(*e) && statefile.Exists(j.Ledger.Path(e.Key, "")) {
 			loadErr = fault.Join(j.self.Damage.Report(reportFile(e.Key)), reportFormat.Save(j.reportPath(e.Key), j.lostReport()))
 		}
 		err = fault.Join(err, loadErr)

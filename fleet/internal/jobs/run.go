@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
-	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
@@ -31,13 +31,13 @@ type Run struct {
 }
 
 // In is the folder with the job's attachments.
-func (r *Run) In() string { return r.jobs.path(r.Entry.Key, layout.JobIn) }
+func (r *Run) In() string { return r.jobs.Ledger.Path(r.Entry.Key, layout.JobIn) }
 
 // Out is the folder whose files go back to the sender.
-func (r *Run) Out() string { return r.jobs.path(r.Entry.Key, layout.JobOut) }
+func (r *Run) Out() string { return r.jobs.Ledger.Path(r.Entry.Key, layout.JobOut) }
 
 // Work is a folder that lasts until the job ends.
-func (r *Run) Work() string { return r.jobs.path(r.Entry.Key, layout.JobWork) }
+func (r *Run) Work() string { return r.jobs.Ledger.Path(r.Entry.Key, layout.JobWork) }
 
 // Mailed reports whether another machine asked for the job.
 func (r *Run) Mailed() bool { return r.Entry.Side == ledger.Received }
@@ -49,7 +49,7 @@ func (j *Jobs) runHere(ctx context.Context, h letter.Header, o Order, attach []s
 	}
 	now := time.Now().UTC()
 	r := &Run{j, ledger.Entry{Key: "local-" + h.ID, Side: ledger.Local, Letter: h, State: ledger.Running, Recorded: now, Started: now}}
-	unlock, err := statefile.Lock(ctx, j.path(r.Entry.Key, layout.JobLock))
+	unlock, err := statefile.Lock(ctx, j.Ledger.Path(r.Entry.Key, layout.JobLock))
 	if err != nil {
 		return Job{}, err
 	}
@@ -59,7 +59,7 @@ func (j *Jobs) runHere(ctx context.Context, h letter.Header, o Order, attach []s
 		r.Entry.Started = time.Time{}
 		r.Entry.End(ledger.Refused, fault.From(reason))
 	} else if err := r.copyInputs(ctx, attach); err != nil {
-		return Job{}, errors.Join(err, statefile.RemoveAll(j.Ledger.Path(r.Entry.Key)))
+		return Job{}, errors.Join(err, statefile.RemoveAll(j.Ledger.Path(r.Entry.Key, "")))
 	}
 	if err := j.Ledger.Update(func(book *ledger.Book) error {
 		book.Jobs = append(book.Jobs, new(r.Entry))
@@ -78,7 +78,7 @@ func (j *Jobs) runHere(ctx context.Context, h letter.Header, o Order, attach []s
 // attend takes a job as far as it can go: it starts one that is pending, settles one that
 // was cut off, and answers one that has ended. It waits for the job's lock until wait ends.
 func (j *Jobs) attend(ctx, wait context.Context, key string) error {
-	unlock, err := statefile.Lock(wait, j.path(key, layout.JobLock))
+	unlock, err := statefile.Lock(wait, j.Ledger.Path(key, layout.JobLock))
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (r *Run) perform(ctx context.Context, work func(context.Context, *Run) (any
 		return err
 	}
 	defer out.Close()
-	running, stop := context.WithCancelCause(r.jobs.logEvents(ctx, r.jobs.path(r.Entry.Key, layout.JobEvents)))
+	running, stop := context.WithCancelCause(r.jobs.logEvents(ctx, r.jobs.Ledger.Path(r.Entry.Key, layout.JobEvents)))
 	var watchers sync.WaitGroup
 	watchers.Go(func() { r.watchForCancel(running, stop) })
 	if r.Mailed() {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
-	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -121,5 +121,5 @@ func (r *Run) hasBegun() (bool, error) {
 
 // leftFiles reports whether a job's folder shows that its work has begun.
 func (j *Jobs) leftFiles(key string) bool {
-	return statefile.Exists(j.path(key, layout.JobOut)) || statefile.Exists(j.reportPath(key))
+	return statefile.Exists(j.Ledger.Path(key, layout.JobOut)) || statefile.Exists(j.reportPath(key))
 }

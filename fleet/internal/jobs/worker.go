@@ -4,17 +4,15 @@ import (
 	"context"
 	"errors"
 	"os"
-	"os/exec"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
-	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
@@ -45,14 +43,6 @@ func (w *Workers) Close() { w.inProcess.Wait() }
 
 func (w *Workers) path(kind Kind, suffix string) string {
 	return w.jobs.self.Path(layout.Worker(kind.Role(), suffix))
-}
-
-func (w *Workers) isWorking(kind Kind) (bool, error) {
-	unlock, err := statefile.TryLock(w.path(kind, layout.WorkerLock))
-	if unlock != nil {
-		unlock()
-	}
-	return unlock == nil && err == nil, err
 }
 
 // owed gives the jobs that a kind's worker must attend to, oldest first. A paused machine attends to no received job.
@@ -88,7 +78,7 @@ func (w *Workers) startIfDue(kind Kind, log *local.Journal) error {
 	if len(jobs) == 0 && !tending {
 		return err
 	}
-	if working, lockErr := w.isWorking(kind); working || lockErr != nil {
+	if working, lockErr := statefile.IsLocked(w.path(kind, layout.WorkerLock)); working || lockErr != nil {
 		return fault.Join(err, lockErr)
 	}
 	startErr := w.start(kind)
@@ -107,18 +97,7 @@ func (w *Workers) start(kind Kind) error {
 		})
 		return nil
 	}
-	program, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	crashes, err := os.Create(w.path(kind, layout.WorkerStderr))
-	if err != nil {
-		return err
-	}
-	defer crashes.Close()
-	cmd := exec.Command(program, WorkerCommand, kind.Role(), w.jobs.self.Settings.Path)
-	cmd.Stderr = crashes
-	exited, err := proc.Detach(cmd)
+	_, exited, err := w.jobs.startSelf(kind.Role(), nil, nil, WorkerCommand, kind.Role())
 	if err == nil {
 		w.running.Go(func() { <-exited })
 	}
@@ -216,7 +195,7 @@ func (w *Workers) Follow() (wait func(context.Context)) {
 		}
 	}
 	isWorking := func(kind Kind) bool {
-		working, _ := w.isWorking(kind) // The cycle has told of a lock that cannot be had.
+		working, _ := statefile.IsLocked(w.path(kind, layout.WorkerLock)) // The cycle has told of a lock that cannot be had.
 		return working
 	}
 	relay(context.Background())

@@ -5,17 +5,22 @@ package deploy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/settings"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/watcher"
 )
@@ -121,4 +126,92 @@ func (d *Deploys) Alerts() (lines []string) {
 		}
 	}
 	return lines
+}
+
+// Due reports whether a service, the branch or an outcome needs the worker.
+func (d *Deploys) Due() bool {
+	w, err := d.watcher()
+	if err != nil {
+		return d.isWatcher() && d.keepers().Due()
+	}
+	outcomes, _ := w.Outcomes() // Status tells of a record that cannot be read.
+	return w.Due() || len(outcomes) > 0
+}
+
+// Tend is the watcher's part of a cycle, around its jobs. What fails is in status, and holds up nothing else.
+func (d *Deploys) Tend(ctx context.Context, runJobs func(), waiting func() []*ledger.Entry) {
+	note := func(err error) {
+		if err != nil {
+			event.Tell(ctx, "failure", "%v", err)
+		}
+	}
+	w, err := d.watcher()
+	if err != nil {
+		if d.isWatcher() {
+			note(d.keepers().Restore(ctx))
+		}
+		runJobs() // They are refused with the reason.
+		return
+	}
+	note(w.Restore(ctx))
+	runJobs()
+	note(follow(ctx, w, waiting))
+	note(d.Announce(ctx))
+}
+
+// follow deploys the branch, but stops for a rollback or a stop that comes by mail. The watcher itself does so for one typed here.
+func follow(ctx context.Context, w *watcher.Watcher, waiting func() []*ledger.Entry) error {
+	urgent := func(e *ledger.Entry) bool {
+		return e.State == ledger.Pending && (e.Letter.Job.Kind == "rollback" || e.Letter.Job.Kind == "service")
+	}
+	following, stop := context.WithCancelCause(ctx)
+	var looking sync.WaitGroup
+	defer looking.Wait()
+	defer stop(nil)
+	looking.Go(func() {
+		for local.Sleep(following, jobs.PollEvery, nil) {
+			if slices.ContainsFunc(waiting(), urgent) {
+				stop(errors.New("following the branch was stopped for a person's request"))
+			}
+		}
+	})
+	_, err := w.Follow(following)
+	return err
+}
+
+// Check implements [jobs.Kind].
+func (d *Deploys) Check(_ context.Context, found *doctor.Diagnosis) {
+	if !d.isWatcher() {
+		return
+	}
+	if _, err := d.watcher(); found.Failed("watcher", err) {
+		return
+	}
+	status := d.deployment()
+	s, _ := d.self.Settings.Watcher()
+	if doctor.OpenToOthers(s.SecretsFile) {
+		found.Warn("watcher", "other users can read "+s.SecretsFile, doctor.ChmodFix(s.SecretsFile))
+	}
+	if status.FetchError != "" {
+		found.Warn("watcher", "the last fetch failed: "+status.FetchError, "Check REPO_REMOTE, WATCHER_BRANCH and WATCHER_GITHUB_TOKEN, then run `fleet validate`.")
+	} else if status.Head == "" && s.Remote != watcher.BundlesOnly {
+		found.Warn("watcher", "nothing has been fetched from REPO_REMOTE yet", "Run `fleet validate`.")
+	}
+	known, _ := d.peers.View() // The doctor has already reported it if it cannot be read.
+	for _, name := range s.Notify {
+		if err := known.CheckOther(name); err != nil {
+			found.Warn("watcher", "WATCHER_NOTIFY: "+err.Error(), fault.From(err).Hint)
+		}
+	}
+	if status.Problem != "" {
+		found.Warn("watcher", status.Problem, "Correct that, then push a commit or run `fleet deploy --ref`.")
+	}
+	for _, service := range status.Services {
+		if service.Problem != "" {
+			found.Warn("watcher", service.Name+": "+service.Problem, "Run `"+service.Fix+"`.")
+		} else if service.State == descriptors.ServiceDown || service.State == descriptors.ServiceDegraded {
+			found.Warn("watcher", service.Name+" is "+string(service.State), "Run `fleet sync --wait`, and see `fleet logs --service "+service.Name+"`.")
+		}
+	}
+	found.Pass("watcher", "nothing is wrong with it or its services")
 }

@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/fleetpost/fleetpost/fleet/internal/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/testkit"
@@ -44,7 +44,7 @@ func TestAJobIsForgottenOnlyLongAfterItsExpiry(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		book := update()
-		if _, err := os.Stat(l.Path("answered")); len(book.Jobs) != 1 || book.ByKey("owed") == nil || err == nil {
+		if _, err := os.Stat(l.Path("answered", "")); len(book.Jobs) != 1 || book.ByKey("owed") == nil || err == nil {
 			t.Errorf("afterwards it has %d jobs, and of the forgotten one's folder: %v", len(book.Jobs), err)
 		}
 	})

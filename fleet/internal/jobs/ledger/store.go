@@ -3,11 +3,13 @@ package ledger
 import (
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/scratch"
@@ -58,7 +60,7 @@ type Ledger struct {
 // File is where the ledger is kept.
 func File() damage.File {
 	return damage.File{
-		Name: "state/ledger.json", Cost: "this machine has forgotten its jobs, and refuses those sent before then, since they may have run",
+		Name: layout.Ledger, Cost: "this machine has forgotten its jobs, and refuses those sent before then, since they may have run",
 		Fix: "Send again any job that is still wanted.",
 	}
 }
@@ -70,10 +72,8 @@ func Open(localRoot string) Ledger {
 
 func (l Ledger) path() string { return l.damage.Path(File()) }
 
-// Path names a file in a job's folder.
-func (l Ledger) Path(key string, names ...string) string {
-	return filepath.Join(l.root, "jobs", key, filepath.Join(names...))
-}
+// Path names a file in a job's folder. The empty name gives the folder.
+func (l Ledger) Path(key, name string) string { return filepath.Join(l.root, layout.Job(key, name)) }
 
 // Begin starts the ledger of a key that is about to be made, to which no job can have been addressed.
 func (l Ledger) Begin() error {
@@ -134,17 +134,10 @@ func (l Ledger) update(change func(*view) error) error {
 
 // hasWorker looks at the locks that the workers of format 1 hold.
 func (l Ledger) hasWorker() bool {
-	dir := filepath.Join(l.root, "state", "workers")
-	entries, _ := os.ReadDir(dir) // There is none before the first job.
-	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
-		if filepath.Ext(entry.Name()) != ".lock" {
-			return false
-		}
-		unlock, err := statefile.TryLock(filepath.Join(dir, entry.Name()))
-		if unlock != nil {
-			unlock()
-		}
-		return unlock == nil && err == nil
+	locks, _ := fs.Glob(os.DirFS(l.root), layout.Worker("*", layout.WorkerLock)) // The pattern is well formed.
+	return slices.ContainsFunc(locks, func(lock string) bool {
+		held, _ := statefile.IsLocked(filepath.Join(l.root, lock))
+		return held
 	})
 }
 
@@ -189,7 +182,7 @@ func (l Ledger) Forget(passed time.Time) error {
 }
 
 // removeFolder reports whether it worked. If not, the job is kept, so that it is tried again.
-func (l Ledger) removeFolder(e *Entry) bool { return scratch.Remove(l.Path(e.Key)) == nil }
+func (l Ledger) removeFolder(e *Entry) bool { return scratch.Remove(l.Path(e.Key, "")) == nil }
 
 // Change updates one job and returns it as changed.
 func (l Ledger) Change(key string, change func(*Entry)) (changed Entry, err error) {
