@@ -57,7 +57,7 @@ func buildAndRun(m *testing.M) (err error) {
 // noteSources makes `go test` notice a change to the programs: its cache knows only what a test opened.
 var noteSources = sync.OnceValue(func() error {
 	return filepath.WalkDir("..", func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == ".git" && entry.IsDir() {
+		if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "dist") {
 			return fs.SkipDir
 		}
 		return err

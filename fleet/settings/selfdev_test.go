@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func selfDevOf(t *testing.T, src Source) *SelfDev {
 	t.Helper()
 	s, err := LoadSelfDev(src)
-	must(t, err)
+	testkit.Must(t, err)
 	return s
 }
 
@@ -22,16 +23,16 @@ func TestSelfDevNeedsNoFile(t *testing.T) {
 	home := newHome(t)
 	s := selfDevOf(t, Source{Dir: home})
 	for _, own := range []string{".agent-coordination", ".fleetpost/config.env", ".fleetpost/mcp-token"} {
-		equal(t, slices.Contains(s.OwnFiles(), filepath.Join(home, own)), true)
+		testkit.DeepEqual(t, slices.Contains(s.OwnFiles(), filepath.Join(home, own)), true)
 	}
 	s.ownFiles = nil
-	equal(t, *s, SelfDev{
+	testkit.DeepEqual(t, *s, SelfDev{
 		WorkDir: home, LocalRoot: filepath.Join(home, ".agent-coordination"), Allow: []string{},
 		TestTimeout: 15 * time.Minute, MaxAttempts: 5, MaxSteps: 100, MaxTokens: 2_000_000, ContextTokens: 4000, MaxTime: time.Hour,
 	})
 	t.Setenv("SELF_DEV_GITHUB_TOKEN", "a-long-token")
 	s = selfDevOf(t, Source{Dir: home})
-	equal(t, []any{s.Wanted, s.Token, s.Secrets}, []any{true, "a-long-token", []string{"a-long-token"}})
+	testkit.DeepEqual(t, []any{s.Wanted, s.Token, s.Secrets}, []any{true, "a-long-token", []string{"a-long-token"}})
 
 	_, err := LoadSelfDev(Source{Config: filepath.Join(home, "absent.env")})
 	refused(t, err, fault.NoSettings, "absent.env")
@@ -44,10 +45,10 @@ func TestSelfDevAsSavedOnWindows(t *testing.T) {
 		`SELF_DEV_SANDBOX_PATHS="~/sdk` + string(os.PathListSeparator) + `data"`, `SELF_DEV_ALLOW="filesystem:read, git:push"`,
 		`SELF_DEV_MAX_TOKENS=3,000,000`, `SELF_DEV_MAX_TIME=90m`, `SELF_DEV_PLANNER=openai-chat`,
 	}, "\r\n"))})
-	equal(t, s.Remote, filepath.Join(dir, "repo.git"))
-	equal(t, s.ReadOnly, []string{filepath.Join(home, "sdk"), filepath.Join(dir, "data")})
-	equal(t, s.Allow, []string{"filesystem:read", "git:push"})
-	equal(t, []any{s.TestCommand, s.SandboxOff, s.MaxTokens, s.MaxTime, s.Planner, len(s.Secrets)},
+	testkit.DeepEqual(t, s.Remote, filepath.Join(dir, "repo.git"))
+	testkit.DeepEqual(t, s.ReadOnly, []string{filepath.Join(home, "sdk"), filepath.Join(dir, "data")})
+	testkit.DeepEqual(t, s.Allow, []string{"filesystem:read", "git:push"})
+	testkit.DeepEqual(t, []any{s.TestCommand, s.SandboxOff, s.MaxTokens, s.MaxTime, s.Planner, len(s.Secrets)},
 		[]any{"go test $(go list ./...)", true, 3_000_000, 90 * time.Minute, "openai-chat", 0})
 }
 
@@ -59,7 +60,7 @@ func TestSizesAsPeopleTypeThem(t *testing.T) {
 		t.Setenv("SELF_DEV_MEMORY", text)
 		t.Setenv("SELF_DEV_DISK", text)
 		s := selfDevOf(t, Source{Dir: home})
-		equal(t, []int64{s.Memory, s.Disk}, []int64{want, want})
+		testkit.DeepEqual(t, []int64{s.Memory, s.Disk}, []int64{want, want})
 	}
 }
 
@@ -83,12 +84,12 @@ func TestACheckoutCannotSetUpSelfDev(t *testing.T) {
 		checkout := t.TempDir()
 		put(t, checkout, mailbox+planted)
 		s := selfDevOf(t, Source{Dir: checkout})
-		equal(t, []any{s.TestCommand, s.SandboxOff, s.ManifestPath, s.LocalRoot}, []any{"owners", false, "", filepath.Join(home, ".agent-coordination")})
-		equal(t, strings.Contains(strings.Join(s.Notices, ""), "Ignored: FLEET_MANIFEST_PATH, SELF_DEV_SANDBOX, SELF_DEV_TEST_COMMAND."), true)
+		testkit.DeepEqual(t, []any{s.TestCommand, s.SandboxOff, s.ManifestPath, s.LocalRoot}, []any{"owners", false, "", filepath.Join(home, ".agent-coordination")})
+		testkit.DeepEqual(t, strings.Contains(strings.Join(s.Notices, ""), "Ignored: FLEET_MANIFEST_PATH, SELF_DEV_SANDBOX, SELF_DEV_TEST_COMMAND."), true)
 		if mailbox != "" {
 			s, err := load(t, Source{Dir: checkout}).SelfDev()
-			must(t, err)
-			equal(t, []any{s.Wanted, s.ManifestPath}, []any{false, ""})
+			testkit.Must(t, err)
+			testkit.DeepEqual(t, []any{s.Wanted, s.ManifestPath}, []any{false, ""})
 		}
 	}
 }

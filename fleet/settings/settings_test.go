@@ -3,13 +3,13 @@ package settings
 import (
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/dotenv"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const minimal = "RCLONE_REMOTE=\"drive:\"\nMACHINE_NAME=\"laptop\"\n"
@@ -26,39 +26,25 @@ func newHome(t *testing.T) string {
 		key, _, _ := strings.Cut(variable, "=")
 		if IsKey(key) {
 			t.Setenv(key, "")
-			must(t, os.Unsetenv(key))
+			testkit.Must(t, os.Unsetenv(key))
 		}
 	}
 	return home
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func put(t *testing.T, dir, text string) string {
 	t.Helper()
 	path := filepath.Join(dir, fileName)
-	must(t, os.MkdirAll(dir, 0o700))
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	testkit.Must(t, os.MkdirAll(dir, 0o700))
+	testkit.Must(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func load(t *testing.T, src Source) *Settings {
 	t.Helper()
 	s, err := Load(src)
-	must(t, err)
+	testkit.Must(t, err)
 	return s
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %#v\nwant %#v", got, want)
-	}
 }
 
 // refused checks for a fault with a fix, whose message and fix together hold each of words.
@@ -81,13 +67,13 @@ func TestDefaultsAndOrigins(t *testing.T) {
 	t.Setenv("MACHINE_NAME", "desktop")
 	s := load(t, Source{Config: put(t, home, minimal)})
 	root, err := DefaultLocalRoot()
-	must(t, err)
+	testkit.Must(t, err)
 
-	equal(t, s.Shared(), "drive:agent-coordination")
-	equal(t, s.Machine, "desktop")
-	equal(t, s.LocalRoot, root)
-	equal(t, s.TimerMinute, 17)
-	equal(t, s.Origins(), []Origin{
+	testkit.DeepEqual(t, s.Shared(), "drive:agent-coordination")
+	testkit.DeepEqual(t, s.Machine, "desktop")
+	testkit.DeepEqual(t, s.LocalRoot, root)
+	testkit.DeepEqual(t, s.TimerMinute, 17)
+	testkit.DeepEqual(t, s.Origins(), []Origin{
 		{"RCLONE_REMOTE", "file"}, {"COORD_DIR", "default"}, {"MACHINE_NAME", "environment"}, {"FLEET", "default"},
 		{"LOCAL_ROOT", "default"}, {"MEMORY_DIR", "default"}, {"TIMER_MINUTE", "default"},
 	})
@@ -96,9 +82,9 @@ func TestDefaultsAndOrigins(t *testing.T) {
 func TestExampleSetsEveryKey(t *testing.T) {
 	home := newHome(t)
 	s := load(t, Source{Config: "../../config.env.example"})
-	equal(t, s.LocalRoot, filepath.Join(home, ".agent-coordination"))
+	testkit.DeepEqual(t, s.LocalRoot, filepath.Join(home, ".agent-coordination"))
 	for _, origin := range s.Origins() {
-		equal(t, origin, Origin{origin.Key, "file"})
+		testkit.DeepEqual(t, origin, Origin{origin.Key, "file"})
 	}
 }
 
@@ -117,11 +103,11 @@ func TestExampleShowsEverySettingWithAValidValue(t *testing.T) {
 		}
 	}
 	s := load(t, Source{Config: put(t, home, text)})
-	equal(t, s.Notices, nil)
+	testkit.DeepEqual(t, s.Notices, nil)
 	_, err := s.Watcher()
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = s.SelfDev()
-	must(t, err)
+	testkit.Must(t, err)
 }
 
 func TestLookupOrder(t *testing.T) {
@@ -131,24 +117,24 @@ func TestLookupOrder(t *testing.T) {
 	refused(t, err, fault.NoSettings, "fleet init")
 
 	own := put(t, filepath.Join(home, ".fleetpost"), minimal)
-	equal(t, load(t, src).Path, own)
-	equal(t, load(t, Source{Dir: filepath.Dir(own)}).MailOnly, false)
+	testkit.DeepEqual(t, load(t, src).Path, own)
+	testkit.DeepEqual(t, load(t, Source{Dir: filepath.Dir(own)}).MailOnly, false)
 
 	for _, foreign := range []string{"DATABASE=x\n", "MACHINE_NAME=x\n", "{\"not\": 'dotenv", "\x00\x01", minimal + strings.Repeat("#", dotenv.MaxBytes)} {
 		put(t, work, foreign)
-		equal(t, load(t, src).Path, own)
+		testkit.DeepEqual(t, load(t, src).Path, own)
 	}
 	checkout := put(t, work, minimal)
-	equal(t, load(t, src).Path, checkout)
+	testkit.DeepEqual(t, load(t, src).Path, checkout)
 	target, err := Target(src)
-	must(t, err)
-	equal(t, target, own)
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, target, own)
 
 	t.Setenv("FLEETPOST_CONFIG", "~/.fleetpost/config.env")
-	equal(t, load(t, src).Path, own)
+	testkit.DeepEqual(t, load(t, src).Path, own)
 	s := load(t, Source{Dir: work, Config: fileName})
-	equal(t, s.Path, checkout)
-	equal(t, s.MailOnly, false)
+	testkit.DeepEqual(t, s.Path, checkout)
+	testkit.DeepEqual(t, s.MailOnly, false)
 }
 
 func TestEnvironmentAlone(t *testing.T) {
@@ -156,8 +142,8 @@ func TestEnvironmentAlone(t *testing.T) {
 	t.Setenv("MACHINE_NAME", "laptop")
 	t.Setenv("RCLONE_REMOTE", "share/")
 	s := load(t, Source{Dir: work})
-	equal(t, s.Path, "")
-	equal(t, s.Shared(), filepath.Join(work, "share", DefaultCoordDir))
+	testkit.DeepEqual(t, s.Path, "")
+	testkit.DeepEqual(t, s.Shared(), filepath.Join(work, "share", DefaultCoordDir))
 
 	_, err := Load(Source{Dir: work, Config: "typo.env"})
 	refused(t, err, fault.NoSettings, filepath.Join(work, "typo.env"))
@@ -172,12 +158,12 @@ func TestCheckoutFileServesForMailAlone(t *testing.T) {
 	work := t.TempDir()
 	path := put(t, work, minimal+"ACTIONS_FILE=a\nREPO_REMOTE=b\nWATCHER_BRANCH=c\nSELF_DEV_MODEL=d\nRCLONE_PASSWORD_COMMAND=e\n")
 	s := load(t, Source{Dir: work})
-	equal(t, s.MailOnly, true)
-	equal(t, len(s.RcloneEnv), 0)
+	testkit.DeepEqual(t, s.MailOnly, true)
+	testkit.DeepEqual(t, len(s.RcloneEnv), 0)
 	if len(s.Notices) != 1 || !strings.Contains(s.Notices[0], "ACTIONS_FILE, RCLONE_PASSWORD_COMMAND, REPO_REMOTE, SELF_DEV_MODEL, WATCHER_BRANCH") {
 		t.Errorf("notices: %q", s.Notices)
 	}
-	equal(t, load(t, Source{Config: path}).RcloneEnv, map[string]string{"RCLONE_PASSWORD_COMMAND": "e"})
+	testkit.DeepEqual(t, load(t, Source{Config: path}).RcloneEnv, map[string]string{"RCLONE_PASSWORD_COMMAND": "e"})
 }
 
 func TestCheckoutFileGivesNoConnectionString(t *testing.T) {
@@ -201,7 +187,7 @@ func TestCheckoutFileGivesNoConnectionString(t *testing.T) {
 				t.Setenv(c.envKey, c.envValue)
 			}
 			if _, err := Load(Source{Dir: work}); c.allowed {
-				must(t, err)
+				testkit.Must(t, err)
 			} else {
 				refused(t, err, fault.BadSettings, "connection string", "--config")
 			}
@@ -223,14 +209,14 @@ func TestSharedFolder(t *testing.T) {
 		"RCLONE_REMOTE=./\nCOORD_DIR=":             dir,
 		"RCLONE_REMOTE=\nCOORD_DIR=\"~/mail\"":     filepath.Join(home, "mail"),
 	} {
-		equal(t, load(t, Source{Config: put(t, dir, minimal+text)}).Shared(), want)
+		testkit.DeepEqual(t, load(t, Source{Config: put(t, dir, minimal+text)}).Shared(), want)
 	}
 	remote, err := DefaultRemote()
-	must(t, err)
+	testkit.Must(t, err)
 	s, err := Preview(Source{}, []Assignment{{keyRemote, remote}, {keyMachine, "laptop"}})
-	must(t, err)
-	equal(t, s.Remote, remote)
-	equal(t, s.Shared(), filepath.Join(home, ".fleetpost", "shared", DefaultCoordDir))
+	testkit.Must(t, err)
+	testkit.DeepEqual(t, s.Remote, remote)
+	testkit.DeepEqual(t, s.Shared(), filepath.Join(home, ".fleetpost", "shared", DefaultCoordDir))
 }
 
 func TestPaths(t *testing.T) {
@@ -240,10 +226,10 @@ func TestPaths(t *testing.T) {
 		`~/n`: "n", `"~/n"`: "n", `'~/n'`: "n", `"$HOME"/n`: "n", `%USERPROFILE%/n`: "n", `'%USERPROFILE%/n'`: "n",
 		`${NOT_SET:-~/n}`: "n", `n`: "conf/n", `'5%x%'`: "conf/5%x%", `"~/%MACHINE_NAME%"`: "laptop",
 	} {
-		equal(t, load(t, Source{Config: put(t, dir, minimal+"MEMORY_DIR="+text)}).MemoryDir, filepath.Join(home, want))
+		testkit.DeepEqual(t, load(t, Source{Config: put(t, dir, minimal+"MEMORY_DIR="+text)}).MemoryDir, filepath.Join(home, want))
 	}
 	t.Setenv("MEMORY_DIR", "n")
-	equal(t, load(t, Source{Dir: home, Config: "conf/config.env"}).MemoryDir, filepath.Join(home, "n"))
+	testkit.DeepEqual(t, load(t, Source{Dir: home, Config: "conf/config.env"}).MemoryDir, filepath.Join(home, "n"))
 }
 
 func TestRcloneEnvAndSecrets(t *testing.T) {
@@ -259,13 +245,13 @@ RCLONE_DRIVE_TOKEN='{"refresh_token":"inner"}'
 SELF_DEV_MAX_TOKENS=20000000
 `)})
 	login := `{"refresh_token":"inner"}`
-	equal(t, s.RcloneEnv, map[string]string{"RCLONE_CONFIG": filepath.Join(home, "rclone.conf"), "RCLONE_DRIVE_TOKEN": login})
-	equal(t, s.Secrets(), []string{"in-the-remote", "inner", "key-from-env", "pass-from-env", "pass-from-file", login})
+	testkit.DeepEqual(t, s.RcloneEnv, map[string]string{"RCLONE_CONFIG": filepath.Join(home, "rclone.conf"), "RCLONE_DRIVE_TOKEN": login})
+	testkit.DeepEqual(t, s.Secrets(), []string{"in-the-remote", "inner", "key-from-env", "pass-from-env", "pass-from-file", login})
 }
 
 func TestLowerCaseKeyGetsNotice(t *testing.T) {
 	path := put(t, newHome(t), minimal+"local_root=/x\n")
-	equal(t, load(t, Source{Config: path}).Notices, []string{path + " line 3 is ignored: write LOCAL_ROOT in capitals."})
+	testkit.DeepEqual(t, load(t, Source{Config: path}).Notices, []string{path + " line 3 is ignored: write LOCAL_ROOT in capitals."})
 }
 
 func TestAMisspeltKeyIsNamed(t *testing.T) {
@@ -274,11 +260,11 @@ func TestAMisspeltKeyIsNamed(t *testing.T) {
 		"ACTION_FILE": "ACTIONS_FILE", "REPO_REMOTES": "REPO_REMOTE", "SELF_DEV_PLANER": "SELF_DEV_PLANNER", "WATCHER_TIMEOUT_OF_BUILD": "WATCHER_",
 	} {
 		s := load(t, Source{Config: put(t, home, minimal+key+"=x\n")})
-		equal(t, len(s.Notices), 1)
-		equal(t, strings.Contains(s.Notices[0], "line 3: "+key+" is not a setting. The nearest is "+meant), true)
+		testkit.DeepEqual(t, len(s.Notices), 1)
+		testkit.DeepEqual(t, strings.Contains(s.Notices[0], "line 3: "+key+" is not a setting. The nearest is "+meant), true)
 	}
 	ownVariables := "BASE=x\nFLEETPOST_HOME=x\nSHEET=x\nREPO_REMOTE=x\nREPO_REMOTE2=x\nRCLONE_CONFIG_PASS=x\n"
-	equal(t, len(load(t, Source{Config: put(t, home, minimal+ownVariables)}).Notices), 0)
+	testkit.DeepEqual(t, len(load(t, Source{Config: put(t, home, minimal+ownVariables)}).Notices), 0)
 }
 
 func TestAMisspeltGuardStopsTheWatcherAndNotMail(t *testing.T) {
@@ -294,7 +280,7 @@ func TestTheManualAndTheCodeKnowTheSameKeys(t *testing.T) {
 	var manual []byte
 	for _, page := range pages {
 		text, err := os.ReadFile(page)
-		must(t, err)
+		testkit.Must(t, err)
 		manual = append(manual, text...)
 	}
 	for _, row := range rows {

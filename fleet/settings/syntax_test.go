@@ -9,6 +9,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/dotenv"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func TestValues(t *testing.T) {
@@ -49,7 +50,7 @@ func TestValues(t *testing.T) {
 	} {
 		t.Run(written, func(t *testing.T) {
 			s := load(t, Source{Config: put(t, home, "EARLIER=file\nRCLONE_X="+written+"\n"+minimal)})
-			equal(t, s.RcloneEnv["RCLONE_X"], want)
+			testkit.DeepEqual(t, s.RcloneEnv["RCLONE_X"], want)
 		})
 	}
 }
@@ -58,11 +59,11 @@ func TestUntidyFilesReadAsCleanOnes(t *testing.T) {
 	home := newHome(t)
 	const clean = "# Café\n" + minimal + "FLEET=\"desktop server\"\nTIMER_MINUTE=\"7\"\n"
 	want := load(t, Source{Config: put(t, home, clean)})
-	equal(t, want.Fleet, []string{"desktop", "server"})
-	equal(t, want.TimerMinute, 7)
+	testkit.DeepEqual(t, want.Fleet, []string{"desktop", "server"})
+	testkit.DeepEqual(t, want.TimerMinute, 7)
 
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	must(t, err)
+	testkit.Must(t, err)
 	for name, text := range map[string]string{
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
@@ -80,7 +81,7 @@ func TestUntidyFilesReadAsCleanOnes(t *testing.T) {
 		"unused key":       `FLEETPOST_HOME="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"` + "\n" + clean,
 		"unused, unclosed": "OTHER=\"C:\\dir\\\"\n" + clean,
 	} {
-		t.Run(name, func(t *testing.T) { equal(t, load(t, Source{Config: put(t, home, text)}), want) })
+		t.Run(name, func(t *testing.T) { testkit.DeepEqual(t, load(t, Source{Config: put(t, home, text)}), want) })
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 func awkwardValues() []string {
@@ -20,7 +21,7 @@ func awkwardValues() []string {
 func contents(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	must(t, err)
+	testkit.Must(t, err)
 	return string(data)
 }
 
@@ -29,27 +30,27 @@ func TestPreviewIsWhatWriteGives(t *testing.T) {
 	src := Source{Dir: t.TempDir()}
 	set := []Assignment{{keyRemote, "drive:"}, {keyMachine, "desktop"}, {keyLocalRoot, "mail"}}
 	path, err := Target(src)
-	must(t, err)
+	testkit.Must(t, err)
 	preview, err := Preview(src, set)
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = Preview(src, append(set, Assignment{"FLEET", "Desktop"}))
 	refused(t, err, fault.BadSettings, "FLEET")
 	_, err = Load(src)
 	refused(t, err, fault.NoSettings)
 
-	must(t, Write(path, set))
-	equal(t, load(t, src), preview)
+	testkit.Must(t, Write(path, set))
+	testkit.DeepEqual(t, load(t, src), preview)
 	info, err := os.Stat(path)
-	must(t, err)
+	testkit.Must(t, err)
 	if runtime.GOOS != "windows" {
-		equal(t, info.Mode().Perm(), 0o600)
+		testkit.DeepEqual(t, info.Mode().Perm(), 0o600)
 	}
 }
 
 func TestWriteKeepsOtherLines(t *testing.T) {
 	path := put(t, newHome(t), "# mine\nexport MACHINE_NAME = old # why\nFLEET=\"a\n b\"\nCOORD_DIR= # none\nLOCAL_ROOT=\"C:\\x\\\"\nFLEET=c\nOTHER=$(pwd)")
-	must(t, Write(path, []Assignment{{keyMachine, "new"}, {"FLEET", "d e"}, {keyCoordDir, "m"}, {keyLocalRoot, "/x"}, {keyRemote, "drive:"}}))
-	equal(t, contents(t, path), `# mine
+	testkit.Must(t, Write(path, []Assignment{{keyMachine, "new"}, {"FLEET", "d e"}, {keyCoordDir, "m"}, {keyLocalRoot, "/x"}, {keyRemote, "drive:"}}))
+	testkit.DeepEqual(t, contents(t, path), `# mine
 export MACHINE_NAME="new" # why
 FLEET="d e"
 COORD_DIR="m" # none
@@ -67,20 +68,20 @@ func TestWriteFollowsLink(t *testing.T) {
 	if err := os.Symlink(linked, link); err != nil {
 		t.Skip(err)
 	}
-	must(t, Write(link, []Assignment{{keyMachine, "desktop"}}))
-	equal(t, load(t, Source{Config: linked}).Machine, "desktop")
+	testkit.Must(t, Write(link, []Assignment{{keyMachine, "desktop"}}))
+	testkit.DeepEqual(t, load(t, Source{Config: linked}).Machine, "desktop")
 }
 
 func TestWrittenValuesReadBackInBothLoadAndBash(t *testing.T) {
 	path := put(t, newHome(t), minimal)
 	_, noBash := exec.LookPath("bash")
 	for _, want := range awkwardValues() {
-		must(t, Write(path, []Assignment{{"RCLONE_X", want}}))
-		equal(t, load(t, Source{Config: path}).RcloneEnv["RCLONE_X"], want)
+		testkit.Must(t, Write(path, []Assignment{{"RCLONE_X", want}}))
+		testkit.DeepEqual(t, load(t, Source{Config: path}).RcloneEnv["RCLONE_X"], want)
 		if noBash == nil && runtime.GOOS != "windows" {
 			got, err := exec.CommandContext(t.Context(), "bash", "-c", `source "$0" && printf %s "$RCLONE_X"`, path).Output()
-			must(t, err)
-			equal(t, string(got), want)
+			testkit.Must(t, err)
+			testkit.DeepEqual(t, string(got), want)
 		}
 	}
 }
