@@ -59,7 +59,8 @@ func TestBundleThatLacksItsPrerequisites(t *testing.T) {
 	job := s.ask("deploy", "--bundle")
 	testkit.Must(t, os.RemoveAll(s.edge.local("watcher")))
 	s.edge.set("REPO_REMOTE", "bundle")
-	if job = s.learn(job); !job.Unsuccessful() || !strings.Contains(job.Error.Message, "bundle") {
+	job = s.learn(job)
+	if !job.Unsuccessful() || !strings.Contains(job.Error.Message, "bundle") {
 		t.Errorf("%+v: %v", job, job.Error)
 	}
 	s.wantNothingBuilt()
@@ -99,7 +100,8 @@ func TestNamesThatLookLikeOptionsOrPaths(t *testing.T) {
 	}
 	s.edge.work()
 	for _, job := range jobs {
-		if job = s.edge.jobNow(job); job.State != fleet.JobRefused || job.Started != nil {
+		job = s.edge.jobNow(job)
+		if job.State != fleet.JobRefused || job.Started != nil {
 			t.Errorf("%+v", job)
 		}
 	}
@@ -141,7 +143,7 @@ func TestMachineWithNoWatcherSaysSo(t *testing.T) {
 	desktop.set("WATCHER_FOLLOW", "sometimes")
 	laptop.send("desktop", "Lunch", "At noon")
 	if status := desktop.sync().Status; status.PendingCount != 1 || !strings.Contains(status.Deployed.Watchers[0].Problem, "WATCHER_FOLLOW") {
-		t.Errorf("with a slip in the watcher's settings: %+v", status)
+		t.Errorf("with a typo in the watcher's settings: %+v", status)
 	}
 }
 

@@ -244,7 +244,8 @@ func TestChangeIsStopped(t *testing.T) {
 				d.desktop.killWorker()
 			}
 			c.stop(d, job)
-			if job, _ = d.answer(job, c.state, c.code); len(job.Files) > 0 || d.desktop.get("starts") != "\n" {
+			job, _ = d.answer(job, c.state, c.code)
+			if len(job.Files) > 0 || d.desktop.get("starts") != "\n" {
 				t.Errorf("it went on: %+v", job)
 			}
 			testkit.Eventually(t, "the agent to be ended", func() bool { return len(d.desktop.children(filepath.Join(d.desktop.home, "agent.sh"))) == 0 })

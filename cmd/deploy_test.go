@@ -67,9 +67,9 @@ func TestSlipInTheSettingsKeepsNoServiceDown(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, loopback.Local(t))
 	s.edge.job(0, "deploy", "--ref", "main")
-	for key, slip := range map[string]string{"WATCHER_BUILD_TIMEOUT": "soon", "WATCHER_BRANCH": "no..branch", "WATCHER_FOLLOW": "flase"} {
+	for key, typo := range map[string]string{"WATCHER_BUILD_TIMEOUT": "soon", "WATCHER_BRANCH": "no..branch", "WATCHER_FOLLOW": "flase"} {
 		s.edge.shutDown()
-		s.edge.set(key, slip)
+		s.edge.set(key, typo)
 		s.edge.work()
 		s.serves("one")
 		s.edge.job(exitError, "plan")

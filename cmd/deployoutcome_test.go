@@ -89,7 +89,8 @@ func TestLocalDeployThatWasRolledBackSaysSoWithNoCycle(t *testing.T) {
 	s.edge.awaitReleases("2 rolled-back, 1 proven*")
 	s.edge.wantFailedLater(job, codeRolledBack, "rolled-back", "`fleet logs --service web`")
 	s.edge.work()
-	if job = s.edge.job(exitError, "job", job.ID); len(job.Later) != 1 {
+	job = s.edge.job(exitError, "job", job.ID)
+	if len(job.Later) != 1 {
 		t.Errorf("after a cycle: %+v", job.Later)
 	}
 }

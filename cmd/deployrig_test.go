@@ -150,7 +150,8 @@ func (m *machine) releases() string {
 	m.t.Helper()
 	var words []string
 	for _, r := range document[fleet.Releases](m.fleet("releases", "--json").exits(0)).Releases {
-		if words = append(words, fmt.Sprintf("%d %s", r.Number, r.State)); r.Live {
+		words = append(words, fmt.Sprintf("%d %s", r.Number, r.State))
+		if r.Live {
 			words[len(words)-1] += "*"
 		}
 	}

@@ -19,7 +19,8 @@ func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 		name := strings.Join(append([]string{"fleet"}, path...), " ")
 		help := m.fleet(append(slices.Clip(path), "--help")...).exits(0).stdout.String()
 		_, examples, _ := strings.Cut(help, "\nExamples:\n")
-		if examples, _, _ = strings.Cut(examples, "\n\n"); !strings.Contains(examples, name) {
+		examples, _, _ = strings.Cut(examples, "\n\n")
+		if !strings.Contains(examples, name) {
 			t.Errorf("the help of `%s` has no example of it", name)
 		}
 		// Commands are listed under any heading but these.

@@ -249,7 +249,8 @@ func TestWorkerOutlivesItsCycleAndItsDeathRunsNothingTwice(t *testing.T) {
 	testkit.Must(t, err)
 	s.desktop.killWorker()
 
-	if job = s.settled(job); job.State != fleet.JobFailed {
+	job = s.settled(job)
+	if job.State != fleet.JobFailed {
 		t.Errorf("after the crash: %+v", job)
 	}
 	testkit.Eventually(t, "the orphaned action to be ended", func() bool {

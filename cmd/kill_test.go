@@ -62,7 +62,8 @@ func (s *survivors) killAtRequest(n int, tookEffect bool, args []string) (method
 			forward()
 			return 0
 		case nth == n:
-			if method = req.Method; tookEffect {
+			method = req.Method
+			if tookEffect {
 				forward()
 			}
 			s.t.Logf("killing at request %d, %s %s; it took effect: %t", n, req.Method, req.URL, tookEffect)

@@ -24,7 +24,8 @@ func TestJobOutlivesTheActionWhoseSyncStartedIt(t *testing.T) {
 		t.Fatalf("when the action has ended, the job is %s", state)
 	}
 	testkit.Must(t, os.Remove(filepath.Join(s.desktop.home, "hold")))
-	if job = s.settled(job); job.State != fleet.JobSucceeded {
+	job = s.settled(job)
+	if job.State != fleet.JobSucceeded {
 		t.Errorf("got %+v", job)
 	}
 }

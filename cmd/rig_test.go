@@ -40,10 +40,12 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) (err error) {
-	if bin, err = os.MkdirTemp("", "fleetpost-bin"); err != nil {
+	bin, err = os.MkdirTemp("", "fleetpost-bin")
+	if err != nil {
 		return err
 	}
-	if err = testkit.Build(".", bin, "./fleet", "./fleetpost-mcp", "../scripts/scripted-agent"); err == nil {
+	err = testkit.Build(".", bin, "./fleet", "./fleetpost-mcp", "../scripts/scripted-agent")
+	if err == nil {
 		testkit.Shortlist(
 			"TestToolsAndCommandsGiveOneDocument",
 			"TestMachinesThatNeverRunTogether",

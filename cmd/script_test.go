@@ -183,7 +183,8 @@ func lookUp(ts *testscript.TestScript, path string) (value any, found bool) {
 	for step := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
 		switch parent := value.(type) {
 		case map[string]any:
-			if value, found = parent[step]; step == "#" {
+			value, found = parent[step]
+			if step == "#" {
 				value, found = len(parent), true
 			}
 		case []any:

@@ -139,7 +139,7 @@ func TestEveryFileOfSettingsAndItsSecretsStayHome(t *testing.T) {
 	laptop, _ := localRig(t).pair()
 	files := onDesk(t,
 		"servers.json", `{"servers": {"ci": {"url": "http://127.0.0.1:1", "headers": {"Authorization": "Bearer the-servers-word"}}}}`,
-		"secrets.env", "a slip\nTOKEN=the-services-word\n",
+		"secrets.env", "a typo\nTOKEN=the-services-word\n",
 		"actions.yaml", "version: 1\n")
 	laptop.configure("SELF_DEV_SERVERS='"+files[0]+"'", "WATCHER_SECRETS_FILE='"+files[1]+"'", "ACTIONS_FILE='"+files[2]+"'")
 	for _, secret := range []string{"the-servers-word", "the-services-word"} {

@@ -2,8 +2,8 @@ package fleet_test
 
 import (
 	"archive/zip"
-	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -99,7 +99,7 @@ func testify(t *testing.T, at time.Time, machines ...*machine) (said testimony) 
 		}
 	})
 	encoded, err := json.Marshal(testimony{at, answers})
-	testkit.Must(t, cmp.Or(err, json.Unmarshal(encoded, &said)))
+	testkit.Must(t, errors.Join(err, json.Unmarshal(encoded, &said)))
 	return said
 }
 

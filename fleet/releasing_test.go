@@ -2,8 +2,8 @@ package fleet_test
 
 import (
 	"archive/zip"
-	"cmp"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -27,7 +27,7 @@ func TestFleetToBeKept(t *testing.T) {
 	builds, _ := filepath.Glob(filepath.Join(gathered, "desktop", "watcher", "builds", "*"))
 	for _, build := range builds {
 		folder, err := filepath.EvalSymlinks(build)
-		testkit.Must(t, cmp.Or(err, os.Remove(build)))
+		testkit.Must(t, errors.Join(err, os.Remove(build)))
 		testkit.Must(t, os.CopyFS(build, os.DirFS(folder)))
 	}
 	stem := filepath.Join(t.TempDir(), "now")
@@ -37,13 +37,13 @@ func TestFleetToBeKept(t *testing.T) {
 	file, err := os.OpenFile(stem+".zip", os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
 	testkit.Must(t, err)
 	archive := zip.NewWriter(file)
-	testkit.Must(t, cmp.Or(archive.AddFS(os.DirFS(gathered)), archive.Close(), file.Close()))
+	testkit.Must(t, errors.Join(archive.AddFS(os.DirFS(gathered)), archive.Close(), file.Close()))
 
 	laptop, desktop := unpack(t, stem+".zip")
 	said := testify(t, time.Now().UTC(), laptop, desktop)
 	equal(t, "answers for many letters and jobs", len(said.Answers) > 30, true)
 	encoded, err := json.MarshalIndent(said, "", " ")
-	testkit.Must(t, cmp.Or(err, os.WriteFile(stem+".json", encoded, 0o644)))
+	testkit.Must(t, errors.Join(err, os.WriteFile(stem+".json", encoded, 0o644)))
 }
 
 // fleetWithAPast has letters in every state, jobs that ended in each way, and a stopped service.

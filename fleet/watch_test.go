@@ -140,7 +140,8 @@ func TestWatchingTellsOfAnOutageOnceAndOfItsEnd(t *testing.T) {
 	defer cancel()
 	watched := begin(t, func() (fleet.Watched, error) {
 		return laptop.Watch(event.WithProgress(ctx, func(e event.Event) {
-			if told = append(told, e.Step+": "+e.Message); e.Step == "cycle" {
+			told = append(told, e.Step+": "+e.Message)
+			if e.Step == "cycle" {
 				cancel()
 			}
 		}), time.Second)

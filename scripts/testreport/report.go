@@ -117,7 +117,8 @@ func (r *report) endPackage(e event) {
 func skipReason(output []string) string {
 	var reason string
 	for _, line := range output {
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "--- SKIP") {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.HasPrefix(line, "--- SKIP") {
 			reason = line
 		}
 	}

@@ -112,7 +112,8 @@ func (w *world) serve(p *process, r *request) (kill bool) {
 	errDrive := pick(w, errFile, errLink)
 	p.advance(func() {
 		err := errDrive
-		if a.clock = time.Now(); f != errorBefore && f != silentBefore && f != killedBefore && f != rateLimited {
+		a.clock = time.Now()
+		if f != errorBefore && f != silentBefore && f != killedBefore && f != rateLimited {
 			err = r.effect(a)
 		}
 		switch f {

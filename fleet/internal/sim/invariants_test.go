@@ -3,8 +3,8 @@
 package sim
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -40,7 +40,8 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 		}
 		r := new(receipt)
 		if l := w.letters[letterText.FindString(reading.Body)]; l != nil && (s.Verified || l.from == person) {
-			if r = l.receipts[m.name]; r == nil {
+			r = l.receipts[m.name]
+			if r == nil {
 				r = &receipt{id: s.ID}
 				l.receipts[m.name] = r
 			}
@@ -125,7 +126,7 @@ func (w *world) attend(m *machine) (v view) {
 		for i, s := range waiting {
 			receipts[i].touched = true
 			_, handleErr := f.Mail.Handle(ctx, s.ID)
-			receipts[i].handled, err = true, cmp.Or(err, handleErr)
+			receipts[i].handled, err = true, errors.Join(err, handleErr)
 		}
 		status, statusErr := f.Status(fleet.Page{})
 		jobs, jobsErr := f.Jobs.List(fleet.Page{})
@@ -136,7 +137,7 @@ func (w *world) attend(m *machine) (v view) {
 				v.open = append(v.open, fmt.Sprintf("%s as %s", sent.Name, sent.State()))
 			}
 		}
-		return cmp.Or(err, statusErr, jobsErr, boxErr)
+		return errors.Join(err, statusErr, jobsErr, boxErr)
 	})
 	if w.complete(p); p.dead && (audit{w}).checkRuns(m) {
 		return w.attend(m) // It ran the action that crashes.

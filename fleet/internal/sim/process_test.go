@@ -121,7 +121,8 @@ func ask[T any](ctx context.Context, p *process, v verb, what string, effect fun
 		return err
 	}, make(chan error, 1)}
 	p.mu.Lock()
-	if p.requests = append(p.requests, r); p.dead {
+	p.requests = append(p.requests, r)
+	if p.dead {
 		r.answer <- errKilled
 	}
 	p.mu.Unlock()

@@ -60,7 +60,8 @@ func (w *world) upheave(m, other *machine) {
 }
 
 func (w *world) leap(m *machine, by time.Duration) {
-	if m.leap = by; by == 0 {
+	m.leap = by
+	if by == 0 {
 		w.log(m.name, "the clock is corrected")
 		return
 	}

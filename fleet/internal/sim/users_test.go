@@ -70,7 +70,8 @@ func (w *world) sync(m *machine, wait bool) *process {
 func (w *world) send(m *machine, to string, attach bool) *process {
 	l := w.newLetter(m.name)
 	request := fleet.Request{To: []string{to}, Topic: "request", Want: l.text, Done: "It is read.", Until: "9d"}
-	if l.attached = attach; attach {
+	l.attached = attach
+	if attach {
 		m.write(l.text, l.text)
 		request.Attach = []string{m.path(l.text)}
 	}
@@ -114,7 +115,8 @@ func (w *world) readMail(m *machine, answer bool) *process {
 		}
 		var ids []string
 		for i, s := range waiting {
-			if ids = append(ids, s.ID); answer && s.Verified && s.Kind == letter.Request {
+			ids = append(ids, s.ID)
+			if answer && s.Verified && s.Kind == letter.Request {
 				reply, done = w.newLetter(m.name), receipts[i:i+1]
 				receipts[i].touched = true
 				w.log(p.name, "$ fleet reply %s (%s)", s.ID, reply.text)

@@ -37,7 +37,7 @@ func (i *Installer) Stopped() (idle string, stopped bool) {
 	if key, err := os.Stat(i.self.Path(layout.Key)); last.IsZero() && err == nil {
 		last = key.ModTime() // None has run since `fleet init`.
 	}
-	return duration.Roughly(time.Since(last)), !last.IsZero() && time.Since(last) > 2*cmp.Or(installed.Every, UsualPeriod)+5*time.Minute
+	return duration.Roughly(time.Since(last)), !last.IsZero() && time.Since(last) > 2*cmp.Or(installed.Every, usualPeriod)+5*time.Minute
 }
 
 // Problems says what keeps the recorded timer, if any, from running cycles.

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// UsualPeriod is assumed of a timer that `fleet timer install` did not make.
-	UsualPeriod = time.Hour
+	// usualPeriod is assumed of a timer that `fleet timer install` did not make.
+	usualPeriod = time.Hour
 
 	recordFormat statefile.Format[record] = 1
 )
