@@ -64,12 +64,12 @@ func Owner(root string) (string, error) {
 	return ix.Machine, err
 }
 
-// Claim marks the local folder as this machine's.
+// Claim marks the local folder as this machine's. It also converts an index of an older format, which is slower to read.
 func (b *Box) Claim() error {
 	if err := os.MkdirAll(b.files.path("inbox"), 0o700); err != nil {
 		return err
 	}
-	if ix, _, err := b.readIndex(); err != nil || ix.Machine == b.machine {
+	if ix, _, err := b.readIndex(); err != nil || ix.Machine == b.machine && !ix.view.Migrated() {
 		return err
 	}
 	return b.update(func(*index) error { return nil })

@@ -164,14 +164,15 @@ func (l Ledger) dropOldLocal(v *view) {
 }
 
 // Forget drops what is past remembering, by a time that is known to have passed.
+// It also converts a ledger of an older format, which is slower to read.
 func (l Ledger) Forget(passed time.Time) error {
 	forgettable := func(e *Entry) bool {
 		return !e.Owed() && passed.Sub(e.Recorded) > Memory &&
 			(passed.Sub(e.Letter.Expires) > Memory || e.Letter.Expires.Sub(e.Letter.Created) > LongestLife+time.Minute)
 	}
 	lapsed := func(c Cancel) bool { return passed.Sub(c.Until) > Memory }
-	book, _, err := l.Read()
-	if book.Find(forgettable) == nil && !slices.ContainsFunc(book.Cancels, lapsed) {
+	v, _, err := l.load()
+	if !v.Migrated() && !slices.ContainsFunc(v.Head.Cancels, lapsed) && !slices.ContainsFunc(jobsOf(&v).Values(), func(e Entry) bool { return forgettable(&e) }) {
 		return err
 	}
 	return l.update(func(v *view) error {
