@@ -15,7 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 )
 
-const maxSeeds = "500"
+const maxSeeds = "2000"
 
 var safeguards = []safeguard.Name{
 	safeguard.Deduplication, safeguard.Resend, safeguard.HandledLookup, safeguard.NoOverwrite,
