@@ -55,7 +55,8 @@ type Contents struct {
 // Contents takes no lock and no network.
 func (b *Box) Contents() (Contents, error) {
 	ix, err := b.load()
-	return Contents{ix.waiting.Values(), ix.sent.Values(), len(ix.unfiled())}, err
+	waiting := ix.waiting.Values()
+	return Contents{waiting, ix.sent.Values(), len(ix.unfiled(waiting))}, err
 }
 
 // Owner names the machine whose mail is under root, or "" if there is none.

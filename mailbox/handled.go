@@ -20,8 +20,12 @@ import (
 const maxAbsences = 2
 
 // unfiled is the remote inbox files whose letters have been handled here.
-func (ix *index) unfiled() []seenFile {
-	return slices.DeleteFunc(ix.seen.Values(), func(s seenFile) bool { return s.Key == "" || ix.waiting.Has(s.Key) })
+func (ix *index) unfiled(waiting []Received) []seenFile {
+	waits := make(map[string]bool, len(waiting))
+	for i := range waiting {
+		waits[waiting[i].Key] = true
+	}
+	return slices.DeleteFunc(ix.seen.Values(), func(s seenFile) bool { return s.Key == "" || waits[s.Key] })
 }
 
 // FileHandled moves the letters that were handled here to handled/ in the shared folder,
@@ -34,7 +38,7 @@ func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err er
 			answerQueued[key] = answerQueued[key] || sent.State() == Queued
 		}
 	}
-	unfiled := slices.DeleteFunc(ix.unfiled(), func(seen seenFile) bool { return answerQueued[seen.Key] })
+	unfiled := slices.DeleteFunc(ix.unfiled(ix.waiting.Values()), func(seen seenFile) bool { return answerQueued[seen.Key] })
 	if len(unfiled) == 0 {
 		return nil, err
 	}

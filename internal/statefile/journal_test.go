@@ -102,7 +102,7 @@ func TestAJournalKeepsWhatAListWould(t *testing.T) {
 			default:
 				items(v).Get(key).Count[0], want[i].Count[0] = step%2, step%2
 			}
-			testkit.Equal(t, items(v).Has(key), slices.ContainsFunc(want, func(it item) bool { return it.Key == key }))
+			testkit.Equal(t, items(v).Get(key) != nil, slices.ContainsFunc(want, func(it item) bool { return it.Key == key }))
 			testkit.Must(t, writer.Commit(path, v))
 		}
 		for _, j := range []*statefile.Journal[int]{writer, reader, newJournal()} {

@@ -23,6 +23,8 @@ type snapshot struct {
 	rows map[string]*row
 	// live counts the bytes of the lines that no later one has replaced.
 	live int64
+	// ordered sorts the rows once, for all readers.
+	ordered func() []*row
 }
 
 type row struct {
@@ -56,18 +58,18 @@ func (s snapshot) with(lines []byte) snapshot {
 		}
 		s.Size += int64(len(line))
 	}
+	s.ordered = sync.OnceValue(func() []*row {
+		return slices.SortedFunc(maps.Values(s.rows), func(a, b *row) int { return cmp.Compare(a.order, b.order) })
+	})
 	return s
 }
 
 // sorted gives the rows whose ids have that prefix, in their order.
-func (s snapshot) sorted(prefix string) (rows []*row) {
-	for id, r := range s.rows {
-		if strings.HasPrefix(id, prefix) {
-			rows = append(rows, r)
-		}
+func (s snapshot) sorted(prefix string) []*row {
+	if len(s.rows) == 0 {
+		return nil
 	}
-	slices.SortFunc(rows, func(a, b *row) int { return cmp.Compare(a.order, b.order) })
-	return rows
+	return slices.DeleteFunc(slices.Clone(s.ordered()), func(r *row) bool { return !bytes.HasPrefix(r.line, []byte(prefix)) })
 }
 
 // Rows are those of a [View]. It hands out copies, and a commit stores the ones that were changed.
@@ -136,15 +138,6 @@ func NewTable[T any](rows *Rows, name string, detach func(*T)) Table[T] {
 
 // Get gives a row, or nil.
 func (t Table[T]) Get(key string) *T { return t.get(t.prefix + strconv.Quote(key)) }
-
-// Has is a [Table.Get] that decodes nothing.
-func (t Table[T]) Has(key string) bool {
-	id := t.prefix + strconv.Quote(key)
-	if c := t.rows.copies[id]; c != nil {
-		return c.value != nil
-	}
-	return t.rows.base.rows[id] != nil
-}
 
 func (t Table[T]) decode(r *row) T {
 	r.decode.Do(func() {
