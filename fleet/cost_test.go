@@ -15,15 +15,15 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
-// cost counts the requests that a new process makes for work, and fails if there are more than most.
-func (m *machine) cost(what string, most int, work func()) int {
+// cost counts the requests that a new process makes for work, and fails if there are more than limit.
+func (m *machine) cost(what string, limit int, work func()) int {
 	m.t.Helper()
 	m.reopen()
 	m.rig.Requests()
 	work()
 	requests := m.rig.Requests()
-	if len(requests) > most {
-		m.t.Fatalf("%s made %d requests, want at most %d:\n%s", what, len(requests), most, strings.Join(requests, "\n"))
+	if len(requests) > limit {
+		m.t.Fatalf("%s made %d requests, want at most %d:\n%s", what, len(requests), limit, strings.Join(requests, "\n"))
 	}
 	m.t.Logf("%s: %d requests", what, len(requests))
 	return len(requests)

@@ -43,7 +43,7 @@ var units = map[string]time.Duration{
 var (
 	ErrUnclear = errors.New("is ambiguous or not understood")
 	ErrTooLong = errors.New("is more than 100 years away")
-	ErrZero    = errors.New("is zero")
+	ErrZero    = errors.New("must be longer than zero")
 )
 
 // Parse reads a length of time, such as 90s, 1h30m or "3 days". That includes Go's spellings, apart from negative ones.

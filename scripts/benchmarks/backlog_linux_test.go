@@ -103,3 +103,18 @@ func sendWithBacklog(b *testing.B, program string) {
 	target(b, middle(1)/middle(0), 2, "times-with-inbox")
 	target(b, middle(2)/middle(0), 2, "times-with-outbox")
 }
+
+// startUp gives the floor under every other figure: whole processes that have no mail to read.
+func startUp(b *testing.B, program string) {
+	idle := newCrowd(b, program).laptop
+	for _, command := range []string{"--version", "hook", "status"} {
+		var runs []run
+		for range 21 {
+			runs = append(runs, idle.fleet(command))
+		}
+		slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.took, b.took) })
+		middle := runs[len(runs)/2]
+		b.Logf("fleet %s: %.0f ms, %.0f ms of processor time, %.0f MiB.", command, milliseconds(middle.took), 1000*processorTime(middle), middle.peakMiB())
+		report(b, milliseconds(middle.took), "ms"+command)
+	}
+}

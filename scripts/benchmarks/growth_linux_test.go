@@ -27,6 +27,7 @@ type step struct {
 // It compares processor time, since waiting for the disk would hide work that grows too fast.
 func BenchmarkGrowth(b *testing.B) {
 	program := build(b, "fleet")
+	b.Run("start-up", func(b *testing.B) { startUp(b, program) })
 	b.Run("queued-jobs", func(b *testing.B) { queuedJobs(b, program) })
 	b.Run("send", func(b *testing.B) { sendWithBacklog(b, program) })
 	for _, scenario := range []struct {

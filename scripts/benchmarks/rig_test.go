@@ -87,11 +87,11 @@ func report(b *testing.B, figure float64, unit string) {
 	b.ReportMetric(figure, unit)
 }
 
-// target reports a figure, and fails the benchmark if it is over the most that the manual promises.
-func target(b *testing.B, figure, most float64, unit string) {
+// target reports a figure, and fails the benchmark if it is over the limit that the manual promises.
+func target(b *testing.B, figure, limit float64, unit string) {
 	b.Helper()
-	if report(b, figure, unit); figure > most {
-		b.Errorf("%s is %.4g, over the target of %g", unit, figure, most)
+	if report(b, figure, unit); figure > limit {
+		b.Errorf("%s is %.4g, over the target of %g", unit, figure, limit)
 	}
 }
 

@@ -50,11 +50,16 @@ func TestAJobIsForgottenOnlyLongAfterItsExpiry(t *testing.T) {
 	})
 }
 
-func TestTheLedgerStaysInFormat1WhileAWorkerRuns(t *testing.T) {
+func TestTheLedgerStaysInFormat1WhileAJobRuns(t *testing.T) {
+	t.Run("in a worker", func(t *testing.T) { staysInFormat1(t, ledger.Received, "state/workers/actions.lock") })
+	t.Run("in a command", func(t *testing.T) { staysInFormat1(t, ledger.Local, "jobs/job/lock") })
+}
+
+func staysInFormat1(t *testing.T, side ledger.Side, lock string) {
 	const format1 statefile.Format[ledger.Book] = 1
 	root, begun := t.TempDir(), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	l, path := ledger.Open(root), filepath.Join(root, ledger.File().Name)
-	want := ledger.Book{Begun: begun, Jobs: []*ledger.Entry{{Key: "job", State: ledger.Running}}, Cancels: []ledger.Cancel{{ID: "early"}}}
+	want := ledger.Book{Begun: begun, Jobs: []*ledger.Entry{{Key: "job", Side: side, State: ledger.Running}}, Cancels: []ledger.Cancel{{ID: "early"}}}
 	testkit.Must(t, format1.Save(path, want))
 	change := func(change func(*ledger.Entry)) {
 		change(want.Jobs[0])
@@ -62,7 +67,7 @@ func TestTheLedgerStaysInFormat1WhileAWorkerRuns(t *testing.T) {
 		testkit.Must(t, err)
 	}
 
-	exit, err := statefile.Lock(t.Context(), filepath.Join(root, "state", "workers", "actions.lock"))
+	exit, err := statefile.Lock(t.Context(), filepath.Join(root, lock))
 	testkit.Must(t, err)
 	change(func(e *ledger.Entry) { e.CancelAsked = true })
 	got, _, err := format1.Load(path)

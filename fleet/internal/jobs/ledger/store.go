@@ -124,17 +124,22 @@ func (l Ledger) update(change func(*view) error) error {
 		if err := change(&v); err != nil {
 			return err
 		}
-		if v.Migrated() && l.hasWorker() {
-			// The worker may be of the old release, which must still see a cancel and record how its job ends.
+		if v.Migrated() && l.isInUse(&v) {
+			// That process may be of the old release, which must still see a cancel and record how its job ends.
 			return format1.Save(l.path(), bookOf(&v))
 		}
 		return l.journal.Commit(l.path(), &v)
 	})
 }
 
-// hasWorker looks at the locks that the workers of format 1 hold.
-func (l Ledger) hasWorker() bool {
+// isInUse reports whether a worker, or a command that runs a job itself, holds its lock.
+func (l Ledger) isInUse(v *view) bool {
 	locks, _ := fs.Glob(os.DirFS(l.root), layout.Worker("*", layout.WorkerLock)) // The pattern is well formed.
+	for _, e := range jobsOf(v).All() {
+		if e.Side == Local {
+			locks = append(locks, layout.Job(e.Key, layout.JobLock))
+		}
+	}
 	return slices.ContainsFunc(locks, func(lock string) bool {
 		held, _ := statefile.IsLocked(filepath.Join(l.root, lock))
 		return held
