@@ -15,6 +15,7 @@ import (
 	"github.com/rclone/rclone/fs/config/configfile"
 	"github.com/rclone/rclone/fs/config/obscure"
 	"github.com/rclone/rclone/fs/fspath"
+	_ "github.com/rclone/rclone/fs/log" // It applies RCLONE_LOG_LEVEL, and only some backends import it.
 	"github.com/rclone/rclone/lib/atexit"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
