@@ -47,3 +47,16 @@ func WriteFile(t testing.TB, path, content string) {
 	Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	Must(t, os.WriteFile(path, []byte(content), 0o600))
 }
+
+// Laptop gives the config.env, holding text, of a machine called laptop in a temporary home. Its name and
+// folders are set in the environment, which wins over any file, so a developer's own machine stays out of the test.
+func Laptop(t testing.TB, remote, text string) (config string) {
+	t.Helper()
+	home := t.TempDir()
+	for key, value := range map[string]string{"HOME": home, "LOCAL_ROOT": filepath.Join(home, "local"), "MACHINE_NAME": "laptop", "RCLONE_REMOTE": remote} {
+		t.Setenv(key, value)
+	}
+	config = filepath.Join(home, "config.env")
+	WriteFile(t, config, text)
+	return config
+}

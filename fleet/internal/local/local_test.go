@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -20,14 +19,7 @@ import (
 
 func openMachine(t *testing.T) *Machine {
 	t.Helper()
-	home := t.TempDir()
-	// The environment wins over the file, so this also keeps a developer's own machine out of the test.
-	for key, value := range map[string]string{"HOME": home, "LOCAL_ROOT": filepath.Join(home, "local"), "MACHINE_NAME": "laptop", "RCLONE_REMOTE": t.TempDir() + "/"} {
-		t.Setenv(key, value)
-	}
-	config := filepath.Join(home, "config.env")
-	testkit.WriteFile(t, config, "FLEET=desktop\n")
-	loaded, err := settings.Load(settings.Source{Config: config})
+	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, t.TempDir() + "/", "FLEET=desktop\n")})
 	testkit.Must(t, err)
 	self := Open(loaded)
 	self.BeforeFirstKey = func() error { return nil }

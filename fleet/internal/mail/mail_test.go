@@ -23,14 +23,7 @@ import (
 // openMail gives the mail of "laptop", which has pinned desktopKey for "desktop" and retired "old".
 func openMail(t *testing.T, desktopKey string) *Mail {
 	t.Helper()
-	home := t.TempDir()
-	// The environment wins over the file, so this also keeps a developer's own machine out of the test.
-	for key, value := range map[string]string{"HOME": home, "LOCAL_ROOT": filepath.Join(home, "local"), "MACHINE_NAME": "laptop", "RCLONE_REMOTE": loopback.Local(t).Path} {
-		t.Setenv(key, value)
-	}
-	config := filepath.Join(home, "config.env")
-	testkit.WriteFile(t, config, "FLEET='desktop server old'\n")
-	loaded, err := settings.Load(settings.Source{Config: config})
+	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, loopback.Local(t).Path, "FLEET='desktop server old'\n")})
 	testkit.Must(t, err)
 	self := local.Open(loaded)
 	self.BeforeFirstKey = func() error { return nil }

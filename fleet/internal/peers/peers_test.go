@@ -23,14 +23,7 @@ import (
 // openPeers gives the machine "laptop", which has moved into a new shared folder.
 func openPeers(t *testing.T) *Peers {
 	t.Helper()
-	home := t.TempDir()
-	// The environment wins over the file, so this also keeps a developer's own machine out of the test.
-	for key, value := range map[string]string{"HOME": home, "LOCAL_ROOT": filepath.Join(home, "local"), "MACHINE_NAME": "laptop", "RCLONE_REMOTE": loopback.Local(t).Path} {
-		t.Setenv(key, value)
-	}
-	config := filepath.Join(home, "config.env")
-	testkit.WriteFile(t, config, "")
-	loaded, err := settings.Load(settings.Source{Config: config})
+	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, loopback.Local(t).Path, "")})
 	testkit.Must(t, err)
 	self := local.Open(loaded)
 	self.BeforeFirstKey = func() error { return nil }

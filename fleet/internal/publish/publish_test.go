@@ -22,14 +22,7 @@ import (
 // openPublisher gives a machine called "laptop" with a key of its own, which is able to do what can says.
 func openPublisher(t *testing.T, shared *loopback.Remote, can *descriptors.Machine) *Publisher {
 	t.Helper()
-	home := t.TempDir()
-	// The environment wins over the file, so this also keeps a developer's own machine out of the test.
-	for key, value := range map[string]string{"HOME": home, "LOCAL_ROOT": filepath.Join(home, "local"), "MACHINE_NAME": "laptop", "RCLONE_REMOTE": shared.Path} {
-		t.Setenv(key, value)
-	}
-	config := filepath.Join(home, "config.env")
-	testkit.WriteFile(t, config, "")
-	loaded, err := settings.Load(settings.Source{Config: config})
+	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, shared.Path, "")})
 	testkit.Must(t, err)
 	self := local.Open(loaded)
 	self.BeforeFirstKey = func() error { return nil }

@@ -24,14 +24,7 @@ func openActions(t *testing.T, text string) *Actions {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "actions.yaml")
 	testkit.WriteFile(t, file, text)
-	home := t.TempDir()
-	// The environment wins over the file, so this also keeps a developer's own machine out of the test.
-	for key, value := range map[string]string{"HOME": home, "LOCAL_ROOT": filepath.Join(home, "local"), "MACHINE_NAME": "laptop", "RCLONE_REMOTE": t.TempDir() + "/"} {
-		t.Setenv(key, value)
-	}
-	config := filepath.Join(home, "config.env")
-	testkit.WriteFile(t, config, "ACTIONS_FILE='"+file+"'\n")
-	loaded, err := settings.Load(settings.Source{Config: config})
+	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, t.TempDir() + "/", "ACTIONS_FILE='"+file+"'\n")})
 	testkit.Must(t, err)
 	self := local.Open(loaded)
 	a := Open(self, peers.Open(self, serial.Open(self)), nil)

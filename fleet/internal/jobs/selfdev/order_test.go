@@ -1,7 +1,6 @@
 package selfdev
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -57,14 +56,7 @@ func TestTaskNames(t *testing.T) {
 
 func TestARequestBecomesAnOrder(t *testing.T) {
 	const secret = "sesame-4471-sesame"
-	home := t.TempDir()
-	// The environment wins over the file, so this also keeps a developer's own machine out of the test.
-	for key, value := range map[string]string{"HOME": home, "LOCAL_ROOT": filepath.Join(home, "local"), "MACHINE_NAME": "laptop", "RCLONE_REMOTE": t.TempDir() + "/"} {
-		t.Setenv(key, value)
-	}
-	config := filepath.Join(home, "config.env")
-	testkit.WriteFile(t, config, "SELF_DEV_GITHUB_TOKEN="+secret+"\n")
-	loaded, err := settings.Load(settings.Source{Config: config})
+	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, t.TempDir() + "/", "SELF_DEV_GITHUB_TOKEN="+secret+"\n")})
 	testkit.Must(t, err)
 	self := local.Open(loaded)
 	self.RoleSecrets = func() []string { return nil }
