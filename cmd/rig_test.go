@@ -136,7 +136,7 @@ func (m *machine) local(parts ...string) string {
 
 // command is killed when the test ends, or is stuck.
 func (m *machine) command(program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), testkit.Timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*testkit.Timeout) // A server may serve a whole test.
 	m.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, filepath.Join(m.bin, program), args...)
 	cmd.Dir, cmd.Env = m.home, m.env
