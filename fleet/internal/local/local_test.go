@@ -19,7 +19,7 @@ import (
 
 func openMachine(t *testing.T) *Machine {
 	t.Helper()
-	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, t.TempDir() + "/", "FLEET=desktop\n")})
+	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, t.TempDir()+"/", "FLEET=desktop\n")})
 	testkit.Must(t, err)
 	self := Open(loaded)
 	self.BeforeFirstKey = func() error { return nil }

@@ -24,7 +24,7 @@ func openActions(t *testing.T, text string) *Actions {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "actions.yaml")
 	testkit.WriteFile(t, file, text)
-	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, t.TempDir() + "/", "ACTIONS_FILE='"+file+"'\n")})
+	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, t.TempDir()+"/", "ACTIONS_FILE='"+file+"'\n")})
 	testkit.Must(t, err)
 	self := local.Open(loaded)
 	a := Open(self, peers.Open(self, serial.Open(self)), nil)

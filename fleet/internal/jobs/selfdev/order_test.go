@@ -56,7 +56,7 @@ func TestTaskNames(t *testing.T) {
 
 func TestARequestBecomesAnOrder(t *testing.T) {
 	const secret = "sesame-4471-sesame"
-	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, t.TempDir() + "/", "SELF_DEV_GITHUB_TOKEN="+secret+"\n")})
+	loaded, err := settings.Load(settings.Source{Config: testkit.Laptop(t, t.TempDir()+"/", "SELF_DEV_GITHUB_TOKEN="+secret+"\n")})
 	testkit.Must(t, err)
 	self := local.Open(loaded)
 	self.RoleSecrets = func() []string { return nil }
