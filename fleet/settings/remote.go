@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/userpath"
+	rclone "github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
 const remoteFix = `Set RCLONE_REMOTE to an rclone remote with its colon ("gdrive:"), or to a folder with its last slash ("/mnt/share/").`
@@ -51,10 +52,9 @@ func (r *reader) checkKeyIsPrivate() {
 	}
 }
 
-// refuseCheckoutConnection keeps a checkout's config.env from giving rclone
-// options, some of which (sftp's ssh, webdav's bearer_token_command) run programs.
+// refuseCheckoutConnection keeps a checkout's config.env from giving rclone options, some of which run programs.
 func (r *reader) refuseCheckoutConnection(remote, dir value) {
-	if !r.file.mailOnly || !isConnectionString(remote.Text+dir.Text) {
+	if !r.file.mailOnly || !rclone.IsConnectionString(remote.Text+dir.Text) {
 		return
 	}
 	culprit := remote
@@ -79,11 +79,6 @@ func isLocal(location string) bool {
 	}
 	end := location[strings.IndexAny(location, `/\:,`)]
 	return end == '/' || end == '\\'
-}
-
-func isConnectionString(location string) bool {
-	name, _, _ := strings.Cut(location, ":")
-	return !isLocal(location) && (name == "" || strings.Contains(name, ","))
 }
 
 func (r *reader) rcloneEnv() map[string]string {

@@ -178,7 +178,7 @@ func secretValues(f file, sharedFolder string) []string {
 			add(key, text)
 		}
 	}
-	if isConnectionString(sharedFolder) {
+	if remote.IsConnectionString(sharedFolder) {
 		for _, m := range connectionOption.FindAllStringSubmatch(sharedFolder, -1) {
 			add(m[1], cmp.Or(m[2:]...))
 		}

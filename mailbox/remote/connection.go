@@ -122,8 +122,7 @@ func (c *connection) open(ctx context.Context, path string, depth int) (fs.Fs, e
 	info, _, _, config, err := fs.ConfigFs(path)
 	if errors.Is(err, fs.ErrorNotFoundInConfigFile) {
 		parsed, _ := fspath.Parse(path) // rclone has just parsed it.
-		return nil, fault.New(fault.BadSettings, "rclone has no remote called %q", parsed.Name).
-			Fix("Add it with `fleet remote`, or set RCLONE_CONFIG to the rclone.conf that has it.")
+		return nil, noSuchRemote(parsed.Name)
 	}
 	if err != nil {
 		return nil, explainMissingBackend(err)
@@ -147,6 +146,11 @@ func (c *connection) open(ctx context.Context, path string, depth int) (fs.Fs, e
 	c.layers = append(c.layers, layer{info.Name, config, options, backend})
 	cache.Pin(backend) // Nothing else keeps the cache from shutting down what an alias leads to.
 	return backend, nil
+}
+
+func noSuchRemote(name string) error {
+	return fault.New(fault.BadSettings, "rclone has no remote called %q", name).
+		Fix("Add it with `fleet remote`, or set RCLONE_CONFIG to the rclone.conf that has it.")
 }
 
 // explainMissingBackend adds the fix to rclone's error for an unknown type of remote, which has only words.

@@ -13,6 +13,7 @@ import (
 	"github.com/rclone/rclone/fs/accounting"
 	"github.com/rclone/rclone/fs/config"
 	"github.com/rclone/rclone/fs/config/configfile"
+	"github.com/rclone/rclone/fs/config/configmap"
 	"github.com/rclone/rclone/fs/config/obscure"
 	"github.com/rclone/rclone/fs/fspath"
 	_ "github.com/rclone/rclone/fs/log" // It applies RCLONE_LOG_LEVEL, and only some backends import it.
@@ -174,6 +175,11 @@ func (r *Remote) Secrets() []string {
 	values := connectionSecrets(r.path)
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "RCLONE_") {
+			values = append(values, optionSecrets(name, value)...)
+		}
+	}
+	for _, options := range unkept.remotes.Range {
+		for name, value := range options.(configmap.Simple) {
 			values = append(values, optionSecrets(name, value)...)
 		}
 	}

@@ -52,7 +52,8 @@ func IsLocal(path string) bool {
 
 // IsDefined reports whether rclone's settings or the environment have a remote of that name.
 func IsDefined(name string) bool {
-	return loadConfig() == nil && slices.Contains(config.GetRemoteNames(), name)
+	_, fromToken := unkept.remotes.Load(name)
+	return fromToken || loadConfig() == nil && slices.Contains(config.GetRemoteNames(), name)
 }
 
 // String is the path without the options of a connection string, which may hold secrets.
