@@ -30,6 +30,8 @@ var knownShapes = []shape{
 	{what: passwordInURL, prefixes: []string{"://", `:\/\/`}, measure: urlPassword, needsAt: true},
 	{what: passwordInURL, prefixes: []string{"%3A%2F%2F", "%3a%2f%2f", "%3A//"}, measure: encodedURLPassword},
 	token(privateKey, `[0-9A-Z]{58,}`, "AGE-SECRET-KEY-1", "AGE-SECRET-KEY-PQ-1"),
+	wrappedToken("an invite token", invitePrefix, minInviteChars, false),
+	wrappedToken("a recovery key", recoveryPrefix, recoveryChars, true),
 	token("a GitHub token", `[0-9A-Za-z]{36,}`, "ghp_", "gho_", "ghu_", "ghs_", "ghr_"),
 	token("a GitHub token", `\w{36,}`, "github_pat_"),
 	token("a GitLab token", `[\w-]{20,}(?:\.\w{2}\.\w{9}|\.\w{9})?`, "glpat-", "gldt-", "glrt-", "glptt-"),

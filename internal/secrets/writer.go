@@ -24,9 +24,10 @@ type Writer struct {
 	to      io.Writer
 	scanner *Scanner
 	// tiny masks the values that are too short for the scanner. It may be nil.
-	tiny  *strings.Replacer
-	held  []byte
-	inKey bool
+	tiny   *strings.Replacer
+	held   []byte
+	inKey  bool
+	tokens tokenLines
 }
 
 // NewWriter masks the known shapes and the given values. Unlike [Mask], it masks a value however short it is,
@@ -91,7 +92,7 @@ func (w *Writer) mask(text string) string {
 	if w.inKey || strings.Contains(withoutNULs(text), "PRIVATE KEY") {
 		text = w.dropKeys(text)
 	}
-	text = w.scanner.Mask(text)
+	text = w.scanner.Mask(w.tokens.mask(text))
 	if w.tiny != nil {
 		text = w.tiny.Replace(text)
 	}
