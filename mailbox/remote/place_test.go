@@ -178,6 +178,8 @@ func TestCarriedRemoteNeverMixesWithThisMachinesOwn(t *testing.T) {
 	t.Setenv("RCLONE_S3_SESSION_TOKEN", "hush")
 	doesNotOpen(t, place, "RCLONE_S3_SESSION_TOKEN", "--remote")
 	doesNotOpen(t, Place{Remote: ":s3,endpoint='http://127.0.0.1:1':"}, "RCLONE_S3_SESSION_TOKEN")
+	t.Setenv("RCLONE_HEADER", "Authorization: hush")
+	doesNotOpen(t, place, "RCLONE_HEADER")
 }
 
 func TestRenewedLoginIsTheSameRemote(t *testing.T) {

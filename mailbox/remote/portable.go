@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"unicode"
@@ -16,7 +17,6 @@ import (
 	"github.com/rclone/rclone/lib/encoder"
 
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
-	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
 // IsConnectionString reports whether a path gives rclone options, some of which (sftp's ssh,
@@ -99,9 +99,6 @@ var portableBackends = map[string]portable{
 	"webdav": {plain: "url vendor owncloud_exclude_shares owncloud_exclude_mounts auth_redirect", private: "user pass bearer_token headers"},
 	"smb":    {plain: "host port hide_special_share case_insensitive", private: "user pass domain spn workstation"},
 }
-
-// ownRemoteOptions may be added to a remote of the new machine's own, since they cannot send its login elsewhere.
-const ownRemoteOptions = "root_folder_id team_drive shared_with_me use_trash hard_delete no_check_bucket chunk_size"
 
 func listed(list, name string) bool { return slices.Contains(strings.Fields(list), name) }
 
@@ -222,56 +219,15 @@ func changeWrapped(info *fs.RegInfo, options configmap.Simple, change func(path 
 	return failed
 }
 
-// checkAddress says why a path cannot travel without settings, or gives the remotes that it names.
-func checkAddress(path string, depth int) (names []string, err error) {
-	parsed, err := parseRemote(path, depth)
-	if err != nil {
-		return nil, err
-	}
-	if !IsConnectionString(path) {
-		return []string{parsed.Name}, nil
-	}
-	if _, found := secrets.Find(path, nil); found || hasControl(path) {
-		return nil, errors.New("its connection string holds a secret or a control character")
-	}
-	kind, standsAlone := strings.CutPrefix(parsed.Name, ":")
-	if !standsAlone {
-		for name := range parsed.Config {
-			if !listed(ownRemoteOptions, name) {
-				return nil, fmt.Errorf("it sets %.40q on a remote of this machine's own", name)
-			}
-		}
-		return []string{parsed.Name}, nil
-	}
-	info, err := fs.Find(kind)
-	if err != nil {
-		return nil, explainMissingBackend(err)
-	}
-	if err := errors.Join(checkOptions(info, parsed.Config), checkNoLogin(info, parsed.Config), checkEnvironment(info, parsed.Config)); err != nil {
-		return nil, err
-	}
-	err = changeWrapped(info, parsed.Config, func(wrapped string) (string, error) {
-		inner, err := checkAddress(wrapped, depth+1)
-		names = append(names, inner...)
-		return wrapped, err
-	})
-	return names, err
-}
-
-func checkNoLogin(info *fs.RegInfo, options configmap.Simple) error {
-	for name, value := range options {
-		// An address can have a login before its host or in its query.
-		inAddress := listed("url endpoint host", name) && strings.ContainsAny(value, "@?#")
-		if _, private := isPortable(info, name); private || inAddress {
-			return fmt.Errorf("the option %q may hold a login", name)
-		}
-	}
-	return nil
-}
-
 // checkEnvironment refuses where a variable such as RCLONE_S3_SECRET_ACCESS_KEY, which applies to
 // every remote of its type, would add this machine's login to a token's remote or change where it leads.
 func checkEnvironment(info *fs.RegInfo, options configmap.Simple) error {
+	// These go to every server.
+	for _, variable := range []string{"RCLONE_HEADER", "RCLONE_HEADER_UPLOAD", "RCLONE_HEADER_DOWNLOAD", "RCLONE_CLIENT_CERT"} {
+		if os.Getenv(variable) != "" {
+			return fmt.Errorf("this machine's %s would apply to it", variable)
+		}
+	}
 	environment := fs.ConfigMap(info.Prefix, info.Options, "", nil)
 	for _, option := range info.Options {
 		value, _ := environment.GetPriority(option.Name, configmap.PriorityNormal)
