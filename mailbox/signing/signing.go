@@ -5,6 +5,7 @@ package signing
 import (
 	"bytes"
 	"crypto/ed25519"
+	"crypto/rand"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
@@ -26,6 +28,7 @@ const (
 	Letters     Namespace = "fleetpost"
 	Descriptors Namespace = "fleetpost-machine"
 	Serials     Namespace = "fleetpost-serial"
+	Roster      Namespace = "fleetpost-roster"
 )
 
 // Key is a machine's private key.
@@ -49,6 +52,21 @@ func LoadOrCreate(path string) (*Key, error) {
 			Fix("Restore it from a backup, or move it away and run `fleet init --adopt` for a new one.")
 	}
 	return &Key{signer, file}, nil
+}
+
+// Seed is all that an Ed25519 key is made from.
+type Seed [ed25519.SeedSize]byte
+
+// NewSeed returns a random seed.
+func NewSeed() (seed Seed) {
+	_, _ = rand.Read(seed[:]) // It never fails.
+	return seed
+}
+
+// Key gives a key that has no file.
+func (s Seed) Key() *Key {
+	signer, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(s[:])) // It takes any Ed25519 key.
+	return &Key{signer: signer}
 }
 
 func create(path string) (file []byte, err error) {
@@ -86,9 +104,9 @@ func (k *Key) Fingerprint() string {
 // they can be recognised without their armour.
 func (k *Key) Secrets() []string {
 	var lines []string
-	// The first line under the armour is the same in every such file.
-	for _, line := range strings.Split(string(k.file), "\n")[2:] {
-		if len(line) >= 40 && !strings.HasPrefix(line, "-----") {
+	for i, line := range strings.Split(string(k.file), "\n") {
+		// The first line under the armour is the same in every such file.
+		if i > 1 && len(line) >= 40 && !strings.HasPrefix(line, "-----") {
 			lines = append(lines, line)
 		}
 	}
@@ -125,6 +143,11 @@ func Verify(namespace Namespace, message, armoured []byte) (fingerprint string, 
 }
 
 func withoutSpace(text []byte) []byte { return bytes.Join(bytes.Fields(text), nil) }
+
+var fingerprintShape = lazyregexp.New(`^SHA256:[A-Za-z0-9+/]{43}$`)
+
+// IsFingerprint reports whether text has the shape of one.
+func IsFingerprint(text string) bool { return fingerprintShape.MatchString(text) }
 
 // Fingerprint names a key given as [Key.Public] writes it.
 func Fingerprint(public string) (string, error) {

@@ -1,0 +1,83 @@
+package roster
+
+import "slices"
+
+// maxJoins bounds how many of the joins on one invite are stored, since whoever has its token can make any number.
+const maxJoins = 8
+
+// judgeInvite seats the key that joined on an invite, and gives the admin that this makes, if any.
+func (v *Verdict) judgeInvite(inviter *admin, e *Signed) []*admin {
+	i := Invitation{
+		ID: e.ID, Machine: e.Machine, Key: e.Key, Tags: e.Tags, Admin: e.Admin, Expires: e.Expires,
+		Inviter: e.By, InviterName: inviter.name, Closer: e.Closer,
+	}
+	joins := slices.DeleteFunc(slices.Clone(v.joins[e.ID]), func(j *Signed) bool {
+		return j.Key != e.Key || j.Machine != e.Machine || j.By == v.Recovery
+	})
+	closed := v.closeOf(&i, joins)
+	switch {
+	case closed != nil && closed.Join != "":
+		i.State, joins = Settled, []*Signed{v.byID[closed.Join]}
+	case closed != nil && closed.Cancelled || inviter.kept != nil: // Its open invites die with a revoked admin.
+		i.State, joins = Cancelled, nil
+	}
+	for _, j := range joins {
+		if _, found := i.JoinOf(j.By); !found && len(i.Joins) < maxJoins {
+			i.Joins = append(i.Joins, Joining{j.ID, j.By})
+			v.count(j)
+		}
+	}
+	switch {
+	case i.State != "":
+	case len(i.Joins) > 1 || len(i.Joins) == 1 && closed != nil:
+		i.State = Doubtful
+	case len(i.Joins) == 1:
+		i.State = Provisional
+	case closed != nil:
+		i.State = Expired
+	default:
+		i.State = Open
+	}
+	v.invites[e.ID] = i
+	if i.State == Open || i.State == Provisional || i.State == Doubtful {
+		v.Invites = append(v.Invites, i)
+	}
+	if i.State != Settled && i.State != Provisional {
+		return nil
+	}
+	return v.seat(seat{entry: joins[0], invite: e, inviter: inviter, provisional: i.State == Provisional})
+}
+
+// closeOf gives the close that counts: of the highest rank's, the one with the lowest id that none of them overrides.
+func (v *Verdict) closeOf(i *Invitation, joins []*Signed) *Signed {
+	best := highest(v.closes[i.ID], func(c *Signed) (int, bool) {
+		by := v.author(c)
+		switch {
+		case c.Join != "" && !slices.Contains(joins, v.byID[c.Join]):
+			return 0, false
+		case by != nil && v.MayClose(by.key, *i):
+			return by.depth, true
+		}
+		return v.admins[i.Inviter].depth + 1, c.By == i.Closer
+	})
+	overridden := make(map[ID]bool)
+	for _, c := range best {
+		v.count(c)
+		i.Closes = append(i.Closes, c.ID)
+		for _, id := range c.Overrides {
+			overridden[id] = true
+		}
+	}
+	for _, c := range best {
+		if !overridden[c.ID] {
+			return c
+		}
+	}
+	return nil
+}
+
+// Invitation finds an invite that is in force, whatever has become of it.
+func (v *Verdict) Invitation(id ID) (Invitation, bool) {
+	i, found := v.invites[id]
+	return i, found
+}
