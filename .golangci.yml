@@ -78,11 +78,16 @@ linters:
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs, desc: "peers and the packages below it know nothing of mail or jobs"}
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/publish, desc: "peers and the packages below it know nothing of mail or jobs"}
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/alerts, desc: "peers and the packages below it know nothing of mail or jobs"}
+        fleet-roster:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/peers/roster/*", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/fleet/, desc: "the roster's rules know no other part"}
         fleet-mail:
           list-mode: lax
-          files: ["${config-path}/fleet/internal/mail/*", "${config-path}/fleet/internal/publish/*", "${config-path}/fleet/internal/alerts/**", "!$test"]
+          files: ["${config-path}/fleet/internal/mail/*", "${config-path}/fleet/internal/membership/*", "${config-path}/fleet/internal/publish/*", "${config-path}/fleet/internal/alerts/**", "!$test"]
           deny:
-            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs, desc: "mail, publish and alerts know nothing of jobs"}
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs, desc: "mail, membership, publish and alerts know nothing of jobs"}
         fleet-alerts:
           list-mode: lax
           files: ["${config-path}/fleet/internal/alerts/**", "!$test"]

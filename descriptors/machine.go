@@ -36,6 +36,20 @@ type Machine struct {
 	Deployment *Deployment `json:"deployment,omitempty"`
 	// SelfDev is nil unless it has an agent.
 	SelfDev *SelfDev `json:"selfdev,omitempty"`
+	// Roster is nil unless it has founded or joined one.
+	Roster *Roster `json:"roster,omitempty"`
+}
+
+// Roster is what a machine knows of its fleet's roster.
+type Roster struct {
+	Fleet string `json:"fleet"`
+	// Revocations is a digest of the keys that it knows to be revoked.
+	Revocations string `json:"revocations,omitempty"`
+	// Entries are an admin's latest, or another machine's own. So a reader that keeps up fetches no roster file.
+	Entries []string `json:"entries,omitempty"`
+	// Heads names the newest entries of its roster file, and SHA256 is that file's digest. Only an admin has one.
+	Heads  []string `json:"heads,omitempty"`
+	SHA256 string   `json:"sha256,omitempty"`
 }
 
 // SaysTheSameAs compares two descriptors as they would be written.

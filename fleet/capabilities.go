@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/paging"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
@@ -36,8 +37,9 @@ type Capable struct {
 
 // MachineCapabilities is what one machine says it can do.
 type MachineCapabilities struct {
-	Machine      string  `json:"machine"`
-	Capabilities *string `json:"capabilities"`
+	Machine      string   `json:"machine"`
+	Tags         []string `json:"tags,omitempty"`
+	Capabilities *string  `json:"capabilities"`
 	// Total counts the page's characters.
 	Total int `json:"total"`
 	More
@@ -45,6 +47,8 @@ type MachineCapabilities struct {
 
 // CapabilitiesQuery selects capabilities pages.
 type CapabilitiesQuery struct {
+	// Machines, if set, is a selector.
+	Machines string
 	// Find, if set, keeps the machines whose pages have any of these words, best first.
 	Find string
 	Page
@@ -58,8 +62,15 @@ func (m *Machine) Capabilities(query CapabilitiesQuery) (Capabilities, error) {
 	if err := errors.Join(query.Check(), err); err != nil {
 		return Capabilities{}, err
 	}
+	names := append([]string{m.self.Name}, known.Others...)
+	if query.Machines != "" {
+		names, err = known.Select(peers.ParseSelector(query.Machines))
+		if err != nil {
+			return Capabilities{}, err
+		}
+	}
 	var machines []Capable
-	for _, name := range append([]string{m.self.Name}, known.Others...) {
+	for _, name := range names {
 		machines = append(machines, Capable{Member: known.Member(name)})
 	}
 	if query.Find != "" {
@@ -106,7 +117,9 @@ func (m *Machine) CapabilitiesOf(name string, page Page) (MachineCapabilities, e
 	if err := errors.Join(page.Check(), err); err != nil {
 		return MachineCapabilities{}, err
 	}
-	return m.capabilitiesOf(name, page), nil
+	result := m.capabilitiesOf(name, page)
+	result.Tags = known.Member(name).Tags
+	return result, nil
 }
 
 func (m *Machine) capabilitiesOf(name string, page Page) MachineCapabilities {

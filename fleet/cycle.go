@@ -88,7 +88,7 @@ func (m *Machine) exchange(ctx context.Context, log *local.Journal) (foundFolder
 // folder is the right one, a step that fails holds up none of the others.
 func (m *Machine) moveMail(ctx context.Context, c *local.Cycle) error {
 	box := m.self.Box
-	visit, publish, err := m.arrive(ctx, c)
+	visit, publish, err := m.publisher.Arrive(ctx, c)
 	if err != nil {
 		return fault.Join(err, box.CouldNotLook())
 	}
@@ -96,9 +96,9 @@ func (m *Machine) moveMail(ctx context.Context, c *local.Cycle) error {
 	err = fault.Join(
 		m.marks.Watch(c, visit),
 		m.deliver(ctx, c, visit),
-		m.Peers.Refresh(ctx, c, visit, m.Mail.Awaited()),
+		m.learnOfOthers(ctx, c, visit),
 		box.Fetch(ctx, visit),
-		m.Mail.NoteAnswers(),
+		m.Mail.NoteArrivals(c),
 		m.Jobs.Take(ctx, c, visit),
 		m.fileHandled(ctx, c, visit),
 		c.FetchProtocolChanges(ctx, visit),
@@ -117,24 +117,13 @@ func (m *Machine) moveMail(ctx context.Context, c *local.Cycle) error {
 	return fault.Join(err, c.DismissCaches())
 }
 
-// arrive lists the shared folder, and checks that this machine's folder is there and has its key. It also checks the clock.
-func (m *Machine) arrive(ctx context.Context, c *local.Cycle) (visit *mailbox.Visit, publish func(context.Context) error, err error) {
-	visit, err = m.self.Survey(ctx, local.CycleTimeout)
-	if err != nil {
-		return nil, nil, err
+// learnOfOthers closes no invite unless it has seen every join.
+func (m *Machine) learnOfOthers(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) error {
+	err := m.Peers.Refresh(ctx, c, visit, m.Mail.Awaited())
+	if err == nil {
+		err = m.Roster.CloseInvites(c)
 	}
-	if err := visit.CheckHome(); err != nil {
-		return nil, nil, err
-	}
-	visit, err = visit.MergeDoubled(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	publish, err = m.publisher.Prepare(ctx, c, visit)
-	if err != nil {
-		return nil, nil, err
-	}
-	return visit, publish, c.CheckClock(ctx, visit)
+	return fault.Join(err, m.Jobs.EndRevoked())
 }
 
 func (m *Machine) deliver(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) error {

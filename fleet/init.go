@@ -45,51 +45,80 @@ type Installation struct {
 // Init sets this machine up, or finishes doing so. If the name is taken or the remote
 // cannot be written to, no settings are written.
 func Init(ctx context.Context, source settings.Source, setup Setup) (Installation, error) {
-	plan, err := planSettings(source, setup)
-	if err != nil {
-		return Installation{}, err
-	}
-	m, err := open(plan.settings)
+	m, plan, err := openPlanned(source, setup)
 	if err != nil {
 		return Installation{}, err
 	}
 	defer m.Close()
-	if err := setup.checkColon(source.Dir); err != nil {
-		return Installation{}, err
-	}
-	adopted, found, err := m.join(ctx, plan, setup.Adopt)
+	visit, err := m.firstLook(ctx)
 	if err != nil {
-		// The notes say why these may not be the settings that the flags asked for.
-		failure := m.self.Describe(err)
-		return Installation{}, failure.Fix("%s", strings.Join(append([]string{failure.Hint}, plan.notes...), " "))
+		return Installation{}, m.setupFailure(plan, err)
 	}
-
-	id, idErr := m.self.ID()
-	known, knownErr := m.Peers.View()
-	notes := append(append([]string{}, plan.notes...), found...)
+	installation, adopted, err := m.install(ctx, visit, plan, setup.Adopt, func(*local.Cycle) error { return nil })
 	if adopted {
-		notes = append(notes, "This machine has a new key. On each other machine, accept it with: fleet trust add "+m.self.Name+" --fingerprint "+id.Fingerprint)
+		installation.Notes = append(installation.Notes, "This machine has a new key. On each other machine, accept it with: fleet trust add "+m.self.Name+" --fingerprint "+installation.Fingerprint)
 	}
-	return Installation{
-		id, m.self.Settings.Path, m.self.Remote.String(), m.self.Settings.LocalRoot,
-		m.self.PagePath(m.self.Name, mailbox.CapabilitiesFile), append([]string{}, known.Others...), notes,
-	}, errors.Join(idErr, knownErr)
+	if err == nil && m.seesRoster() {
+		installation.Notes = append(installation.Notes, "The machines in this folder have a roster, and this one is no member. Run `fleet invite "+m.self.Name+"` on an admin, and `fleet join` here.")
+	}
+	return installation, err
 }
 
-// join makes sure of the shared folder and the name, and moves in. The notes are what it found on the way.
-func (m *Machine) join(ctx context.Context, plan settingsPlan, adopt bool) (adopted bool, notes []string, err error) {
+// openPlanned opens the machine with the settings that it will have.
+func openPlanned(source settings.Source, setup Setup) (*Machine, settingsPlan, error) {
+	plan, err := planSettings(source, setup)
+	if err != nil {
+		return nil, plan, err
+	}
+	m, err := open(plan.settings)
+	if err == nil {
+		err = setup.checkColon(source.Dir)
+	}
+	return m, plan, err
+}
+
+// setupFailure adds the notes, which say why these may not be the settings that the flags asked for.
+func (m *Machine) setupFailure(plan settingsPlan, err error) error {
+	failure := m.self.Describe(err)
+	return failure.Fix("%s", strings.Join(append([]string{failure.Hint}, plan.notes...), " "))
+}
+
+func (m *Machine) firstLook(ctx context.Context) (*mailbox.Visit, error) {
+	m.self.Remote.RetryLogin()
+	visit, err := m.self.Survey(ctx, local.CycleTimeout)
+	if err != nil {
+		return nil, err
+	}
+	return visit, visit.CheckPassword(ctx)
+}
+
+// seesRoster reports whether another machine has a roster that this one is not in.
+func (m *Machine) seesRoster() bool {
+	known, _ := m.Peers.View() // It has just been read.
+	id, _ := m.self.ID()
+	return known.Roster.Members[m.self.Name].Key != id.Fingerprint && known.OtherWithRoster() != ""
+}
+
+// install makes sure of the name, and moves in. It calls prepare under the mail lock, before the first write to the shared folder.
+func (m *Machine) install(ctx context.Context, visit *mailbox.Visit, plan settingsPlan, adopt bool, prepare func(*local.Cycle) error) (i Installation, adopted bool, err error) {
+	adopted, found, err := m.claimFolder(ctx, visit, plan, adopt, prepare)
+	if err != nil {
+		return Installation{}, false, m.setupFailure(plan, err)
+	}
+	id, idErr := m.self.ID()
+	known, knownErr := m.Peers.View()
+	return Installation{
+		id, m.self.Settings.Path, m.self.Remote.String(), m.self.Settings.LocalRoot,
+		m.self.PagePath(m.self.Name, mailbox.CapabilitiesFile), append([]string{}, known.Others...), append(append([]string{}, plan.notes...), found...),
+	}, adopted, errors.Join(idErr, knownErr)
+}
+
+// claimFolder gives notes of what it found on the way.
+func (m *Machine) claimFolder(ctx context.Context, visit *mailbox.Visit, plan settingsPlan, adopt bool, prepare func(*local.Cycle) error) (adopted bool, notes []string, err error) {
 	if adopt {
 		if err := m.self.GiveUpLostKey(); err != nil {
 			return false, nil, err
 		}
-	}
-	m.self.Remote.RetryLogin()
-	visit, err := m.self.Survey(ctx, local.CycleTimeout)
-	if err != nil {
-		return false, nil, err
-	}
-	if err := visit.CheckPassword(ctx); err != nil {
-		return false, nil, err
 	}
 	adopted, err = m.publisher.CheckName(ctx, visit, plan.nameIsNew, adopt)
 	if err != nil {
@@ -108,7 +137,10 @@ func (m *Machine) join(ctx context.Context, plan settingsPlan, adopt bool) (adop
 		return false, nil, err
 	}
 	defer unlock()
-	err = m.moveIn(ctx, c, visit, plan)
+	err = prepare(c)
+	if err == nil {
+		err = m.moveIn(ctx, c, visit, plan)
+	}
 	return adopted, append(notes, c.Warnings.Lines...), err
 }
 

@@ -10,11 +10,12 @@
 // and the MCP tool that call it. Only methods that take a context use the network.
 // The program must import the rclone backends that it wants.
 //
-// This package only joins up those under internal, and holds what spans them: the cycle, status and init.
+// This package only joins up those under internal, and holds what spans them: the cycle, status, init and join.
 package fleet
 
 import (
 	"context"
+	"errors"
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/alerts"
@@ -25,6 +26,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/selfdev"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/membership"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/internal/publish"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
@@ -38,6 +40,7 @@ import (
 type Machine struct {
 	Mail    *mail.Mail
 	Peers   *peers.Peers
+	Roster  *membership.Membership
 	Jobs    *jobs.Jobs
 	Actions *action.Actions
 	Deploys *deploy.Deploys
@@ -78,6 +81,7 @@ func open(s *settings.Settings) (*Machine, error) {
 	m.Jobs = jobs.Open(self, m.Peers, m.Mail, m.marks)
 	m.workers = jobs.NewWorkers(m.Jobs)
 	m.publisher = publish.Open(self, m.Peers, m.abilities)
+	m.Roster = membership.Open(self, m.Peers, m.marks, m.publisher, m.rosterChanged)
 
 	m.Actions = action.Open(self, m.Peers, m.Jobs)
 	m.Deploys = deploy.Open(self, m.Peers, m.Mail, m.Jobs, m.servicesChanged)
@@ -90,7 +94,7 @@ func open(s *settings.Settings) (*Machine, error) {
 		BeforeFirstKey: m.Jobs.Begin, RoleSecrets: m.Jobs.Secrets, WhileCycling: m.whileCycling,
 		LastingFiles: append(peers.Files(), mailbox.IndexFile(), ledger.File(), serial.File),
 	}
-	m.Peers.Granted = m.Actions.NoteUndefined
+	m.Peers.Granted, m.Peers.Settle = m.Actions.NoteUndefined, m.Roster.Settle
 	m.Mail.BeforeHandle, m.Mail.Changed = m.Jobs.NoteStatuses, m.refreshSignal
 	return m, remote.Setenv(s.RcloneEnv)
 }
@@ -105,6 +109,8 @@ func (m *Machine) refreshSignal() error {
 	_, err := m.Alerts.Refresh(nil)
 	return err
 }
+
+func (m *Machine) rosterChanged() error { return errors.Join(m.Jobs.EndRevoked(), m.refreshSignal()) }
 
 // servicesChanged leaves what fails to the next cycle.
 func (m *Machine) servicesChanged(ctx context.Context) {

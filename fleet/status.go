@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/fleet/internal/paging"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -18,6 +19,11 @@ type Status struct {
 	Machine      string `json:"machine"`
 	Config       string `json:"config"`
 	SignalRaised bool   `json:"signal_raised"`
+	// Standing and Tags are this machine's, if it has a roster.
+	Standing peers.Standing `json:"roster,omitempty"`
+	Tags     []string       `json:"tags,omitempty"`
+	// DoubtfulJoins counts those that wait for a person here.
+	DoubtfulJoins int `json:"doubtful_joins,omitempty"`
 
 	PendingCount    int       `json:"pending_count"`
 	PendingRequests []Summary `json:"pending_requests"`
@@ -48,7 +54,7 @@ type Status struct {
 // Waiting reports whether anything needs a person or an agent.
 func (s Status) Waiting() bool {
 	alert := s.Deployed != nil && slices.ContainsFunc(s.Deployed.Services, func(service deploy.Service) bool { return service.Alert })
-	return s.PendingCount > 0 || s.ProtocolChangePending || alert
+	return s.PendingCount > 0 || s.ProtocolChangePending || s.DoubtfulJoins > 0 || alert
 }
 
 // Status reads local files only.
@@ -68,11 +74,13 @@ func (m *Machine) Status(page Page) (Status, error) {
 		LastSync: local.Timestamp(last.Succeeded), LastFailure: last.Failure,
 		Warnings: []string{},
 	}
+	me := known.Member(m.self.Name)
+	s.Standing, s.Tags, s.DoubtfulJoins = me.Standing, me.Tags, len(known.Doubts())
 	var tasks []string
 	for _, task := range known.OwnerTasks() {
 		tasks, s.NeedsOwner = append(tasks, m.self.Explain(task)), true
 	}
-	s.Warnings = append(s.Warnings, slices.Concat(m.self.Settings.Notices, local.FirstWarnings(tasks), last.Warnings, stuck, known.KeyWarnings(), known.GrantWarnings())...)
+	s.Warnings = append(s.Warnings, slices.Concat(m.self.Settings.Notices, local.FirstWarnings(tasks), last.Warnings, stuck, known.KeyWarnings(), known.GrantWarnings(), local.FirstWarnings(known.RosterWarnings()))...)
 	for _, r := range paging.CutNewest(contents.Waiting, page, &s.More) {
 		s.PendingRequests = append(s.PendingRequests, mail.Judge(known, r))
 	}

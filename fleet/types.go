@@ -12,6 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/selfdev"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/membership"
 	"github.com/fleetpost/fleetpost/fleet/internal/paging"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/internal/timer"
@@ -47,6 +48,18 @@ type (
 	Trust      = peers.Trust
 	TrustList  = peers.TrustList
 	Retirement = peers.Retirement
+
+	InviteRequest = membership.InviteRequest
+	Invited       = membership.Invited
+	TagRequest    = membership.TagRequest
+	Tagged        = membership.Tagged
+	RevokeRequest = membership.RevokeRequest
+	Revoked       = membership.Revoked
+	AdminAct      = membership.Act
+	Roster        = membership.List
+	RosterMember  = membership.Member
+	Revocation    = membership.Revocation
+	OpenInvite    = membership.OpenInvite
 
 	Dispatch   = jobs.Dispatch
 	Job        = jobs.Job
@@ -109,6 +122,9 @@ const (
 
 // HistoryStates are the states that a [HistoryQuery] can ask for.
 func HistoryStates() []string { return mail.HistoryStates() }
+
+// IsOneName reports whether a selector is one machine's plain name.
+func IsOneName(selector string) bool { return peers.IsOneName(selector) }
 
 // ValidateCheckout checks the working copy that holds the working directory. It needs no settings, and records no job.
 func ValidateCheckout(ctx context.Context, source settings.Source) (Job, error) {

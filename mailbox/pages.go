@@ -45,11 +45,16 @@ const MaxPage = 4 << 20
 
 // Read fetches a page, or fails with [remote.ErrNotFound].
 func (p Pages) Read(ctx context.Context, name string) ([]byte, error) {
+	return p.ReadUpTo(ctx, name, MaxPage)
+}
+
+// ReadUpTo is [Pages.Read] for a file with a limit of its own.
+func (p Pages) ReadUpTo(ctx context.Context, name string, limit int64) ([]byte, error) {
 	file, found := p.File(name)
 	if !found {
 		return nil, remote.ErrNotFound
 	}
-	return p.folder.Read(ctx, file, MaxPage)
+	return p.folder.Read(ctx, file, limit)
 }
 
 // ReadIfChanged fetches a page unless it still has the given stamp, and gives its

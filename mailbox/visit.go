@@ -21,6 +21,7 @@ const (
 	CapabilitiesFile = "capabilities.md"
 	InventoryFile    = "inventory.md"
 	HeartbeatFile    = "last-sync.txt"
+	RosterFile       = "roster.jsonl"
 
 	pulseDir = ".pulse"
 )

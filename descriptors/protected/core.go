@@ -61,7 +61,7 @@ var ownCore = []group{
 		"/selfdev", "/descriptors/{protected,manifest}", "/internal/{dotenv,duration,event,git,lazyregexp,logfile,plaintext,proc,safeguard,secrets,userpath}",
 		"/fleet/settings", "/fleet/internal/{layout,local}", "/fleet/internal/mail/files*", "/cmd/fleetpost-mcp", "/{fleet,cmd}/**/*selfdev*",
 	}},
-	{"the code of Fleetpost's signatures", []string{"/mailbox/{signing,letter}", "/descriptors/machine*", "/fleet/internal/{peers,publish}", "/fleet/internal/mail/labels*"}},
+	{"the code of Fleetpost's signatures", []string{"/mailbox/{signing,letter}", "/descriptors/machine*", "/fleet/internal/{membership,peers,publish}", "/fleet/{join,leave}*", "/cmd/**/{ask,join,roster}*", "/mailbox/remote/{address,keep,pack,place,portable,unpack}*", "/fleet/internal/mail/labels*"}},
 	{"the code of Fleetpost's grants", []string{"/{fleet,cmd}/**/{trust,grant,job,ledger,action,worker}*", "/fleet/{machine,cycle,child}*", "/fleet/internal/serial", "/descriptors/action*", "/internal/statefile"}},
 	{"the code of Fleetpost's watcher", []string{"/watcher", "/{fleet,cmd}/**/{watcher,deploy,outcomes}*"}},
 }

@@ -61,6 +61,9 @@ type Header struct {
 	// ReplyTo names the machine that answers go to, if that is not From.
 	ReplyTo string `yaml:"reply_to,omitempty" json:"reply_to,omitempty"`
 
+	// Roster names the newest entries of the roster that the sender knew.
+	Roster []string `yaml:"roster,omitempty,flow" json:"roster,omitempty"`
+
 	Attachments []Attachment `yaml:"attachments,omitempty" json:"attachments,omitempty"`
 	// KeepUntil is the last day, as 2027-01-31, on which the sender keeps the attachments.
 	KeepUntil string `yaml:"keep_until,omitempty" json:"keep_until,omitempty"`

@@ -24,7 +24,7 @@ type Briefing struct {
 }
 
 // Briefing goes into an agent's context unasked. So the only words of other machines in it are the topics
-// of verified letters from machines that are not retired. Of many letters it lists the newest.
+// of verified letters from machines that may wake it. Of many letters it lists the newest.
 func (a *Alerts) Briefing() (Briefing, error) {
 	known, contents, mailErr := a.mail.Contents()
 	last, cycleErr := a.self.LastCycle()
@@ -36,6 +36,9 @@ func (a *Alerts) Briefing() (Briefing, error) {
 	lines := letterLines(known, waiting)
 	if len(known.OwnerTasks()) > 0 {
 		lines = append(lines, "Fleetpost: this machine needs its owner, after a restored backup or a damaged file, and jobs may be held up. Show your user what `fleet doctor` says, and leave the fix to them.")
+	}
+	if len(known.Doubts()) > 0 {
+		lines = append(lines, "Fleetpost: a machine's join is in doubt. Show your user what `fleet roster` says, and leave the choice to them.")
 	}
 	if rulesChanged {
 		lines = append(lines, "Fleetpost: the fleet's rules have changed. See "+a.self.Path(mailbox.ProtocolFile)+".")
@@ -58,7 +61,7 @@ func letterLines(known peers.View, waiting []mailbox.Received) []string {
 	for _, r := range waiting[earlier:] {
 		s := mail.Judge(known, r)
 		line := fmt.Sprintf("- %s from %s (%s)", s.ID, s.Sender(), s.LabelText())
-		if s.FromMember() {
+		if s.Believed() && s.Wakes() {
 			line += fmt.Sprintf(", about %q", plaintext.Cut(plaintext.Line(s.Topic), 100))
 		}
 		lines = append(lines, line)

@@ -49,7 +49,7 @@ func (a *Alerts) State() (raised, rulesChanged bool, err error) {
 type signalRecord struct {
 	// Showed is the digest of the protocol changes that SIGNAL.md tells of, if it does.
 	Showed string `json:"showed,omitempty"`
-	// Alerts are the services' problems that have raised the signal, and still stand.
+	// Alerts are the services' problems and the doubtful joins that have raised the signal, and still stand.
 	Alerts []string `json:"alerts,omitempty"`
 }
 
@@ -61,7 +61,7 @@ type signalState struct {
 	ack string
 	// pending is the digest of the present ones, unless they are those.
 	pending string
-	// alerts are the services' present problems.
+	// alerts are those that stand now.
 	alerts []string
 }
 
@@ -95,7 +95,7 @@ func (a *Alerts) Refresh(log *local.Journal) (fresh []mail.Summary, err error) {
 				continue
 			}
 			keys = append(keys, r.Key)
-			if s := mail.Judge(known, r); !s.FromRetired() {
+			if s := mail.Judge(known, r); s.Alerts() {
 				fresh = append(fresh, s)
 				log.Alert("new: %s", signalLine(s))
 			}
@@ -104,7 +104,7 @@ func (a *Alerts) Refresh(log *local.Journal) (fresh []mail.Summary, err error) {
 		if protocolNews {
 			log.Alert("%s has changed", mailbox.ProtocolFile)
 		}
-		s.alerts = a.services()
+		s.alerts = append(a.services(), known.Doubts()...)
 		newAlerts := slices.DeleteFunc(slices.Clone(s.alerts), func(line string) bool { return slices.Contains(s.Alerts, line) })
 		for i := 0; log != nil && i < len(newAlerts); i++ {
 			log.Alert("%s", newAlerts[i])
@@ -149,7 +149,7 @@ func (a *Alerts) writeSignal(s signalState, news bool, known peers.View, waiting
 func (a *Alerts) signalText(s signalState, known peers.View, waiting []mailbox.Received) []byte {
 	text := fmt.Appendf(nil, "# Something waits for %s\n", a.self.Name)
 	if len(s.alerts) > 0 {
-		text = fmt.Appendf(text, "\n## Services that need you\n\n- %s\n", strings.Join(s.alerts, "\n- "))
+		text = fmt.Appendf(text, "\n## What needs you\n\n- %s\n", strings.Join(s.alerts, "\n- "))
 	}
 	if s.pending != "" {
 		text = fmt.Appendf(text, "\n## The protocol has changed\n\nRead %s beside this file, then delete this file to say that you have.\n", mailbox.ProtocolFile)

@@ -88,7 +88,7 @@ func (a *Alerts) claimNews(record wakeRecord) (bool, error) {
 		s := mail.Judge(known, r)
 		mark := s.ID + " " + s.Name
 		waiting = append(waiting, mark)
-		news = news || !told[mark] && !s.FromRetired()
+		news = news || !told[mark] && s.Wakes()
 	}
 	if !news {
 		return false, nil

@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -84,6 +85,33 @@ func (j *Jobs) cancelHere(ctx context.Context, e ledger.Entry) error {
 	}
 	j.fileAnswered(ctx)
 	return err
+}
+
+// EndRevoked refuses the waiting jobs that a revoked key has signed, and cancels its running ones.
+func (j *Jobs) EndRevoked() error {
+	r, err := j.peers.Roster()
+	if len(r.Revoked) == 0 {
+		return err
+	}
+	isLive := func(e *ledger.Entry) bool {
+		return e.Side == ledger.Received && !e.State.Final() && !e.CancelAsked && r.IsRevoked(e.Signer)
+	}
+	book, _, err := j.Ledger.Read()
+	if book.Find(isLive) == nil {
+		return err
+	}
+	return j.Ledger.Update(func(book *ledger.Book) error {
+		for _, e := range book.Jobs {
+			if !isLive(e) {
+				continue
+			}
+			if e.State == ledger.Pending {
+				e.End(ledger.Refused, peers.RevokedError(e.Letter.From))
+			}
+			askToCancel(e)
+		}
+		return nil
+	})
 }
 
 // askToCancel ends a job that has not started. One that has is stopped by whoever runs it.

@@ -108,7 +108,7 @@ func (in *intake) takeCancels(cancels []mailbox.Received) {
 		if e := in.book.ByKey(mailbox.SignedKey(r.Signer, r.InReplyTo)); e != nil {
 			askToCancel(e)
 			in.Say("job %s: %s asks to cancel it", e.Letter.ID, r.From)
-		} else if len(in.known.Trust(r.From).Grants) > 0 || len(in.book.Cancels) < maxUngrantedCancels {
+		} else if in.known.Trust(r.From).HasGrants() && !in.known.Roster.IsRevoked(r.Signer) || len(in.book.Cancels) < maxUngrantedCancels {
 			in.book.Cancels = append(in.book.Cancels, ledger.Cancel{Signer: r.Signer, ID: r.InReplyTo, Until: in.known.Now.Add(ledger.LongestLife)})
 		}
 	}
@@ -190,7 +190,7 @@ func (j *Jobs) checkJob(known peers.View, e *ledger.Entry, ledgerBegun time.Time
 	h := e.Letter
 	o, err := j.OrderOf(h)
 	if err != nil {
-		e.Ungranted = len(known.Trust(h.From).Grants) == 0
+		e.Ungranted = !known.Trust(h.From).HasGrants() || known.Roster.IsRevoked(e.Signer)
 		return err
 	}
 	if err := known.CheckGrant(h.From, e.Signer, o.Profile().Grant); err != nil {

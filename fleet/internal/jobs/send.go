@@ -139,7 +139,7 @@ func (j *Jobs) knownWithKey(ctx context.Context, to string) (peers.View, error) 
 // likelyRefusals are reasons why the job may be refused. They are only warnings, since the descriptor may be out of date by the time the job arrives.
 func likelyRefusals(known peers.View, to string, o Order) (warnings []string) {
 	if known.Trust(to).NewFingerprint != "" {
-		warnings = append(warnings, "This job will probably be refused: "+peers.ChangedKeyWarning(to))
+		warnings = append(warnings, "This job will probably be refused: "+known.ChangedKeyWarning(to))
 	}
 	if d := known.Peers[to].Descriptor; d != nil {
 		if err := o.Check(*d); err != nil {

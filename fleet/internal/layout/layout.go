@@ -26,10 +26,13 @@ const (
 	State        = "state"
 	Cycle        = "state/cycle.json"
 	Ledger       = "state/ledger.json"
+	Members      = "state/members.json"
 	Peers        = "state/peers.json"
 	ProtocolAck  = "state/protocol.ack"
 	Published    = "state/machine.json"
 	Retired      = "state/retired.json"
+	RevokedKey   = "keys/id_ed25519.revoked"
+	Roster       = "state/roster.json"
 	Serial       = "state/serial.json"
 	SignalRecord = "state/signal.json"
 	Timer        = "state/timer.json"
@@ -68,6 +71,9 @@ func OwnPage(page string) string { return path.Join(OwnPages, page) }
 
 // PeerPage is the local copy of another machine's page.
 func PeerPage(machine, page string) string { return path.Join(PeerPages, machine, page) }
+
+// CloserKey is the key that closes an invite which the recovery key made. The name has no other meaning.
+func CloserKey(name string) string { return path.Join("keys", "closer-"+name) }
 
 // Job is a file in the folder of the job with that key. The empty name gives the folder.
 func Job(key, name string) string { return path.Join("jobs", key, name) }

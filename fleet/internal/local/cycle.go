@@ -66,6 +66,8 @@ type Cycle struct {
 	Warnings Journal
 	// FoundFolder is set once the cycle has found this machine's folder.
 	FoundFolder bool
+	// RosterRead is set once this machine knows all of the roster that it has published, so that it may publish again.
+	RosterRead bool
 }
 
 // BeginCycle takes the mail lock.

@@ -111,6 +111,15 @@ func (m *Machine) GiveUpLostKey() error {
 	return statefile.Remove(m.Path(layout.Published))
 }
 
+// ReplaceKey sets the key aside, so that the next use makes a new one.
+func (m *Machine) ReplaceKey() error {
+	if err := statefile.Remove(m.Path(layout.Published)); err != nil {
+		return err
+	}
+	m.Key = sync.OnceValues(m.loadKey)
+	return statefile.Rename(m.Path(layout.Key), m.Path(layout.RevokedKey))
+}
+
 // Identity is how other machines know this one.
 type Identity struct {
 	Machine     string `json:"machine"`

@@ -58,7 +58,7 @@ func (m *Mail) Handle(ctx context.Context, refs ...string) (Handling, error) {
 	if err := m.BeforeHandle(known); err != nil {
 		return Handling{}, err
 	}
-	if err := m.NoteAnswers(); err != nil {
+	if err := m.noteAnswers(known, f.waiting); err != nil {
 		return Handling{}, err
 	}
 	if err := m.self.Box.Handle(keys...); err != nil {

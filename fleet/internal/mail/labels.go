@@ -22,6 +22,7 @@ const (
 	UnknownKey  Label = "unknown-key"
 	ChangedKey  Label = "changed-key"
 	EarlierKey  Label = "earlier-key"
+	Revoked     Label = "revoked"
 	Forged      Label = "forged"
 	Tampered    Label = "tampered"
 	Damaged     Label = "damaged"
@@ -31,6 +32,7 @@ const (
 	Oversized   Label = "oversized"
 
 	Retired      Label = "retired"
+	NotMember    Label = "not-member"
 	Misaddressed Label = "misaddressed"
 	Expired      Label = "expired"
 	Replaced     Label = "replaced"
@@ -64,11 +66,19 @@ func (s Summary) Sender() string {
 	return s.From
 }
 
-// FromRetired reports whether the sender is retired here. Such mail waits, but wakes nobody.
-func (s Summary) FromRetired() bool { return slices.Contains(s.Labels, Retired) }
+// Has reports whether the letter has any of the labels.
+func (s Summary) Has(labels ...Label) bool {
+	return slices.ContainsFunc(s.Labels, func(l Label) bool { return slices.Contains(labels, l) })
+}
 
-// FromMember reports whether a letter is verified, and its sender not retired.
-func (s Summary) FromMember() bool { return s.Verified && !s.FromRetired() }
+// Alerts reports whether the letter raises the signal. One from a retired or revoked machine only waits.
+func (s Summary) Alerts() bool { return !s.Has(Retired, Revoked) }
+
+// Wakes reports whether the letter may start an agent's turn.
+func (s Summary) Wakes() bool { return s.Alerts() && !s.Has(NotMember) }
+
+// Believed reports whether the letter is verified, and its sender not retired.
+func (s Summary) Believed() bool { return s.Verified && !s.Has(Retired) }
 
 // LabelText joins the labels for a line of text.
 func (s Summary) LabelText() string {
@@ -108,6 +118,13 @@ func Judge(known peers.View, r mailbox.Received) Summary {
 	if slices.Contains(known.Retired, s.From) {
 		add(Retired, fmt.Sprintf("%s is retired here, and its key may be in other hands: ask before acting on it.", s.From))
 	}
+	// Only a machine that has no key belongs to the fleet without signing.
+	if known.Roster.Exists() && label != Revoked && (known.IsOutsider(s.From) || label != Verified && known.Trust(s.From).Fingerprint != "") {
+		add(NotMember, "It is not known to come from a member of this fleet: ask before acting on it.")
+	}
+	if s.Verified {
+		warnings = append(warnings, known.BehindWarning(s.From, r.Roster))
+	}
 	s.Expired = r.Expired(known.Now)
 	if s.Expired {
 		add(Expired, "Its time has passed: ask before acting on it.")
@@ -115,7 +132,7 @@ func Judge(known peers.View, r mailbox.Received) Summary {
 	if r.Replaces != "" {
 		add(Replaced, fmt.Sprintf("It took the place of an earlier text, which `fleet read %s` still shows.", r.Replaces))
 	}
-	s.Warning = strings.TrimSpace(strings.Join(warnings, " "))
+	s.Warning = strings.Join(slices.DeleteFunc(warnings, func(w string) bool { return w == "" }), " ")
 	return s
 }
 
@@ -130,7 +147,7 @@ func judgeSender(known peers.View, r mailbox.Received, from string) (Label, stri
 	trust := known.Trust(from)
 	switch r.Form {
 	case letter.Signed:
-		return judgeSigner(r.Signer, trust, known.HadKey(from, r.Signer), from == known.Self.Name)
+		return judgeSigner(known, r.Signer, trust)
 	case letter.Unsigned:
 		if trust.Fingerprint != "" {
 			return Unsigned, fmt.Sprintf("It claims to be from %s, but that machine signs its letters: the sender may be false.", from)
@@ -151,25 +168,41 @@ func judgeSender(known peers.View, r mailbox.Received, from string) (Label, stri
 	}
 }
 
-func judgeSigner(signer string, trust peers.Trust, wasItsKey, fromSelf bool) (Label, string) {
+func judgeSigner(known peers.View, signer string, trust peers.Trust) (Label, string) {
 	switch {
-	case fromSelf:
+	case known.Roster.IsRevoked(signer):
+		return Revoked, "It is signed with a key that is revoked, and may be in other hands. Do not act on it."
+	case trust.Machine == known.Self.Name:
 		return Forged, "It claims to be from this machine, which writes no letters to itself."
 	case signer == trust.Fingerprint:
 		return Verified, ""
 	case trust.Fingerprint == "":
 		return UnknownKey, fmt.Sprintf("It is signed, but no key is known for %s.", trust.Machine)
 	case signer == trust.NewFingerprint:
-		return ChangedKey, peers.ChangedKeyWarning(trust.Machine)
-	case wasItsKey:
+		return ChangedKey, known.ChangedKeyWarning(trust.Machine)
+	case known.HadKey(trust.Machine, signer):
 		return EarlierKey, fmt.Sprintf("It is signed with a key that %s no longer has.", trust.Machine)
 	}
 	return Forged, fmt.Sprintf("It is signed with a key that is not %s's. Do not act on it.", trust.Machine)
 }
 
-// IsForCycle reports whether the cycle acts on a letter. Nothing unverified is ever acted on.
+// IsForCycle reports whether the cycle acts on a letter. Nothing unverified is acted on, except that a revoked key's job is refused.
 func IsForCycle(known peers.View, r mailbox.Received) bool {
-	return (r.Kind == letter.Job || r.Kind == letter.Cancel || r.Kind == letter.Status) && Judge(known, r).Verified
+	if r.Kind != letter.Job && r.Kind != letter.Cancel && r.Kind != letter.Status {
+		return false
+	}
+	s := Judge(known, r)
+	return s.Verified || r.Kind != letter.Status && s.Has(Revoked) && !s.Has(Misaddressed) && r.From == known.Roster.Revoked[r.Signer].Machine
+}
+
+// behind names the members whose waiting letters show that this machine lacks a change to the roster.
+func behind(known peers.View, waiting []mailbox.Received) (warnings []string) {
+	for _, r := range waiting {
+		if warning := known.BehindWarning(r.From, r.Roster); warning != "" && !slices.Contains(warnings, warning) && Judge(known, r).Verified {
+			warnings = append(warnings, warning)
+		}
+	}
+	return warnings
 }
 
 // ForPeople leaves out of waiting the letters that no person needs to see.

@@ -46,13 +46,21 @@ func (m *Mail) Awaited() map[string]bool {
 	return awaited
 }
 
-// NoteAnswers closes the sent letters that a member's waiting answer replies to.
-func (m *Mail) NoteAnswers() error {
+// NoteArrivals counts the answers that a cycle has fetched, and warns if a letter shows that the roster here is behind.
+func (m *Mail) NoteArrivals(c *local.Cycle) error {
 	known, contents, err := m.Contents()
 	if err != nil {
 		return err
 	}
-	return m.self.Box.MarkAnswered(slices.DeleteFunc(contents.Waiting, func(r mailbox.Received) bool {
-		return r.Kind != letter.Answer || r.InReplyTo == "" || r.Counted || !Judge(known, r).FromMember()
+	for _, warning := range local.FirstWarnings(behind(known, contents.Waiting)) {
+		c.Warn("%s", warning)
+	}
+	return m.noteAnswers(known, contents.Waiting)
+}
+
+// noteAnswers closes the sent letters that a believed answer replies to.
+func (m *Mail) noteAnswers(known peers.View, waiting []mailbox.Received) error {
+	return m.self.Box.MarkAnswered(slices.DeleteFunc(slices.Clone(waiting), func(r mailbox.Received) bool {
+		return r.Kind != letter.Answer || r.InReplyTo == "" || r.Counted || !Judge(known, r).Believed()
 	}))
 }

@@ -81,7 +81,7 @@ func TestLabelsOfSignedLetters(t *testing.T) {
 			s := Judge(known, signedRequest(c.change))
 			testkit.Equal(t, s.LabelText(), c.labels)
 			testkit.Equal(t, s.Verified, c.verified)
-			testkit.Equal(t, s.FromMember(), c.member)
+			testkit.Equal(t, s.Believed(), c.member)
 			testkit.Equal(t, s.Warning == "", c.labels == "verified")
 		})
 	}

@@ -27,7 +27,7 @@ func (m *Mail) MoveParcels(ctx context.Context, log *local.Journal, moved func()
 		return err
 	}
 	incoming := slices.DeleteFunc(contents.Waiting, func(r mailbox.Received) bool {
-		return len(m.self.Box.Uncached(r)) == 0 || !Judge(known, r).FromMember()
+		return len(m.self.Box.Uncached(r)) == 0 || !Judge(known, r).Believed()
 	})
 	outgoing := slices.DeleteFunc(contents.Sent, func(s mailbox.Sent) bool { return !s.AwaitsParcels() })
 	if len(incoming)+len(outgoing) == 0 {

@@ -67,7 +67,7 @@ func (m *Mail) whomToAnswer(record mailbox.Record, chosen string) (to, warning s
 	}
 	request := *record.Received
 	s := Judge(known, request)
-	doubtful := slices.ContainsFunc(s.Labels, func(l Label) bool { return l == Forged || l == Tampered || l == Misaddressed })
+	doubtful := s.Has(Forged, Tampered, Misaddressed, Revoked)
 	switch {
 	case request.Kind == letter.Answer:
 		return "", "", fault.New(fault.BadInput, "%q is an answer, so it cannot be answered", request.Name).

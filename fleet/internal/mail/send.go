@@ -19,7 +19,7 @@ import (
 
 // Request is a letter that asks for something. All of To, Topic, Want, Done and Until are needed.
 type Request struct {
-	// To names machines, or is "all".
+	// To is a selector: names, "tag:gpu", "web-*" or "all".
 	To    []string
 	Topic string
 	Want  string
@@ -173,6 +173,7 @@ func (m *Mail) Seal(ctx context.Context, d Draft, sources []parcel.Source) (mail
 	}
 	defer release()
 	d.Attach(attachments)
+	d.Roster = m.peers.LetterHeads()
 	sealed, err := letter.Seal(d.Header, d.Body+letter.AttachmentsSection(d.Header), key)
 	if err != nil {
 		return mailbox.Sent{}, err

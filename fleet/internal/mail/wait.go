@@ -84,7 +84,7 @@ func (m *Mail) awaitMail(ctx context.Context) (awaited, error) {
 	}
 	return func(known peers.View, contents mailbox.Contents, _ int) (Outcome, []mailbox.Received, error) {
 		fresh := slices.DeleteFunc(ForPeople(known, contents.Waiting), func(r mailbox.Received) bool {
-			return old[r.Key] || Judge(known, r).FromRetired()
+			return old[r.Key] || !Judge(known, r).Wakes()
 		})
 		if len(fresh) == 0 {
 			return "", nil, nil
@@ -111,7 +111,7 @@ func (m *Mail) awaitAnswer(ctx context.Context, ref string) (awaited, error) {
 			}
 			// An answer that was counted before its sender was retired still stands.
 			s := Judge(known, r)
-			return s.FromMember() || s.Verified && r.Counted
+			return s.Believed() || s.Verified && r.Counted
 		}
 		if waiting := slices.DeleteFunc(ForPeople(known, contents.Waiting), func(r mailbox.Received) bool { return !answers(r) }); len(waiting) > 0 {
 			return AnswerArrived, waiting, nil

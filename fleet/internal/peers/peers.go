@@ -1,5 +1,5 @@
-// Package peers knows the other machines: who exists, their keys and descriptors, how far
-// each key is believed, and its grants.
+// Package peers knows the other machines: who exists, their keys and descriptors, the roster,
+// how far each key is believed, and its grants.
 package peers
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/machinename"
@@ -39,7 +40,7 @@ var (
 )
 
 // Files are this package's state files.
-func Files() []damage.File { return []damage.File{trustFile, retiredFile, peersFile} }
+func Files() []damage.File { return []damage.File{trustFile, retiredFile, peersFile, rosterFile} }
 
 // Peers is what this machine has stored about the others.
 type Peers struct {
@@ -49,14 +50,17 @@ type Peers struct {
 	KnownGrants []string
 	// Granted is told of the grants that the owner has just given.
 	Granted func(ctx context.Context, grants []string)
+	// Settle lets the join of that key stand, if it is in doubt and this machine may say so.
+	Settle func(ctx context.Context, name, fingerprint string) error
 	// A cycle consults these at every step, and they grow with the fleet.
-	peersCache statefile.Cache[map[string]Peer]
-	pinsCache  statefile.Cache[map[string]pin]
+	membersCache statefile.Cache[summary]
+	peersCache   statefile.Cache[map[string]Peer]
+	pinsCache    statefile.Cache[map[string]pin]
 }
 
 // Open touches no file.
 func Open(self *local.Machine, marks *serial.Marks) *Peers {
-	p := &Peers{self: self, marks: marks}
+	p := &Peers{self: self, marks: marks, Settle: func(context.Context, string, string) error { return nil }}
 	marks.Grants = p.storedGrants
 	return p
 }
@@ -74,6 +78,8 @@ type Peer struct {
 	Stamps map[string]string `json:"stamps,omitempty"`
 	// Copies has the digests of that machine's pages, as they were fetched.
 	Copies map[string]string `json:"copies,omitempty"`
+	// Offers is what its last descriptor told of the roster's entries.
+	Offers *offers `json:"offers,omitempty"`
 
 	// signer is set when this cycle accepted a descriptor, for pinning.
 	signer string
@@ -91,9 +97,14 @@ func (p *Peers) load() (map[string]Peer, error) {
 	return peers, err
 }
 
-// others names every other machine known from the settings, from cycles, or from shell Fleetpost's cycles.
-func (p *Peers) others(peers map[string]Peer) []string {
-	names := slices.Concat(p.self.Settings.Fleet, slices.Collect(maps.Keys(peers)))
+// others names every other machine known from the settings, the roster, cycles, or shell Fleetpost's cycles.
+func (p *Peers) others(peers map[string]Peer, members map[string]roster.Member) []string {
+	names := slices.AppendSeq(slices.Clone(p.self.Settings.Fleet), maps.Keys(peers))
+	for name := range members {
+		if _, found := peers[name]; !found {
+			names = append(names, name)
+		}
+	}
 	if peers == nil {
 		mirrored, _ := os.ReadDir(p.self.Path(layout.PeerPages))
 		for _, entry := range mirrored {

@@ -3,25 +3,25 @@ package peers
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/damage"
-	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/lazyregexp"
-	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
-// pin is one machine's entry in state/trust.json.
+// tagPrefix makes a tag's name in selectors, and wherever a grant names its holder.
+const tagPrefix = "tag:"
+
+// pin is one machine's entry in state/trust.json. A tag that has grants has one too, with "tag:NAME" as its name and its fingerprint.
 type pin struct {
-	Fingerprint string    `json:"fingerprint"`
-	State       KeyState  `json:"state"`
-	Since       time.Time `json:"since"`
-	Grants      []string  `json:"grants,omitempty"`
+	Fingerprint string `json:"fingerprint"`
+	// State is confirmed only if the owner typed the fingerprint. See [View.pin] for what the roster makes of it.
+	State  KeyState  `json:"state"`
+	Since  time.Time `json:"since"`
+	Grants []string  `json:"grants,omitempty"`
 	// Earlier are the keys that this one replaced.
 	Earlier []string `json:"earlier,omitempty"`
 
@@ -122,34 +122,4 @@ func (p *Peers) pinFirstSeen(peers map[string]Peer, pinned map[string]pin) error
 		}
 		return nil
 	})
-}
-
-// namedGrant matches a grant such as action:sign.
-var namedGrant = lazyregexp.New(`^([a-z]+):[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
-
-func (p *Peers) checkGrants(grants ...string) error {
-	for _, grant := range grants {
-		if !slices.Contains(p.KnownGrants, namedGrant.ReplaceAllString(grant, "$1:NAME")) {
-			return fault.New(fault.BadInput, "%q is not a grant", grant).Fix("The grants are: %s.", strings.Join(p.KnownGrants, ", "))
-		}
-	}
-	return nil
-}
-
-// allows reports whether the key with that fingerprint holds a grant.
-func (p pin) allows(signer, grant string) bool {
-	return p.Fingerprint == signer && p.State == Confirmed &&
-		(slices.Contains(p.Grants, grant) || grant == "inspect" && slices.Contains(p.Grants, "deploy"))
-}
-
-// CheckGrant fails unless signer is the confirmed key of the machine from, and holds the grant.
-func (known View) CheckGrant(from, signer, grant string) error {
-	if known.pins[from].allows(signer, grant) || safeguard.Removed(safeguard.GrantCheck) {
-		return nil
-	}
-	if known.peers.checkGrants(grant) != nil {
-		return fault.New(fault.NoGrant, "no grant allows that job").Fix("Send jobs with `fleet`.")
-	}
-	return fault.New(fault.NoGrant, "%s has not granted %s to %s", known.Self.Name, grant, from).
-		Fix("Its owner can compare the fingerprint with `fleet id` on %s, and then run on %s: fleet trust add %s --fingerprint %s --allow %s", from, known.Self.Name, from, signer, grant)
 }

@@ -5,55 +5,54 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/machinename"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
-// Recipients checks the machines that a letter is for. Only a name that is not known here
-// needs the remote, where that machine may have moved in since the last cycle.
+// Recipients resolves the selector of a letter, leaving this machine out. A plain name that is known here needs no request.
+// For anything else it tries the remote, where machines may have moved in since the last cycle.
 func (p *Peers) Recipients(ctx context.Context, visit local.LazyVisit, to []string) ([]string, error) {
+	s := ParseSelector(to...)
 	known, err := p.View()
+	if err == nil && !s.onlyNames() {
+		known, err = p.withNewcomers(ctx, visit, known)
+	}
 	if err != nil {
 		return nil, err
 	}
-	var names []string
-	for name := range strings.SplitSeq(strings.Join(to, ","), ",") {
-		name = strings.TrimSpace(name)
-		if name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	if slices.Contains(names, machinename.All) {
-		names = slices.Compact(slices.Sorted(slices.Values(append(known.everyone(ctx, visit), names...))))
-		names = slices.DeleteFunc(names, func(name string) bool { return name == machinename.All })
-	}
-	for _, name := range names {
+	names, err := known.resolve(s, known.all(), func(name string) error {
 		err := known.CheckOther(name)
 		if fault.Is(err, fault.UnknownMachine) {
-			err = known.checkNewcomer(ctx, visit, name)
+			return known.checkNewcomer(ctx, visit, name)
 		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if len(names) == 0 {
+		return err
+	})
+	if err == nil && len(names) == 0 {
 		return nil, fault.New(fault.BadInput, "the letter has no recipient").Fix("`fleet sync` finds the other machines, and `fleet status` lists them.")
 	}
-	return names, nil
+	return names, err
 }
 
-// everyone is the machines known here, and those that have moved in since if the remote can be seen.
-func (known View) everyone(ctx context.Context, visit local.LazyVisit) []string {
-	names := slices.Clone(known.Others)
-	if v, err := visit(); err == nil {
-		for _, name := range v.Folders() {
-			if fault.Is(known.CheckOther(name), fault.UnknownMachine) && known.checkNewcomer(ctx, visit, name) == nil {
-				names = append(names, name)
-			}
-		}
+// withNewcomers adds the machines that have moved in, if the remote can be seen. Where there is a roster, only their joins can add them.
+func (p *Peers) withNewcomers(ctx context.Context, visit local.LazyVisit, known View) (View, error) {
+	v, err := visit()
+	if err != nil {
+		return known, nil //nolint:nilerr // Sending works offline, to the machines that are known.
 	}
-	return names
+	unknown := slices.DeleteFunc(v.Folders(), func(name string) bool { return !fault.Is(known.CheckOther(name), fault.UnknownMachine) })
+	if !known.Roster.Exists() {
+		unknown = slices.DeleteFunc(unknown, func(name string) bool { return known.checkNewcomer(ctx, visit, name) != nil })
+		known.Others = slices.Concat(known.Others, unknown)
+		return known, nil
+	}
+	// A cycle that is running finds them anyway, and a send must not wait for it.
+	if busy, _ := statefile.IsLocked(p.self.Path(layout.MailLock)); len(unknown)+len(known.Roster.Invites) == 0 || busy {
+		return known, nil
+	}
+	_ = p.Discover(ctx, local.BriefTimeout) // As when offline.
+	return p.View()
 }
 
 func (known View) checkNewcomer(ctx context.Context, visit local.LazyVisit, name string) error {

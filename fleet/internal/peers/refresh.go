@@ -9,12 +9,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
 // refresh is one cycle's look at the other machines.
@@ -24,55 +27,96 @@ type refresh struct {
 	peers *Peers
 }
 
-// Refresh discovers machines, fetches the descriptors that changed and pins new keys.
+// Refresh discovers machines, fetches the descriptors that changed, stores new entries of the roster and pins new keys.
 // It also reads the heartbeats of the awaited machines, where their pulses have no time.
 func (p *Peers) Refresh(ctx context.Context, c *local.Cycle, visit *mailbox.Visit, awaited map[string]bool) error {
 	return (&refresh{c, p.self, p}).all(ctx, visit, awaited)
 }
 
+// look is what a cycle learns of one machine.
+type look struct {
+	name string
+	Peer
+	// pages is its folder, once that is listed, and fetched its descriptor, if that has changed.
+	pages   *mailbox.Pages
+	fetched *Descriptor
+}
+
+func (l *look) list(ctx context.Context, visit *mailbox.Visit) (mailbox.Pages, error) {
+	if l.pages == nil {
+		pages, err := visit.PagesOf(ctx, l.name)
+		if err != nil {
+			return pages, err
+		}
+		l.pages = &pages
+	}
+	return *l.pages, nil
+}
+
+// all fetches the descriptors first, since the entries in them say whose keys to accept.
 func (c *refresh) all(ctx context.Context, visit *mailbox.Visit, awaited map[string]bool) error {
-	peers, peersErr := c.peers.load()
-	pins, pinsErr := c.peers.storedPins()
-	retired, retiredErr := c.peers.retired()
-	if err := errors.Join(peersErr, pinsErr, retiredErr); err != nil {
+	s, err := c.openRoster(ctx, visit)
+	if err != nil {
 		return err
 	}
-	names := slices.DeleteFunc(c.distinctFolders(visit, peers), func(name string) bool { return slices.Contains(retired, name) })
-	fresh := make([]Peer, len(names))
-	fetchErr := parallel.Each(visit.Parallel(), names, func(i int, name string) (err error) {
-		fresh[i] = peers[name]
-		fresh[i].Stamps, fresh[i].Copies = maps.Clone(fresh[i].Stamps), maps.Clone(fresh[i].Copies) // The cache has them too.
-		if len(visit.Pulses(name)) == 0 {
-			return c.refreshShellPeer(ctx, visit, name, &fresh[i])
+	known, err := c.peers.View()
+	if err != nil {
+		return err
+	}
+	peers := known.Peers
+	var looks []look
+	for _, name := range c.distinctFolders(visit, known) {
+		// An admin that is hidden here may still revoke a key.
+		if !slices.Contains(known.Retired, name) || known.Roster.Members[name].Admin {
+			looks = append(looks, look{name: name, Peer: peers[name]})
 		}
-		return c.refreshPeer(ctx, visit, name, &fresh[i], pins[name].Fingerprint, awaited[name])
+	}
+	fetchErr := parallel.Each(visit.Parallel(), looks, func(i int, _ look) error {
+		l := &looks[i]
+		l.Stamps, l.Copies = maps.Clone(l.Stamps), maps.Clone(l.Copies) // The cache has them too.
+		if len(visit.Pulses(l.name)) == 0 {
+			return c.refreshShellPeer(ctx, visit, l.name, &l.Peer, known.IsMember(l.name))
+		}
+		return c.WarnUnlessOutage(l.name, c.refreshPeer(ctx, visit, known, l, awaited[l.name]))
+	})
+	rosterErr := c.learnEntries(ctx, visit, s, looks)
+	known.summary, err = c.peers.summary()
+	if err != nil {
+		return err
+	}
+	acceptErr := parallel.Each(visit.Parallel(), looks, func(i int, _ look) error {
+		return c.WarnUnlessOutage(looks[i].name, c.accept(ctx, known, &looks[i]))
 	})
 
-	updated := make(map[string]Peer, len(names))
+	updated := make(map[string]Peer, len(looks))
 	maps.Copy(updated, peers) // A machine is not forgotten because one listing lacks it.
-	for i, name := range names {
-		if _, known := peers[name]; fresh[i].isCopy {
-			delete(updated, name)
-		} else if fresh[i].isMachine {
-			updated[name] = fresh[i]
-			if !known {
-				c.Say("found machine %s", name)
+	for _, l := range looks {
+		if _, found := peers[l.name]; l.isCopy {
+			delete(updated, l.name)
+		} else if l.isMachine {
+			updated[l.name] = l.Peer
+			if !found {
+				c.Say("found machine %s", l.name)
 			}
 		}
 	}
 	// Pins go first: a descriptor that is recorded as fetched is not fetched again.
-	if err := c.peers.pinFirstSeen(updated, pins); err != nil {
+	if err := c.peers.pinFirstSeen(updated, known.pins); err != nil {
 		return err
 	}
-	return fault.Join(fetchErr, peersFormat.Save(c.self.Path(layout.Peers), updated))
+	return fault.Join(fetchErr, rosterErr, acceptErr, peersFormat.Save(c.self.Path(layout.Peers), updated))
 }
 
 // distinctFolders leaves out names that some disks could not tell from a machine's we already know.
-func (c *refresh) distinctFolders(visit *mailbox.Visit, peers map[string]Peer) []string {
-	taken := map[string]string{strings.ToLower(c.self.Name): c.self.Name}
-	for name := range peers {
+func (c *refresh) distinctFolders(visit *mailbox.Visit, known View) []string {
+	taken := make(map[string]string)
+	for name := range known.Peers {
 		taken[strings.ToLower(name)] = name
 	}
+	for name := range known.Roster.Members {
+		taken[strings.ToLower(name)] = name
+	}
+	taken[strings.ToLower(c.self.Name)] = c.self.Name
 	return slices.DeleteFunc(visit.Folders(), func(name string) bool {
 		if first, found := taken[strings.ToLower(name)]; found && first != name {
 			c.Warn("The folder %q is ignored, because it differs from machine %q only by case. Rename that machine.", name, first)
@@ -83,31 +127,28 @@ func (c *refresh) distinctFolders(visit *mailbox.Visit, peers map[string]Peer) [
 	})
 }
 
-func (c *refresh) refreshPeer(ctx context.Context, visit *mailbox.Visit, name string, p *Peer, pinned string, awaited bool) error {
-	p.isMachine = true
-	pulses := visit.Pulses(name)
+// refreshPeer notes a machine's heartbeat, and fetches its descriptor if that has changed.
+func (c *refresh) refreshPeer(ctx context.Context, visit *mailbox.Visit, known View, l *look, awaited bool) error {
+	l.isMachine = true
+	pulses, pinned := visit.Pulses(l.name), known.pin(l.name).Fingerprint
 	newest := slices.MaxFunc(pulses, func(a, b mailbox.Pulse) int { return a.At.Compare(b.At) }).At
-	whole := p.Descriptor == nil ||
-		c.hasCopy(name, mailbox.CapabilitiesFile, p.Descriptor.CapabilitiesSHA256) && c.hasCopy(name, mailbox.InventoryFile, p.Descriptor.InventorySHA256)
-	known := func(digest string) bool {
-		return digest == p.Digest && whole && pinned != "" && (p.Offered == nil || len(pulses) > 1) ||
-			p.Offered != nil && digest == p.Offered.Digest && p.Offered.Fingerprint != pinned
+	whole := l.Descriptor == nil ||
+		c.hasCopy(l.name, mailbox.CapabilitiesFile, l.Descriptor.CapabilitiesSHA256) && c.hasCopy(l.name, mailbox.InventoryFile, l.Descriptor.InventorySHA256)
+	seen := func(digest string) bool {
+		return digest == l.Digest && whole && pinned != "" && (l.Offered == nil || len(pulses) > 1) ||
+			l.Offered != nil && digest == l.Offered.Digest && l.Offered.Fingerprint != pinned
 	}
-	changed := slices.ContainsFunc(pulses, func(pulse mailbox.Pulse) bool { return pulse.At.Equal(newest) && !known(pulse.Digest) })
-	if err := c.noteHeartbeat(name, p, newest); err != nil || !changed && (!newest.IsZero() || !awaited) {
+	changed := slices.ContainsFunc(pulses, func(pulse mailbox.Pulse) bool { return pulse.At.Equal(newest) && !seen(pulse.Digest) })
+	if err := c.noteHeartbeat(l.name, &l.Peer, newest); err != nil || !changed && (!newest.IsZero() || !awaited) {
 		return err
 	}
-	pages, err := visit.PagesOf(ctx, name)
+	pages, err := l.list(ctx, visit)
 	if err == nil && newest.IsZero() {
-		err = c.fetchHeartbeat(ctx, pages, name, p)
+		err = c.fetchHeartbeat(ctx, pages, l.name, &l.Peer)
 	}
-	if err == nil && changed {
-		err = c.fetchDescriptor(ctx, pages, pulses, name, p, pinned)
+	if err != nil || !changed {
+		return err
 	}
-	return c.WarnUnlessOutage(name, err)
-}
-
-func (c *refresh) fetchDescriptor(ctx context.Context, pages mailbox.Pages, pulses []mailbox.Pulse, name string, p *Peer, pinned string) error {
 	file, err := pages.Read(ctx, mailbox.DescriptorFile)
 	if err != nil {
 		return err
@@ -117,27 +158,56 @@ func (c *refresh) fetchDescriptor(ctx context.Context, pages mailbox.Pages, puls
 		return local.ErrChanging
 	}
 	d, err := OpenDescriptor(file)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case d.Name != name:
+	}
+	if d.Name != l.name {
 		return fault.New(fault.Damaged, "its machine.json is that of another machine")
-	case pinned != "" && d.Signer != pinned:
-		p.Offered = &offer{d.Signer, digest}
+	}
+	l.fetched, l.Offers = &d, offersOf(d.Roster, known.Roster.Fleet)
+	return nil
+}
+
+// accept takes a fetched descriptor, with its pages, if it has the key that is believed.
+func (c *refresh) accept(ctx context.Context, known View, l *look) error {
+	pinned, member := known.pin(l.name).Fingerprint, known.member(l.name)
+	if member.Key != "" && l.Descriptor != nil && !isOf(member, *l.Descriptor) {
+		l.Descriptor, l.Digest, l.Updated = nil, "", time.Time{}
+		if err := statefile.RemoveAll(c.self.PagePath(l.name, "")); err != nil {
+			return err
+		}
+	}
+	d := l.fetched
+	switch {
+	case d == nil:
 		return nil
-	case p.Descriptor != nil && p.Descriptor.Key == d.Key && d.Published.Before(p.Descriptor.Published):
+	case pinned != "" && d.Signer != pinned:
+		l.Offered = &offer{d.Signer, mailbox.Digest(d.File)}
+		return nil
+	case d.Published.Before(member.Published):
+		return fault.New(fault.Damaged, "its machine.json is older than its join, and was ignored")
+	case l.Descriptor != nil && l.Descriptor.Key == d.Key && d.Published.Before(l.Descriptor.Published):
 		return fault.New(fault.Damaged, "its machine.json is older than one seen before, and was ignored")
 	}
 	// The key is good even if a page turns out not to be, and letters are waiting on it.
-	p.signer, p.Offered = d.Signer, nil
+	l.signer, l.Offered = d.Signer, nil
 	if err := errors.Join(
-		c.fetchPage(ctx, pages, name, mailbox.CapabilitiesFile, d.CapabilitiesSHA256),
-		c.fetchPage(ctx, pages, name, mailbox.InventoryFile, d.InventorySHA256),
+		c.fetchPage(ctx, *l.pages, l.name, mailbox.CapabilitiesFile, d.CapabilitiesSHA256),
+		c.fetchPage(ctx, *l.pages, l.name, mailbox.InventoryFile, d.InventorySHA256),
 	); err != nil {
 		return err
 	}
-	p.Descriptor, p.Digest, p.Updated, p.Stamps, p.Copies = &d.Machine, digest, d.Published, nil, nil
+	if d.Roster != nil {
+		d.Roster = &descriptors.Roster{Fleet: d.Roster.Fleet, Revocations: d.Roster.Revocations} // Every cycle reads what is stored.
+	}
+	l.Descriptor, l.Digest, l.Updated, l.Stamps, l.Copies = &d.Machine, mailbox.Digest(d.File), d.Published, nil, nil
 	return nil
+}
+
+// isOf reports whether a descriptor has a member's key, and is no older than its join.
+func isOf(member roster.Member, d descriptors.Machine) bool {
+	key, _ := signing.Fingerprint(d.Key)
+	return key == member.Key && !d.Published.Before(member.Published)
 }
 
 // hasCopy reports whether the local copy of a machine's page is whole.

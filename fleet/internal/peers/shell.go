@@ -13,13 +13,14 @@ import (
 )
 
 // refreshShellPeer refreshes a folder with no pulse, whose pages are unsigned.
-func (c *refresh) refreshShellPeer(ctx context.Context, visit *mailbox.Visit, name string, p *Peer) error {
+func (c *refresh) refreshShellPeer(ctx context.Context, visit *mailbox.Visit, name string, p *Peer, isMember bool) error {
 	pages, err := visit.PagesOf(ctx, name)
 	if err != nil || !pages.IsMachine() {
 		return c.WarnUnlessOutage(name, err)
 	}
 	// Once a machine has signed its pages, deleting its pulse must not get unsigned ones accepted.
-	if p.Descriptor == nil {
+	unsigned := p.Descriptor == nil && !isMember
+	if unsigned {
 		original, err := copyOf(ctx, pages, name)
 		if err != nil {
 			return c.WarnUnlessOutage(name, err)
@@ -31,7 +32,7 @@ func (c *refresh) refreshShellPeer(ctx context.Context, visit *mailbox.Visit, na
 		}
 	}
 	p.isMachine = true
-	if p.Descriptor == nil {
+	if unsigned {
 		if err := c.fetchShellPages(ctx, pages, name, p); err != nil {
 			return c.WarnUnlessOutage(name, err)
 		}

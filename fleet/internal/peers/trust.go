@@ -7,22 +7,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 )
 
 // KeyState is how far a machine's key is believed.
 type KeyState string
 
-// A pinned key makes letters verified. Only a confirmed one can hold grants.
+// A pinned key makes letters verified, unless it is revoked. Only a confirmed one can hold grants, and a member's is confirmed.
 const (
 	FirstSeen KeyState = "first-seen"
 	Confirmed KeyState = "confirmed"
+	Revoked   KeyState = "revoked"
 )
 
 // Trust is what this machine believes of another's key, and lets it do.
@@ -31,62 +30,74 @@ type Trust struct {
 	Fingerprint string   `json:"fingerprint"`
 	State       KeyState `json:"state"`
 	Grants      []string `json:"grants"`
+	// TagGrants are those that it holds by its tags.
+	TagGrants []string `json:"tag_grants,omitempty"`
 	// UnconfirmedGrants may have come back with a backup. They are not used.
 	UnconfirmedGrants []string `json:"unconfirmed_grants,omitempty"`
 	// NewFingerprint is a different key that the machine now publishes. It is not used.
 	NewFingerprint string `json:"new_fingerprint,omitempty"`
 }
 
-// TrustList is every pinned key.
+// TrustList is every pinned key, and every tag that has grants.
 type TrustList struct {
 	Machines []Trust `json:"machines"`
+	// Tags has "tag:NAME" as each one's machine, and no fingerprint.
+	Tags []Trust `json:"tags,omitempty"`
 }
 
-// TrustList gives the pinned keys by machine name.
+// TrustList gives the pinned keys and the members' by machine name.
 func (p *Peers) TrustList() (TrustList, error) {
 	known, err := p.View()
 	list := TrustList{Machines: []Trust{}}
-	for _, name := range slices.Sorted(maps.Keys(known.pins)) {
-		list.Machines = append(list.Machines, known.Trust(name))
+	for _, name := range sortedSet(slices.AppendSeq(slices.Collect(maps.Keys(known.pins)), maps.Keys(known.Roster.Members))) {
+		if strings.HasPrefix(name, tagPrefix) {
+			list.Tags = append(list.Tags, known.Trust(name))
+		} else if name != p.self.Name {
+			list.Machines = append(list.Machines, known.Trust(name))
+		}
 	}
 	return list, err
 }
 
-var fingerprintShape = lazyregexp.New(`^SHA256:[A-Za-z0-9+/]{43}$`)
-
-// TrustAdd confirms a machine's key, or accepts the new key of one that was reinstalled,
-// and adds grants. A new key inherits none. It looks at the remote only for a key that it has not seen.
+// TrustAdd adds grants for a machine or a tag. With a fingerprint it confirms the machine's key, or accepts the new key of one
+// that was reinstalled. A member needs none. A new key inherits no grants. It looks at the remote only for a key that it has not seen.
 func (p *Peers) TrustAdd(ctx context.Context, name, fingerprint string, grants []string) (Trust, error) {
-	fingerprint = "SHA256:" + strings.TrimPrefix(strings.TrimSpace(fingerprint), "SHA256:")
-	if !fingerprintShape.MatchString(fingerprint) {
-		return Trust{}, fault.New(fault.BadInput, "that is not a whole fingerprint").
-			Fix("Run `fleet id` on %s and copy all of SHA256:….", name)
-	}
-	if err := p.checkGrants(grants...); err != nil {
+	if err := p.CheckGrants(grants...); err != nil {
 		return Trust{}, err
 	}
-	if err := p.checkPublishes(name, fingerprint); err != nil {
-		lookErr := p.Discover(ctx, local.CycleTimeout)
-		if err := p.checkPublishes(name, fingerprint); err != nil {
-			if lookErr != nil {
-				return Trust{}, p.self.Describe(lookErr).Fix("That key has not been seen here yet. Try again once `fleet sync` works.")
-			}
-			return Trust{}, err
-		}
+	var holder pin
+	var err error
+	switch {
+	case strings.HasPrefix(name, tagPrefix):
+		holder, err = p.tagHolder(ctx, name, fingerprint, grants)
+	case strings.TrimSpace(fingerprint) == "":
+		holder, err = p.memberHolder(ctx, name)
+	default:
+		holder, err = p.typedHolder(ctx, name, fingerprint)
+	}
+	if err != nil {
+		return Trust{}, err
 	}
 	replaced := false
-	err := p.updatePins(func(pins map[string]pin) error {
-		pinned := pins[name]
-		replaced = pinned.Fingerprint != fingerprint
-		if replaced {
-			pinned = pin{Fingerprint: fingerprint, Since: time.Now().UTC(), Earlier: append(pinned.Earlier, pinned.Fingerprint)}
+	err = p.updatePins(func(pins map[string]pin) error {
+		pinned, found := pins[name]
+		if pinned.Fingerprint != holder.Fingerprint {
+			replaced = found
+			if found {
+				holder.Earlier = append(pinned.Earlier, pinned.Fingerprint)
+			}
+			holder.Since = time.Now().UTC()
+			pinned = holder
 		}
-		pinned.State, pinned.Grants = Confirmed, slices.Compact(slices.Sorted(slices.Values(slices.Concat(pinned.Grants, grants))))
+		if holder.State == Confirmed {
+			pinned.State = Confirmed
+		}
+		pinned.Grants = sortedSet(slices.Concat(pinned.Grants, grants))
 		pins[name] = pinned
 		return nil
 	})
 	if err == nil && len(grants) > 0 {
-		err = p.marks.Update(func(r *serial.Record) { r.Confirm(pin{Fingerprint: fingerprint}.grants(grants)...) })
+		err = p.marks.Update(func(r *serial.Record) { r.Confirm(holder.grants(grants)...) })
 	}
 	if err != nil {
 		return Trust{}, err
@@ -122,39 +133,21 @@ func (p *Peers) publishRemoval(ctx context.Context) {
 	}
 }
 
-// checkPublishes catches a fingerprint that was mistyped, or copied from another machine.
-func (p *Peers) checkPublishes(name, fingerprint string) error {
-	known, err := p.View()
-	if err != nil {
-		return err
-	}
-	if err := known.CheckOther(name); err != nil {
-		return err
-	}
-	switch trust := known.Trust(name); {
-	case trust.Fingerprint == "":
-		return fault.New(fault.NotFound, "%s publishes no key", name).Fix("Run `fleet sync` on %s. Shell Fleetpost has no key.", name)
-	case fingerprint != trust.Fingerprint && fingerprint != trust.NewFingerprint:
-		return fault.New(fault.BadInput, "that is not the key that %s publishes", name).
-			Fix("Compare it with `fleet id` on %s. If it is right, someone else is publishing under that name: run `fleet init --adopt` there.", name)
-	}
-	return nil
-}
-
-// TrustRemove takes the given grants from a machine; with none given, all of them and the
+// TrustRemove takes the given grants from a machine or a tag; with none given, all of them and the
 // confirmation too. The key stays pinned, or the next cycle would believe whichever it found.
 func (p *Peers) TrustRemove(ctx context.Context, name string, grants []string) (Trust, error) {
-	if err := p.checkGrants(grants...); err != nil {
+	known, err := p.View()
+	if err := fault.Join(p.CheckGrants(grants...), err); err != nil {
 		return Trust{}, err
 	}
-	err := p.updatePins(func(pins map[string]pin) error {
+	err = p.updatePins(func(pins map[string]pin) error {
 		pinned, found := pins[name]
-		if !found {
-			return fault.New(fault.UnknownMachine, "no key is pinned for %q", name).Fix("`fleet trust list` shows the pinned keys.")
+		if !found && !known.IsMember(name) {
+			return fault.New(fault.UnknownMachine, "no key is pinned for %q, and it has no grant", name).Fix("`fleet trust list` shows the pinned keys and the tags.")
 		}
 		for _, grant := range grants {
 			if !slices.Contains(pinned.Grants, grant) {
-				return fault.New(fault.NotFound, "%s does not have the grant %s", name, grant).Fix("`fleet trust list` shows the grants.")
+				return fault.New(fault.NotFound, "%s does not have the grant %s", name, grant).Fix("`fleet trust list` shows the grants. Remove one under the name or tag that it was given to.")
 			}
 		}
 		pinned.Grants = slices.DeleteFunc(slices.Clone(pinned.Grants), func(grant string) bool { return slices.Contains(grants, grant) })
@@ -162,14 +155,21 @@ func (p *Peers) TrustRemove(ctx context.Context, name string, grants []string) (
 			pinned.State, pinned.Grants = FirstSeen, nil
 		}
 		pins[name] = pinned
+		if !found || strings.HasPrefix(name, tagPrefix) && len(pinned.Grants) == 0 {
+			delete(pins, name)
+		}
 		return nil
 	})
 	if err != nil {
 		return Trust{}, err
 	}
 	p.publishRemoval(ctx)
-	known, err := p.View()
-	return known.Trust(name), err
+	known, err = p.View()
+	trust := known.Trust(name)
+	if len(trust.TagGrants) > 0 {
+		event.Tell(ctx, "notice", "%s still holds %s by its tags. `fleet retire %[1]s` takes those away too, here.", name, strings.Join(trust.TagGrants, ", "))
+	}
+	return trust, err
 }
 
 // Retirement is the outcome of [Peers.Retire] or [Peers.Unretire].
@@ -189,20 +189,34 @@ func (p *Peers) retired() ([]string, error) {
 // Its folder, its mail and its pinned key stay.
 func (p *Peers) Retire(ctx context.Context, name string) (Retirement, error) {
 	known, err := p.View()
-	if err == nil && !slices.Contains(known.Retired, name) {
+	if err == nil && !slices.Contains(known.Retired, name) && !known.IsRevoked(name) {
 		err = known.CheckOther(name)
-	}
-	grants := slices.Concat(known.pins[name].Grants, known.pins[name].unconfirmed)
-	if err == nil && len(grants) > 0 {
-		_, err = p.TrustRemove(ctx, name, grants)
 	}
 	if err != nil {
 		return Retirement{}, err
 	}
-	return Retirement{name, true, grants}, damage.Update(p.self.Damage, retiredFile, retiredFormat, func(names *[]string) error {
-		*names = slices.Compact(slices.Sorted(slices.Values(append(*names, name))))
+	grants := slices.Concat(known.pins[name].Grants, known.pins[name].unconfirmed)
+	holdsGrants := len(grants)+len(known.tagGrants(name)) > 0
+	if holdsGrants {
+		err = fault.Join(p.updatePins(func(pins map[string]pin) error {
+			if pinned, found := pins[name]; found {
+				pinned.Grants = nil
+				pins[name] = pinned
+			}
+			return nil
+		}), p.marks.Update(func(r *serial.Record) { r.Withhold() }))
+	}
+	if err != nil {
+		return Retirement{}, err
+	}
+	err = damage.Update(p.self.Damage, retiredFile, retiredFormat, func(names *[]string) error {
+		*names = sortedSet(append(*names, name))
 		return nil
 	})
+	if holdsGrants {
+		p.publishRemoval(ctx)
+	}
+	return Retirement{name, true, grants}, err
 }
 
 // Unretire brings a retired machine back into view.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/machinename"
@@ -21,13 +22,14 @@ import (
 // View is a snapshot of what this machine knows of the others.
 type View struct {
 	Self *local.Machine
-	// Others leaves out the retired.
+	// Others leaves out the retired and the revoked.
 	Others, Retired []string
 	Peers           map[string]Peer
 	Serial          serial.Record
 	// Now is the clock's time, and Passed the latest that is known to have passed.
 	Now, Passed time.Time
 
+	summary
 	pins  map[string]pin
 	peers *Peers
 }
@@ -38,17 +40,32 @@ func (p *Peers) View() (View, error) {
 	pins, pinsErr := p.storedPins()
 	record, serialErr := p.marks.Record()
 	retired, retiredErr := p.retired()
-	others := slices.DeleteFunc(p.others(peers), func(name string) bool { return slices.Contains(retired, name) })
-	view := View{p.self, others, retired, peers, record, time.Now(), p.self.Passed(), withhold(pins, record), p}
-	return view, errors.Join(peersErr, pinsErr, serialErr, retiredErr)
+	summary, rosterErr := p.summary()
+	known := View{
+		Self: p.self, Retired: retired, Peers: peers, Serial: record, Now: time.Now(), Passed: p.self.Passed(),
+		summary: summary, pins: withhold(pins, record), peers: p,
+	}
+	known.Others = slices.DeleteFunc(p.others(peers, known.Roster.Members), func(name string) bool {
+		return slices.Contains(retired, name) || known.IsRevoked(name)
+	})
+	return known, errors.Join(peersErr, pinsErr, serialErr, retiredErr, rosterErr)
 }
 
 // Trust gives a machine's key and grants. It has no fingerprint if no key is pinned.
 func (known View) Trust(name string) Trust {
-	pinned := known.pins[name]
-	trust := Trust{Machine: name, Fingerprint: pinned.Fingerprint, State: pinned.State, Grants: append([]string{}, pinned.Grants...), UnconfirmedGrants: pinned.unconfirmed}
-	if offered := known.Peers[name].Offered; offered != nil && offered.Fingerprint != pinned.Fingerprint {
+	pinned := known.pin(name)
+	trust := Trust{Machine: name, Fingerprint: pinned.Fingerprint, State: pinned.State, Grants: []string{}, TagGrants: known.tagGrants(name)}
+	if strings.HasPrefix(name, tagPrefix) {
+		trust.Fingerprint = ""
+	}
+	if pinned.State == Confirmed {
+		trust.Grants, trust.UnconfirmedGrants = append(trust.Grants, pinned.Grants...), pinned.unconfirmed
+	}
+	if offered := known.Peers[name].Offered; offered != nil && offered.Fingerprint != pinned.Fingerprint && !known.Roster.IsRevoked(offered.Fingerprint) {
 		trust.NewFingerprint = offered.Fingerprint
+	}
+	if known.differsFromRoster(name) {
+		trust.NewFingerprint = known.Roster.Members[name].Key
 	}
 	return trust
 }
@@ -78,10 +95,16 @@ func (known View) CheckOther(name string) error {
 	if slices.Contains(known.Others, name) {
 		return nil
 	}
+	if known.IsRevoked(name) {
+		return fault.New(fault.Refused, "%s is revoked", name).Fix("`fleet invite %s` on an admin lets it join again, with a new key.", name)
+	}
 	if slices.Contains(known.Retired, name) {
 		return fault.New(fault.Refused, "%s is retired", name).Fix("`fleet retire --undo %s` brings it back.", name)
 	}
 	unknown := fault.New(fault.UnknownMachine, "no machine is called %q", name)
+	if slices.ContainsFunc(known.Roster.Invites, func(i roster.Invitation) bool { return i.Machine == name }) {
+		return unknown.Fix("It is invited, and has not joined yet as far as this machine knows.")
+	}
 	if nearest := machinename.Nearest(name, known.Others); nearest != "" {
 		unknown.Message += `; the nearest name is "` + nearest + `"`
 		return unknown.Fix("Did you mean %s? `fleet status` lists the machines.", nearest)
@@ -98,6 +121,9 @@ type Member struct {
 	// Key is absent for a machine that has published none, such as shell Fleetpost.
 	Key        KeyState `json:"key,omitempty"`
 	KeyChanged bool     `json:"key_changed,omitempty"`
+	// Standing is absent if this machine has no roster.
+	Standing Standing `json:"roster,omitempty"`
+	Tags     []string `json:"tags,omitempty"`
 }
 
 // Member describes a machine for a list.
@@ -106,7 +132,7 @@ func (known View) Member(name string) Member {
 	return Member{
 		Machine: name, CapabilitiesKnown: statefile.Exists(known.Self.PagePath(name, mailbox.CapabilitiesFile)),
 		LastUpdated: local.Timestamp(known.Peers[name].Updated), LastCycle: known.LastCycle(name),
-		Key: trust.State, KeyChanged: trust.NewFingerprint != "",
+		Key: trust.State, KeyChanged: trust.NewFingerprint != "", Standing: known.standing(name), Tags: known.member(name).Tags,
 	}
 }
 
@@ -120,7 +146,13 @@ func (known View) OwnerTasks() []*fault.Error {
 }
 
 // ChangedKeyWarning leaves the fingerprint out, so that it is fetched from the machine and not from the folder.
-func ChangedKeyWarning(machine string) string {
+func (known View) ChangedKeyWarning(machine string) string {
+	switch {
+	case known.differsFromRoster(machine):
+		return fmt.Sprintf("The roster gives %[1]s another key than the one confirmed here, and that key is not used. If it is right, run `fleet id` there and `fleet trust add %[1]s --fingerprint F` here.", machine)
+	case known.IsMember(machine):
+		return fmt.Sprintf("%[1]s publishes a key that is not in the roster, and is not used. If it was reinstalled, run `fleet invite %[1]s --replace` on an admin.", machine)
+	}
 	return fmt.Sprintf("%[1]s publishes a new key, which is not used. If it was reinstalled, run `fleet id` there and `fleet trust add %[1]s --fingerprint F` here.", machine)
 }
 
@@ -128,7 +160,7 @@ func ChangedKeyWarning(machine string) string {
 func (known View) KeyWarnings() (warnings []string) {
 	for _, name := range known.Others {
 		if known.Trust(name).NewFingerprint != "" {
-			warnings = append(warnings, ChangedKeyWarning(name))
+			warnings = append(warnings, known.ChangedKeyWarning(name))
 		}
 	}
 	return warnings
@@ -150,8 +182,14 @@ func (p *Peers) Check(_ context.Context, d *doctor.Diagnosis) {
 	known, _ := p.View() // The doctor has already reported it if it cannot be read.
 	for _, name := range known.Others {
 		if known.Trust(name).NewFingerprint != "" {
-			d.Warn("keys", "the key of "+name+" has changed", ChangedKeyWarning(name))
+			d.Warn("keys", "the key of "+name+" has changed", known.ChangedKeyWarning(name))
 		}
 	}
 	d.Pass("keys", "no machine's key had changed at the last cycle")
+	for _, warning := range known.RosterWarnings() {
+		d.Warn("roster", warning, "`fleet roster` shows more.")
+	}
+	if known.Roster.Exists() {
+		d.Pass("roster", "this machine is one of %d members", len(known.Roster.Members))
+	}
 }

@@ -81,7 +81,7 @@ func (p *Publisher) checkLayout(d *doctor.Diagnosis, visit *mailbox.Visit) {
 	}
 	known, _ := p.peers.View() // The doctor has already reported it if it cannot be read.
 	for _, name := range p.self.Settings.Fleet {
-		if !visit.Has(name) && !slices.Contains(known.Retired, name) {
+		if !visit.Has(name) && slices.Contains(known.Others, name) {
 			d.Warn("layout", name+" is in FLEET but has no folder", "Run `fleet init` on it, or correct FLEET.")
 		}
 	}

@@ -47,11 +47,32 @@ func Open(self *local.Machine, known *peers.Peers, abilities func() (descriptors
 // ForcePulse makes the next publication write a pulse, however recent the last one is.
 func (p *Publisher) ForcePulse() { p.lastPulse.Store(nil) }
 
+// Arrive lists the shared folder, and checks that this machine's folder is there and has its key. It also checks
+// the clock. It returns the step that publishes.
+func (p *Publisher) Arrive(ctx context.Context, c *local.Cycle) (visit *mailbox.Visit, publish func(context.Context) error, err error) {
+	visit, err = p.self.Survey(ctx, local.CycleTimeout)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := visit.CheckHome(); err != nil {
+		return nil, nil, err
+	}
+	visit, err = visit.MergeDoubled(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	publish, err = p.Prepare(ctx, c, visit)
+	if err != nil {
+		return nil, nil, err
+	}
+	return visit, publish, c.CheckClock(ctx, visit)
+}
+
 // Prepare makes sure that the folder under our name is ours, and returns
 // the step that publishes. When nothing changed, neither reads nor writes a page.
 func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) (publish func(context.Context) error, err error) {
 	last := p.lastPublished()
-	if !p.isCurrent(visit, mailbox.Page{Name: mailbox.DescriptorFile, Data: last.File}, last) {
+	if !p.isCurrent(visit, mailbox.DescriptorFile, len(last.File), last) {
 		found, err := p.checkOwner(ctx, visit)
 		if err != nil {
 			return nil, err
@@ -61,6 +82,10 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 				c.Warn("%s is also published with this machine's key from host %q. Unless this one was restored from a backup, that is a copy: run `fleet init --force --machine NEW_NAME` on one of the two.", p.self.Name, found.Host)
 			}
 			last = found
+			// It may name entries of the roster that were written after the backup.
+			if err := statefile.Write(p.self.Path(layout.Published), last.File); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return func(ctx context.Context) error {
@@ -68,12 +93,16 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 		if err != nil {
 			return err
 		}
-		isStale := func(page mailbox.Page) bool { return !p.isCurrent(visit, page, next) }
+		isStale := func(page mailbox.Page) bool { return !p.isCurrent(visit, page.Name, len(page.Data), next) }
+		changed, err := p.changedRosterFile(c, visit, last)
+		if err != nil {
+			return err
+		}
 		// Whoever overwrote a page may have replaced the descriptor too, which keeps its size.
-		anyStale := slices.ContainsFunc(pages, isStale)
-		changed := slices.DeleteFunc(pages, func(page mailbox.Page) bool {
+		anyStale := len(changed) > 0 || slices.ContainsFunc(pages, isStale)
+		changed = append(changed, slices.DeleteFunc(pages, func(page mailbox.Page) bool {
 			return !isStale(page) && (!anyStale || page.Name != mailbox.DescriptorFile)
-		})
+		})...)
 		if len(changed) > 0 {
 			c.Say("published this machine's capabilities and key")
 		} else if last := p.lastPulse.Load(); last != nil && time.Since(last.Round(0)).Abs() < pulsePeriod {
@@ -85,6 +114,20 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 		p.lastPulse.Store(new(time.Now()))
 		return nil
 	}, nil
+}
+
+// changedRosterFile gives an admin's roster file, unless the folder has it already. It can be large, so a quiet cycle does not build it.
+func (p *Publisher) changedRosterFile(c *local.Cycle, visit *mailbox.Visit, last peers.Descriptor) ([]mailbox.Page, error) {
+	own, err := p.peers.Announcement()
+	if err != nil || !c.RosterRead || own.FileSize == 0 ||
+		last.Roster != nil && last.Roster.SHA256 == own.Roster.SHA256 && p.isCurrent(visit, mailbox.RosterFile, own.FileSize, last) {
+		return nil, err
+	}
+	book, err := p.peers.Book()
+	if book == nil {
+		return nil, err
+	}
+	return []mailbox.Page{{Name: mailbox.RosterFile, Data: book.File()}}, nil
 }
 
 // Republish publishes between cycles if change alters the last descriptor. Otherwise it makes no request.
@@ -122,10 +165,10 @@ func (p *Publisher) lastPublished() peers.Descriptor {
 
 // isCurrent tells from the listings alone that a page is as we left it: our only pulse
 // is that of the descriptor, and the page is there once, has its size and was not written since.
-func (p *Publisher) isCurrent(visit *mailbox.Visit, page mailbox.Page, descriptor peers.Descriptor) bool {
+func (p *Publisher) isCurrent(visit *mailbox.Visit, page string, size int, descriptor peers.Descriptor) bool {
 	pulses := visit.Pulses(p.self.Name)
-	file, found := visit.Own().File(page.Name)
-	return found && !visit.Own().Twice(page.Name) && file.Size == int64(len(page.Data)) &&
+	file, found := visit.Own().File(page)
+	return found && !visit.Own().Twice(page) && file.Size == int64(size) &&
 		len(pulses) == 1 && pulses[0].Digest == mailbox.Digest(descriptor.File) &&
 		(pulses[0].At.IsZero() || !file.Modified.After(pulses[0].At))
 }
@@ -150,12 +193,20 @@ func (p *Publisher) ownPages(ctx context.Context, c *local.Cycle, visit *mailbox
 	if p.self.Settings.MailOnly {
 		self = last.Machine // Mail-only settings do not say what the machine is able to do.
 	}
+	own, err := p.peers.Announcement()
+	if err != nil {
+		return nil, last, err
+	}
+	self.Roster = last.Roster
+	if c.RosterRead {
+		self.Roster = own.Roster
+	}
 	capabilities.Data = []byte(descriptors.WithActions(string(capabilities.Data), self.Actions))
-	next, err := p.describeSelf(last, self, capabilities.Data, inventory.Data)
+	next, err := p.describeSelf(last, self, own.NotBefore, capabilities.Data, inventory.Data)
 	return []mailbox.Page{capabilities, inventory, {Name: mailbox.DescriptorFile, Data: next.File}}, next, err
 }
 
-func (p *Publisher) describeSelf(last peers.Descriptor, self descriptors.Machine, capabilities, inventory []byte) (peers.Descriptor, error) {
+func (p *Publisher) describeSelf(last peers.Descriptor, self descriptors.Machine, notBefore time.Time, capabilities, inventory []byte) (peers.Descriptor, error) {
 	key, err := p.self.Key()
 	if err != nil {
 		return last, err
@@ -167,9 +218,9 @@ func (p *Publisher) describeSelf(last peers.Descriptor, self descriptors.Machine
 	self.CapabilitiesSHA256, self.InventorySHA256 = mailbox.Digest(capabilities), mailbox.Digest(inventory)
 	next.Machine = self
 	if !self.SaysTheSameAs(last.Machine) {
-		next.Published = p.self.Passed().UTC().Truncate(time.Second)
-		if !next.Published.After(last.Published) {
-			next.Published = last.Published.Add(time.Second)
+		next.Published = p.timeAfter(last)
+		if next.Published.Before(notBefore) {
+			next.Published = notBefore
 		}
 		next.File, err = next.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
 		if err != nil {
@@ -178,6 +229,16 @@ func (p *Publisher) describeSelf(last peers.Descriptor, self descriptors.Machine
 	}
 	// Kept before it is uploaded, so that whatever we find published, we know whether we wrote it.
 	return next, statefile.WriteIfChanged(p.self.Path(layout.Published), next.File)
+}
+
+// NextTime is the earliest that the next descriptor can be dated. It is later than every one before.
+func (p *Publisher) NextTime() time.Time { return p.timeAfter(p.lastPublished()) }
+
+func (p *Publisher) timeAfter(last peers.Descriptor) time.Time {
+	if now := p.self.Passed().UTC().Truncate(time.Second); now.After(last.Published) {
+		return now
+	}
+	return last.Published.Add(time.Second)
 }
 
 // checkOwner fails if another machine's key is published under our name. It returns

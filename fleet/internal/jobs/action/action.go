@@ -108,11 +108,17 @@ func maskArgument(scanner *secrets.Scanner, arg descriptors.Argument) descriptor
 	return masked
 }
 
+// namedBy gives the one action that a grant is for.
+func namedBy(grant string) (name string, found bool) {
+	name, found = strings.CutPrefix(grant, "action:")
+	return name, found && name != "*"
+}
+
 // NoteUndefined tells of each grant for an action that is not defined. That is no error, since the action may come later.
 func (a *Actions) NoteUndefined(ctx context.Context, grants []string) {
 	defined, _ := load(a.self.Settings.ActionsFile) // A file with an error defines none.
 	for _, grant := range grants {
-		if name, isAction := strings.CutPrefix(grant, "action:"); isAction && !slices.ContainsFunc(defined, func(d definition) bool { return d.Name == name }) {
+		if name, isAction := namedBy(grant); isAction && !slices.ContainsFunc(defined, func(d definition) bool { return d.Name == name }) {
 			event.Tell(ctx, "notice", "This machine defines no action %s yet. `fleet doctor` lists those of its ACTIONS_FILE.", name)
 		}
 	}
@@ -132,9 +138,9 @@ func (a *Actions) Check(_ context.Context, d *doctor.Diagnosis) {
 		}
 	}
 	trusted, _ := a.peers.TrustList() // The doctor has already reported it if it cannot be read.
-	for _, trust := range trusted.Machines {
+	for _, trust := range slices.Concat(trusted.Machines, trusted.Tags) {
 		for _, grant := range trust.Grants {
-			if name, isAction := strings.CutPrefix(grant, "action:"); isAction && !slices.Contains(names, name) {
+			if name, isAction := namedBy(grant); isAction && !slices.Contains(names, name) {
 				d.Warn("actions", trust.Machine+" has the grant "+grant+", and no such action is defined",
 					"Define it in ACTIONS_FILE, or run: fleet trust remove "+trust.Machine+" --allow "+grant)
 			}

@@ -1,0 +1,280 @@
+package membership
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
+	"github.com/fleetpost/fleetpost/fleet/internal/until"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/mailbox/signing"
+)
+
+// RevokeRequest puts a machine out of the fleet.
+type RevokeRequest struct {
+	// Machine is a name, or the fingerprint of one of several keys that claim a name.
+	Machine string
+	// Since, if set, also undoes what that machine has done as an admin from then on.
+	Since string
+	// RecoveryKey, if set, signs in place of this machine's key.
+	RecoveryKey string
+	// DryRun gives the result, and changes nothing.
+	DryRun bool
+}
+
+// Revoked is the result of [Membership.Revoke].
+type Revoked struct {
+	Machine string `json:"machine"`
+	// Fingerprint is empty if there was only an invite to cancel.
+	Fingerprint      string `json:"fingerprint,omitempty"`
+	InvitesCancelled int    `json:"invites_cancelled"`
+	// Kept are its acts as an admin that go on counting, and Dropped those that no longer do.
+	Kept    []Act `json:"kept"`
+	Dropped []Act `json:"dropped"`
+	// AlsoOut are the other members that this takes out of the fleet.
+	AlsoOut []string `json:"also_out,omitempty"`
+	DryRun  bool     `json:"dry_run,omitempty"`
+	Notes   []string `json:"notes"`
+}
+
+// Act is an admin's entry, in words.
+type Act struct {
+	// At is its own date, or a later one if this machine can tell that it was dated back.
+	At   time.Time `json:"at"`
+	What string    `json:"what"`
+}
+
+// Revoke revokes a machine's key, and cancels its invites. It works offline too, and a later cycle then publishes it.
+func (m *Membership) Revoke(ctx context.Context, r RevokeRequest) (Revoked, error) {
+	since, sinceErr := until.ParseAnySince(r.Since, time.Now())
+	recoveryKey, keyErr := parseRecoveryKey(r.RecoveryKey)
+	if err := fault.Join(sinceErr, keyErr); err != nil {
+		return Revoked{}, err
+	}
+	result := Revoked{Kept: []Act{}, Dropped: []Act{}, DryRun: r.DryRun}
+	done, err := m.change(ctx, func(e *edit) (err error) {
+		if err := e.signAs(recoveryKey); err != nil {
+			return err
+		}
+		result.Machine, result.Fingerprint, err = e.findKey(strings.TrimSpace(r.Machine))
+		if err == nil && result.Fingerprint != "" {
+			err = e.revoke(result.Machine, result.Fingerprint, since)
+		}
+		if err != nil {
+			return err
+		}
+		result.InvitesCancelled, err = e.cancelInvites(result.Machine, result.Fingerprint)
+		if err == nil && result.Fingerprint == "" && result.InvitesCancelled == 0 {
+			err = fault.New(fault.Refused, "the invite of %s is not this machine's to cancel", result.Machine).Fix("%s", strings.Join(e.notes, " "))
+		}
+		if err != nil {
+			return err
+		}
+		e.explain(&result)
+		if r.DryRun {
+			return errUnchanged
+		}
+		return nil
+	})
+	if err != nil {
+		return Revoked{}, err
+	}
+	result.Notes = m.notesOf(done)
+	return result, nil
+}
+
+// findKey gives no key for a name that has only an invite.
+func (e *edit) findKey(word string) (name, key string, err error) {
+	if signing.IsFingerprint(word) {
+		for _, member := range slices.AppendSeq(slices.Clone(e.before.Contested), maps.Values(e.before.Members)) {
+			if member.Key == word {
+				return member.Machine, word, nil
+			}
+		}
+		if r, found := e.before.Revoked[word]; found {
+			return r.Machine, word, nil
+		}
+		return "", "", fault.New(fault.NotFound, "no key in the roster has that fingerprint").Fix("`fleet roster` lists them. A machine can also be given by its name.")
+	}
+	switch keys := e.claimsOf(word); {
+	case len(keys) > 1:
+		return "", "", fault.New(fault.Ambiguous, "%d keys claim the name %s", len(keys), word).Fix("Give the fingerprint of the one to revoke: %s.", strings.Join(keys, " or "))
+	case len(keys) == 1:
+		return word, keys[0], nil
+	}
+	key = e.known.Trust(word).Fingerprint
+	if key != "" || slices.ContainsFunc(e.before.Invites, func(i roster.Invitation) bool { return i.Machine == word }) {
+		return word, key, nil
+	}
+	if err := e.known.CheckOther(word); err != nil {
+		return "", "", err
+	}
+	return "", "", fault.New(fault.NotFound, "%s has no key to revoke", word).Fix("Run `fleet retire %s` on each machine, and change the storage's credentials.", word)
+}
+
+// revoke keeps the key's acts from before since, or all of them if that is zero.
+func (e *edit) revoke(name, key string, since time.Time) error {
+	if key == e.signer() {
+		return fault.New(fault.BadInput, "%s is this machine", name).Fix("`fleet leave` takes it out of the fleet.")
+	}
+	if err := e.checkRank(e.before.MayRevoke, name, key); err != nil {
+		return err
+	}
+	entry := roster.Entry{Act: roster.Revoke, Machine: name, Key: key}
+	acts := e.actsOf(key)
+	for _, act := range acts {
+		if since.IsZero() || e.book.Since(act).Before(since.Truncate(time.Second)) {
+			entry.Keep = append(entry.Keep, act.ID)
+		}
+	}
+	if e.before.IsRevoked(key) && !e.before.IsAdmin(key) && e.before.Revoked[key].By == e.known.Self.Name {
+		return nil
+	}
+	if len(entry.Keep) < len(acts) {
+		if err := e.leaveOutDropped(entry); err != nil {
+			return err
+		}
+	}
+	_, err := e.writer.Write(entry)
+	return err
+}
+
+// actsOf gives those of an admin that were in force when the edit began.
+func (e *edit) actsOf(key string) (acts []roster.Signed) {
+	for _, act := range e.book.Entries() {
+		if act.By == key && e.before.InForce(act.ID) {
+			acts = append(acts, act)
+		}
+	}
+	return acts
+}
+
+// leaveOutDropped keeps a revocation from naming the entries that it drops, so that a thief who has filled the roster cannot hold it up.
+func (e *edit) leaveOutDropped(entry roster.Entry) error {
+	e.writer.After = nil
+	draft, err := e.writer.Sign(entry)
+	if err != nil {
+		return err
+	}
+	heads := roster.Judge(e.before.Fleet, append(slices.Clone(e.book.Entries()), draft)).Heads
+	e.writer.After = slices.DeleteFunc(heads, func(id roster.ID) bool { return id == draft.ID })
+	return nil
+}
+
+// explain says what a revocation keeps and undoes, and what is left for a person to do.
+func (e *edit) explain(r *Revoked) {
+	after := e.book.Verdict()
+	for _, act := range e.actsOf(r.Fingerprint) {
+		list := &r.Dropped
+		if after.InForce(act.ID) {
+			list = &r.Kept
+		}
+		*list = append(*list, Act{e.book.Since(act).UTC(), inWords(act.Entry)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.before.Members)) {
+		if _, stays := after.Members[name]; !stays && name != r.Machine {
+			r.AlsoOut = append(r.AlsoOut, name)
+		}
+	}
+	if len(r.Kept) > 0 && len(r.Dropped) == 0 {
+		e.notes = append(e.notes, fmt.Sprintf("All that %[1]s did as an admin still counts. If any of it is a thief's, run: fleet revoke %[1]s --since TIME", r.Machine))
+	}
+	if r.Fingerprint == "" {
+		e.notes = append(e.notes, "If the token was made with --with-remote and is in other hands, change the storage's credentials.")
+		return
+	}
+	e.notes = append(e.notes, "Each machine learns of this in its next cycle, and `fleet roster` names those that have not.",
+		"If the machine is in other hands, also change the storage's credentials: it can still read, delay and delete what is there.")
+	if others := withoutRoster(e.known, r.Machine); len(others) > 0 {
+		e.notes = append(e.notes, retireNote(r.Machine, others))
+	}
+}
+
+func retireNote(name string, others []string) string {
+	return fmt.Sprintf("These machines are not in the roster, and will not learn of it: %s. Run on each: fleet retire %s", strings.Join(others, ", "), name)
+}
+
+// withoutRoster names the machines that have a key, and are no members.
+func withoutRoster(known peers.View, except string) []string {
+	return slices.DeleteFunc(slices.Clone(known.Others), func(name string) bool {
+		_, isMember := known.Roster.Members[name]
+		return isMember || name == except || known.Trust(name).Fingerprint == ""
+	})
+}
+
+func inWords(e roster.Entry) string {
+	words := string(e.Act) + " " + e.Machine
+	switch {
+	case e.Act == roster.Close && e.Join != "":
+		return "let " + e.Machine + " join"
+	case e.Act == roster.Close:
+		return "close the invite of " + e.Machine + " with no join"
+	case e.Admin:
+		words += " as an admin"
+	}
+	for _, tag := range e.Tags {
+		words += " +" + tag
+	}
+	for _, tag := range e.Remove {
+		words += " -" + tag
+	}
+	return words
+}
+
+// Leave revokes this machine's own key. It fails unless that has reached the shared folder.
+func (m *Membership) Leave(ctx context.Context) (notes []string, err error) {
+	done, err := m.change(ctx, func(e *edit) error {
+		if !e.known.Roster.Exists() {
+			e.notes = append(e.notes, "This machine has no roster, so no key was revoked. Run on each other machine: fleet retire "+m.self.Name)
+			return errUnchanged
+		}
+		if err := e.checkRoster(); err != nil {
+			return err
+		}
+		if r, revoked := e.before.Revoked[e.book.Key]; revoked && r.By != r.Machine {
+			return errUnchanged
+		}
+		if e.unreached != nil {
+			return m.self.Describe(e.unreached)
+		}
+		return e.leave()
+	})
+	if done.unpublished != nil {
+		return nil, m.self.Describe(done.unpublished).Fix("The other machines may not know yet that this one has left. Run `fleet leave` again.")
+	}
+	return done.notes, err
+}
+
+func (e *edit) leave() error {
+	key, err := e.known.Self.Key()
+	if err != nil || e.before.IsRevoked(key.Fingerprint()) {
+		return err
+	}
+	if err := e.closeDue(); err != nil { // Its open invites end with it.
+		return err
+	}
+	w := e.book.Writer(key, time.Now())
+	if !e.before.IsAdmin(key.Fingerprint()) {
+		for _, join := range e.book.Entries() {
+			if join.Act == roster.Join && join.By == key.Fingerprint() {
+				w.After = []roster.ID{join.ID}
+			}
+		}
+	}
+	if _, err := w.Write(roster.Entry{Act: roster.Revoke, Machine: e.known.Self.Name, Key: key.Fingerprint()}); err != nil {
+		return err
+	}
+	members := slices.Collect(maps.Values(e.book.Verdict().Members))
+	if len(members) > 0 && !slices.ContainsFunc(members, func(m roster.Member) bool { return m.Admin }) {
+		e.notes = append(e.notes, "The fleet now has no admin. Only the recovery key can change its roster.")
+	}
+	if others := withoutRoster(e.known, ""); len(others) > 0 {
+		e.notes = append(e.notes, retireNote(e.known.Self.Name, others))
+	}
+	return nil
+}
