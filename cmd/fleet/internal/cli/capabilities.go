@@ -13,9 +13,9 @@ import (
 func capabilitiesCommand(a *app) *cobra.Command {
 	var query fleet.CapabilitiesQuery
 	cmd := &cobra.Command{
-		Use:               "capabilities [MACHINE]",
+		Use:               "capabilities [SELECTOR]",
 		Short:             "Show what machines say they can do",
-		Example:           "  fleet capabilities\n  fleet capabilities desktop\n  fleet capabilities --find \"sign windows installer\"",
+		Example:           "  fleet capabilities\n  fleet capabilities desktop\n  fleet capabilities tag:gpu\n  fleet capabilities --find \"sign windows installer\"",
 		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: a.completeArgs(offerMachines),
 		RunE: a.withMachine(func(_ context.Context, m *fleet.Machine, args []string) error {
@@ -23,10 +23,15 @@ func capabilitiesCommand(a *app) *cobra.Command {
 			case query.Find != "":
 				query.Find = strings.Join(append([]string{query.Find}, args...), " ") // The words need no quotes.
 			case len(args) > 1:
-				return fault.New(fault.BadInput, "name one machine, or none").Fix("To search, use --find.")
+				return fault.New(fault.BadInput, "name one machine, or none").Fix("Join several with commas, and quote a pattern. To search, use --find.")
+			case len(args) == 1 && !fleet.IsOneName(args[0]):
+				query.Machines = args[0]
 			case len(args) == 1:
 				page, err := m.CapabilitiesOf(args[0], query.Page)
 				return show(a.console, page, err, func(c *console, page fleet.MachineCapabilities) {
+					if len(page.Tags) > 0 {
+						c.errOut.line("%s has %s", page.Machine, tagList(page.Tags))
+					}
 					printPage(c, page.Capabilities)
 					c.out.more(page.More)
 				})
@@ -48,11 +53,11 @@ func printCapabilities(c *console, self string, all fleet.Capabilities, ranked b
 		c.out.line("No machine's pages have any of those words.")
 	}
 	for _, member := range all.Machines {
+		seen := "last cycle " + ago(member.LastCycle)
 		if member.Machine == self {
-			c.out.styled(bold, "== %s (this machine)", self)
-		} else {
-			c.out.styled(bold, "== %s (last cycle %s)", member.Machine, ago(member.LastCycle))
+			seen = "this machine"
 		}
+		c.out.styled(bold, "%s", strings.TrimSpace("== "+member.Machine+" ("+seen+") "+tagList(member.Tags)))
 		if ranked {
 			c.out.table("   ", rows(member.Matches, oneCell))
 		} else {

@@ -89,6 +89,17 @@ func offerMachines(o *offer, m *fleet.Machine) {
 	}
 }
 
+func offerTags(o *offer, m *fleet.Machine) {
+	var tags []string
+	for _, member := range statusOf(m).Fleet {
+		tags = append(tags, member.Tags...)
+	}
+	slices.Sort(tags)
+	for _, tag := range slices.Compact(tags) {
+		o.add(o.prefix+"tag:"+tag, "the members with that tag")
+	}
+}
+
 // offerRecipients also completes after a comma.
 func offerRecipients(o *offer, m *fleet.Machine) {
 	o.prefix = o.typed[:strings.LastIndex(o.typed, ",")+1]
@@ -96,6 +107,7 @@ func offerRecipients(o *offer, m *fleet.Machine) {
 		o.named = append(o.named, o.prefix+name)
 	}
 	offerMachines(o, m)
+	offerTags(o, m)
 	o.add(machinename.All, "every other machine")
 }
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/settings"
@@ -33,7 +32,7 @@ and publishes a first capabilities page. On a terminal it asks for what the flag
 			if cmd.Flags().Changed("machine") && setup.Machine == "" {
 				return fault.New(fault.BadInput, "--machine is empty").Fix("%s", machinename.Rule)
 			}
-			if _, err := settings.Load(a.source); fault.Is(err, fault.NoSettings) && !a.console.json && term.IsTerminal(int(os.Stdin.Fd())) {
+			if _, err := settings.Load(a.source); fault.Is(err, fault.NoSettings) && canAsk(a.console) {
 				if err := askSetup(a.console, &setup); err != nil {
 					return err
 				}

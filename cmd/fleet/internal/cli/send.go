@@ -33,7 +33,7 @@ queued and a later cycle sends it. A text flag given as - is read from stdin.`,
 		}, printReceipt),
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&request.To, "to", nil, "the `machines` to ask, separated by commas, or all")
+	flags.StringSliceVar(&request.To, "to", nil, "the `machines` to ask, separated by commas: names, tag:gpu, 'web-*' or all")
 	flags.StringVar(&request.Topic, "topic", "", "one `line` that says what it is about")
 	flags.StringVar(&request.Want, "want", "", "what you want, as `text` that needs no other context")
 	flags.StringVar(&request.Done, "done", "", "`text` that says how they will know it is done")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +40,11 @@ func printStatus(c *console, s fleet.Status) {
 	if s.LastSync != nil {
 		synced = "last synced " + ago(s.LastSync)
 	}
-	c.out.line("%s, %s. Waiting: %d.", s.Machine, synced, s.PendingCount)
+	name := s.Machine
+	if s.Standing != "" {
+		name += " (" + strings.TrimSpace(string(s.Standing)+" "+tagList(s.Tags)) + ")"
+	}
+	c.out.line("%s, %s. Waiting: %d.", name, synced, s.PendingCount)
 	if failure := s.LastFailure; failure != nil {
 		c.out.styled(red, "The last cycle failed %s (%s): %s", ago(&failure.At), clock(failure.At), failure.Message)
 		c.out.text(failure.Hint)
@@ -87,5 +92,9 @@ func memberRow(m fleet.Member) []string {
 	if m.KeyChanged {
 		key = "key changed"
 	}
-	return []string{m.Machine, "last cycle " + ago(m.LastCycle), key}
+	row := []string{m.Machine, "last cycle " + ago(m.LastCycle), key}
+	if m.Standing != "" {
+		row = append(row, string(m.Standing), tagList(m.Tags))
+	}
+	return row
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,11 +38,13 @@ func trustAddCommand(a *app) *cobra.Command {
 	var fingerprint string
 	var grants []string
 	cmd := &cobra.Command{
-		Use:   "add MACHINE --fingerprint F",
-		Short: "Confirm a machine's key, or accept its new one after a reinstall",
-		Long:  "Take the fingerprint from `fleet id` on that machine, not from the shared folder.",
-		Example: `  fleet trust add laptop --fingerprint SHA256:…
-  fleet trust add laptop --fingerprint SHA256:… --allow inspect,action:sign`,
+		Use:   "add MACHINE|tag:TAG",
+		Short: "Give grants to a machine or a tag, or confirm a machine's key",
+		Long: `A member of the roster needs no fingerprint. For any other machine, take it from ` + "`fleet id`" + ` on that machine,
+not from the shared folder. On the machine that invited it, a fingerprint also settles a join that is in doubt.`,
+		Example: `  fleet trust add laptop --allow inspect,action:sign
+  fleet trust add tag:ops --allow 'action:*'
+  fleet trust add laptop --fingerprint SHA256:…`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeArgs(offerMachines),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Trust, error) {
@@ -49,15 +52,15 @@ func trustAddCommand(a *app) *cobra.Command {
 		}, printTrust),
 	}
 	cmd.Flags().StringVar(&fingerprint, "fingerprint", "", "the `fingerprint` that \"fleet id\" prints on that machine")
-	cmd.Flags().StringSliceVar(&grants, "allow", nil, "`grants` to add: inspect, deploy, selfdev, action:NAME")
-	require(cmd, "fingerprint")
+	cmd.Flags().StringSliceVar(&grants, "allow", nil, "`grants` to add: inspect, deploy, selfdev, action:NAME, action:*")
+	cmd.MarkFlagsOneRequired("fingerprint", "allow")
 	return cmd
 }
 
 func trustRemoveCommand(a *app) *cobra.Command {
 	var grants []string
 	cmd := &cobra.Command{
-		Use:               "remove MACHINE",
+		Use:               "remove MACHINE|tag:TAG",
 		Short:             "Take a machine's grants and confirmation away; its key stays pinned",
 		Example:           "  fleet trust remove laptop\n  fleet trust remove laptop --allow deploy    # only that grant",
 		Args:              cobra.ExactArgs(1),
@@ -75,12 +78,16 @@ func printTrust(c *console, t fleet.Trust) {
 }
 
 func printTrustList(c *console, list fleet.TrustList) {
-	if len(list.Machines) == 0 {
+	if len(list.Machines)+len(list.Tags) == 0 {
 		c.out.line("No key is pinned yet. A cycle pins those of the machines that it finds.")
 	}
 	var rows [][]string
-	for _, t := range list.Machines {
-		rows = append(rows, []string{t.Machine, t.Fingerprint, string(t.State), cmp.Or(strings.Join(t.Grants, ","), "no grants")})
+	for _, t := range slices.Concat(list.Machines, list.Tags) {
+		grants := strings.Join(t.Grants, ",")
+		if len(t.TagGrants) > 0 {
+			grants = strings.TrimSpace(grants + " by tag: " + strings.Join(t.TagGrants, ","))
+		}
+		rows = append(rows, []string{t.Machine, t.Fingerprint, string(t.State), cmp.Or(grants, "no grants")})
 		if len(t.UnconfirmedGrants) > 0 {
 			rows = append(rows, []string{t.Machine, t.Fingerprint, "unconfirmed", strings.Join(t.UnconfirmedGrants, ",") + " (not used until `fleet trust confirm`)"})
 		}

@@ -79,20 +79,20 @@ func syncNow(ctx context.Context, c call, _ struct{}) (fleet.SyncResult, error) 
 }
 
 type capabilitiesInput struct {
-	Machine string `json:"machine,omitempty"`
+	Machine string `json:"machine,omitempty" jsonschema:"a name, or a selector such as tag:gpu"`
 	Find    string `json:"find,omitempty" jsonschema:"words to rank machines by"`
 	paging
 }
 
 // capabilities has two results: the key "capabilities" is one machine's text, or a map of all.
 func capabilities(_ context.Context, c call, in capabilitiesInput) (any, error) {
-	if in.Machine != "" {
+	if in.Machine != "" && fleet.IsOneName(in.Machine) {
 		return fit(c.limits, in.characters(), func(page fleet.Page) (fleet.MachineCapabilities, error) {
 			return c.CapabilitiesOf(in.Machine, page)
 		})
 	}
 	return fit(c.limits, in.items(), func(page fleet.Page) (fleet.Capabilities, error) {
-		return c.Capabilities(fleet.CapabilitiesQuery{Find: in.Find, Page: page, MaxCharacters: briefCharacters})
+		return c.Capabilities(fleet.CapabilitiesQuery{Machines: in.Machine, Find: in.Find, Page: page, MaxCharacters: briefCharacters})
 	})
 }
 
@@ -106,7 +106,7 @@ func read(_ context.Context, c call, in readInput) (fleet.Reading, error) {
 }
 
 type sendInput struct {
-	To           string   `json:"to" jsonschema:"machines, comma-separated, or all"`
+	To           string   `json:"to" jsonschema:"names, tag:gpu, web-* or all; comma-separated"`
 	Topic        string   `json:"topic"`
 	WhatIsWanted string   `json:"what_is_wanted" jsonschema:"complete: the reader has no context"`
 	DoneMeans    string   `json:"done_means"`
