@@ -89,11 +89,14 @@ func (m *Membership) change(ctx context.Context, act func(*edit) error) (outcome
 	if e.waits {
 		e.notes = append(e.notes, "This machine's join is provisional, so the change waits until its inviter, and then this machine, have run a cycle.")
 	}
-	failure := unreached
-	if publish != nil {
-		failure = fault.Join(publish(ctx), m.marks.PublishChangesNow(ctx))
+	unpublished, unfinished := unreached, m.changed()
+	if publish != nil && c.RosterRead {
+		unpublished, unfinished = publish(ctx), fault.Join(unfinished, m.marks.PublishChangesNow(ctx))
 	}
-	return outcome{fault.Join(m.changed(), failure), e.notes}, nil
+	if unpublished == nil && unfinished != nil {
+		e.notes = append(e.notes, m.self.LeftToCycle("The change is published", "", unfinished))
+	}
+	return outcome{unpublished, e.notes}, nil
 }
 
 // fetch gives no way to publish if it did not find this machine's folder.

@@ -114,7 +114,7 @@ func TestTrustIsAddedOnlyForThePublishedKey(t *testing.T) {
 		"half a fingerprint":    {"desktop", desktop[:30], "inspect", fault.BadInput},
 		"another machine's key": {"desktop", server, "inspect", fault.BadInput},
 		"no such grant":         {"desktop", desktop, "everything", fault.BadInput},
-		"an action by pattern":  {"desktop", desktop, "action:*", fault.BadInput},
+		"an action by pattern":  {"desktop", desktop, "action:s*", fault.BadInput},
 		"no such machine":       {"tablet", desktop, "inspect", fault.UnknownMachine},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -260,7 +260,10 @@ func (p *Peers) ForgetDescriptors() error {
 		return err
 	}
 	for name, peer := range peers {
-		peer.Digest, peer.Offered, peer.Offers = "", nil, nil
+		peer.Digest, peer.Offers = "", nil
+		if peer.Offered != nil {
+			peer.Offered = &offer{Fingerprint: peer.Offered.Fingerprint}
+		}
 		peers[name] = peer
 	}
 	return peersFormat.Save(p.self.Path(layout.Peers), peers)

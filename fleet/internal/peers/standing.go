@@ -30,10 +30,11 @@ func (known View) pin(name string) pin {
 
 // member gives the roster's entry for a name, unless another key is confirmed for it here.
 func (known View) member(name string) roster.Member {
-	if known.differsFromRoster(name) {
+	member := known.Roster.Members[name]
+	if known.differsFromRoster(name) || name == known.Self.Name && member.Key != known.Own.Key {
 		return roster.Member{}
 	}
-	return known.Roster.Members[name]
+	return member
 }
 
 func (known View) differsFromRoster(name string) bool {
@@ -122,7 +123,7 @@ func CloserKey(inviteKey string) string {
 func (known View) Doubts() (lines []string) {
 	for _, i := range known.Roster.Invites {
 		_, isOurs := i.JoinOf(known.Own.Key)
-		if i.State != roster.Doubtful || known.IsMember(i.Machine) || !isOurs && !known.ClosesInvite(i) && !known.Roster.Members[known.Self.Name].Admin {
+		if i.State != roster.Doubtful || known.IsMember(i.Machine) || !isOurs && !known.ClosesInvite(i) && !known.member(known.Self.Name).Admin {
 			continue
 		}
 		why := fmt.Sprintf("%d keys have used its token", len(i.Joins))
@@ -150,7 +151,7 @@ func (known View) RosterWarnings() []string {
 		warnings = append(warnings, "This machine has lost the roster's entries, so no grant counts. Run `fleet sync` on an admin, and then here.")
 	case r.IsRevoked(known.Own.Key):
 		warnings = append(warnings, fmt.Sprintf("This machine's key is revoked. To bring it back, run `fleet invite %s` on an admin.", me))
-	case r.Members[me].Key != known.Own.Key && !slices.ContainsFunc(r.Invites, isOurs):
+	case !known.IsMember(me) && !slices.ContainsFunc(r.Invites, isOurs):
 		warnings = append(warnings, fmt.Sprintf("This machine is no member of its fleet. Run `fleet invite %s` on an admin.", me))
 	}
 	return warnings
