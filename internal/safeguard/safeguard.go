@@ -22,4 +22,7 @@ const (
 	MayHaveRun     Name = "a job that a copy may have run is refused"
 	RestorePause   Name = "a strange mark pauses the machine"
 	ClockCheck     Name = "a clock that has leapt is not believed"
+	SettledOnly    Name = "a provisional member holds no grant by tag"
+	TagRemoval     Name = "the removal of a tag counts"
+	RosterMark     Name = "what the roster takes from a key gets a mark"
 )

@@ -32,7 +32,7 @@ func includes(held []string, wanted string) bool {
 // tagGrants are those that a machine holds by its tags.
 func (known View) tagGrants(name string) (grants []string) {
 	member := known.member(name)
-	if member.Provisional || slices.Contains(known.Retired, name) {
+	if member.Provisional && !safeguard.Removed(safeguard.SettledOnly) || slices.Contains(known.Retired, name) {
 		return nil
 	}
 	for _, tag := range member.Tags {

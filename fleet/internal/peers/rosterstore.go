@@ -13,6 +13,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
@@ -140,7 +141,7 @@ func (p *Peers) SaveBook(b *Book) error {
 	if err := fault.Join(summaryErr, grantsErr); err != nil {
 		return err
 	}
-	if len(grants) > 0 && b.Verdict().TakesFrom(earlier.Roster) {
+	if len(grants) > 0 && b.Verdict().TakesFrom(earlier.Roster) && !safeguard.Removed(safeguard.RosterMark) {
 		if err := p.marks.Update(func(r *serial.Record) { r.Withhold() }); err != nil {
 			return err
 		}

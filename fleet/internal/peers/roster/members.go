@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 )
 
 // seat is the founding entry or the join by which a key belongs to the fleet.
@@ -66,7 +68,7 @@ func (v *Verdict) tagsOf(s seat) []string {
 	var tags []string
 	add := func(e *Signed) {
 		for _, tag := range e.Tags {
-			if !slices.ContainsFunc(removals[tag], func(id ID) bool { return !slices.Contains(e.Overrides, id) }) {
+			if !slices.ContainsFunc(removals[tag], func(id ID) bool { return !slices.Contains(e.Overrides, id) }) || safeguard.Removed(safeguard.TagRemoval) {
 				tags = append(tags, tag)
 			}
 		}
