@@ -27,6 +27,7 @@ import (
 //	exits CODE PROGRAM ...  run a program, which must exit with that code
 //	as MACHINE              go on with $WORK/MACHINE as the home folder
 //	join MACHINE...         set machines up in $SHARED, known to each other; go on as the first
+//	noschedulers            leave only the programs on the PATH, so that no real timer is touched
 //	[!] json PATH [REGEXP]  stdout is one JSON document, with a value at PATH that matches whole
 //	keys PATH KEY...        the object at PATH has these keys, and perhaps more
 //	capture VAR PATH [RE]   set a variable to the value at PATH, or the part that matches
@@ -60,6 +61,7 @@ func TestScripts(t *testing.T) {
 			"exits": plain(2, scriptExits), "as": plain(1, scriptAs), "join": plain(1, scriptJoin),
 			"keys": plain(2, scriptKeys), "capture": plain(2, scriptCapture),
 			"repeat": plain(3, scriptRepeat), "utf16": plain(1, scriptUTF16),
+			"noschedulers": plain(0, func(ts *testscript.TestScript, _ []string) { ts.Setenv("PATH", bin) }),
 		},
 	})
 }
