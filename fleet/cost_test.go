@@ -10,7 +10,9 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
@@ -68,10 +70,10 @@ func TestQuietCycleCostsTheSameInAnyFleet(t *testing.T) {
 
 		r.crowd(198, 900, 10_000)
 		// Catching up past the server spares the test 1,700 paced requests.
-		settings := testkit.ReadFile(t, desktop.config)
+		saved := testkit.ReadFile(t, desktop.config)
 		desktop.configure("RCLONE_REMOTE='" + r.Dir + "/'")
 		desktop.sync()
-		testkit.WriteFile(t, desktop.config, settings)
+		testkit.WriteFile(t, desktop.config, saved)
 		desktop.reopen()
 		status := desktop.sync().Status
 		equal(t, "other machines", status.FleetCount, 199)
@@ -108,4 +110,86 @@ func TestReadingMakesNoRequest(t *testing.T) {
 			testkit.Must(t, err)
 		})
 	})
+}
+
+// invitee is a machine with a token from admin. It joins when the function is called.
+func (r *rig) invitee(admin *machine, name string, asAdmin bool) (join func() *machine) {
+	r.t.Helper()
+	invited, err := admin.Roster.Invite(r.t.Context(), fleet.InviteRequest{Machines: []string{name}, Admin: asAdmin})
+	testkit.Must(r.t, err)
+	return func() *machine {
+		r.t.Helper()
+		m := r.blank(name)
+		testkit.WriteFile(r.t, m.local("self/capabilities.md"), "# "+name+"\n")
+		_, err := fleet.Join(r.t.Context(), settings.Source{Config: m.config}, fleet.JoinRequest{Token: invited.Invites[0].Token, Remote: r.Path, LocalRoot: m.root})
+		testkit.Must(r.t, err)
+		m.reopen()
+		return m
+	}
+}
+
+// quietCost lets one cycle catch up, and counts the requests of the next.
+func (m *machine) quietCost() int {
+	m.t.Helper()
+	m.sync()
+	return m.cost("a quiet cycle of "+m.name, 12, func() { equal(m.t, "log", m.sync().Log, "") })
+}
+
+func TestARosterAddsNoRequestToAQuietCycle(t *testing.T) {
+	overHTTP(t, func(t *testing.T, r *rig) {
+		laptop := r.join("laptop")
+		without := laptop.quietCost()
+		desktop := r.invitee(laptop, "desktop", false)()
+		equal(t, "a provisional member's requests", desktop.quietCost(), without)
+		_, err := laptop.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"never-joins"}})
+		testkit.Must(t, err)
+		equal(t, "an admin's requests", laptop.quietCost(), without)
+		equal(t, "a plain member's requests", desktop.quietCost(), without)
+		equal(t, "its standing", desktop.status().Standing, "member")
+	})
+}
+
+func TestOneJoinCostsAnotherMachineAtMostEightRequests(t *testing.T) {
+	overHTTP(t, func(t *testing.T, r *rig) {
+		if requests := r.costOfAJoin(false); requests > 8 {
+			t.Errorf("it cost %d", requests)
+		}
+	})
+}
+
+// A second admin passes on the invite, the join and the close, and its descriptor changes each time.
+func TestASecondAdminAddsAtMostSixRequestsToAJoin(t *testing.T) {
+	t.Parallel()
+	if requests := newRig(t, loopback.S3(t)).costOfAJoin(true); requests > 8+6 {
+		t.Errorf("it cost %d", requests)
+	}
+}
+
+// costOfAJoin counts a plain member's requests beyond those of its quiet cycles. It runs a cycle after each step, which costs the most.
+func (r *rig) costOfAJoin(secondAdmin bool) (requests int) {
+	t, laptop := r.t, r.join("laptop")
+	desktop, server := r.invitee(laptop, "desktop", false)(), r.invitee(laptop, "server", secondAdmin)()
+	laptop.sync()
+	server.sync()
+	quiet, descriptor := desktop.quietCost(), r.get("desktop/machine.json")
+	after := func(step string) {
+		server.sync()
+		requests += desktop.cost("a cycle after "+step, quiet+8, func() { desktop.sync() }) - quiet
+	}
+	join := r.invitee(laptop, "gpu1", false)
+	after("the invite")
+	newcomer := join()
+	after("the join")
+	laptop.sync()
+	after("the close")
+	newcomer.sync()
+	after("the newcomer has learnt of the close")
+
+	seen := desktop.status().Fleet[0]
+	if seen.Machine != "gpu1" || seen.Standing != "member" || !seen.CapabilitiesKnown {
+		t.Fatalf("the newcomer is seen as %+v", seen)
+	}
+	equal(t, "a plain member's descriptor", r.get("desktop/machine.json"), descriptor)
+	t.Logf("one join: %d requests", requests)
+	return requests
 }
