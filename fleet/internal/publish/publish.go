@@ -93,7 +93,12 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 		if err != nil {
 			return err
 		}
-		isStale := func(page mailbox.Page) bool { return !p.isCurrent(visit, page.Name, len(page.Data), next) }
+		digests := map[string]string{
+			mailbox.CapabilitiesFile: last.CapabilitiesSHA256, mailbox.InventoryFile: last.InventorySHA256, mailbox.DescriptorFile: mailbox.Digest(last.File),
+		}
+		isStale := func(page mailbox.Page) bool {
+			return mailbox.Digest(page.Data) != digests[page.Name] || !p.isCurrent(visit, page.Name, len(page.Data), last)
+		}
 		changed, err := p.changedRosterFile(c, visit, last)
 		if err != nil {
 			return err
