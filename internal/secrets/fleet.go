@@ -122,3 +122,8 @@ func maskPiece(line, piece string) string {
 	wide := func(text string) string { return strings.TrimSuffix(littleEndian.encode(text), "\x00") }
 	return strings.Replace(line, wide(piece), wide(masked), 1)
 }
+
+var anyFleetSecret = lazyregexp.New(`(?i)(fleetpost-(?:invite|recovery)-)[a-z2-7]+`)
+
+// MaskFleetSecrets hides every token and recovery key, however short. It is for messages that quote the start of a misplaced argument.
+func MaskFleetSecrets(text string) string { return anyFleetSecret.ReplaceAllString(text, "$1…") }

@@ -17,6 +17,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
 const barWidth = 24
@@ -48,6 +49,7 @@ func (c *console) fail(err error) {
 		err = fault.New(fault.Failed, "interrupted")
 	}
 	failure := fault.From(err)
+	failure.Message, failure.Hint = secrets.MaskFleetSecrets(failure.Message), secrets.MaskFleetSecrets(failure.Hint)
 	if c.json {
 		_ = c.out.document(fault.Document{Error: failure}, "  ") // There is nowhere left to report to.
 		return
