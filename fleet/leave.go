@@ -33,7 +33,7 @@ func (m *Machine) Leave(ctx context.Context) (Departure, error) {
 		return Departure{}, m.self.Describe(fmt.Errorf("this machine has left, but its timer is still there: %w", err))
 	}
 	d := Departure{Machine: m.self.Name, TimerRemoved: removed.Removed, Notes: append([]string{}, notes...), Left: []Leftover{
-		{m.self.Settings.LocalRoot, "its mail, history and key"},
+		{m.self.Settings.LocalRoot, "its local folder, with its mail and history"},
 		{strings.TrimSuffix(m.self.Remote.String(), "/") + "/" + m.self.Name, "its folder, where the others read that it has left"},
 	}}
 	if m.self.Settings.Path != "" {

@@ -26,6 +26,7 @@ const (
 	State        = "state"
 	Cycle        = "state/cycle.json"
 	Ledger       = "state/ledger.json"
+	Left         = "keys/left"
 	Members      = "state/members.json"
 	Peers        = "state/peers.json"
 	ProtocolAck  = "state/protocol.ack"

@@ -4,6 +4,7 @@ package local
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -99,6 +100,9 @@ func (m *Machine) loadKey() (*signing.Key, error) {
 }
 
 func (m *Machine) keyLost() error {
+	if m.Has(layout.Left) {
+		return fault.New(fault.Refused, "this machine has left its fleet, and its key was deleted").Fix("To come back, run `fleet invite %s` on an admin, and `fleet join` here.", m.Name)
+	}
 	return fault.New(fault.Damaged, "this machine's key %s is missing", m.Path(layout.Key)).
 		Fix("Restore that file from a backup, or run `fleet init --adopt` for a new one, which the other machines must then accept.")
 }
@@ -108,7 +112,16 @@ func (m *Machine) GiveUpLostKey() error {
 	if m.Has(layout.Key) {
 		return nil
 	}
-	return statefile.Remove(m.Path(layout.Published))
+	return errors.Join(statefile.Remove(m.Path(layout.Published)), statefile.Remove(m.Path(layout.Left)))
+}
+
+// DeleteKey is for a machine that has left its fleet.
+func (m *Machine) DeleteKey() error {
+	if err := statefile.Write(m.Path(layout.Left), []byte("This machine has left its fleet, and its key was deleted.\n")); err != nil {
+		return err
+	}
+	m.Key = sync.OnceValues(m.loadKey)
+	return statefile.Remove(m.Path(layout.Key))
 }
 
 // ReplaceKey sets the key aside, so that the next use makes a new one.
