@@ -1,0 +1,114 @@
+package fleet_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+)
+
+// eachRosterDamage runs a test for each way in which the roster's local files can go bad, alone and together.
+func eachRosterDamage(t *testing.T, test func(t *testing.T, damage func(*machine))) {
+	for _, files := range []string{"roster.json", "members.json", "roster.json and members.json"} {
+		for way, damage := range damages() {
+			t.Run(files+"/"+way, func(t *testing.T) {
+				t.Parallel()
+				test(t, func(m *machine) {
+					for file := range strings.SplitSeq(files, " and ") {
+						damage(t, m.local("state/"+file))
+					}
+					m.reopen()
+				})
+			})
+		}
+	}
+}
+
+// isWellAfterDamage deletes the reports that the doctor names, which must be all that it asks for.
+func (m *machine) isWellAfterDamage() {
+	m.t.Helper()
+	for _, f := range ailments(m.diagnose()) {
+		if folder := reportFolder.FindStringSubmatch(f.Fix); folder != nil {
+			mentions(m.t, f.Message, "roster.json")
+			testkit.Must(m.t, os.RemoveAll(folder[1]))
+		}
+	}
+	syncEach(m, m) // The first may still tell of a cache that was made anew.
+	m.isWell()
+}
+
+func TestAMembersDamagedRosterIsFetchedAgain(t *testing.T) {
+	t.Parallel()
+	eachRosterDamage(t, func(t *testing.T, damage func(*machine)) {
+		c := newCrew(t)
+		stolen, box := c.laptop.admit("stolen"), c.laptop.admit("box", asOps)
+		c.desktop.trust(stolen, "action:work") // This grant needs no roster.
+		c.laptop.revoke("stolen")
+		c.laptop.outgrowDescriptor()
+		c.desktop.sync()
+		damage(c.desktop)
+		equal(t, "status works", c.desktop.status().Machine, "desktop")
+
+		c.obeys(stolen, false)
+		c.obeys(box, true)
+		c.desktop.listsMembers("laptop!", "desktop", "box+ops")
+		c.desktop.isWellAfterDamage()
+	})
+}
+
+func TestAnAdminsDamagedRosterIsReadBackFromItsFolder(t *testing.T) {
+	t.Parallel()
+	eachRosterDamage(t, func(t *testing.T, damage func(*machine)) {
+		c := newCrew(t)
+		stolen := c.laptop.admit("stolen", asOps)
+		c.laptop.revoke("stolen")
+		c.laptop.outgrowDescriptor()
+		file := c.get("laptop/roster.jsonl")
+		damage(c.laptop)
+
+		// It must not found a second roster.
+		invited, err := c.laptop.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"box"}})
+		testkit.Must(t, err)
+		equal(t, "its fleet", invited.Fleet, c.fleetID)
+		equal(t, "its file keeps every entry", strings.HasPrefix(c.get("laptop/roster.jsonl"), file), true)
+		c.laptop.listsRevoked("stolen")
+		c.obeys(stolen, false)
+		c.laptop.isWellAfterDamage()
+	})
+}
+
+func TestARestoredAdminKeepsItsLaterRevocation(t *testing.T) {
+	t.Parallel()
+	for name, later := range map[string]func(*machine){"from its descriptor": func(*machine) {}, "from its file": (*machine).outgrowDescriptor} {
+		for what, files := range map[string][]string{"the whole folder": nil, "the roster": {"state/roster.json", "state/members.json"}} {
+			t.Run(name+"/"+what, func(t *testing.T) {
+				t.Parallel()
+				c := newCrew(t)
+				stolen := c.laptop.admit("stolen", asOps, asAdmin)
+				c.desktop.sync()
+				restore := c.laptop.backUp()
+				c.laptop.revoke("stolen") // No other machine has learnt of it.
+				later(c.laptop)
+				restore(files...)
+				c.laptop.listsRevoked()
+
+				c.laptop.sync()
+				c.laptop.listsRevoked("stolen")
+				c.keepsOut(stolen, nil, "laptop!", "desktop")
+			})
+		}
+	}
+}
+
+func TestARestoredAdminDoesNotReopenACancelledInvite(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	token := c.laptop.invite("box", asOps)
+	restore := c.laptop.backUp()
+	c.laptop.revoke("box")
+	restore()
+	box := c.join("box")
+	c.keepsOut(box, c.forcedJoin(token, box, c.laptop.forger(box).Now), "laptop!", "desktop")
+}
