@@ -59,23 +59,28 @@ func write(b *testing.B, path string, data []byte) {
 
 // growTo adds machines until the laptop has that many others.
 func (c *crowd) growTo(others int) {
-	key, page := c.desktop.key(), []byte(strings.Repeat("It can build and test.\n", 20))
+	key := c.desktop.key()
 	for len(c.others) < others {
-		name := fmt.Sprintf("machine-%d", len(c.others))
-		descriptor, err := descriptors.Machine{
-			Name: name, Key: key.Public(), Published: time.Now().UTC().Truncate(time.Second), Host: name, OS: "linux", Arch: "amd64", Version: "1.0.0",
-			CapabilitiesSHA256: mailbox.Digest(page), InventorySHA256: mailbox.Digest(page), CycleSeconds: 3600,
-		}.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
-		testkit.Must(c.b, err)
-		heartbeat := []byte(time.Now().UTC().Format(time.RFC3339) + "\n")
-		write(c.b, c.shared(name+"/"+mailbox.CapabilitiesFile), page)
-		write(c.b, c.shared(name+"/"+mailbox.InventoryFile), page)
-		write(c.b, c.shared(name+"/"+mailbox.DescriptorFile), descriptor)
-		write(c.b, c.shared(name+"/"+mailbox.HeartbeatFile), heartbeat)
-		write(c.b, c.shared(".pulse/"+name+"."+mailbox.Digest(descriptor)), heartbeat)
-		testkit.Must(c.b, os.Mkdir(c.shared(name+"/inbox"), 0o700))
-		c.others = append(c.others, name)
+		c.add(fmt.Sprintf("machine-%d", len(c.others)), key, nil)
 	}
+}
+
+// add writes a machine's folder and its pulse. The roster is nil for one that is no member.
+func (c *crowd) add(name string, key *signing.Key, roster *descriptors.Roster) {
+	page := []byte(strings.Repeat("It can build and test.\n", 20))
+	descriptor, err := descriptors.Machine{
+		Name: name, Key: key.Public(), Published: time.Now().UTC().Truncate(time.Second), Host: name, OS: "linux", Arch: "amd64", Version: "1.0.0",
+		CapabilitiesSHA256: mailbox.Digest(page), InventorySHA256: mailbox.Digest(page), CycleSeconds: 3600, Roster: roster,
+	}.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
+	testkit.Must(c.b, err)
+	heartbeat := []byte(time.Now().UTC().Format(time.RFC3339) + "\n")
+	write(c.b, c.shared(name+"/"+mailbox.CapabilitiesFile), page)
+	write(c.b, c.shared(name+"/"+mailbox.InventoryFile), page)
+	write(c.b, c.shared(name+"/"+mailbox.DescriptorFile), descriptor)
+	write(c.b, c.shared(name+"/"+mailbox.HeartbeatFile), heartbeat)
+	write(c.b, c.shared(".pulse/"+name+"."+mailbox.Digest(descriptor)), heartbeat)
+	testkit.Must(c.b, os.Mkdir(c.shared(name+"/inbox"), 0o700))
+	c.others = append(c.others, name)
 }
 
 // pulseAt makes it look as if every other machine had last run then.

@@ -87,8 +87,11 @@ func remoteAt(protocol, address, folder string) string {
 }
 
 // sync runs a cycle of m through the server.
-func (s *server) sync(b *testing.B, m machine) run {
-	cmd := m.command("sync")
+func (s *server) sync(b *testing.B, m machine) run { return s.fleet(b, m, "sync") }
+
+// fleet runs a command of m through the server, and starts the count of requests again.
+func (s *server) fleet(b *testing.B, m machine, args ...string) run {
+	cmd := m.command(args...)
 	cmd.Env = append(cmd.Env, "RCLONE_REMOTE="+s.remote)
 	s.requests.Store(0)
 	return finish(b, cmd)
