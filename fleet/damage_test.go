@@ -43,8 +43,11 @@ type livedIn struct {
 
 const ownWords = "# desktop\n\nSigns installers.\n"
 
-func newLivedIn(t *testing.T) *livedIn {
+func newLivedIn(t *testing.T, withRoster bool) *livedIn {
 	h := &livedIn{workshop: newWorkshop(localRig(t), "echo worked")}
+	if withRoster {
+		foundCrew(h.workshop)
+	}
 	desktop, laptop := h.desktop, h.laptop
 	h.join("old")
 	testkit.WriteFile(t, desktop.local("self/capabilities.md"), ownWords)
@@ -118,6 +121,8 @@ type fileKind struct {
 	costs  []string
 	// unnoticed are the damages that the file's other copy makes good without a report.
 	unnoticed []string
+	// ofRoster is set if only a machine with a roster has the file.
+	ofRoster bool
 }
 
 func fileKinds() map[string]fileKind {
@@ -131,12 +136,14 @@ func fileKinds() map[string]fileKind {
 		"grants":         {pattern: `state/trust\.json`, hint: "fleet trust add", follow: func(h *livedIn) { h.desktop.trust(h.laptop, "action:work") }},
 		"serial":         {pattern: `state/serial\.json`, hint: "fleet trust confirm", follow: func(h *livedIn) { h.desktop.confirm() }},
 		"retired":        {pattern: `state/retired\.json`, hint: "fleet retire", follow: func(h *livedIn) { _, _ = h.desktop.Peers.Retire(h.t.Context(), "old") }},
+		"roster":         {pattern: `state/roster\.json`, hint: "fleet roster", ofRoster: true},
 		"queued letter":  {pattern: `outbox/[^/]+`, marker: "Queued", hint: "send it again", costs: []string{"queued mail"}},
 		"queued file":    {pattern: `outbox/parcels/.+`, marker: "the report", hint: "send it again", costs: []string{"queued file"}},
 		"handled letter": {pattern: `archive/.+`, marker: "see to Handled", hint: "inbox/handled/", costs: []string{"handled mail"}},
 		"job's report":   {pattern: `jobs/[^/]+/report\.json`, marker: "worked", hint: "other machine", costs: []string{"job's result"}},
 		"own page":       {pattern: `self/.+\.md`, marker: "Signs", hint: "Look it over", unnoticed: []string{"missing"}},
 
+		"members":          {pattern: `state/members\.json`, ofRoster: true},
 		"last cycle":       {pattern: `state/cycle\.json`},
 		"other machines":   {pattern: `state/peers\.json`},
 		"own descriptor":   {pattern: `state/machine\.json`},
@@ -170,7 +177,7 @@ func (m *machine) localFiles() (names []string) {
 
 func TestEveryLocalFileIsOfAKindThatIsTested(t *testing.T) {
 	t.Parallel()
-	untested := newLivedIn(t).desktop.localFiles()
+	untested := slices.Concat(newLivedIn(t, false).desktop.localFiles(), newLivedIn(t, true).desktop.localFiles())
 	for _, kind := range fileKinds() {
 		untested = slices.DeleteFunc(untested, kind.matches)
 	}
@@ -183,7 +190,7 @@ func TestADamagedFileCostsOnlyWhatItAloneHeld(t *testing.T) {
 		for way, damage := range damages() {
 			t.Run(name+"/"+way, func(t *testing.T) {
 				t.Parallel()
-				h := newLivedIn(t)
+				h := newLivedIn(t, kind.ofRoster)
 				files := h.desktop.localFiles()
 				i := slices.IndexFunc(files, func(file string) bool {
 					return kind.matches(file) && strings.Contains(testkit.ReadFile(t, h.desktop.local(file)), kind.marker)

@@ -292,3 +292,32 @@ func TestAFleetWithNoRosterWritesNothingOfOne(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemberThatIsReplacedInPlaceKeepsItsMailAndTheGrantsThatItGave(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	box, key := c.laptop.admit("box", asOps), c.desktop.id().Fingerprint
+	sent := c.laptop.send("desktop", "Kept")
+	c.obeys(box, true)
+	c.desktop.enter(c.laptop.invite("desktop", replacing, asAdmin))
+	equal(t, "it has its old key", c.desktop.id().Fingerprint == key, false)
+	syncEach(c.laptop, box)
+	succeeded(t, c.outcome(c.ask().ID))
+	c.obeys(box, true)
+	holds(t, "its mail", c.desktop.waiting(), sent.Filename)
+	c.obeys(c.desktop.admit("next", asOps), true)
+	c.desktop.isWell()
+}
+
+func TestTheFounderGetsANewKeyWithTheRecoveryKey(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	box, old := c.laptop.admit("box", asOps), c.laptop.clone()
+	c.laptop.enter(c.laptop.invite("laptop", c.byRecoveryKey, replacing, asAdmin, asOps))
+	c.laptop.sync()
+	c.obeys(c.laptop, true)
+	c.obeys(old, false)
+	c.laptop.revoke("box")
+	c.obeys(box, false)
+	c.desktop.listsMembers("laptop+ops!", "desktop")
+}

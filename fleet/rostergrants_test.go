@@ -66,8 +66,8 @@ func TestAGrantByTagEndsAndNoBackupBringsItBack(t *testing.T) {
 			return err
 		},
 		"the tag is removed": func(c *crew) error {
-			c.laptop.retag("box", "-ops")
-			return nil
+			_, err := c.laptop.Roster.Tag(c.t.Context(), fleet.TagRequest{Machines: []string{"box"}, Remove: []string{"ops"}})
+			return err
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -147,4 +147,19 @@ func TestGrantsToTagsDoNotFollowAMachineIntoAnotherFleet(t *testing.T) {
 	rival.sync()
 	c.obeys(box, false)
 	c.desktop.listsMembers("rival!", "box+ops", "desktop")
+}
+
+func TestRemovingATagStopsAJobThatIsAlreadyPending(t *testing.T) {
+	t.Parallel()
+	w, _ := longJob(localRig(t))
+	c := foundCrew(w)
+	job := c.laptop.admit("box", asOps).askDesktop()
+	c.desktop.sync()
+	equal(t, "the job", c.desktop.job(job.ID).State, fleet.JobPending)
+	c.laptop.retag("box", "-ops")
+	c.desktop.sync()
+	testkit.WriteFile(t, c.path("release"), "")
+	c.desktop.work()
+	ended(t, c.desktop.job(job.ID), fleet.JobRefused, fault.NoGrant)
+	equal(t, "runs", c.runs(), 1)
 }

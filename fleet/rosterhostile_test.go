@@ -53,7 +53,8 @@ func TestFalseEntriesGiveNothing(t *testing.T) {
 			own.seat(box)
 			for _, i := range []int{0, 2} {
 				entry, _, _ := strings.Cut(genuine.lines[i], `,"signature"`)
-				genuine.lines[i] = entry + own.lines[i][strings.Index(own.lines[i], `,"signature"`):]
+				_, signature, _ := strings.Cut(own.lines[i], `,"signature"`)
+				genuine.lines[i] = entry + `,"signature"` + signature
 			}
 			return genuine.lines
 		},
