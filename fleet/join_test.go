@@ -321,3 +321,20 @@ func TestTheFounderGetsANewKeyWithTheRecoveryKey(t *testing.T) {
 	c.obeys(box, false)
 	c.desktop.listsMembers("laptop+ops!", "desktop")
 }
+
+func TestAnAdminThatHasLeftJoinsAgainAndItsMembersStay(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	deputy := c.laptop.admit("deputy", asAdmin)
+	box := deputy.admit("box", asOps)
+	_, err := deputy.Roster.Leave(t.Context())
+	testkit.Must(t, err)
+	deputy.syncFails(fault.Refused, "has left")
+	c.obeys(box, true)
+
+	deputy.enter(c.laptop.invite("deputy", asOps))
+	syncEach(c.laptop, deputy)
+	c.obeys(deputy, true)
+	c.desktop.listsMembers("laptop!", "desktop", "deputy+ops", "box+ops")
+	deputy.isWell()
+}

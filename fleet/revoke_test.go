@@ -344,7 +344,7 @@ func TestAMachineLeavesAndJoinsAgainWithANewKey(t *testing.T) {
 func TestLeavingRemovesTheTimerAndSaysWhatIsLeft(t *testing.T) {
 	c := newCrew(t)
 	open := c.laptop.invite("box")
-	a := newAccount(t)
+	a, copied := newAccount(t), c.laptop.clone()
 	a.install(c.laptop, "cron", "")
 	departure, err := c.laptop.Leave(t.Context())
 	testkit.Must(t, err)
@@ -357,7 +357,8 @@ func TestLeavingRemovesTheTimerAndSaysWhatIsLeft(t *testing.T) {
 		testkit.Must(t, err)
 	}
 
-	c.obeys(c.laptop, false)
+	equal(t, "the admin's key is there", exists(c.laptop.local("keys/id_ed25519")), false)
+	c.obeys(copied, false)
 	c.desktop.listsMembers("desktop")
 	equal(t, "its key on the desktop", c.desktop.trustOf("laptop").State, peers.Revoked)
 	c.cannotJoin(fleet.JoinRequest{Token: open}, fault.Cancelled)

@@ -190,6 +190,7 @@ func (m *machine) inviteState(name string) roster.InviteState {
 // The letter is planted, since a machine that is out of the fleet may be unable to send.
 func (c *crew) obeys(m *machine, want bool) {
 	c.t.Helper()
+	m.signingKey() // A key made anew for the job would prove nothing.
 	h, job := c.jobLetter(m, nil)
 	c.desktop.plant(letter.FileName(h), job)
 	c.desktop.work()
@@ -217,6 +218,9 @@ func noticesOf(t *testing.T, operation func(context.Context) error) (told string
 
 func (m *machine) signingKey() *signing.Key {
 	m.t.Helper()
+	if m.Machine != nil && !exists(m.local("keys/id_ed25519")) {
+		m.t.Fatalf("%s has no key any more", m.name)
+	}
 	key, err := signing.LoadOrCreate(m.local("keys/id_ed25519"))
 	testkit.Must(m.t, err)
 	return key
