@@ -4,6 +4,7 @@
 package roster
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/machinename"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -25,9 +27,16 @@ const (
 	// MaxRoster is the size past which only revocations are written. The rest of a file is kept free for them.
 	MaxRoster = MaxFile / 2
 
-	maxEntry     = 4 << 20
-	maxSignature = 512
+	maxEntry = 4 << 20
+	// maxPlainEntry is for a join and a plain member's leave, so that only an admin can fill a roster file.
+	maxPlainEntry = 8 << 10
+	maxSignature  = 512
+	// maxLine has room for two signatures, however they are escaped. So whatever is accepted can be loaded again.
+	maxLine = maxEntry + 16*maxSignature
 )
+
+// maxTags is the most that one entry adds, and the most that it removes.
+const maxTags = 100
 
 // ID is the digest of an entry's signed bytes. That of the founding entry is also the fleet's.
 type ID = string
@@ -65,7 +74,7 @@ type Entry struct {
 	Remove  []string  `json:"remove,omitempty"`
 	Admin   bool      `json:"admin,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
-	// Closer is a further key that may close an invite, since the recovery key runs no cycles.
+	// Closer is a further key that may close an invite of the recovery key, which runs no cycles.
 	Closer string `json:"closer,omitempty"`
 
 	Invite ID `json:"invite,omitempty"`
@@ -89,6 +98,8 @@ type Signed struct {
 	ID ID
 	// Line is the entry as it travels, without a newline.
 	Line string
+	// size is that of the signed bytes. A line's own varies with how its signatures are written.
+	size int
 }
 
 // envelope is a line. The signatures cover the exact bytes of its entry.
@@ -115,6 +126,9 @@ func quote(text string) string {
 
 // Sign fills in By, and for a join also Key. Only a join has an invite key.
 func Sign(e Entry, key, inviteKey *signing.Key) (Signed, error) {
+	if max(len(e.Tags), len(e.Remove)) > maxTags {
+		return Signed{}, fault.New(fault.BadInput, "that is over %d tags at once", maxTags).Fix("Give fewer, and the rest with `fleet tag`.")
+	}
 	e.By = key.Fingerprint()
 	if inviteKey != nil {
 		e.Key = inviteKey.Fingerprint()
@@ -122,6 +136,10 @@ func Sign(e Entry, key, inviteKey *signing.Key) (Signed, error) {
 	message, err := json.Marshal(e)
 	if err != nil {
 		return Signed{}, err
+	}
+	if len(message) > maxEntry {
+		return Signed{}, fault.New(fault.TooLarge, "the roster's next entry would be over %d MiB", maxEntry>>20).
+			Fix("If a stolen admin has filled the roster, `fleet revoke NAME --since TIME` drops its entries.")
 	}
 	signature, err := key.Sign(signing.Roster, message)
 	var second []byte
@@ -144,7 +162,7 @@ func Parse(line string) (Signed, error) {
 }
 
 func unwrap(line string) (v envelope, err error) {
-	if len(line) > maxEntry || !utf8.ValidString(line) || strings.Contains(line, "\n") {
+	if len(line) > maxLine || !utf8.ValidString(line) || strings.Contains(line, "\n") {
 		return v, errors.New("it is not one line of text within the limit")
 	}
 	err = json.Unmarshal([]byte(line), &v)
@@ -163,12 +181,38 @@ func (v envelope) verify() (Signed, error) {
 	if !signedBy(s.By, v.Signature) || s.Act == Join && !signedBy(s.Key, v.InviteSignature) {
 		return Signed{}, errors.New("it does not match its signature")
 	}
+	if !hasPlainNames(v.Entry) {
+		return Signed{}, errors.New("it repeats a member, or names one in other letters")
+	}
 	return s, nil
+}
+
+var memberShape = lazyregexp.New(`^[a-z0-9_]+$`)
+
+// hasPlainNames reports whether every JSON parser reads an object alike. Go's takes "ACT" for "act", and the last of two.
+func hasPlainNames(object []byte) bool {
+	d := json.NewDecoder(bytes.NewReader(object))
+	_, err := d.Token()
+	seen := make(map[string]bool)
+	for err == nil && d.More() {
+		token, _ := d.Token() // After an error there is no name.
+		name, _ := token.(string)
+		if seen[name] || !memberShape.MatchString(name) {
+			return false
+		}
+		seen[name] = true
+		err = d.Decode(new(json.RawMessage))
+	}
+	return err == nil
 }
 
 func (v envelope) decode() (s Signed, err error) {
 	if err := json.Unmarshal(v.Entry, &s.Entry); err != nil {
 		return Signed{}, err
+	}
+	s.size = len(v.Entry)
+	if s.size > maxEntry || s.Act == Join && s.size > maxPlainEntry {
+		return Signed{}, errors.New("it is over the limit")
 	}
 	if !s.wellFormed() {
 		return Signed{}, fmt.Errorf("it is not a whole %.20q entry", s.Act)
@@ -188,14 +232,23 @@ var tagShape = lazyregexp.New(`^[a-z0-9][a-z0-9._-]{0,47}$`)
 // IsTag reports whether text can be a tag.
 func IsTag(text string) bool { return tagShape.MatchString(text) }
 
+func areTags(tags []string) bool {
+	return len(tags) <= maxTags && !slices.ContainsFunc(tags, func(tag string) bool { return !IsTag(tag) })
+}
+
+// isWritable reports whether JSON can write a time. It reads some that it cannot, and a reader must store what it accepts.
+func isWritable(t time.Time) bool {
+	_, err := json.Marshal([]time.Time{t, t.UTC()})
+	return err == nil
+}
+
 func (e Entry) wellFormed() bool {
-	// JSON reads some times that it cannot write, and a reader must store what it accepts.
-	_, timeErr := json.Marshal([]time.Time{e.Created, e.Expires, e.Published})
-	notTag := func(tag string) bool { return !IsTag(tag) }
-	if timeErr != nil || slices.ContainsFunc(e.Tags, notTag) || slices.ContainsFunc(e.Remove, notTag) {
+	named := machinename.Check(e.Machine) == nil
+	// The act and the name of any entry may be shown to a person.
+	if !IsTag(string(e.Act)) || !named && e.Machine != "" || !areTags(e.Tags) || !areTags(e.Remove) ||
+		!isWritable(e.Created) || !isWritable(e.Expires) || !isWritable(e.Published) {
 		return false
 	}
-	named := machinename.Check(e.Machine) == nil
 	switch e.Act {
 	case Found:
 		return named && e.Fleet == "" && len(e.After) == 0 && signing.IsFingerprint(e.Recovery) && e.Recovery != e.By

@@ -9,12 +9,14 @@ const maxJoins = 8
 func (v *Verdict) judgeInvite(inviter *admin, e *Signed) []*admin {
 	i := Invitation{
 		ID: e.ID, Machine: e.Machine, Key: e.Key, Tags: e.Tags, Admin: e.Admin, Expires: e.Expires,
-		Inviter: e.By, InviterName: inviter.name, Closer: e.Closer,
+		Inviter: e.By, InviterName: inviter.name,
 	}
-	joins := slices.DeleteFunc(slices.Clone(v.joins[e.ID]), func(j *Signed) bool {
-		return j.Key != e.Key || j.Machine != e.Machine || j.By == v.Recovery
-	})
-	closed := v.closeOf(&i, joins)
+	if e.By == v.Recovery { // An admin's closer would outlive that admin's revocation.
+		i.Closer = e.Closer
+	}
+	joins := slices.DeleteFunc(slices.Clone(v.joins[e.ID]), func(j *Signed) bool { return !v.answers(j, i) })
+	closed := v.closeOf(&i)
+	v.noteClosedSeats(inviter, i)
 	switch {
 	case closed != nil && closed.Join != "":
 		i.State, joins = Settled, []*Signed{v.byID[closed.Join]}
@@ -45,21 +47,31 @@ func (v *Verdict) judgeInvite(inviter *admin, e *Signed) []*admin {
 	if i.State != Settled && i.State != Provisional {
 		return nil
 	}
-	return v.seat(seat{entry: joins[0], invite: e, inviter: inviter, provisional: i.State == Provisional})
+	s := v.seatOf(joins[0], inviter)
+	s.provisional = i.State == Provisional
+	return v.seat(s)
+}
+
+// answers reports whether an entry is a join on that invite, with its key and under its name.
+func (v *Verdict) answers(j *Signed, i Invitation) bool {
+	return j.Act == Join && j.Invite == i.ID && j.Key == i.Key && j.Machine == i.Machine && j.By != v.Recovery
+}
+
+// closingDepth gives the depth at which a close counts, if it does.
+func (v *Verdict) closingDepth(c *Signed, i Invitation) (depth int, counts bool) {
+	by := v.author(c)
+	switch {
+	case c.Join != "" && !v.answers(v.byID[c.Join], i):
+		return 0, false
+	case by != nil && v.MayClose(by.key, i):
+		return by.depth, true
+	}
+	return 1, c.By == i.Closer
 }
 
 // closeOf gives the close that counts: of the highest rank's, the one with the lowest id that none of them overrides.
-func (v *Verdict) closeOf(i *Invitation, joins []*Signed) *Signed {
-	best := highest(v.closes[i.ID], func(c *Signed) (int, bool) {
-		by := v.author(c)
-		switch {
-		case c.Join != "" && !slices.Contains(joins, v.byID[c.Join]):
-			return 0, false
-		case by != nil && v.MayClose(by.key, *i):
-			return by.depth, true
-		}
-		return v.admins[i.Inviter].depth + 1, c.By == i.Closer
-	})
+func (v *Verdict) closeOf(i *Invitation) *Signed {
+	best := highest(v.closes[i.ID], func(c *Signed) (int, bool) { return v.closingDepth(c, *i) })
 	overridden := make(map[ID]bool)
 	for _, c := range best {
 		v.count(c)

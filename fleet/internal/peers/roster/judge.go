@@ -19,6 +19,9 @@ type Verdict struct {
 	// seats has each key that has founded or joined, and invites each invite that is in force.
 	seats   map[string]seat
 	invites map[ID]Invitation
+	// everSeated has every seat that a key has or had. heldTo has the only join that counts for a key, if it is held to one.
+	everSeated map[string][]seat
+	heldTo     map[string]ID
 	// counts has the entries that take part in the result, and all that those name.
 	counts map[ID]bool
 }
@@ -28,11 +31,27 @@ type Verdict struct {
 // Keys are judged from the top rank down. Which of an admin's entries count depends only on those above it,
 // so nothing that a stolen key signs can reach whoever revokes it.
 func Judge(fleet ID, entries []Signed) *Verdict {
-	v := index(fleet, Ready(fleet, entries))
+	ready := Ready(fleet, entries)
+	v := index(fleet, ready)
 	found := v.byID[fleet]
 	if found == nil {
 		return v
 	}
+	v.judgeAdmins(found)
+	if joins := v.joinsToHold(); len(joins) > 0 {
+		counts := v.counts // Without these, another machine would not hold the same keys.
+		v = index(fleet, ready)
+		v.heldTo, v.counts = joins, counts
+		v.judgeAdmins(found)
+	}
+	v.judgeOtherRevocations()
+	v.nameMembers()
+	v.findHeads()
+	return v
+}
+
+// judgeAdmins seats the keys that have joined, and finds which entries of each admin are in force.
+func (v *Verdict) judgeAdmins(found *Signed) {
 	v.Recovery = found.Recovery
 	v.count(found)
 	recovery := &admin{key: found.Recovery, name: "the recovery key"}
@@ -51,10 +70,6 @@ func Judge(fleet ID, entries []Signed) *Verdict {
 			}
 		}
 	}
-	v.judgeOtherRevocations()
-	v.nameMembers()
-	v.findHeads()
-	return v
 }
 
 // Ready gives the fleet's entries that have all that they name, each once and after those.
@@ -92,7 +107,7 @@ func index(fleet ID, entries []Signed) *Verdict {
 		Roster: Roster{Fleet: fleet, Members: map[string]Member{}, Revoked: map[string]Revocation{}, RevokedNames: map[string]string{}},
 		byID:   map[ID]*Signed{}, bySigner: map[string][]*Signed{},
 		joins: map[ID][]*Signed{}, closes: map[ID][]*Signed{}, revocations: map[string][]*Signed{}, retagging: map[string][]*Signed{},
-		admins: map[string]*admin{}, seats: map[string]seat{}, invites: map[ID]Invitation{}, counts: map[ID]bool{},
+		admins: map[string]*admin{}, seats: map[string]seat{}, everSeated: map[string][]seat{}, invites: map[ID]Invitation{}, counts: map[ID]bool{},
 	}
 	for i := range entries {
 		v.byID[entries[i].ID] = &entries[i]
@@ -117,13 +132,11 @@ func index(fleet ID, entries []Signed) *Verdict {
 	return v
 }
 
-func (v *Verdict) count(e *Signed) { v.addWithNamed(v.counts, e) }
-
-// addWithNamed adds an entry to a set, with all that it names, directly or not.
-func (v *Verdict) addWithNamed(set map[ID]bool, e *Signed) {
+// count marks an entry, with all that it names, directly or not.
+func (v *Verdict) count(e *Signed) {
 	for queue := []ID{e.ID}; len(queue) > 0; queue = queue[1:] {
-		if id := queue[0]; !set[id] {
-			set[id] = true
+		if id := queue[0]; !v.counts[id] {
+			v.counts[id] = true
 			queue = append(queue, v.byID[id].After...)
 		}
 	}

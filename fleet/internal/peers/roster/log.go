@@ -133,8 +133,15 @@ func (l *Log) Writer(key *signing.Key, now time.Time) *Writer {
 	return &Writer{l, key, now.UTC().Truncate(time.Second), l.Verdict().Heads}
 }
 
-// Sign completes and signs an entry, and does not store it.
+// Sign completes and signs an entry, and does not store it. A leave keeps all that its key has done.
 func (w *Writer) Sign(e Entry) (Signed, error) {
+	if e.Act == Revoke && e.Key == w.Key.Fingerprint() && e.Keep == nil {
+		for _, act := range w.Log.entries {
+			if act.By == e.Key && w.Log.Verdict().InForce(act.ID) {
+				e.Keep = append(e.Keep, act.ID)
+			}
+		}
+	}
 	e.Fleet, e.Created = w.Log.fleet, w.Now
 	e.After = slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.After, w.After))))
 	return Sign(e, w.Key, nil)

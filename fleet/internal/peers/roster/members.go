@@ -13,17 +13,24 @@ import (
 type seat struct {
 	entry *Signed
 	// invite is nil for the founder.
-	invite      *Signed
-	inviter     *admin
-	provisional bool
+	invite  *Signed
+	inviter *admin
+	// admin is set if it makes an admin once it is settled.
+	admin, provisional bool
+}
+
+func (v *Verdict) seatOf(join *Signed, inviter *admin) seat {
+	invite := v.byID[join.Invite]
+	return seat{entry: join, invite: invite, inviter: inviter, admin: invite.Admin && inviter.depth < maxDepth}
 }
 
 // seat gives a key one seat. Of several, it is its highest as an admin, or else its highest that is settled.
 func (v *Verdict) seat(s seat) []*admin {
 	key := s.entry.By
+	v.everSeated[key] = append(v.everSeated[key], s)
 	switch held, seated := v.seats[key]; {
-	case v.admins[key] != nil:
-	case s.invite.Admin && !s.provisional:
+	case v.admins[key] != nil || v.heldTo[key] != "" && v.heldTo[key] != s.entry.ID:
+	case s.admin && !s.provisional:
 		return []*admin{v.makeAdmin(s.inviter, s.entry)}
 	case !seated || held.provisional && !s.provisional:
 		v.seats[key] = s
@@ -57,7 +64,7 @@ func (v *Verdict) nameMembers() {
 
 func (v *Verdict) member(s seat) Member {
 	return Member{
-		Machine: s.entry.Machine, Key: s.entry.By, Tags: v.tagsOf(s), Admin: s.invite == nil || s.invite.Admin,
+		Machine: s.entry.Machine, Key: s.entry.By, Tags: v.tagsOf(s), Admin: s.admin,
 		Provisional: s.provisional, Published: s.entry.Published,
 	}
 }
@@ -67,8 +74,9 @@ func (v *Verdict) tagsOf(s seat) []string {
 	removals := v.Removals(s.entry.By)
 	var tags []string
 	add := func(e *Signed) {
+		overrides := setOf(e.Overrides)
 		for _, tag := range e.Tags {
-			if !slices.ContainsFunc(removals[tag], func(id ID) bool { return !slices.Contains(e.Overrides, id) }) || safeguard.Removed(safeguard.TagRemoval) {
+			if !slices.ContainsFunc(removals[tag], func(id ID) bool { return !overrides[id] }) || safeguard.Removed(safeguard.TagRemoval) {
 				tags = append(tags, tag)
 			}
 		}
@@ -77,7 +85,9 @@ func (v *Verdict) tagsOf(s seat) []string {
 		add(s.invite)
 	}
 	for _, e := range v.tagEntries(s.entry.By) {
-		add(e)
+		if v.admins[e.By].keepsWhole(e) {
+			add(e)
+		}
 	}
 	slices.Sort(tags)
 	return slices.Compact(tags)
@@ -91,7 +101,7 @@ func (v *Verdict) tagEntries(key string) []*Signed {
 func (v *Verdict) Removals(key string) map[string][]ID {
 	removals := make(map[string][]ID)
 	for _, e := range v.tagEntries(key) {
-		for _, tag := range e.Remove {
+		for _, tag := range slices.Compact(slices.Sorted(slices.Values(e.Remove))) {
 			removals[tag] = append(removals[tag], e.ID)
 		}
 	}

@@ -1,9 +1,9 @@
 package roster
 
-import (
-	"maps"
-	"slices"
-)
+import "slices"
+
+// maxDepth is that of the lowest admin, whose invites make only plain members. It bounds the cost of comparing ranks.
+const maxDepth = 64
 
 // admin is the recovery key, the founder, or a key whose join as an admin is settled.
 type admin struct {
@@ -13,9 +13,25 @@ type admin struct {
 	depth int
 	// kept has the entries that still count. It is nil unless the key is revoked.
 	kept map[ID]bool
+	// left is set if only the key itself has revoked it.
+	left bool
 }
 
-func (a *admin) keeps(e *Signed) bool { return a.kept == nil || a.kept[e.ID] }
+func (a *admin) keepsWhole(e *Signed) bool { return a.kept == nil || a.kept[e.ID] }
+
+// keeps also holds for what an admin that left has taken away, whatever its leave lists. A thief
+// can write the leave, and must not bring back a key or a tag by leaving something out.
+func (a *admin) keeps(e *Signed) bool {
+	return a.keepsWhole(e) || a.left && (e.Act == Revoke && e.Key != a.key || e.Act == Tag && len(e.Remove) > 0)
+}
+
+func setOf(ids []ID) map[ID]bool {
+	set := make(map[ID]bool, len(ids))
+	for _, id := range ids {
+		set[id] = true
+	}
+	return set
+}
 
 // outranks reports whether a made other, directly or not.
 func (a *admin) outranks(other *admin) bool {
@@ -31,7 +47,7 @@ func (a *admin) outranks(other *admin) bool {
 func (v *Verdict) makeAdmin(maker *admin, e *Signed) *admin {
 	a := &admin{key: e.By, name: e.Machine, maker: maker, depth: maker.depth + 1}
 	v.admins[a.key] = a
-	v.seats[a.key] = seat{entry: e, invite: v.byID[e.Invite], inviter: maker}
+	v.seats[a.key] = seat{entry: e, invite: v.byID[e.Invite], inviter: maker, admin: true}
 	return a
 }
 
@@ -71,34 +87,20 @@ func (v *Verdict) revocationsOf(key string) []*Signed {
 
 // judgeAdmin finds whether an admin is revoked, and which of its entries count if so. All above it are judged already.
 func (v *Verdict) judgeAdmin(a *admin) {
-	narrow := func(by *Signed, kept map[ID]bool) {
-		before := len(a.kept)
+	revocations := v.revocationsOf(a.key)
+	if revocations == nil && a.maker != nil {
+		revocations = slices.DeleteFunc(slices.Clone(v.revocations[a.key]), func(e *Signed) bool { return e.By != a.key })
+		a.left = len(revocations) > 0
+	}
+	for _, e := range revocations {
+		kept := setOf(slices.DeleteFunc(slices.Clone(e.Keep), func(id ID) bool { return a.kept != nil && !a.kept[id] }))
 		if a.kept == nil {
-			a.kept, before = kept, -1
-			v.revoke(by)
+			v.revoke(e)
 		}
-		maps.DeleteFunc(a.kept, func(id ID, _ bool) bool { return !kept[id] })
-		if len(a.kept) != before {
-			v.count(by)
+		if a.kept == nil || len(kept) < len(a.kept) { // A leave that changes nothing is not stored.
+			v.count(e)
 		}
-	}
-	for _, e := range v.revocationsOf(a.key) {
-		kept := make(map[ID]bool, len(e.Keep))
-		for _, id := range e.Keep {
-			kept[id] = true
-		}
-		narrow(e, kept)
-	}
-	if a.kept != nil || a.maker == nil {
-		return
-	}
-	// An admin that leaves keeps all that it had done. What its key signs afterwards must not count.
-	for _, e := range v.revocations[a.key] {
-		if e.By == a.key {
-			kept := make(map[ID]bool)
-			v.addWithNamed(kept, e)
-			narrow(e, kept)
-		}
+		a.kept = kept
 	}
 }
 
@@ -119,7 +121,7 @@ func (v *Verdict) judgeOtherRevocations() {
 
 // isLeave reports whether a key revokes itself, and names only its own join. So no stranger has a way to get an entry stored.
 func (v *Verdict) isLeave(e *Signed) bool {
-	if e.By != e.Key || len(e.After) != 1 {
+	if e.By != e.Key || len(e.After) != 1 || e.size > maxPlainEntry {
 		return false
 	}
 	join := v.byID[e.After[0]]

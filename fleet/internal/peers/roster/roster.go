@@ -30,10 +30,11 @@ type Roster struct {
 
 // Member is a key that belongs to the fleet.
 type Member struct {
-	Machine string   `json:"machine"`
-	Key     string   `json:"key"`
-	Tags    []string `json:"tags,omitempty"`
-	Admin   bool     `json:"admin,omitempty"`
+	Machine string `json:"machine"`
+	Key     string `json:"key"`
+	// Tags are sorted.
+	Tags  []string `json:"tags,omitempty"`
+	Admin bool     `json:"admin,omitempty"`
 	// Provisional is set until its invite is closed. It holds no grant by tag, and its acts as an admin wait.
 	Provisional bool `json:"provisional,omitempty"`
 	// Published is the time below which no descriptor of it is believed.
@@ -136,7 +137,10 @@ func (r Roster) TakesFrom(earlier Roster) bool {
 	}
 	for name, was := range earlier.Members {
 		now := r.Members[name]
-		lost := func(tag string) bool { return !slices.Contains(now.Tags, tag) }
+		lost := func(tag string) bool {
+			_, found := slices.BinarySearch(now.Tags, tag)
+			return !found
+		}
 		if !was.Provisional && (now.Key != was.Key || now.Provisional || slices.ContainsFunc(was.Tags, lost)) {
 			return true
 		}

@@ -47,7 +47,14 @@ func (t Token) Encode() (string, error) {
 		return "", err
 	}
 	rest, err := json.Marshal(t)
-	return encodeSecret(tokenPrefix, slices.Concat(t.Seed[:], ids, rest)), err
+	if err != nil {
+		return "", err
+	}
+	text := encodeSecret(tokenPrefix, slices.Concat(t.Seed[:], ids, rest))
+	if len(text) > MaxSecret/2 { // The rest is for the spaces and line breaks that it may be pasted with.
+		return "", fault.New(fault.TooLarge, "the token would be over %d KiB", MaxSecret/2>>10).Fix("Leave out --with-remote, and set up the remote on the new machine.")
+	}
+	return text, nil
 }
 
 // ParseToken reads a token as it was pasted. Its errors do not repeat it.
