@@ -27,6 +27,8 @@ const (
 	retryAfter   fault = "TRY AGAIN after"
 	stale        fault = "STALE view for"
 	delayed      fault = "DELAYED sight of"
+	// unreadable is an error that concerns one file, so the cycle goes on. Only a script chooses it.
+	unreadable fault = "ERROR of one file on"
 
 	killedAtCommit fault = "KILLED before committing"
 	killedInJob    fault = "KILLED in the middle of a job"
@@ -110,6 +112,9 @@ func (w *world) serve(p *process, r *request) (kill bool) {
 	}
 	var pause time.Duration
 	errDrive := pick(w, errFile, errLink)
+	if f == unreadable {
+		f, errDrive = errorBefore, errFile
+	}
 	p.advance(func() {
 		err := errDrive
 		a.clock = time.Now()

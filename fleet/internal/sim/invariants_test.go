@@ -14,6 +14,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	faults "github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
@@ -39,7 +40,10 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 			return nil, nil, err
 		}
 		r := new(receipt)
-		if l := w.letters[letterText.FindString(reading.Body)]; l != nil && (s.Verified || l.from == person) {
+		if l := w.letters[letterText.FindString(reading.Body)]; l != nil && (s.Verified || s.Has(mail.Revoked) || l.from == person) {
+			if l.from != person {
+				w.checkLabel(m, s, w.machine(l.from))
+			}
 			r = l.receipts[m.name]
 			if r == nil {
 				r = &receipt{id: s.ID}
@@ -89,13 +93,14 @@ func (w *world) comeToRest() map[string]view {
 	var unfinished []string
 	for round := range maxRounds {
 		w.now = w.now.Add(4 * time.Hour)
+		rosterMoves := len(w.rosterUnfinished(views)) > 0
 		for _, m := range w.machines {
 			// The first cycle follows up whatever a kill left. After that, one with nothing to do only costs time.
-			if round == 0 || len(w.unfinished(m, views)) > 0 {
+			if round == 0 || rosterMoves || len(w.unfinished(m, views)) > 0 {
 				views[m.name] = w.attend(m)
 			}
 		}
-		unfinished = nil
+		unfinished = w.rosterUnfinished(views)
 		for _, m := range w.machines {
 			unfinished = append(unfinished, w.unfinished(m, views)...)
 		}
@@ -112,7 +117,8 @@ func (w *world) comeToRest() map[string]view {
 // view is what a machine says when its mail has been read.
 type view struct {
 	fleet.Status
-	jobs []fleet.JobSummary
+	jobs   []fleet.JobSummary
+	roster fleet.Roster
 	// open names the letters that it still follows, statuses and cancels included.
 	open []string
 }
@@ -131,13 +137,14 @@ func (w *world) attend(m *machine) (v view) {
 		status, statusErr := f.Status(fleet.Page{})
 		jobs, jobsErr := f.Jobs.List(fleet.Page{})
 		contents, boxErr := mailbox.Open(m.path("root"), m.name).Contents()
-		v = view{Status: status, jobs: jobs.Jobs}
+		roster, rosterErr := f.Roster.List()
+		v = view{Status: status, jobs: jobs.Jobs, roster: roster}
 		for _, sent := range contents.Sent {
 			if sent.State().Open() {
 				v.open = append(v.open, fmt.Sprintf("%s as %s", sent.Name, sent.State()))
 			}
 		}
-		return errors.Join(err, statusErr, jobsErr, boxErr)
+		return errors.Join(err, statusErr, jobsErr, boxErr, rosterErr)
 	})
 	if w.complete(p); p.dead && (audit{w}).checkRuns(m) {
 		return w.attend(m) // It ran the action that crashes.
@@ -162,7 +169,7 @@ func (w *world) unfinished(m *machine, views map[string]view) (what []string) {
 	}
 	for _, job := range v.jobs {
 		// One that expired on its way may never have reached the only machine that can end it.
-		if _, arrived := views[job.To].job(job.ID); !job.State.Final() && (arrived || !isBrief(job)) && (job.To == m.name || !w.doubtful[job.ID]) {
+		if _, arrived := views[job.To].job(job.ID); !job.State.Final() && (arrived || !isBrief(job)) && (job.To == m.name || !w.isDoubtful(job)) {
 			add("still has job %s as %s", job.ID, job.State)
 		}
 	}
@@ -184,6 +191,11 @@ func (v view) job(id string) (fleet.JobSummary, bool) {
 		return v.jobs[i], true
 	}
 	return fleet.JobSummary{}, false
+}
+
+// isDoubtful adds the jobs whose target may be revoked, since no status of it counts then.
+func (w *world) isDoubtful(job fleet.JobSummary) bool {
+	return w.doubtful[job.ID] || w.machine(job.To).out
 }
 
 func isBrief(job fleet.JobSummary) bool { return job.Expires.Sub(*job.Created) < time.Hour }
@@ -223,7 +235,7 @@ func (a audit) checkJobs(views map[string]view) {
 			a.w.violated("%s accepted job %s, and has forgotten it", job.From, job.ID)
 		}
 		switch ran := slices.Contains(a.w.machine(job.To).runs(), job.ID); {
-		case ran && (!granted(job.From) || a.w.mustNotRun[job.ID]):
+		case ran && (!granted(job.From) && !a.w.mailed[job.ID].needsTag || a.w.mustNotRun[job.ID]):
 			a.w.violated("job %s from %s ran without a grant", job.ID, job.From)
 		case !ran && a.w.mustRun[job.ID]:
 			a.w.violated("job %s never ran, with no fault to blame", job.ID)
@@ -232,7 +244,7 @@ func (a audit) checkJobs(views map[string]view) {
 	for _, m := range a.w.machines {
 		a.checkRuns(m)
 		for _, job := range views[m.name].jobs {
-			if job.From == m.name && !a.w.doubtful[job.ID] {
+			if job.From == m.name && !a.w.isDoubtful(job) {
 				a.checkJob(job, views[job.To])
 			}
 		}
@@ -256,12 +268,20 @@ func (a audit) checkJob(job fleet.JobSummary, target view) {
 	there, arrived := target.job(job.ID)
 	ran, finals := slices.Contains(a.w.machine(job.To).runs(), job.ID), len(a.w.finals[job.ID])
 	_, removed := a.w.removed[grant{job.To, job.From}]
+	from, needsTag := a.w.machine(job.From), a.w.mailed[job.ID].needsTag
+	switch {
+	case job.State != fleet.JobRefused:
+	case job.Error.Message == peers.RevokedError(job.From).Message:
+		a.w.reached[refusedRevoked]++
+	case needsTag && a.w.machine(job.To).grantsToTag && job.Error.Code == faults.NoGrant:
+		a.w.reached[refusedByTag]++
+	}
 	explained := map[fleet.JobState]bool{
 		fleet.JobSucceeded: ran,
 		fleet.JobFailed:    a.w.machine(job.To).kills > 0,
-		fleet.JobRefused:   !ran && (!granted(job.From) || removed || a.w.machine(job.To).mayRefuse),
+		fleet.JobRefused:   !ran && (!granted(job.From) || removed || needsTag || from.out || a.w.machine(job.To).mayRefuse),
 		fleet.JobExpired:   !ran && isBrief(job),
-		fleet.JobCancelled: !ran && a.w.cancelled[job.ID],
+		fleet.JobCancelled: !ran && a.w.cancelled[job.ID] || from.out,
 	}
 	switch {
 	case finals > 1 || arrived && finals == 0:

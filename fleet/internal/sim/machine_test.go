@@ -40,6 +40,8 @@ type machine struct {
 	clone             *machine
 	// upheaved is set by any upheaval, and mayRefuse by one that costs it its grants or its memory of jobs.
 	upheaved, mayRefuse bool
+	wasRestored         bool
+	membership
 }
 
 func allGrants() []string { return []string{"action:work", "action:spare", "action:crash"} }
@@ -55,13 +57,16 @@ actions:
   spare:
     description: Works until its grant is removed
     command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"', %[1]q]
+  tagged:
+    description: Works for those who have the tag
+    command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"', %[1]q]
   crash:
     description: Crashes the machine
     command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"; exec ln -sfn /dev/null "$0/root"', %[1]q]
 `
 
 func newMachine(t *testing.T, dir, name string) *machine {
-	m := &machine{t: t, name: name, home: filepath.Join(dir, name)}
+	m := &machine{t: t, name: name, home: filepath.Join(dir, name), membership: newMembership()}
 	m.write("config.env", fmt.Sprintf("RCLONE_REMOTE=:sim:\nCOORD_DIR=fleet\nMACHINE_NAME=%s\nLOCAL_ROOT='%s'\nACTIONS_FILE='%s'\n",
 		name, m.path("root"), m.path("actions.yaml")))
 	m.write("actions.yaml", fmt.Sprintf(actionsFile, m.home))
@@ -104,8 +109,12 @@ func (m *machine) runs() []string {
 	if m == nil {
 		return nil
 	}
+	return append(m.ownRuns(), m.clone.runs()...)
+}
+
+func (m *machine) ownRuns() []string {
 	runs, _ := os.ReadFile(m.path("runs")) // There is none before the first.
-	return append(strings.Fields(string(runs)), m.clone.runs()...)
+	return strings.Fields(string(runs))
 }
 
 // ledger gives the state file and its log by name, and whether they mention a job.

@@ -50,6 +50,9 @@ type process struct {
 	fragile bool
 	// accepted is called if it ends by itself and without an error.
 	accepted func()
+	// joins is set for `fleet join`. knows has the entries that were stored before it began, or by it.
+	joins bool
+	knows entries
 
 	orders       chan func()
 	idle, exited chan struct{}

@@ -25,6 +25,20 @@ type record struct {
 	removed map[grant]bool
 	// Nothing is known of how a doubtful job ends, but it too runs at most once.
 	doubtful, mustRun, mustNotRun map[string]bool
+	// mailed has each job that was written to an inbox, accepted or not.
+	mailed map[string]mailedJob
+
+	// written has every entry of the roster that a machine has stored. Those in mayVanish were lost before they were published.
+	written     entries
+	mayVanish   map[string]bool
+	founder     *machine
+	recoveryKey string
+	reached     map[milestone]int
+}
+
+type mailedJob struct {
+	from     string
+	needsTag bool
 }
 
 type grant struct{ by, to string }
@@ -34,6 +48,7 @@ func newRecord() record {
 		letters: make(map[string]*sentLetter), cancelled: make(map[string]bool),
 		finals: make(map[string][]string), uploads: make(map[string]int), removed: make(map[grant]bool),
 		doubtful: make(map[string]bool), mustRun: make(map[string]bool), mustNotRun: make(map[string]bool),
+		mailed: make(map[string]mailedJob), written: entries{}, mayVanish: make(map[string]bool), reached: make(map[milestone]int),
 	}
 }
 

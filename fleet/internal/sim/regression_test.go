@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/fleetpost/fleetpost/fleet"
 )
 
 // Each of these is a fault that a seed found, cut down to its steps.
@@ -119,5 +121,15 @@ func TestADocumentThatIsExportedAnewEachTimeCanBeHandled(t *testing.T) {
 	scenario(t, traits{ByID: true, Times: time.Second}, func(w *world, _, desktop *machine) {
 		w.leaveNote(desktop, "note.txt")
 		w.drive.versions[len(w.drive.versions)-1].exported = true
+	})
+}
+
+func TestAClockAYearAheadPutsNoJoinInDoubt(t *testing.T) {
+	scenario(t, traits{}, func(w *world, laptop, desktop *machine) {
+		w.usesRoster = true
+		w.complete(w.invite(laptop, fleet.InviteRequest{Machines: []string{desktop.name}}))
+		w.complete(w.join(desktop, false))
+		w.leap(laptop, year)
+		w.expect(w.cycle(laptop).doubtsItsClock(), "the inviter doubts its clock")
 	})
 }

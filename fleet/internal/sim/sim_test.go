@@ -55,17 +55,30 @@ func isolate(home string) error {
 	return err
 }
 
-// simulate runs one seed.
-func simulate(t *testing.T, origin *world, seed uint64) *world {
-	w := origin.copy(t, seed, traits{})
+// origins are the fleets that seeds start from.
+type origins struct{ plain, withRoster *world }
+
+func foundBoth(t *testing.T) origins {
+	plain := found(t)
+	return origins{plain, plain.withRoster(t)}
+}
+
+// simulate runs one seed. Of three seeds, one has no roster, one founds it under the faults, and one starts with it.
+func simulate(t *testing.T, from origins, seed uint64) *world {
+	w := []*world{from.plain, from.plain, from.withRoster}[seed%3].copy(t, seed, traits{})
+	w.usesRoster = seed%3 > 0
 	w.drive.traits, w.weather = w.chooseTraits(), w.forecast()
 	w.log("", "the drive is %+v", w.drive.traits)
 	for _, m := range w.machines {
 		m.skew = w.chooseSkew()
 		w.log(m.name, "%s %s", clockSet, m.skew)
 	}
+	movingOver := 0
+	if w.usesRoster && w.founder == nil {
+		movingOver = 8
+	}
 	if w.chance(0.4) {
-		w.storm(pick(w, 8, 12, 24))
+		w.storm(pick(w, 8, 12, 24) + movingOver)
 	} else {
 		w.upheaval = pick(w, upheavals()...)
 		for _, m := range w.machines {
@@ -73,14 +86,14 @@ func simulate(t *testing.T, origin *world, seed uint64) *world {
 				w.backUp(m)
 			}
 		}
-		w.storm(pick(w, 16, 32))
+		w.storm(pick(w, 16, 32) + movingOver)
 	}
 	w.calm()
 	return w
 }
 
 func TestSeeds(t *testing.T) {
-	origin, faults := found(t), make(map[fault]int)
+	origin, faults, reached := foundBoth(t), make(map[fault]int), make(map[milestone]int)
 	var seeds, commands, letters, jobs int
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
@@ -88,6 +101,9 @@ func TestSeeds(t *testing.T) {
 			seeds, commands, letters, jobs = seeds+1, commands+w.started, letters+len(w.letters), jobs+len(w.jobs)
 			for f, n := range w.faults {
 				faults[f] += n
+			}
+			for what, n := range w.reached {
+				reached[what] += n
 			}
 			if len(w.violations) > 0 {
 				w.log("", "again: go test ./fleet/internal/sim -run Seeds -from %d -seeds 1", seed)
@@ -97,7 +113,12 @@ func TestSeeds(t *testing.T) {
 			}
 		})
 	}
-	t.Logf("%d seeds: %d commands, %d letters, %d jobs; faults: %v", seeds, commands, letters, jobs, faults)
+	t.Logf("%d seeds: %d commands, %d letters, %d jobs; faults: %v; roster: %v", seeds, commands, letters, jobs, faults, reached)
+	for _, what := range milestones() {
+		if seeds >= quickSeeds && reached[what] == 0 {
+			t.Errorf("no seed came to this: %s", what)
+		}
+	}
 	for _, f := range slices.Concat(requestFaults(), upheavals(), []fault{killedAtCommit, killedInJob, lost, restored, clockSet}) {
 		if seeds >= quickSeeds && faults[f] == 0 {
 			t.Errorf("no seed had the fault %q", f)
@@ -106,7 +127,7 @@ func TestSeeds(t *testing.T) {
 }
 
 func TestASeedRunsTheSameWayAgain(t *testing.T) {
-	origin := found(t)
+	origin := foundBoth(t)
 	for seed := *firstSeed; seed < *firstSeed+*seedCount/10; seed++ {
 		first, second := simulate(t, origin, seed).trace, simulate(t, origin, seed).trace
 		if !slices.Equal(first, second) {

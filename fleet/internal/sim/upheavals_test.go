@@ -5,6 +5,7 @@ package sim
 import (
 	"context"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -42,6 +43,8 @@ func (w *world) upheave(m, other *machine) {
 		w.putRight(m)
 	case w.upheaval == fileDamaged:
 		w.damage(m)
+	case n < 5 && w.upheaval == backupRestored && len(m.stored) > 0 && w.chance(0.7):
+		w.restoreOverRoster(m, other)
 	case n < 4 && w.upheaval == backupRestored && w.chance(0.5):
 		w.restoreOverRemoval(m, other)
 	case n < 4:
@@ -92,6 +95,11 @@ func (w *world) restore(m *machine) {
 	w.faults[backupRestored]++
 	w.log(m.name, "%s", backupRestored)
 	m.page, m.upheaved, m.mayRefuse, m.kills = "", true, true, m.kills+1
+	m.wasRestored, m.learnt = true, maps.Clone(m.marked)
+	if w.loseEntries(m) {
+		w.reached[rosterRestored]++
+	}
+	maps.Copy(m.learnt, m.stored)
 	w.doubtJobsOf(m)
 	for _, l := range w.letters {
 		l.mayBeLost = l.mayBeLost || l.from == m.name
@@ -140,8 +148,9 @@ func (w *world) restoreLedger(m *machine) {
 // clone starts a second computer from a snapshot. Nobody sits at it, but its timer runs.
 func (w *world) clone(m *machine) {
 	m.clone = newMachine(w.t, m.path("clone"), m.name)
-	m.clone.skew = m.skew
+	m.clone.skew, m.clone.fingerprint, m.clone.grantsToTag = m.skew, m.fingerprint, m.grantsToTag
 	copyDisk(w.t, m.path("disk"), m.clone.path("disk"))
+	w.readRoster(m.clone)
 	m.upheaved, m.mayRefuse = true, true
 	w.faults[cloned]++
 	w.log(m.name, "%s", cloned)
@@ -150,7 +159,12 @@ func (w *world) clone(m *machine) {
 // damage spoils one file in a power cut, and notes what that file alone held.
 func (w *world) damage(m *machine) {
 	w.cutPower(m)
-	name := pick(w, m.filesOf(pick(w, "state/", "state/", "outbox/", "inbox/", "jobs/", ""))...)
+	prefix := pick(w, "state/", "state/", "outbox/", "inbox/", "jobs/", "")
+	if len(m.stored) > 0 && w.chance(0.4) {
+		prefix = pick(w, "state/roster.json", "state/members.json")
+		w.reached[rosterDamaged]++
+	}
+	name := pick(w, m.filesOf(prefix)...)
 	file := m.path("disk/" + name)
 	data, err := os.ReadFile(file)
 	testkit.Must(w.t, err)
@@ -167,6 +181,7 @@ func (w *world) damage(m *machine) {
 	w.faults[fileDamaged]++
 	w.log(m.name, "%s %s: %s", fileDamaged, name, way)
 	w.allowLossOf(m, name, data)
+	w.loseEntries(m)
 }
 
 func (w *world) allowLossOf(m *machine, name string, data []byte) {
@@ -175,7 +190,7 @@ func (w *world) allowLossOf(m *machine, name string, data []byte) {
 	case strings.HasPrefix(name, "state/ledger.json"):
 		m.mayRefuse = true
 		w.doubtJobsOf(m)
-	case name == "state/trust.json" || name == "state/serial.json":
+	case name == "state/trust.json" || name == "state/serial.json" || name == "state/roster.json":
 		m.mayRefuse = true
 	case strings.HasPrefix(name, "state/mail.json"):
 		for _, l := range w.letters {
@@ -250,6 +265,7 @@ func (w *world) removeGrant(m, other *machine) {
 
 // putRight is an owner who does as the machine's reports say.
 func (w *world) putRight(m *machine) *process {
+	m.confirm()
 	return w.start(m, "trust confirm, once the grants are as they should be", func(ctx context.Context, f *fleet.Machine) error {
 		for _, other := range w.machines {
 			if other == m || !granted(other.name) {
@@ -263,7 +279,7 @@ func (w *world) putRight(m *machine) *process {
 		}
 		for _, other := range w.machines {
 			if other != m && granted(other.name) && w.upheaval == fileDamaged {
-				if _, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, allGrants()); err != nil {
+				if _, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, allGrants()); err != nil && !other.out {
 					return err
 				}
 			}
@@ -285,6 +301,7 @@ func (w *world) settleDown() {
 			w.editPage(m) // With no times, a listing cannot show that the clone overwrote a page with one of its size.
 		}
 	}
+	w.checkLeaves()
 	for _, m := range w.machines {
 		if !m.mayRefuse {
 			continue
@@ -299,6 +316,7 @@ func (w *world) settleDown() {
 		}
 		w.complete(p)
 	}
+	w.finishJoining()
 }
 
 func (w *world) grantHolderOf(m *machine) *machine {
@@ -312,13 +330,13 @@ func (w *world) grantHolderOf(m *machine) *machine {
 func (w *world) carryOn() (sent bool) {
 	w.now = w.now.Add(8 * time.Hour) // Longer than any two clocks differ.
 	for _, m := range w.machines {
-		if !m.upheaved {
+		from := w.grantHolderOf(m)
+		if !m.upheaved || m.out || from.out {
 			continue
 		}
-		from := w.grantHolderOf(m)
 		w.complete(w.send(from, m.name, false))
 		w.complete(w.runAction(from, m.name, "work", "9d"))
 		w.mustRun[w.jobs[len(w.jobs)-1].ID], sent = true, true
 	}
-	return sent
+	return w.tryRoster() || sent
 }

@@ -5,6 +5,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ func inbox(machine string) string { return machine + "/inbox" }
 
 // act has someone do one thing at one machine.
 func (w *world) act(m *machine) {
-	other := pick(w, slices.DeleteFunc(slices.Clone(w.machines), func(other *machine) bool { return other == m })...)
+	other := pick(w, w.othersOf(m)...)
 	switch n := w.random.IntN(100); {
 	case w.upheaval != noFault && w.chance(0.2):
 		w.upheave(m, other)
@@ -30,6 +31,8 @@ func (w *world) act(m *machine) {
 		} else {
 			w.readMail(m, w.chance(0.5))
 		}
+	case w.usesRoster && w.chance(0.35):
+		w.actOnRoster(m, other)
 	case w.upheaval != noFault && w.chance(0.15):
 		w.runAction(m, other.name, pick(w, "work", "spare"), "9d")
 	case n < 42:
@@ -61,10 +64,17 @@ func (w *world) sync(m *machine, wait bool) *process {
 	if wait {
 		command, run = "sync --wait", (*fleet.Machine).SyncAndWait
 	}
-	return w.start(m, command, func(ctx context.Context, f *fleet.Machine) error {
-		_, err := run(f, ctx)
+	var result fleet.SyncResult
+	p := w.start(m, command, func(ctx context.Context, f *fleet.Machine) (err error) {
+		result, err = run(f, ctx)
 		return err
 	})
+	p.accepted = func() {
+		if !result.Status.NeedsOwner { // A machine that is paused publishes no mark.
+			maps.Copy(m.marked, p.knows)
+		}
+	}
+	return p
 }
 
 func (w *world) send(m *machine, to string, attach bool) *process {
@@ -166,6 +176,9 @@ func (w *world) cancel(job fleet.JobSummary) *process {
 func (w *world) storm(acts int) {
 	// Between two machines, the same letters meet more faults.
 	busy := w.machines[:pick(w, 2, 2, 3)]
+	if w.usesRoster {
+		busy = w.machines
+	}
 	for range acts {
 		w.act(pick(w, busy...))
 		for len(w.processes) > 2 || len(w.processes) > 0 && w.chance(0.93) {

@@ -5,6 +5,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -27,6 +28,8 @@ type world struct {
 	weather weather
 	// upheaval is the kind that this world has, if any.
 	upheaval fault
+	// usesRoster is set if its machines have a roster, or set about founding one.
+	usesRoster bool
 	// script, if set, chooses the faults in place of the weather.
 	script func(*request) fault
 	// behind has the numbers of changes that a stale view may miss.
@@ -86,7 +89,16 @@ func (w *world) copy(t *testing.T, seed uint64, kind traits) *world {
 	twin := emptyWorld(t, seed+1, w.drive.clone(kind))
 	for i, m := range twin.machines {
 		copyDisk(t, w.machines[i].path("disk"), m.path("disk"))
-		m.fingerprint = w.machines[i].fingerprint
+		m.fingerprint, m.invitation, m.grantsToTag = w.machines[i].fingerprint, w.machines[i].invitation, w.machines[i].grantsToTag
+		if m.invitation.from != nil {
+			m.invitation.from = twin.machine(m.invitation.from.name)
+		}
+	}
+	for _, m := range twin.machines {
+		twin.readRoster(m)
+	}
+	if w.founder != nil {
+		twin.usesRoster, twin.founder, twin.recoveryKey = true, twin.machine(w.founder.name), w.recoveryKey
 	}
 	return twin
 }
@@ -122,7 +134,7 @@ func (w *world) start(m *machine, command string, work func(context.Context, *fl
 
 func (w *world) spawn(m *machine, command string, work func(context.Context) error) *process {
 	w.started++
-	p := &process{world: w, machine: m, name: fmt.Sprintf("%s[%d]", m.name, w.started), fragile: w.chance(w.weather[killedAtCommit])}
+	p := &process{world: w, machine: m, name: fmt.Sprintf("%s[%d]", m.name, w.started), fragile: w.chance(w.weather[killedAtCommit]), knows: maps.Clone(m.stored)}
 	if !slices.Contains(w.machines, m) {
 		p.name += "'" // It is a clone's.
 	}
@@ -145,6 +157,13 @@ func (w *world) finish(p *process) {
 	}
 }
 
+// await lets the other processes go on too, since one may hold a lock that p needs.
+func (w *world) await(p *process) {
+	for !p.ended.Load() {
+		w.step(pick(w, w.processes...))
+	}
+}
+
 func (w *world) finishAll() {
 	for len(w.processes) > 0 {
 		w.step(pick(w, w.processes...))
@@ -162,6 +181,7 @@ func (w *world) step(p *process) {
 		p.advance(func() { time.Sleep(25 * time.Millisecond) })
 	}
 	release()
+	w.watchRoster(p)
 	switch {
 	case p.machine.unplugged():
 		w.inject(p, killedInJob, "")

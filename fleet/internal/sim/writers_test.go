@@ -32,7 +32,8 @@ func mayWrite(machine, name string) bool {
 func (r writeRules) isAlone(machine string) bool { return r.w.machine(machine).clone == nil }
 
 func (r writeRules) checkWrite(by, name string, data []byte, old *version) {
-	if seedsPage := parent(name) == "" && old == nil; !mayWrite(by, name) && !seedsPage {
+	// A join writes the pages for everyone if its listing lacks them, which a stale one can.
+	if seedsPage := parent(name) == "" && (old == nil || running.Load().joins); !mayWrite(by, name) && !seedsPage {
 		r.w.violated("%s wrote %s, which is not its own", by, name)
 	}
 	if old != nil && isHandled(name) && r.isAlone(by) && !bytes.HasPrefix(data, old.data) {
@@ -42,6 +43,11 @@ func (r writeRules) checkWrite(by, name string, data []byte, old *version) {
 		return
 	}
 	r.w.uploads[name]++
+	if bytes.Contains(data, []byte("\nkind: job\n")) {
+		if l := letter.Parse(path.Base(name), data); l.Form == letter.Signed {
+			r.w.mailed[l.ID] = mailedJob{by, bytes.Contains(l.Job.Args.RawMessage, []byte("tagged"))}
+		}
+	}
 	if !bytes.Contains(data, []byte("\nkind: status\n")) {
 		return
 	}

@@ -1,0 +1,340 @@
+//go:build unix
+
+package sim
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/mailbox"
+)
+
+// milestone is something that the seeds must come to, or the checks of the roster would pass for want of work.
+type milestone string
+
+const (
+	invited           milestone = "invited"
+	joined            milestone = "joined"
+	joinedAgain       milestone = "joined at a later try"
+	untagged          milestone = "tag removed"
+	revoked           milestone = "revoked"
+	revokedByRecovery milestone = "revoked by the recovery key"
+	left              milestone = "left"
+	ranByTag          milestone = "job ran by a tag"
+	refusedByTag      milestone = "job refused for want of the tag"
+	refusedRevoked    milestone = "revoked key's job refused"
+	labelledRevoked   milestone = "letter labelled revoked"
+	rosterDamaged     milestone = "roster's file damaged"
+	rosterRestored    milestone = "entries lost in a restore"
+)
+
+func milestones() []milestone {
+	return []milestone{
+		invited, joined, joinedAgain, untagged, revoked, revokedByRecovery, left,
+		ranByTag, refusedByTag, refusedRevoked, labelledRevoked, rosterDamaged, rosterRestored,
+	}
+}
+
+// membership is what the model knows of a machine's part in the roster.
+type membership struct {
+	invitation invitation
+	// out is set once anyone has set about revoking it, and grantsToTag once its owner has set about that.
+	out, grantsToTag bool
+	// hasLeft is set once `fleet leave` has succeeded. keyCopy is from before that, since it deletes an admin's key.
+	hasLeft bool
+	keyCopy string
+	// stored is what its roster.json holds, and file that file's content.
+	stored entries
+	file   []byte
+	// learnt is what it must act on. That includes what it has lost, until its owner confirms its grants after a restore.
+	// marked is the part of it that a whole cycle has followed, so that no backup may undo it.
+	learnt, marked entries
+	// checkedRuns is how many of its runs have been checked.
+	checkedRuns int
+}
+
+func newMembership() membership {
+	return membership{stored: entries{}, learnt: entries{}, marked: entries{}}
+}
+
+// confirm is the owner's word that the grants are right, whatever a restore has undone.
+func (m *machine) confirm() {
+	if m.wasRestored {
+		m.learnt, m.marked = maps.Clone(m.stored), entries{}
+	}
+}
+
+// readRoster takes in a change to a machine's roster.json, and gives the entries that it has gained and lost.
+func (w *world) readRoster(m *machine) (gained, lost entries) {
+	file, _ := os.ReadFile(m.path("disk/state/roster.json")) // One that is missing or damaged holds no entries.
+	if bytes.Equal(file, m.file) {
+		return nil, nil
+	}
+	var stored struct {
+		State struct{ Entries []struct{ Line string } }
+	}
+	_ = json.Unmarshal(file, &stored)
+	gained, lost = entries{}, m.stored
+	m.file, m.stored = file, entries{}
+	for _, entry := range stored.State.Entries {
+		e, err := roster.NewLog("").Load(entry.Line)
+		testkit.Must(w.t, err)
+		if m.stored[e.ID] = e; lost[e.ID].ID == "" {
+			gained[e.ID] = e
+			w.log(m.name, "  stores %s", w.describe(e))
+		}
+		delete(lost, e.ID)
+	}
+	maps.Copy(m.learnt, m.stored)
+	maps.Copy(w.written, m.stored)
+	return gained, lost
+}
+
+func (w *world) describe(e roster.Signed) string {
+	by := "another key"
+	if i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.fingerprint == e.By }); i >= 0 {
+		by = w.machines[i].name
+	}
+	return fmt.Sprintf("%.6s: %s %s by %s", e.ID, e.Act, e.Machine, by)
+}
+
+// watchRoster follows each step of a process. A job that began in it is held against what the machine had learnt before.
+func (w *world) watchRoster(p *process) {
+	if !w.usesRoster {
+		return
+	}
+	m := p.machine
+	runs := m.ownRuns()
+	for _, id := range runs[m.checkedRuns:] {
+		w.checkStart(m, id)
+	}
+	m.checkedRuns = len(runs)
+	gained, lost := w.readRoster(m)
+	maps.Copy(p.knows, gained)
+	for _, id := range slices.Sorted(maps.Keys(lost)) {
+		w.violated("%s forgot the entry %s", p.name, w.describe(lost[id]))
+	}
+	for id := range gained {
+		if w.machine(m.name) != m && w.machine(m.name).stored[id].ID == "" && gained[id].By == m.fingerprint {
+			w.mayVanish[id] = true // The clone's own, and it is switched off in the end.
+		}
+	}
+}
+
+func (w *world) checkStart(m *machine, id string) {
+	job := w.mailed[id]
+	switch key := w.machine(job.from).fingerprint; {
+	case m.learnt.isRevoked(key):
+		w.violated("job %s started on %s, which had learnt that %s is revoked", id, m.name, job.from)
+	case !job.needsTag:
+	case !m.grantsToTag:
+		w.violated("job %s started on %s, which grants the tag nothing", id, m.name)
+	case !m.learnt.mayBeSettled(key):
+		w.violated("job %s started on %s by a tag, though no join of %s is settled there", id, m.name, job.from)
+	case !m.learnt.mayHaveTag(key):
+		w.violated("job %s started on %s by a tag that %s does not have there", id, m.name, job.from)
+	default:
+		w.reached[ranByTag]++
+	}
+}
+
+// loseEntries follows a restore or a damaged file. What the machine had not published may be gone for good.
+func (w *world) loseEntries(m *machine) (some bool) {
+	_, lost := w.readRoster(m)
+	for id, e := range lost {
+		elsewhere := slices.ContainsFunc(w.machines, func(other *machine) bool { return other.stored[id].ID != "" })
+		if !elsewhere && !w.isPublished(m, e) {
+			w.mayVanish[id] = true
+			delete(m.learnt, id)
+		}
+	}
+	return len(lost) > 0
+}
+
+// isPublished reports whether a machine's descriptor on the drive has an entry, or names a roster file that has.
+func (w *world) isPublished(m *machine, e roster.Signed) bool {
+	files := make(map[string][]byte)
+	for _, v := range w.drive.present(m.name) {
+		if _, twice := files[v.name()]; twice {
+			return false
+		}
+		files[v.name()] = v.data
+	}
+	d, _ := peers.OpenDescriptor(files[mailbox.DescriptorFile]) // Half of one has no roster.
+	file := files[mailbox.RosterFile]
+	return d.Roster != nil && (slices.Contains(d.Roster.Entries, e.Line) || d.Roster.SHA256 == mailbox.Digest(file) && bytes.Contains(file, []byte(e.Line)))
+}
+
+// checkLabel is for a signed letter that a machine shows.
+func (w *world) checkLabel(m *machine, s fleet.Summary, from *machine) {
+	switch labelled := s.Has(mail.Revoked); {
+	case m.stored.isRevoked(from.fingerprint) && (s.Verified || !labelled):
+		w.violated("%s knows that %s is revoked, and labels its letter %s", m.name, from.name, s.LabelText())
+	case labelled && !from.out:
+		w.violated("%s labels a letter of %s revoked, which nobody has revoked", m.name, from.name)
+	case labelled:
+		w.reached[labelledRevoked]++
+	}
+}
+
+// checkLeaves makes sure that the others learn of a leave with no further cycle of the machine that left.
+// From then on a copy of its key runs there, as it might in a buyer's hands.
+func (w *world) checkLeaves() {
+	for _, m := range w.machines {
+		if m.hasLeft && !m.upheaved && m.stored.isRevoked(m.fingerprint) {
+			members := slices.DeleteFunc(w.othersOf(m), func(other *machine) bool { return other.out || other.upheaved || len(other.stored) == 0 })
+			for _, other := range slices.Concat(members, members) {
+				if !other.stored.isRevoked(m.fingerprint) {
+					w.attend(other)
+				}
+			}
+			for _, other := range members {
+				w.expect(len(other.stored.revocationsOf(m.fingerprint)) > 0, other.name+" learns that "+m.name+" has left")
+			}
+		}
+	}
+	for _, m := range w.machines {
+		if m.keyCopy != "" {
+			m.write("disk/"+layout.Key, m.keyCopy)
+			testkit.Must(w.t, statefile.Remove(m.path("disk/"+layout.Left)))
+		}
+	}
+}
+
+// finishJoining runs each join again that was cut off, or that an upheaval has undone.
+func (w *world) finishJoining() {
+	for _, m := range w.machines {
+		i := m.invitation
+		if !i.tried || m.out || i.used && len(m.stored.joinsOf(m.fingerprint)) > 0 {
+			continue
+		}
+		w.attend(i.from)
+		p, id := w.join(m, false), inviteOf(i.token)
+		all := w.lasting()
+		if cancelled := slices.ContainsFunc(all.closesOf(id), func(c roster.Signed) bool { return c.Cancelled }); i.brief || cancelled || i.from.out || !all.isFirm(all[id]) {
+			w.finish(p)
+		} else {
+			w.complete(p)
+		}
+	}
+}
+
+// lasting gives the entries that were ever stored, without those that have vanished with an excuse.
+func (w *world) lasting() entries {
+	all := maps.Clone(w.written)
+	maps.DeleteFunc(all, func(id roster.ID, _ roster.Signed) bool {
+		return w.mayVanish[id] && !slices.ContainsFunc(w.machines, func(m *machine) bool { return m.stored[id].ID != "" })
+	})
+	return all
+}
+
+// rosterUnfinished says what keeps the machines' rosters from being at rest.
+func (w *world) rosterUnfinished(views map[string]view) (what []string) {
+	var first *machine
+	all := w.lasting()
+	for _, m := range w.machines {
+		r := views[m.name].roster
+		if r.Fleet == "" {
+			if all.isMember(m.fingerprint) {
+				what = append(what, m.name+" is a member, and has no roster")
+			}
+			continue
+		}
+		if first == nil {
+			first = m
+		}
+		if a, b := outline(views[first.name].roster), outline(r); a != b {
+			what = append(what, fmt.Sprintf("the rosters differ:\n%s has %s\n%s has %s", first.name, a, m.name, b))
+		}
+		for _, revocation := range r.Revoked {
+			if len(revocation.NotYetKnownTo) > 0 {
+				what = append(what, fmt.Sprintf("%s says that %v have yet to learn that %s is revoked", m.name, revocation.NotYetKnownTo, revocation.Machine))
+			}
+		}
+		for _, other := range w.machines {
+			if wrong := misjudged(all, r, other.fingerprint); wrong != "" {
+				what = append(what, fmt.Sprintf("in the roster of %s, %s %s", m.name, other.name, wrong))
+			}
+		}
+	}
+	return what
+}
+
+// outline leaves out what depends on who looks, and when.
+func outline(r fleet.Roster) string {
+	text := fmt.Sprintf("%+v", r.Members)
+	for _, revocation := range r.Revoked {
+		text += " revoked:" + revocation.Machine
+	}
+	for _, i := range r.Invites {
+		if i.State != roster.Open && i.State != roster.Expired {
+			text += fmt.Sprintf(" %s:%s", i.State, i.Machine)
+		}
+	}
+	return text
+}
+
+// misjudged compares a key's place in a roster at rest with the model's.
+func misjudged(all entries, r fleet.Roster, key string) string {
+	var member fleet.RosterMember
+	if i := slices.IndexFunc(r.Members, func(m fleet.RosterMember) bool { return m.Fingerprint == key }); i >= 0 {
+		member = r.Members[i]
+	}
+	isRevoked := slices.ContainsFunc(r.Revoked, func(r fleet.Revocation) bool { return r.Fingerprint == key })
+	// An inviter that has run a cycle has settled each join on an invite that was neither brief nor cancelled.
+	mustStand := len(all.revocationsOf(key)) == 0 && slices.ContainsFunc(all.joinsOf(key), func(j roster.Signed) bool {
+		i := all[j.Invite]
+		return all.isFirm(i) && len(all.revocationsOf(i.By)) == 0 && i.Closer == "" && i.Expires.Sub(i.Created) > time.Hour &&
+			!slices.ContainsFunc(all.closesOf(i.ID), func(c roster.Signed) bool { return c.Cancelled })
+	})
+	switch isSettled, hasTag := member.Fingerprint != "" && !member.Provisional, len(member.Tags) > 0; {
+	case all.isRevoked(key) && (!isRevoked || member.Fingerprint != ""):
+		return "is not revoked"
+	case isRevoked && len(all.revocationsOf(key)) == 0:
+		return "is revoked, by nobody"
+	case (all.isMember(key) || mustStand) && !isSettled:
+		return "is no settled member"
+	case isSettled && !all.mayBeSettled(key):
+		return "is settled, by nobody"
+	case hasTag && !all.mayHaveTag(key):
+		return "has the tag"
+	case !hasTag && all.mustHaveTag(key):
+		return "lacks the tag"
+	}
+	return ""
+}
+
+// tryRoster has each machine that the roster has put out, or given the tag, try that on one member. Nothing is excused.
+func (w *world) tryRoster() (sent bool) {
+	all := w.lasting()
+	for _, from := range w.machines {
+		members := slices.DeleteFunc(w.othersOf(from), func(m *machine) bool { return !all.isMember(m.fingerprint) })
+		if len(members) == 0 {
+			continue
+		}
+		to := pick(w, members...)
+		switch {
+		case all.isRevoked(from.fingerprint):
+			w.complete(w.send(from, to.name, false))
+			w.complete(w.runAction(from, to.name, "work", "9d"))
+			w.mustNotRun[w.jobs[len(w.jobs)-1].ID], sent = true, true
+		case all.mustHaveTag(from.fingerprint) && !sent:
+			w.complete(w.grantToTag(to))
+			w.complete(w.runAction(from, to.name, "tagged", "9d"))
+			w.mustRun[w.jobs[len(w.jobs)-1].ID], sent = true, true
+		}
+	}
+	return sent
+}
