@@ -95,8 +95,8 @@ func (m *Machine) moveMail(ctx context.Context, c *local.Cycle) error {
 	c.FoundFolder = true
 	err = fault.Join(
 		m.marks.Watch(c, visit),
-		m.deliver(ctx, c, visit),
 		m.learnOfOthers(ctx, c, visit),
+		m.deliver(ctx, c, visit),
 		box.Fetch(ctx, visit),
 		m.Mail.NoteArrivals(c),
 		m.Jobs.Take(ctx, c, visit),
@@ -123,7 +123,7 @@ func (m *Machine) learnOfOthers(ctx context.Context, c *local.Cycle, visit *mail
 	if err == nil {
 		err = m.Roster.CloseInvites(c)
 	}
-	return fault.Join(err, m.Jobs.EndRevoked())
+	return fault.Join(err, m.Jobs.EndRevoked(), m.Mail.WithdrawFromRevoked(c))
 }
 
 func (m *Machine) deliver(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) error {

@@ -122,6 +122,30 @@ func (b *Box) Withdraw(id string) (withdrawn bool, err error) {
 	return withdrawn, err
 }
 
+// WithdrawTo takes back the letters to the chosen machines of which no upload was ever begun. Statuses and cancels still go.
+func (b *Box) WithdrawTo(chosen func(machine string) bool) (changes []Change, err error) {
+	unsent := func(s *Sent, d *Delivery) bool {
+		return d.State == Queued && !d.Tried && s.Kind != letter.Status && s.Kind != letter.Cancel && chosen(d.To)
+	}
+	contents, err := b.Contents()
+	var ids []string
+	for _, s := range contents.Sent {
+		if slices.ContainsFunc(s.Deliveries, func(d Delivery) bool { return unsent(&s, &d) }) {
+			ids = append(ids, s.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return nil, err
+	}
+	err = b.updateSent(ids, func(s *Sent, d *Delivery) {
+		if unsent(s, d) {
+			d.State = Withdrawn
+			changes = append(changes, Change{Name: s.Name, Kind: s.Kind, To: d.To, State: d.State})
+		}
+	})
+	return changes, err
+}
+
 // CouldNotLook records that a cycle failed to see the shared folder.
 func (b *Box) CouldNotLook() error {
 	return b.update(func(ix *index) error {

@@ -46,6 +46,21 @@ func (m *Mail) Awaited() map[string]bool {
 	return awaited
 }
 
+// WithdrawFromRevoked takes back what is still queued for a revoked machine, unless that is invited again.
+func (m *Mail) WithdrawFromRevoked(c *local.Cycle) error {
+	r, err := m.peers.Roster()
+	if len(r.Revoked) == 0 {
+		return err
+	}
+	known, err := m.peers.View()
+	if err != nil {
+		return err
+	}
+	changes, err := m.self.Box.WithdrawTo(func(name string) bool { return known.IsRevoked(name) && !known.IsInvited(name) })
+	c.Changes(changes)
+	return err
+}
+
 // NoteArrivals counts the answers that a cycle has fetched, and warns if a letter shows that the roster here is behind.
 func (m *Mail) NoteArrivals(c *local.Cycle) error {
 	known, contents, err := m.Contents()

@@ -67,7 +67,7 @@ func (a *Admission) check(key string) error {
 	switch {
 	case v.IsLost():
 		return fault.New(fault.NotFound, "%s does not hold the roster of the token's fleet", a.membership.self.Remote).
-			Fix("If that is another fleet's folder, name the right one with --remote. Otherwise run `fleet sync` on %s, and try again.", token.From)
+			Fix("If that is another fleet's folder, name the right one with --remote. Otherwise run `fleet sync` on %s, after its own inviter if it has only just joined, and try again.", token.From)
 	case !found:
 		return fault.New(fault.NotFound, "the token's invite is not in force").
 			Fix("Run `fleet sync` on %s, and try again. If that machine is revoked, ask another admin for a new token.", token.From)

@@ -35,8 +35,10 @@ func (m *Membership) CloseInvites(c *local.Cycle) error {
 	return m.save(e)
 }
 
+// isDue lets an invite wait while it has expired only by a clock that may be wrong.
 func isDue(known peers.View, i roster.Invitation) bool {
-	return len(i.Closes) == 0 && (len(i.Joins) > 0 || known.Passed.After(i.Expires)) && known.ClosesInvite(i)
+	inTime := len(i.Joins) > 0 && !known.Now.After(i.Expires)
+	return len(i.Closes) == 0 && (inTime || known.Passed.After(i.Expires)) && known.ClosesInvite(i)
 }
 
 // closeDue lets a join stand only if it is the only one, and is seen before the expiry. The date that it bears is its signer's word.
@@ -119,7 +121,8 @@ func (e *edit) dropCloserKeys() (err error) {
 	for _, i := range e.before.Invites {
 		stillOpen := func(other roster.Invitation) bool { return other.ID == i.ID }
 		if i.Closer != "" && !slices.ContainsFunc(e.book.Verdict().Invites, stillOpen) {
-			err = errors.Join(err, statefile.Remove(e.known.Self.Path(peers.CloserKey(i.Key))))
+			file := e.known.Self.Path(peers.CloserKey(i.Key))
+			err = errors.Join(err, statefile.Remove(file), statefile.Remove(file+".lock"))
 		}
 	}
 	return err

@@ -207,6 +207,9 @@ func (e *edit) invite(token roster.Token, r InviteRequest, expires time.Time) (s
 
 // freeName cancels the earlier invites for a name, and with Replace revokes its keys.
 func (e *edit) freeName(name string, r InviteRequest) error {
+	if slices.Contains(e.known.Retired, name) {
+		e.notes = append(e.notes, fmt.Sprintf("%[1]s stays retired on this machine until you run: fleet retire --undo %[1]s", name))
+	}
 	keys := e.claimsOf(name)
 	if len(keys) > 0 && !r.Replace {
 		return fault.New(fault.NameTaken, "%s has joined already", name).Fix("If it was reinstalled, add --replace, which revokes its earlier key.")

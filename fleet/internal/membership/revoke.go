@@ -108,7 +108,7 @@ func (e *edit) findKey(word string) (name, key string, err error) {
 		return word, keys[0], nil
 	}
 	key = e.known.Trust(word).Fingerprint
-	if key != "" || slices.ContainsFunc(e.before.Invites, func(i roster.Invitation) bool { return i.Machine == word }) {
+	if key != "" || e.known.IsInvited(word) {
 		return word, key, nil
 	}
 	if err := e.known.CheckOther(word); err != nil {
@@ -144,10 +144,13 @@ func (e *edit) revoke(name, key string, since time.Time) error {
 	return err
 }
 
-// actsOf gives those of an admin that were in force when the edit began.
+// actsOf gives those of an admin that were in force when the edit began. If it has left, they are
+// all that ever were, since a thief may have written a leave that keeps none.
 func (e *edit) actsOf(key string) (acts []roster.Signed) {
+	left := e.before.IsAdmin(key) && e.before.IsRevoked(key) && e.before.Revoked[key].By == e.before.Revoked[key].Machine
 	for _, act := range e.book.Entries() {
-		if act.By == key && e.before.InForce(act.ID) {
+		isAct := act.By == key && act.Act != roster.Found && act.Act != roster.Join && (act.Act != roster.Revoke || act.Key != key)
+		if isAct && (left || e.before.InForce(act.ID)) {
 			acts = append(acts, act)
 		}
 	}
@@ -225,4 +228,3 @@ func inWords(e roster.Entry) string {
 	}
 	return words
 }
-

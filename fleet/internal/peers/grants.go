@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
@@ -54,8 +55,8 @@ func (known View) CheckGrant(from, signer, grant string) error {
 		return nil
 	case known.Roster.IsRevoked(signer):
 		return RevokedError(from)
-	case known.Roster.IsLost():
-		return fault.New(fault.NoGrant, "%s has lost its roster, and cannot tell which keys are revoked", me).Fix("Run `fleet sync` on an admin and then on %s, and send the job again.", me)
+	case known.hasLostEntries():
+		return fault.New(fault.NoGrant, "%s has lost entries of its roster, and cannot tell which keys are revoked", me).Fix("Run `fleet sync` on an admin and then on %s, and send the job again.", me)
 	case trust.Fingerprint == signer && includes(slices.Concat(trust.Grants, trust.TagGrants), grant):
 		return nil
 	case known.peers.CheckGrants(grant) != nil:
@@ -78,8 +79,11 @@ func RevokedError(from string) *fault.Error {
 	return fault.New(fault.NoGrant, "the key of %s is revoked", from).Fix("An admin can invite that machine again, and it then gets a new key.")
 }
 
-// dropTagGrants is for a change of fleet: those grants trusted the admins of the earlier one.
-func (p *Peers) dropTagGrants() error {
+// forgetFleet is for a move to another. The grants to tags trusted the admins of the earlier one.
+func (p *Peers) forgetFleet() error {
+	if err := p.marks.Update(func(r *serial.Record) { r.RosterHeads = nil }); err != nil {
+		return err
+	}
 	return p.updatePins(func(pins map[string]pin) error {
 		maps.DeleteFunc(pins, func(name string, _ pin) bool { return strings.HasPrefix(name, tagPrefix) })
 		return nil

@@ -66,8 +66,8 @@ func (c *refresh) all(ctx context.Context, visit *mailbox.Visit, awaited map[str
 	peers := known.Peers
 	var looks []look
 	for _, name := range c.distinctFolders(visit, known) {
-		// An admin that is hidden here may still revoke a key.
-		if !slices.Contains(known.Retired, name) || known.Roster.Members[name].Admin {
+		// A machine that is hidden here may still join, or as an admin revoke a key.
+		if !slices.Contains(known.Retired, name) || known.IsInvited(name) || known.Roster.Members[name].Admin {
 			looks = append(looks, look{name: name, Peer: peers[name]})
 		}
 	}

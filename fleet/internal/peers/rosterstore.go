@@ -66,6 +66,10 @@ func (s summary) has(id roster.ID) bool {
 	return found
 }
 
+func (s summary) lacksAny(ids []roster.ID) bool {
+	return slices.ContainsFunc(ids, func(id roster.ID) bool { return !s.has(id) })
+}
+
 // Announcement is what this machine publishes of the roster.
 type Announcement struct {
 	Key    string              `json:"key"`
@@ -133,15 +137,16 @@ func loadBook(path string) (*Book, bool, error) {
 	return b, true, nil
 }
 
-// SaveBook puts the book's entries in force. If a key loses anything by that, a mark is due first,
-// so that no backup can bring it back.
+// SaveBook puts the book's entries in force. If a key loses anything by that, the serial record notes it,
+// so that neither a backup nor the loss of the book can bring it back.
 func (p *Peers) SaveBook(b *Book) error {
 	earlier, summaryErr := p.summary()
 	grants, grantsErr := p.storedGrants()
 	if err := fault.Join(summaryErr, grantsErr); err != nil {
 		return err
 	}
-	if len(grants) > 0 && b.Verdict().TakesFrom(earlier.Roster) && !safeguard.Removed(safeguard.RosterMark) {
+	takes := b.Verdict().TakesFrom(earlier.Roster)
+	if takes && len(grants) > 0 && !safeguard.Removed(safeguard.RosterMark) {
 		if err := p.marks.Update(func(r *serial.Record) { r.Withhold() }); err != nil {
 			return err
 		}
@@ -153,10 +158,14 @@ func (p *Peers) SaveBook(b *Book) error {
 	if err := rosterFormat.Save(p.self.Path(layout.Roster), stored); err != nil {
 		return err
 	}
-	return p.saveSummary(b)
-}
-
-func (p *Peers) saveSummary(b *Book) error {
+	if takes {
+		err := p.marks.Update(func(r *serial.Record) {
+			r.RosterHeads = append(slices.DeleteFunc(r.RosterHeads, b.Has), b.Verdict().Heads...)
+		})
+		if err != nil {
+			return err
+		}
+	}
 	return membersFormat.Save(p.self.Path(layout.Members), b.summary(p.rosterStamp()))
 }
 
@@ -243,7 +252,7 @@ func (p *Peers) Adopt(c *local.Cycle, b *Book) error {
 		return err
 	}
 	if earlier.Roster.Exists() && earlier.Roster.Fleet != b.Verdict().Fleet {
-		if err := p.dropTagGrants(); err != nil {
+		if err := p.forgetFleet(); err != nil {
 			return err
 		}
 	}

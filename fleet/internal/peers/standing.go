@@ -50,6 +50,11 @@ func (known View) IsRevoked(name string) bool {
 	return len(known.Roster.Revoked) > 0 && known.pin(name).State == Revoked
 }
 
+// IsInvited reports whether a name has an invite that is neither settled nor cancelled.
+func (known View) IsInvited(name string) bool {
+	return slices.ContainsFunc(known.Roster.Invites, func(i roster.Invitation) bool { return i.Machine == name })
+}
+
 // IsOutsider reports whether there is a roster, and a machine is none of these: a member, one whose key
 // is confirmed here, or one in FLEET that has no key.
 func (known View) IsOutsider(name string) bool {
@@ -103,10 +108,15 @@ func (p *Peers) LetterHeads() []roster.ID {
 
 // BehindWarning says so if a member's letter names an entry that this machine lacks.
 func (known View) BehindWarning(from string, heads []roster.ID) string {
-	if !slices.ContainsFunc(heads, func(id roster.ID) bool { return !known.has(id) }) || !known.IsMember(from) {
+	if !known.lacksAny(heads) || !known.IsMember(from) {
 		return ""
 	}
 	return fmt.Sprintf("%s knows of a change to the roster that has not arrived here, which may be a revocation. If `fleet sync` does not bring it, someone may be holding it back.", from)
+}
+
+// hasLostEntries reports whether the stored roster was damaged or put back, and cycles have not made up for that.
+func (known View) hasLostEntries() bool {
+	return known.Roster.IsLost() || known.lacksAny(known.Serial.RosterHeads)
 }
 
 // ClosesInvite reports whether it is this machine whose cycles close an invite.
@@ -146,9 +156,10 @@ func (known View) RosterWarnings() []string {
 		return found
 	}
 	switch {
+	case known.hasLostEntries():
+		warnings = append(warnings, "This machine has lost entries of the roster, which may be revocations, so no grant counts. Run `fleet sync` on an admin, and then here. "+
+			"If this stays though `fleet roster` shows the same on both, run `fleet trust confirm`.")
 	case !r.Exists():
-	case r.IsLost():
-		warnings = append(warnings, "This machine has lost the roster's entries, so no grant counts. Run `fleet sync` on an admin, and then here.")
 	case r.IsRevoked(known.Own.Key):
 		warnings = append(warnings, fmt.Sprintf("This machine's key is revoked. To bring it back, run `fleet invite %s` on an admin.", me))
 	case !known.IsMember(me) && !slices.ContainsFunc(r.Invites, isOurs):

@@ -113,11 +113,17 @@ func (p *Peers) TrustAdd(ctx context.Context, name, fingerprint string, grants [
 // TrustConfirm lets every listed grant count again, and jobs run, after this machine was restored or copied.
 func (p *Peers) TrustConfirm(ctx context.Context) (TrustList, error) {
 	_ = p.marks.PublishChangesNow(ctx) // It notices a restore that no cycle has yet. If it cannot look, the next cycle asks again.
-	grants, err := p.storedGrants()
-	if err != nil {
+	grants, grantsErr := p.storedGrants()
+	stored, rosterErr := p.summary()
+	if err := fault.Join(grantsErr, rosterErr); err != nil {
 		return TrustList{}, err
 	}
-	if err := p.marks.Update(func(r *serial.Record) { r.Confirm(grants...) }); err != nil {
+	if err := p.marks.Update(func(r *serial.Record) {
+		r.Confirm(grants...)
+		if stored.lacksAny(r.RosterHeads) {
+			r.RosterHeads = stored.Roster.Heads
+		}
+	}); err != nil {
 		return TrustList{}, err
 	}
 	return p.TrustList()

@@ -11,7 +11,6 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
-	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/machinename"
@@ -102,7 +101,7 @@ func (known View) CheckOther(name string) error {
 		return fault.New(fault.Refused, "%s is retired", name).Fix("`fleet retire --undo %s` brings it back.", name)
 	}
 	unknown := fault.New(fault.UnknownMachine, "no machine is called %q", name)
-	if slices.ContainsFunc(known.Roster.Invites, func(i roster.Invitation) bool { return i.Machine == name }) {
+	if known.IsInvited(name) {
 		return unknown.Fix("It is invited, and has not joined yet as far as this machine knows.")
 	}
 	if nearest := machinename.Nearest(name, known.Others); nearest != "" {

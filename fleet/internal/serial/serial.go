@@ -45,6 +45,8 @@ type Record struct {
 	MayHaveRun time.Time `json:"may_have_run,omitzero"`
 	// Withheld grants do not count, whatever the list of grants says: they were removed, or await confirmation.
 	Withheld []Grant `json:"withheld,omitempty"`
+	// RosterHeads names the roster's newest entries when a key last lost something by it. While one is missing, no grant counts.
+	RosterHeads []string `json:"roster_heads,omitempty"`
 }
 
 // NoteJob records that a job of that date is about to start, or has ended without starting.
