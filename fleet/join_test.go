@@ -338,3 +338,20 @@ func TestAnAdminThatHasLeftJoinsAgainAndItsMembersStay(t *testing.T) {
 	c.desktop.listsMembers("laptop!", "desktop", "deputy+ops", "box+ops")
 	deputy.isWell()
 }
+
+func TestARetiredNameCanBeInvitedAgain(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	box := c.join("box")
+	c.laptop.sync()
+	_, err := c.laptop.Peers.Retire(t.Context(), "box")
+	testkit.Must(t, err)
+	invited, err := c.laptop.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"box"}, Tags: []string{"ops"}})
+	if err != nil {
+		refused(t, err, fault.Refused, "--undo")
+		return
+	}
+	box.enter(invited.Invites[0].Token)
+	c.laptop.sync()
+	c.obeys(box, true)
+}

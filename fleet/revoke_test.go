@@ -371,3 +371,15 @@ func (m *machine) trustOf(name string) fleet.Trust {
 	testkit.Must(m.t, err)
 	return known.Trust(name)
 }
+
+func TestWhatWasQueuedForARevokedMachineIsNotSent(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	c.Refuse()
+	sent := c.laptop.send("desktop", "A secret")
+	c.laptop.revoke("desktop")
+	c.Restore()
+	c.laptop.sync()
+	holds(t, "its inbox", c.files("desktop/inbox"))
+	equal(t, "the letter", c.laptop.stateOf(sent.ID), mailbox.Withdrawn)
+}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
@@ -111,4 +112,74 @@ func TestARestoredAdminDoesNotReopenACancelledInvite(t *testing.T) {
 	restore()
 	box := c.join("box")
 	c.keepsOut(box, c.forcedJoin(token, box, c.laptop.forger(box).Now), "laptop!", "desktop")
+}
+
+func TestADamagedRosterThatCannotBeFetchedLetsNoRevokedKeyIn(t *testing.T) {
+	t.Parallel()
+	for name, hide := range map[string]func(c *crew, earlier map[string]string){
+		"the admin's file is gone": func(c *crew, _ map[string]string) { c.remove("laptop/roster.jsonl") },
+		"the admin's folder is rolled back": func(c *crew, earlier map[string]string) {
+			c.put("laptop/roster.jsonl", earlier["roster.jsonl"])
+			c.publishAs("laptop", earlier["machine.json"], c.get("laptop/capabilities.md"))
+		},
+	} {
+		for _, files := range []string{"roster.json", "roster.json and members.json"} {
+			t.Run(name+"/"+files, func(t *testing.T) {
+				t.Parallel()
+				c := newCrew(t)
+				stolen := c.laptop.admit("stolen")
+				c.desktop.trust(stolen, "action:work")
+				earlier := map[string]string{"roster.jsonl": c.get("laptop/roster.jsonl"), "machine.json": c.get("laptop/machine.json")}
+				c.laptop.revoke("stolen")
+				c.laptop.outgrowDescriptor()
+				c.desktop.sync()
+				hide(c, earlier)
+				for file := range strings.SplitSeq(files, " and ") {
+					zero(t, c.desktop.local("state/"+file))
+				}
+				c.desktop.reopen()
+				for range 2 {
+					c.obeys(stolen, false)
+				}
+
+				c.laptop.sync()
+				c.obeys(c.laptop, true)
+				c.desktop.listsRevoked("stolen")
+			})
+		}
+	}
+}
+
+func TestABackupFromBeforeARevocationDoesNotUndoIt(t *testing.T) {
+	t.Parallel()
+	for name, files := range map[string][]string{
+		"the whole folder": nil, "the roster": {"state/roster.json", "state/members.json"},
+		"its entries": {"state/roster.json"}, "what they come to": {"state/members.json"},
+	} {
+		for way, withheld := range map[string]bool{"published": false, "withheld": true} {
+			t.Run(name+"/"+way, func(t *testing.T) {
+				t.Parallel()
+				c := newCrew(t)
+				stolen := c.laptop.admit("stolen", asOps)
+				c.desktop.allow("stolen", "action:work")
+				restore := c.desktop.backUp()
+				file, descriptor := c.get("laptop/roster.jsonl"), c.get("laptop/machine.json")
+				c.laptop.revoke("stolen")
+				c.desktop.sync()
+				job := stolen.askDesktop()
+				if withheld {
+					c.put("laptop/roster.jsonl", file)
+					c.publishAs("laptop", descriptor, c.get("laptop/capabilities.md"))
+				}
+				restore(files...)
+				c.desktop.work()
+				equal(t, "runs", c.runs(), 0)
+
+				syncEach(c.laptop, c.desktop)
+				c.desktop.confirm()
+				c.keepsOut(stolen, nil, "laptop!", "desktop")
+				ended(t, c.desktop.job(job.ID), fleet.JobRefused, fault.NoGrant)
+			})
+		}
+	}
 }

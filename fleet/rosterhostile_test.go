@@ -313,3 +313,24 @@ func TestALetterThatNamesAWithheldEntrySaysSo(t *testing.T) {
 	equal(t, "its warning now", c.desktop.read(sent.ID).Warning, "")
 	equal(t, "warnings now", c.desktop.warnings(), "")
 }
+
+func TestAnAdminThatHasLeftCannotChangeWhatItDid(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	sold, stolen := c.laptop.admit("sold", asAdmin), c.laptop.admit("stolen", asOps)
+	early := sold.forger(sold)
+	sold.revoke("stolen")
+	backup := sold.clone()
+	_, err := sold.Roster.Leave(t.Context())
+	testkit.Must(t, err)
+	syncEach(c.laptop, c.desktop)
+	c.desktop.listsRevoked("sold", "stolen")
+
+	box, late := c.join("box"), c.laptop.forger(backup)
+	late.seat(box)
+	late.revoke(backup)
+	c.keepsOut(box, late.lines, "laptop!", "desktop")
+
+	early.revoke(backup) // A second leave, which names none of its acts.
+	c.keepsOut(stolen, early.lines, "laptop!", "desktop")
+}
