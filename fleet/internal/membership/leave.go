@@ -22,7 +22,7 @@ func (m *Membership) Leave(ctx context.Context) (notes []string, err error) {
 		if err := e.checkRoster(); err != nil {
 			return err
 		}
-		if r, revoked := e.before.Revoked[e.book.Key]; revoked && (r.By != r.Machine || !m.self.Has(layout.Key)) {
+		if r, revoked := e.before.Revoked[e.book.Key]; revoked && (!r.Left() || !m.self.Has(layout.Key)) {
 			return errUnchanged
 		}
 		if e.unreached != nil {

@@ -50,6 +50,9 @@ type Revocation struct {
 	At time.Time `json:"at"`
 }
 
+// Left reports whether the key revoked itself, and no other has since.
+func (r Revocation) Left() bool { return r.Key != "" && r.By == r.Machine }
+
 // InviteState is what has become of an invite.
 type InviteState string
 
