@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -333,4 +334,26 @@ func TestAnAdminThatHasLeftCannotChangeWhatItDid(t *testing.T) {
 
 	early.revoke(backup) // A second leave, which names none of its acts.
 	c.keepsOut(stolen, early.lines, "laptop!", "desktop")
+}
+
+func TestRevokingAnAdminThatHasLeftKeepsWhatItDidBeforeAndNoMore(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	sold := c.laptop.admit("sold", asAdmin)
+	sold.admit("honest")
+	backup, box := sold.clone(), c.join("box")
+	early := sold.forger(backup)
+	early.After = []string{c.fleetID}
+	_, err := sold.Roster.Leave(t.Context())
+	testkit.Must(t, err)
+	syncEach(c.laptop, c.desktop)
+	early.seat(box)
+	early.write(roster.Entry{Act: roster.Revoke, Machine: "sold", Key: backup.signingKey().Fingerprint(), Keep: []roster.ID{}})
+	c.offer(box, early.lines...)
+	c.obeys(box, false)
+	equal(t, "honest is a member after the second leave", strings.Contains(fmt.Sprint(c.laptop.rosterList().Members), "honest"), false)
+
+	c.laptop.revoke("sold")
+	mentions(t, fmt.Sprint(c.laptop.rosterList().Members), "honest")
+	c.obeys(box, false)
 }

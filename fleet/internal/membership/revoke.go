@@ -144,13 +144,16 @@ func (e *edit) revoke(name, key string, since time.Time) error {
 	return err
 }
 
-// actsOf gives those of an admin that were in force when the edit began. If it has left, they are
-// all that ever were, since a thief may have written a leave that keeps none.
+// actsOf gives those of an admin that were in force when the edit began. If it has left, it adds
+// those that were stored here before its first leave, since a thief may have written a leave that keeps none.
 func (e *edit) actsOf(key string) (acts []roster.Signed) {
-	left := e.before.IsAdmin(key) && e.before.Revoked[key].Left()
+	beforeLeave := e.before.Revoked[key].Left()
 	for _, act := range e.book.Entries() {
-		isAct := act.By == key && act.Act != roster.Found && act.Act != roster.Join && (act.Act != roster.Revoke || act.Key != key)
-		if isAct && (left || e.before.InForce(act.ID)) {
+		switch {
+		case act.By != key || act.Act == roster.Found || act.Act == roster.Join:
+		case act.Act == roster.Revoke && act.Key == key:
+			beforeLeave = false
+		case beforeLeave || e.before.InForce(act.ID):
 			acts = append(acts, act)
 		}
 	}
