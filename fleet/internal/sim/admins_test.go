@@ -187,8 +187,8 @@ func inviteOf(token string) roster.ID {
 func (w *world) join(m *machine, grant bool) *process {
 	r, again := fleet.JoinRequest{Token: m.invitation.token}, m.invitation.tried
 	if grant {
-		r.Grants, m.grantsToTag = []string{"tag:" + tag + "=" + tagGrant}, true
-		m.confirm()
+		r.Grants = []string{"tag:" + tag + "=" + tagGrant}
+		m.addGrant()
 	}
 	m.invitation.tried = true
 	p := w.spawn(m, fmt.Sprintf("join --grant=%s", strings.Join(r.Grants, ",")), func(ctx context.Context) error {
@@ -230,8 +230,7 @@ func (w *world) retag(admin, m *machine, add bool, recoveryKey string) *process 
 }
 
 func (w *world) grantToTag(m *machine) *process {
-	m.grantsToTag = true
-	m.confirm()
+	m.addGrant()
 	return w.start(m, "trust add tag:"+tag, func(ctx context.Context, f *fleet.Machine) error {
 		_, err := f.Peers.TrustAdd(ctx, "tag:"+tag, "", []string{tagGrant})
 		return err
@@ -274,11 +273,9 @@ func (w *world) leave(m *machine) *process {
 	return p
 }
 
-// restoreOverRoster restores a machine that has learnt of a revocation or a tag's removal. Its next
-// cycle cannot read that again, and finds a job that needs the grant.
-func (w *world) restoreOverRoster(m, other *machine) {
-	w.finishAll()
-	w.backUp(m)
+// forgetRemoval has a machine learn of a revocation or a tag's removal, and then lose its entries. Its next
+// cycle cannot read the third machine, and finds a job that needs the grant.
+func (w *world) forgetRemoval(m, other *machine, lose func()) {
 	w.asAdmin(other, func(admin *machine, key string) {
 		if w.chance(0.5) {
 			w.await(w.revoke(admin, other, key))
@@ -287,10 +284,10 @@ func (w *world) restoreOverRoster(m, other *machine) {
 		}
 	})
 	w.await(w.sync(m, false))
-	w.restore(m)
+	lose()
 	w.await(w.runAction(other, m.name, "tagged", "9d"))
 	w.script = func(r *request) fault {
-		if r.verb == read && strings.Contains(r.what, "/machine.json") && !strings.HasPrefix(r.what, m.name+"/") {
+		if r.verb == read && strings.Contains(r.what, "/machine.json") && !strings.HasPrefix(r.what, m.name+"/") && !strings.HasPrefix(r.what, other.name+"/") {
 			return unreadable
 		}
 		return noFault

@@ -62,6 +62,9 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 func (w *world) checkSendersView(status fleet.Status) {
 	for _, send := range status.OutstandingSends {
 		for _, l := range w.letters {
+			if send.State == mailbox.Withdrawn && w.machine(send.To).out {
+				continue
+			}
 			if r := l.receipts[send.To]; l.id == send.ID && !send.State.Open() && (r == nil || !r.touched) && (send.State != mailbox.Lost || !l.mayBeLost) {
 				w.violated("%s takes %s for %s, but %s has not handled it", l.from, l.text, send.State, send.To)
 			}
@@ -207,7 +210,7 @@ func (a audit) checkLetters() {
 	for _, text := range slices.Sorted(maps.Keys(a.w.letters)) {
 		l := a.w.letters[text]
 		for _, to := range l.to {
-			if l.mayBeLost {
+			if l.mayBeLost || l.receipts[to] == nil && a.w.machine(to).out { // Nothing more is sent to a revoked machine.
 				continue
 			}
 			if l.receipts[to] == nil {

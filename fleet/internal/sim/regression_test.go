@@ -21,6 +21,14 @@ func scenario(t *testing.T, kind traits, steps func(w *world, laptop, desktop *m
 	w.report()
 }
 
+// rosterScenario is [scenario] in a fleet that has its roster.
+func rosterScenario(t *testing.T, steps func(w *world, laptop, desktop, pi *machine)) {
+	w := foundBoth(t).withRoster.copy(t, 0, traits{Times: time.Second, Partial: true})
+	steps(w, w.machine(laptop), w.machine(desktop), w.machine(newcomer))
+	w.calm()
+	w.report()
+}
+
 // strike runs a process to its end, with a fault on each such request whose path holds part.
 func (w *world) strike(p *process, f fault, v verb, part string) {
 	before := w.faults[f]
@@ -131,5 +139,15 @@ func TestAClockAYearAheadPutsNoJoinInDoubt(t *testing.T) {
 		w.complete(w.join(desktop, false))
 		w.leap(laptop, year)
 		w.expect(w.cycle(laptop).doubtsItsClock(), "the inviter doubts its clock")
+	})
+}
+
+func TestARevokedAdminCannotRefillALostRosterWithoutItsRevocation(t *testing.T) {
+	rosterScenario(t, func(w *world, laptop, desktop, pi *machine) {
+		w.complete(w.revoke(laptop, desktop, ""))
+		w.complete(w.sync(pi, false))
+		w.sendJob(desktop, pi, "work")
+		w.damageFile(pi, "state/roster.json")
+		w.strike(w.sync(pi, true), unreadable, read, "laptop/")
 	})
 }

@@ -58,7 +58,7 @@ type membership struct {
 	// stored is what its roster.json holds, and file that file's content.
 	stored entries
 	file   []byte
-	// learnt is what it must act on. That includes what it has lost, until its owner confirms its grants after a restore.
+	// learnt is what it must act on. That includes what it has lost, until its owner confirms its grants.
 	// marked is the part of it that a whole cycle has followed, so that no backup may undo it.
 	learnt, marked entries
 	// checkedRuns is how many of its runs have been checked.
@@ -69,10 +69,16 @@ func newMembership() membership {
 	return membership{stored: entries{}, learnt: entries{}, marked: entries{}}
 }
 
-// confirm is the owner's word that the grants are right, whatever a restore has undone.
+// confirm is the owner's word that the grants are right, whatever the machine has lost.
 func (m *machine) confirm() {
+	m.learnt, m.marked = maps.Clone(m.stored), entries{}
+}
+
+// addGrant notes a grant to the tag. After a restore, that confirms it too.
+func (m *machine) addGrant() {
+	m.grantsToTag = true
 	if m.wasRestored {
-		m.learnt, m.marked = maps.Clone(m.stored), entries{}
+		m.confirm()
 	}
 }
 
@@ -91,7 +97,8 @@ func (w *world) readRoster(m *machine) (gained, lost entries) {
 	for _, entry := range stored.State.Entries {
 		e, err := roster.NewLog("").Load(entry.Line)
 		testkit.Must(w.t, err)
-		if m.stored[e.ID] = e; lost[e.ID].ID == "" {
+		m.stored[e.ID] = e
+		if lost[e.ID].ID == "" {
 			gained[e.ID] = e
 			w.log(m.name, "  stores %s", w.describe(e))
 		}
@@ -220,13 +227,17 @@ func (w *world) finishJoining() {
 		if !i.tried || m.out || i.used && len(m.stored.joinsOf(m.fingerprint)) > 0 {
 			continue
 		}
-		w.attend(i.from)
 		p, id := w.join(m, false), inviteOf(i.token)
+		if w.finish(p); p.err == nil {
+			continue
+		}
+		for _, other := range slices.Concat(w.machines, w.machines) {
+			w.attend(other) // The invite may be unpublished, or wait for its inviter's own join to be settled.
+		}
 		all := w.lasting()
-		if cancelled := slices.ContainsFunc(all.closesOf(id), func(c roster.Signed) bool { return c.Cancelled }); i.brief || cancelled || i.from.out || !all.isFirm(all[id]) {
-			w.finish(p)
-		} else {
-			w.complete(p)
+		cancelled := slices.ContainsFunc(all.closesOf(id), func(c roster.Signed) bool { return c.Cancelled })
+		if !i.brief && !cancelled && !i.from.out && all.isFirm(all[id]) {
+			w.complete(w.join(m, false))
 		}
 	}
 }
@@ -328,12 +339,10 @@ func (w *world) tryRoster() (sent bool) {
 		switch {
 		case all.isRevoked(from.fingerprint):
 			w.complete(w.send(from, to.name, false))
-			w.complete(w.runAction(from, to.name, "work", "9d"))
-			w.mustNotRun[w.jobs[len(w.jobs)-1].ID], sent = true, true
+			w.mustNotRun[w.sendJob(from, to, "work")], sent = true, true
 		case all.mustHaveTag(from.fingerprint) && !sent:
 			w.complete(w.grantToTag(to))
-			w.complete(w.runAction(from, to.name, "tagged", "9d"))
-			w.mustRun[w.jobs[len(w.jobs)-1].ID], sent = true, true
+			w.mustRun[w.sendJob(from, to, "tagged")], sent = true, true
 		}
 	}
 	return sent

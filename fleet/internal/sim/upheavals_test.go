@@ -41,10 +41,15 @@ func (w *world) upheave(m, other *machine) {
 		w.leap(m, 0)
 	case n < 2:
 		w.putRight(m)
+	case n < 3 && w.upheaval == fileDamaged && len(m.stored) > 0:
+		w.finishAll()
+		w.forgetRemoval(m, other, func() { w.damageFile(m, "state/roster.json") })
 	case w.upheaval == fileDamaged:
 		w.damage(m)
 	case n < 5 && w.upheaval == backupRestored && len(m.stored) > 0 && w.chance(0.7):
-		w.restoreOverRoster(m, other)
+		w.finishAll()
+		w.backUp(m)
+		w.forgetRemoval(m, other, func() { w.restore(m) })
 	case n < 4 && w.upheaval == backupRestored && w.chance(0.5):
 		w.restoreOverRemoval(m, other)
 	case n < 4:
@@ -164,7 +169,10 @@ func (w *world) damage(m *machine) {
 		prefix = pick(w, "state/roster.json", "state/members.json")
 		w.reached[rosterDamaged]++
 	}
-	name := pick(w, m.filesOf(prefix)...)
+	w.damageFile(m, pick(w, m.filesOf(prefix)...))
+}
+
+func (w *world) damageFile(m *machine, name string) {
 	file := m.path("disk/" + name)
 	data, err := os.ReadFile(file)
 	testkit.Must(w.t, err)
@@ -330,13 +338,17 @@ func (w *world) grantHolderOf(m *machine) *machine {
 func (w *world) carryOn() (sent bool) {
 	w.now = w.now.Add(8 * time.Hour) // Longer than any two clocks differ.
 	for _, m := range w.machines {
+		if m.mayRefuse && len(w.mayVanish) > 0 {
+			w.complete(w.putRight(m)) // Only a cycle shows that entries are gone for good.
+		}
+	}
+	for _, m := range w.machines {
 		from := w.grantHolderOf(m)
 		if !m.upheaved || m.out || from.out {
 			continue
 		}
 		w.complete(w.send(from, m.name, false))
-		w.complete(w.runAction(from, m.name, "work", "9d"))
-		w.mustRun[w.jobs[len(w.jobs)-1].ID], sent = true, true
+		w.mustRun[w.sendJob(from, m, "work")], sent = true, true
 	}
 	return w.tryRoster() || sent
 }

@@ -164,6 +164,15 @@ func (w *world) runAction(m *machine, to, action, until string) *process {
 	return p
 }
 
+// sendJob gives the id of a job that must be accepted.
+func (w *world) sendJob(from, to *machine, action string) string {
+	before := len(w.jobs)
+	if w.complete(w.runAction(from, to.name, action, "9d")); len(w.jobs) == before {
+		return ""
+	}
+	return w.jobs[before].ID
+}
+
 func (w *world) cancel(job fleet.JobSummary) *process {
 	w.cancelled[job.ID] = true
 	return w.start(w.machine(job.From), "cancel "+job.ID, func(ctx context.Context, f *fleet.Machine) error {
