@@ -157,12 +157,14 @@ func (c *crowd) wantMembers(count int) {
 func (c *crowd) costOfAJoin(b *testing.B) {
 	s := link{"s3", 0}.serve(b, c.dir)
 	s.sync(b, c.laptop)
-	quiet, requests := s.requests.Load(), int64(0)
+	var requests int64
 	after := func(step string, done run) {
 		b.Logf("%s: %s, %d requests", step, done.cost(), s.requests.Load())
 		cycle := s.sync(b, c.laptop)
 		b.Logf("a member's next cycle: %s, %d requests", cycle.cost(), s.requests.Load())
-		requests += s.requests.Load() - quiet
+		requests += s.requests.Load()
+		s.sync(b, c.laptop) // The newcomer's pulse adds a page to a listing, so each step has its own quiet cycle.
+		requests -= s.requests.Load()
 	}
 	invited := s.fleet(b, c.desktop, "invite", "--json", "newcomer")
 	after("the invite", invited)
