@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rclone/rclone/fs/fspath"
-
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
@@ -60,15 +58,10 @@ func (m *machine) roster() fleet.Roster {
 // founder is a laptop that has the S3 remote in its rclone.conf, as "box".
 func founder(t *testing.T, remote *loopback.Remote) *machine {
 	t.Helper()
-	parsed, err := fspath.Parse(remote.Path)
-	testkit.Must(t, err)
-	conf := "[box]\ntype = s3\n"
-	for key, value := range parsed.Config {
-		conf += key + " = " + value + "\n"
-	}
+	conf := strings.NewReplacer(":s3", "[box]\ntype=s3", ",", "\n", "'", "", ":bucket/", "\n").Replace(remote.Path)
 	laptop := newcomer(t, "laptop")
 	testkit.WriteFile(t, filepath.Join(laptop.home, ".config", "rclone", "rclone.conf"), conf)
-	laptop.fleet("init", "--remote", "box:"+parsed.Path, "--machine", "laptop").exits(0)
+	laptop.fleet("init", "--remote", "box:bucket/", "--machine", "laptop").exits(0)
 	return laptop
 }
 
