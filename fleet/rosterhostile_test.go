@@ -351,6 +351,7 @@ func TestRevokingAnAdminThatHasLeftKeepsWhatItDidBeforeAndNoMore(t *testing.T) {
 	early.write(roster.Entry{Act: roster.Revoke, Machine: "sold", Key: backup.signingKey().Fingerprint(), Keep: []roster.ID{}})
 	c.offer(box, early.lines...)
 	c.obeys(box, false)
+	c.laptop.sync()
 	equal(t, "honest is a member after the second leave", strings.Contains(fmt.Sprint(c.laptop.rosterList().Members), "honest"), false)
 
 	c.laptop.revoke("sold")

@@ -108,7 +108,7 @@ func (known View) CheckOther(name string) error {
 		unknown.Message += `; the nearest name is "` + nearest + `"`
 		return unknown.Fix("Did you mean %s? `fleet status` lists the machines.", nearest)
 	}
-	return unknown.Fix("No other machine is known yet. Run `fleet init` on it with the same shared folder, then `fleet sync` here.")
+	return unknown.Fix("No other machine is known yet. `fleet sync` finds those that are set up, and `fleet invite NAME` adds one.")
 }
 
 // Member is another machine of the fleet.

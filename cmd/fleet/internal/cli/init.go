@@ -93,7 +93,7 @@ func printInstallation(c *console, i fleet.Installation) {
 		{"Shared folder", i.SharedFolder},
 		{"Settings", i.Config},
 		{"Key", i.Fingerprint},
-		{"Other machines", cmp.Or(strings.Join(i.Others, " "), "none yet: run `fleet init` on them with the same shared folder")},
+		{"Other machines", cmp.Or(strings.Join(i.Others, " "), "none yet: `fleet invite NAME` gives the command that each joins with")},
 	})
 	c.out.line("Say what this machine can do in %s, then run `fleet sync`.", i.Capabilities)
 	c.out.warn(i.Notes...)
