@@ -70,7 +70,10 @@ func (w *world) actOnRoster(m, other *machine) {
 			w.await(w.invite(w.founder, w.chooseInvite("", w.othersOf(w.founder)[:pick(w, 1, 2, 2)]...)))
 		}
 	case len(invited) > 0 && w.chance(0.75):
-		m = pick(w, invited...)
+		if len(invited) > 1 && w.chance(0.5) {
+			w.await(w.join(invited[0], true))
+		}
+		m = invited[len(invited)-1]
 		w.thenTry(w.join(m, w.chance(0.8)), m)
 	case len(uninvited) > 0 && w.chance(0.75):
 		m = pick(w, uninvited...)
@@ -126,7 +129,9 @@ func (w *world) thenTry(p *process, m *machine) {
 		return
 	}
 	if w.await(p); m.leap == 0 {
-		target := pick(w, w.othersOf(m)...)
+		// The machine that acted knows best, so the third is the one to try.
+		targets := slices.DeleteFunc(w.othersOf(m), func(other *machine) bool { return other == p.machine || p.joins && other == m.invitation.from })
+		target := pick(w, targets...)
 		w.await(w.runAction(m, target.name, pick(w, "tagged", "tagged", "work"), "9d"))
 		w.sync(target, true)
 	}
@@ -276,18 +281,22 @@ func (w *world) leave(m *machine) *process {
 // forgetRemoval has a machine learn of a revocation or a tag's removal, and then lose its entries. Its next
 // cycle cannot read the third machine, and finds a job that needs the grant.
 func (w *world) forgetRemoval(m, other *machine, lose func()) {
-	w.asAdmin(other, func(admin *machine, key string) {
-		if w.chance(0.5) {
-			w.await(w.revoke(admin, other, key))
-		} else {
-			w.await(w.retag(admin, other, false, key))
-		}
-	})
+	weather := w.weather
+	w.weather = nil // Faults would often keep the news or the job away.
+	defer func() { w.weather = weather }()
+	third := slices.DeleteFunc(w.othersOf(m), func(third *machine) bool { return third == other })[0]
+	switch {
+	case len(third.stored) == 0:
+	case w.chance(0.5):
+		w.await(w.revoke(third, other, w.recoveryKey))
+	default:
+		w.await(w.retag(third, other, false, w.recoveryKey))
+	}
 	w.await(w.sync(m, false))
 	lose()
 	w.await(w.runAction(other, m.name, "tagged", "9d"))
 	w.script = func(r *request) fault {
-		if r.verb == read && strings.Contains(r.what, "/machine.json") && !strings.HasPrefix(r.what, m.name+"/") && !strings.HasPrefix(r.what, other.name+"/") {
+		if r.verb == read && strings.HasPrefix(r.what, third.name+"/machine.json") {
 			return unreadable
 		}
 		return noFault

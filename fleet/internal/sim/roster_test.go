@@ -14,11 +14,9 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
-	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/testkit"
-	"github.com/fleetpost/fleetpost/mailbox"
 )
 
 // milestone is something that the seeds must come to, or the checks of the roster would pass for want of work.
@@ -61,12 +59,14 @@ type membership struct {
 	// learnt is what it must act on. That includes what it has lost, until its owner confirms its grants.
 	// marked is the part of it that a whole cycle has followed, so that no backup may undo it.
 	learnt, marked entries
+	// missing has what an upheaval has taken, whether or not it has come back.
+	missing entries
 	// checkedRuns is how many of its runs have been checked.
 	checkedRuns int
 }
 
 func newMembership() membership {
-	return membership{stored: entries{}, learnt: entries{}, marked: entries{}}
+	return membership{stored: entries{}, learnt: entries{}, marked: entries{}, missing: entries{}}
 }
 
 // confirm is the owner's word that the grants are right, whatever the machine has lost.
@@ -157,33 +157,6 @@ func (w *world) checkStart(m *machine, id string) {
 	}
 }
 
-// loseEntries follows a restore or a damaged file. What the machine had not published may be gone for good.
-func (w *world) loseEntries(m *machine) (some bool) {
-	_, lost := w.readRoster(m)
-	for id, e := range lost {
-		elsewhere := slices.ContainsFunc(w.machines, func(other *machine) bool { return other.stored[id].ID != "" })
-		if !elsewhere && !w.isPublished(m, e) {
-			w.mayVanish[id] = true
-			delete(m.learnt, id)
-		}
-	}
-	return len(lost) > 0
-}
-
-// isPublished reports whether a machine's descriptor on the drive has an entry, or names a roster file that has.
-func (w *world) isPublished(m *machine, e roster.Signed) bool {
-	files := make(map[string][]byte)
-	for _, v := range w.drive.present(m.name) {
-		if _, twice := files[v.name()]; twice {
-			return false
-		}
-		files[v.name()] = v.data
-	}
-	d, _ := peers.OpenDescriptor(files[mailbox.DescriptorFile]) // Half of one has no roster.
-	file := files[mailbox.RosterFile]
-	return d.Roster != nil && (slices.Contains(d.Roster.Entries, e.Line) || d.Roster.SHA256 == mailbox.Digest(file) && bytes.Contains(file, []byte(e.Line)))
-}
-
 // checkLabel is for a signed letter that a machine shows.
 func (w *world) checkLabel(m *machine, s fleet.Summary, from *machine) {
 	switch labelled := s.Has(mail.Revoked); {
@@ -236,23 +209,17 @@ func (w *world) finishJoining() {
 		}
 		all := w.lasting()
 		cancelled := slices.ContainsFunc(all.closesOf(id), func(c roster.Signed) bool { return c.Cancelled })
-		if !i.brief && !cancelled && !i.from.out && all.isFirm(all[id]) {
+		if !i.brief && !cancelled && !i.from.out && all.isFirm(all[id]) && !w.isSplit() {
 			w.complete(w.join(m, false))
 		}
 	}
 }
 
-// lasting gives the entries that were ever stored, without those that have vanished with an excuse.
-func (w *world) lasting() entries {
-	all := maps.Clone(w.written)
-	maps.DeleteFunc(all, func(id roster.ID, _ roster.Signed) bool {
-		return w.mayVanish[id] && !slices.ContainsFunc(w.machines, func(m *machine) bool { return m.stored[id].ID != "" })
-	})
-	return all
-}
-
 // rosterUnfinished says what keeps the machines' rosters from being at rest.
 func (w *world) rosterUnfinished(views map[string]view) (what []string) {
+	if w.isSplit() {
+		return nil
+	}
 	var first *machine
 	all := w.lasting()
 	for _, m := range w.machines {
@@ -329,6 +296,10 @@ func misjudged(all entries, r fleet.Roster, key string) string {
 
 // tryRoster has each machine that the roster has put out, or given the tag, try that on one member. Nothing is excused.
 func (w *world) tryRoster() (sent bool) {
+	if w.isSplit() {
+		w.reached["split by a loss, and not compared"]++
+		return false
+	}
 	all := w.lasting()
 	for _, from := range w.machines {
 		members := slices.DeleteFunc(w.othersOf(from), func(m *machine) bool { return !all.isMember(m.fingerprint) })
