@@ -295,6 +295,7 @@ func (w *world) forgetRemoval(m, other *machine, lose func()) {
 	w.await(w.sync(m, false))
 	lose()
 	w.await(w.runAction(other, m.name, "tagged", "9d"))
+	w.now = w.now.Add(7 * time.Hour) // Longer than any two clocks differ.
 	w.script = func(r *request) fault {
 		if r.verb == read && strings.HasPrefix(r.what, third.name+"/machine.json") {
 			return unreadable

@@ -46,8 +46,12 @@ func (w *world) upheave(m, other *machine) {
 		w.forgetRemoval(m, other, func() { w.damageFile(m, "state/roster.json") })
 	case w.upheaval == fileDamaged:
 		w.damage(m)
-	case n < 5 && w.upheaval == backupRestored && len(m.stored) > 0 && w.chance(0.7):
+	case w.upheaval == backupRestored && len(m.stored) > 0 && w.chance(0.35):
+		if plain := w.machine(newcomer); other != plain && len(plain.stored) > 0 {
+			m = plain // An admin reads the entries back from its own folder.
+		}
 		w.finishAll()
+		w.finish(w.sync(m, true)) // A job that waits would get a mark of its own.
 		w.backUp(m)
 		w.forgetRemoval(m, other, func() { w.restore(m) })
 	case n < 4 && w.upheaval == backupRestored && w.chance(0.5):
