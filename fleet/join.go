@@ -20,6 +20,13 @@ import (
 // MaxSecret is the most that a pasted token or recovery key may be, in bytes.
 const MaxSecret = roster.MaxSecret
 
+// IsWholeSecret reports whether text is a token or a recovery key, with nothing missing.
+func IsWholeSecret(text string) bool {
+	_, tokenErr := roster.ParseToken(text)
+	_, keyErr := roster.ParseRecoveryKey(text)
+	return tokenErr == nil || keyErr == nil
+}
+
 // JoinRequest is what `fleet join` is told.
 type JoinRequest struct {
 	Token string
@@ -142,11 +149,11 @@ func (m *Machine) joined(ctx context.Context, installation Installation, token r
 		return Joined{}, fault.New(fault.Refused, "this machine is set up, but its join does not stand").Fix("%s", strings.Join(known.RosterWarnings(), " "))
 	}
 	result.Tags, result.Admin, result.Provisional = append([]string{}, me.Tags...), me.Admin, me.Provisional
-	if at := slices.IndexFunc(known.Roster.Invites, func(i roster.Invitation) bool { return i.ID == token.Invite }); at >= 0 {
+	if at := slices.IndexFunc(known.Roster.Invites, func(i roster.Invitation) bool { return i.ID == token.Invite }); at >= 0 && known.Now.Before(known.Roster.Invites[at].Expires) {
 		result.Notes = append(result.Notes, fmt.Sprintf("Mail works at once. This machine holds no grant by tag until %s has run a cycle, which it must before %s.",
 			token.From, known.Roster.Invites[at].Expires.Local().Format(time.DateOnly+" 15:04")))
 	}
-	result.Notes = append(result.Notes, known.KeyWarnings()...)
+	result.Notes = append(result.Notes, slices.Concat(known.RosterWarnings(), known.KeyWarnings())...)
 	return result, err
 }
 

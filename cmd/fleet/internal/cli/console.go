@@ -40,7 +40,7 @@ func show[T any](c *console, result T, err error, print func(*console, T)) error
 		return c.out.document(result, "  ")
 	}
 	print(c, result)
-	return nil
+	return *c.out.failure
 }
 
 func (c *console) fail(err error) {
@@ -98,11 +98,13 @@ type screen struct {
 	file     *os.File
 	terminal bool
 	colour   bool
+	// failure is the first write that failed.
+	failure *error
 }
 
 func newScreen(file *os.File) screen {
 	terminal := term.IsTerminal(int(file.Fd()))
-	return screen{file, terminal, terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && enableColour(file)}
+	return screen{file, terminal, terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && enableColour(file), new(error)}
 }
 
 // style is the parameter of an ANSI colour sequence.
@@ -120,7 +122,16 @@ func (s screen) styled(st style, format string, args ...any) {
 	if s.colour && st != plain {
 		text = "\x1b[" + string(st) + "m" + text + "\x1b[0m"
 	}
-	fmt.Fprintln(s.file, text)
+	fmt.Fprintln(s, text)
+}
+
+// Write notes a failure, so that a result which was not printed is no success.
+func (s screen) Write(data []byte) (int, error) {
+	n, err := s.file.Write(data)
+	if *s.failure == nil {
+		*s.failure = err
+	}
+	return n, err
 }
 
 func (s screen) line(format string, args ...any) { s.styled(plain, format, args...) }
@@ -138,7 +149,7 @@ func (s screen) output(block string) {
 		s.text(block)
 		return
 	}
-	fmt.Fprint(s.file, plaintext.Block(block))
+	fmt.Fprint(s, plaintext.Block(block))
 }
 
 // warn prints each message that is not empty.
@@ -160,7 +171,7 @@ func (s screen) section(heading string, rows [][]string) {
 }
 
 func (s screen) table(indent string, rows [][]string) {
-	table := tabwriter.NewWriter(s.file, 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(s, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,13 +21,18 @@ This machine can then be shut, but must run a cycle after each join and before t
   fleet invite desktop --admin --with-remote
   fleet invite gpu1 --replace --tag gpu    # after a reinstall`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Invited, error) {
-			if err := readRecoveryKey(a.console, &request.RecoveryKey); err != nil {
-				return fleet.Invited{}, err
+		RunE: a.withMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
+			if err := readRecoveryKey(&request.RecoveryKey); err != nil {
+				return err
 			}
 			request.Machines = args
-			return m.Roster.Invite(ctx, request)
-		}, printInvited),
+			invited, err := m.Roster.Invite(ctx, request)
+			err = show(a.console, invited, err, printInvited)
+			if err != nil && invited.RecoveryKey != "" { // It is stored nowhere.
+				a.console.errOut.line("The roster is founded. Keep its recovery key: %s", invited.RecoveryKey)
+			}
+			return err
+		}),
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&request.Tags, "tag", nil, "a `tag` for those machines")
@@ -64,7 +70,7 @@ mail and grants. A TOKEN of - is read from stdin, which keeps it out of the shel
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			request.Token = strings.Join(args, " ") // A shell cuts it at the spaces that a paste has added.
 			if request.Token == "-" {
-				request.Token, err = readSecret(a.console, "Token")
+				request.Token, err = readSecret("Token")
 				if err != nil {
 					return err
 				}
@@ -104,7 +110,7 @@ func leaveCommand(a *app) *cobra.Command {
 		Example: "  fleet leave",
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Departure, error) {
 			if !yes && canAsk(a.console) {
-				if err := confirm("Take " + m.Settings().Machine + " out of its fleet for good?"); err != nil {
+				if err := confirm(os.Stdin, "Take "+m.Settings().Machine+" out of its fleet for good?"); err != nil {
 					return fleet.Departure{}, err
 				}
 			}

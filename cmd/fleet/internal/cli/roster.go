@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -86,7 +87,7 @@ func tagCommand(a *app) *cobra.Command {
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: a.completeArgs(offerMachines, offerTags),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Tagged, error) {
-			if err := readRecoveryKey(a.console, &request.RecoveryKey); err != nil {
+			if err := readRecoveryKey(&request.RecoveryKey); err != nil {
 				return fleet.Tagged{}, err
 			}
 			request.Machines = args
@@ -117,9 +118,10 @@ except from --since on. On a terminal this shows what it will do, and asks first
 		ValidArgsFunction: a.completeArgs(offerMachines),
 		RunE: onMachine(a, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Revoked, error) {
 			request.Machine = args[0]
-			err := readRecoveryKey(a.console, &request.RecoveryKey)
-			if err == nil && !yes && !request.DryRun && canAsk(a.console) {
-				err = confirmRevocation(ctx, a.console, m, request)
+			piped := request.RecoveryKey != ""
+			err := readRecoveryKey(&request.RecoveryKey)
+			if err == nil && !yes && !request.DryRun {
+				err = confirmRevocation(ctx, a.console, m, request, piped)
 			}
 			if err != nil {
 				return fleet.Revoked{}, err
@@ -138,20 +140,34 @@ except from --since on. On a terminal this shows what it will do, and asks first
 	return cmd
 }
 
-func confirmRevocation(ctx context.Context, c *console, m *fleet.Machine, request fleet.RevokeRequest) error {
+func confirmRevocation(ctx context.Context, c *console, m *fleet.Machine, request fleet.RevokeRequest, stdinUsed bool) error {
+	keyboard := os.Stdin
+	if !canAsk(c) {
+		if c.json || !stdinUsed || !c.errOut.terminal {
+			return nil
+		}
+		tty, err := os.Open(terminalDevice) // A password manager has piped the recovery key in.
+		if err != nil {
+			return nil //nolint:nilerr // There is nobody to ask.
+		}
+		defer tty.Close()
+		keyboard = tty
+	}
 	request.DryRun = true
 	preview, err := m.Roster.Revoke(ctx, request)
 	if err != nil {
 		return err
 	}
 	printRevoked(c, preview)
-	return confirm("Go on?")
+	return confirm(keyboard, "This cannot be undone. Go on?")
 }
 
 func printRevoked(c *console, r fleet.Revoked) {
 	is := "is"
 	if r.DryRun {
 		is = "would be"
+	} else if r.Waits {
+		is = "is NOT YET"
 	}
 	if r.Fingerprint != "" {
 		c.out.styled(bold, "The key of %s %s revoked: %s", r.Machine, is, r.Fingerprint)

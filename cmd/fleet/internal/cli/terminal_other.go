@@ -5,3 +5,5 @@ package cli
 import "os"
 
 func enableColour(*os.File) bool { return true }
+
+const terminalDevice = "/dev/tty"
