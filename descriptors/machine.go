@@ -45,6 +45,10 @@ type Roster struct {
 	Fleet string `json:"fleet"`
 	// Revocations is a digest of the keys that it knows to be revoked.
 	Revocations string `json:"revocations,omitempty"`
+	// LastRevocations names the latest of those entries, so that the machine itself notices if a restore loses them.
+	LastRevocations []string `json:"last_revocations,omitempty"`
+	// Out is set if its own key is revoked.
+	Out bool `json:"out,omitempty"`
 	// Entries are an admin's latest, or another machine's own. So a reader that keeps up fetches no roster file.
 	Entries []string `json:"entries,omitempty"`
 	// Heads names the newest entries of its roster file, and SHA256 is that file's digest. Only an admin has one.

@@ -56,7 +56,7 @@ func Init(ctx context.Context, source settings.Source, setup Setup) (Installatio
 	}
 	installation, adopted, err := m.install(ctx, visit, plan, setup.Adopt, func(*local.Cycle) error { return nil })
 	if adopted {
-		installation.Notes = append(installation.Notes, "This machine has a new key. On each other machine, accept it with: fleet trust add "+m.self.Name+" --fingerprint "+installation.Fingerprint)
+		installation.Notes = append(installation.Notes, "This machine has taken the name from another key. On each other machine, accept this one with: fleet trust add "+m.self.Name+" --fingerprint "+installation.Fingerprint)
 	}
 	if err == nil && m.seesRoster() {
 		installation.Notes = append(installation.Notes, "The machines in this folder have a roster, and this one is no member. Run `fleet invite "+m.self.Name+"` on an admin, and `fleet join` here.")
@@ -96,7 +96,7 @@ func (m *Machine) firstLook(ctx context.Context) (*mailbox.Visit, error) {
 func (m *Machine) seesRoster() bool {
 	known, _ := m.Peers.View() // It has just been read.
 	id, _ := m.self.ID()
-	return known.Roster.Members[m.self.Name].Key != id.Fingerprint && known.OtherWithRoster() != ""
+	return known.Roster.Members[m.self.Name].Key != id.Fingerprint && len(known.OthersWithRoster()) > 0
 }
 
 // install makes sure of the name, and moves in. It calls prepare under the mail lock, before the first write to the shared folder.

@@ -70,7 +70,7 @@ func (c *crew) settles(box *machine, why string) {
 	result := c.laptop.sync()
 	equal(c.t, "news", result.SomethingNew, true)
 	equal(c.t, "signal", result.Status.SignalRaised, true)
-	equal(c.t, "doubtful joins", result.Status.DoubtfulJoins, 1)
+	equal(c.t, "doubtful joins", result.Status.Doubts, 1)
 	mentions(c.t, testkit.ReadFile(c.t, c.laptop.local("SIGNAL.md")), why, "fleet trust add box --fingerprint")
 	equal(c.t, "news again", c.laptop.sync().SomethingNew, false)
 	c.obeys(box, false)
@@ -127,7 +127,9 @@ func TestASecondJoinTakesAProvisionalMembersGrantAndDoesNotInheritIt(t *testing.
 	c.obeys(box, false)
 	equal(t, "the invite", c.desktop.inviteState("box"), roster.Doubtful)
 
-	c.laptop.sync() // It sees only the second.
+	c.laptop.sync() // It learns of the first from the desktop.
+	c.obeys(box, false)
+	c.laptop.trust(box)
 	c.obeys(thief, false)
 	c.obeys(box, true)
 	holds(t, "its grants by name", c.desktop.trustOf("box").Grants)

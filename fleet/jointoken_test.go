@@ -66,7 +66,7 @@ func TestACancelledTokenLetsNobodyIn(t *testing.T) {
 			c.cannotJoin(fleet.JoinRequest{Token: token}, fault.Cancelled, "was cancelled")
 			box := c.join("box")
 			c.keepsOut(box, c.forcedJoin(token, box, time.Now()), "laptop!", "desktop")
-			equal(t, "doubtful joins", c.laptop.status().DoubtfulJoins, 0)
+			equal(t, "doubtful joins", c.laptop.status().Doubts, 0)
 		})
 	}
 }

@@ -220,7 +220,7 @@ func TestASecondFleetInTheFolderGainsNothing(t *testing.T) {
 	c := newCrew(t)
 	rival, bystander := c.join("rival"), c.join("bystander")
 	_, err := rival.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"box"}})
-	refused(t, err, fault.Exists, "already belongs to a roster")
+	refused(t, err, fault.Exists, "already has a roster")
 	for _, name := range []string{"laptop", "desktop"} {
 		_, err := rival.Peers.Retire(t.Context(), name)
 		testkit.Must(t, err)

@@ -22,8 +22,8 @@ type Status struct {
 	// Standing and Tags are this machine's, if it has a roster.
 	Standing peers.Standing `json:"roster,omitempty"`
 	Tags     []string       `json:"tags,omitempty"`
-	// DoubtfulJoins counts those that wait for a person here.
-	DoubtfulJoins int `json:"doubtful_joins,omitempty"`
+	// Doubts counts the doubtful joins and the suspended keys that wait for a person here.
+	Doubts int `json:"roster_doubts,omitempty"`
 
 	PendingCount    int       `json:"pending_count"`
 	PendingRequests []Summary `json:"pending_requests"`
@@ -54,7 +54,7 @@ type Status struct {
 // Waiting reports whether anything needs a person or an agent.
 func (s Status) Waiting() bool {
 	alert := s.Deployed != nil && slices.ContainsFunc(s.Deployed.Services, func(service deploy.Service) bool { return service.Alert })
-	return s.PendingCount > 0 || s.ProtocolChangePending || s.DoubtfulJoins > 0 || alert
+	return s.PendingCount > 0 || s.ProtocolChangePending || s.Doubts > 0 || alert
 }
 
 // Status reads local files only.
@@ -75,7 +75,7 @@ func (m *Machine) Status(page Page) (Status, error) {
 		Warnings: []string{},
 	}
 	me := known.Member(m.self.Name)
-	s.Standing, s.Tags, s.DoubtfulJoins = me.Standing, me.Tags, len(known.Doubts())
+	s.Standing, s.Tags, s.Doubts = me.Standing, me.Tags, len(known.Doubts())
 	var tasks []string
 	for _, task := range known.OwnerTasks() {
 		tasks, s.NeedsOwner = append(tasks, m.self.Explain(task)), true

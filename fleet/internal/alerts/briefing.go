@@ -38,7 +38,7 @@ func (a *Alerts) Briefing() (Briefing, error) {
 		lines = append(lines, "Fleetpost: this machine needs its owner, after a restored backup or a damaged file, and jobs may be held up. Show your user what `fleet doctor` says, and leave the fix to them.")
 	}
 	if len(known.Doubts()) > 0 {
-		lines = append(lines, "Fleetpost: a machine's join is in doubt. Show your user what `fleet roster` says, and leave the choice to them.")
+		lines = append(lines, "Fleetpost: a machine's place in the roster is in doubt. Show your user what `fleet roster` says, and leave the choice to them.")
 	}
 	if rulesChanged {
 		lines = append(lines, "Fleetpost: the fleet's rules have changed. See "+a.self.Path(mailbox.ProtocolFile)+".")

@@ -49,7 +49,7 @@ func (a *Alerts) State() (raised, rulesChanged bool, err error) {
 type signalRecord struct {
 	// Showed is the digest of the protocol changes that SIGNAL.md tells of, if it does.
 	Showed string `json:"showed,omitempty"`
-	// Alerts are the services' problems and the doubtful joins that have raised the signal, and still stand.
+	// Alerts are the services' problems and the roster's doubts that have raised the signal, and still stand.
 	Alerts []string `json:"alerts,omitempty"`
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/until"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
@@ -153,6 +154,9 @@ func (m *Mail) queue(ctx context.Context, visit local.LazyVisit, d Draft) (mailb
 		return mailbox.Sent{}, err
 	}
 	d.To = to
+	if own, _ := m.peers.Announcement(); own.Roster != nil && own.Roster.Out { // Recipients has just read it.
+		event.Tell(ctx, "notice", "This machine's key is revoked, so no member acts on what it sends.")
+	}
 	sources, err := m.Sources(d.Files, d.AllowSecrets)
 	if err != nil {
 		return mailbox.Sent{}, err

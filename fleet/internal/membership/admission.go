@@ -2,6 +2,8 @@ package membership
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -50,6 +52,9 @@ func (m *Membership) Admit(ctx context.Context, visit *mailbox.Visit, token rost
 		return nil, err
 	}
 	v := g.log.Verdict()
+	if _, found := v.Invitation(token.Invite); !found && g.unread != nil {
+		return nil, g.unread
+	}
 	isRevoked := func(key string) bool { return v.IsRevoked(key) || stored.IsRevoked(key) }
 	a := &Admission{token.Replace || isRevoked(g.keys[token.Machine]), isRevoked(key), v.Roster, m, token, g.log}
 	if a.NeedsNewKey {
@@ -125,14 +130,19 @@ type gathering struct {
 	offered []roster.Signed
 	// keys has each machine that was read, with the key that it publishes.
 	keys map[string]string
+	// unread is why a roster file was passed over.
+	unread error
 }
 
 // gather reads the named machines' entries, and those of every admin that they lead to.
 func (g *gathering) gather(ctx context.Context, names []string) error {
 	for len(names) > 0 {
 		for _, name := range names {
-			if err := g.read(ctx, name); remote.IsOutage(err) {
+			switch err := g.read(ctx, name); {
+			case remote.IsOutage(err):
 				return err
+			case fault.Is(err, fault.TooLarge):
+				g.unread = fault.From(fmt.Errorf("the roster of %s cannot be used: %w", name, err)).Fix("Run `fleet sync` on %s, which writes it again.", name)
 			}
 		}
 		names = nil
@@ -163,7 +173,7 @@ func (g *gathering) read(ctx context.Context, name string) error {
 	g.keys[name] = d.Signer
 	g.offered = append(g.offered, g.log.Read(lines)...)
 	g.log.Merge(g.offered)
-	if remote.IsOutage(rosterErr) {
+	if rosterErr != nil && !errors.Is(rosterErr, remote.ErrNotFound) {
 		return rosterErr
 	}
 	return err

@@ -14,6 +14,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/machinename"
+	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
@@ -144,9 +145,9 @@ func tokenNotes(place remote.Place, expires time.Time) []string {
 
 // found starts a roster with this machine as its admin, and gives the recovery key.
 func (m *Membership) found(e *edit) (recoveryKey string, err error) {
-	if name := e.known.OtherWithRoster(); name != "" {
-		return "", fault.New(fault.Exists, "%s already belongs to a roster in this shared folder", name).
-			Fix("Run `fleet invite %s` on one of its admins, and `fleet join` here. If that machine is not yours, run `fleet retire %s` first.", m.self.Name, name)
+	if names := e.known.OthersWithRoster(); len(names) > 0 {
+		return "", fault.New(fault.Exists, "this shared folder already has a roster, that of %s", plaintext.Cut(strings.Join(names, ", "), 500)).
+			Fix("Run `fleet invite %s` on one of its admins, and `fleet join` here. To found another, run `fleet leave` on those machines, or `fleet retire` here for each.", m.self.Name)
 	}
 	key, err := m.self.Key()
 	if err != nil {

@@ -39,7 +39,9 @@ type Revoked struct {
 	// AlsoOut are the other members that this takes out of the fleet.
 	AlsoOut []string `json:"also_out,omitempty"`
 	DryRun  bool     `json:"dry_run,omitempty"`
-	Notes   []string `json:"notes"`
+	// Waits is set if it is not in force yet, because this machine's own join is provisional.
+	Waits bool     `json:"waits,omitempty"`
+	Notes []string `json:"notes"`
 }
 
 // Act is an admin's entry, in words.
@@ -136,7 +138,7 @@ func (e *edit) revoke(name, key string, since time.Time) error {
 		return nil
 	}
 	if len(entry.Keep) < len(acts) {
-		if err := e.leaveOutDropped(entry); err != nil {
+		if err := e.noteDropped(&entry); err != nil {
 			return err
 		}
 	}
@@ -160,15 +162,17 @@ func (e *edit) actsOf(key string) (acts []roster.Signed) {
 	return acts
 }
 
-// leaveOutDropped keeps a revocation from naming the entries that it drops, so that a thief who has filled the roster cannot hold it up.
-func (e *edit) leaveOutDropped(entry roster.Entry) error {
+// noteDropped has a revocation list the keys that it brings back. It also keeps it from naming
+// the entries that it drops, so that a thief who has filled the roster cannot hold it up.
+func (e *edit) noteDropped(entry *roster.Entry) error {
 	e.writer.After = nil
-	draft, err := e.writer.Sign(entry)
+	draft, err := e.writer.Sign(*entry)
 	if err != nil {
 		return err
 	}
-	heads := roster.Judge(e.before.Fleet, append(slices.Clone(e.book.Entries()), draft)).Heads
-	e.writer.After = slices.DeleteFunc(heads, func(id roster.ID) bool { return id == draft.ID })
+	after := roster.Judge(e.before.Fleet, append(slices.Clone(e.book.Entries()), draft))
+	e.writer.After = slices.DeleteFunc(after.Heads, func(id roster.ID) bool { return id == draft.ID })
+	entry.Lifts = slices.DeleteFunc(slices.Sorted(maps.Keys(e.before.Revoked)), after.IsRevoked)
 	return nil
 }
 
@@ -187,8 +191,15 @@ func (e *edit) explain(r *Revoked) {
 			r.AlsoOut = append(r.AlsoOut, name)
 		}
 	}
+	r.Waits = e.waits
 	if len(r.Kept) > 0 && len(r.Dropped) == 0 {
-		e.notes = append(e.notes, fmt.Sprintf("All that %[1]s did as an admin still counts. If any of it is a thief's, run: fleet revoke %[1]s --since TIME", r.Machine))
+		e.notes = append(e.notes, fmt.Sprintf("If any act that still counts is a thief's, run: fleet revoke %s --since TIME", r.Machine))
+	}
+	if len(r.AlsoOut) > 0 {
+		e.notes = append(e.notes, "To bring back a machine that is also out, invite it again. It keeps its key.")
+	}
+	if e.unreached != nil && e.before.IsAdmin(r.Fingerprint) {
+		e.notes = append(e.notes, fmt.Sprintf("What %s has done since this machine's last cycle is undone too, since it is not known here. Check `fleet roster`, and do again what is missing.", r.Machine))
 	}
 	if r.Fingerprint == "" {
 		e.notes = append(e.notes, "If the token was made with --with-remote and is in other hands, change the storage's credentials.")
@@ -205,11 +216,11 @@ func retireNote(name string, others []string) string {
 	return fmt.Sprintf("These machines are not in the roster, and will not learn of it: %s. Run on each: fleet retire %s", strings.Join(others, ", "), name)
 }
 
-// withoutRoster names the machines that have a key, and are no members.
+// withoutRoster names the machines that have a key, and will not learn of a revocation.
 func withoutRoster(known peers.View, except string) []string {
 	return slices.DeleteFunc(slices.Clone(known.Others), func(name string) bool {
 		_, isMember := known.Roster.Members[name]
-		return isMember || name == except || known.Trust(name).Fingerprint == ""
+		return isMember || known.HasRoster(name) || name == except || known.Trust(name).Fingerprint == ""
 	})
 }
 

@@ -1,10 +1,10 @@
 package peers
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
@@ -59,6 +59,8 @@ func (known View) CheckGrant(from, signer, grant string) error {
 		return fault.New(fault.NoGrant, "%s has lost entries of its roster, and cannot tell which keys are revoked", me).Fix("Run `fleet sync` on an admin and then on %s, and send the job again.", me)
 	case trust.Fingerprint == signer && includes(slices.Concat(trust.Grants, trust.TagGrants), grant):
 		return nil
+	case known.isSuspended(signer):
+		return noGrant(me, grant, from).Fix("That key is suspended on %s. `fleet status` there says why.", me)
 	case known.peers.CheckGrants(grant) != nil:
 		return fault.New(fault.NoGrant, "no grant allows that job").Fix("Send jobs with `fleet`.")
 	case member.Provisional:
@@ -79,13 +81,26 @@ func RevokedError(from string) *fault.Error {
 	return fault.New(fault.NoGrant, "the key of %s is revoked", from).Fix("An admin can invite that machine again, and it then gets a new key.")
 }
 
-// forgetFleet is for a move to another. The grants to tags trusted the admins of the earlier one.
-func (p *Peers) forgetFleet() error {
-	if err := p.marks.Update(func(r *serial.Record) { r.RosterHeads = nil }); err != nil {
+// forgetFleet is for a move to another. The grants to tags trusted the admins of the earlier one,
+// and only its roster kept those of its revoked keys from counting.
+func (p *Peers) forgetFleet(earlier roster.Roster) error {
+	record, err := p.marks.Record()
+	if err != nil {
 		return err
 	}
-	return p.updatePins(func(pins map[string]pin) error {
-		maps.DeleteFunc(pins, func(name string, _ pin) bool { return strings.HasPrefix(name, tagPrefix) })
+	err = p.updatePins(func(pins map[string]pin) error {
+		for name, pinned := range pins {
+			if strings.HasPrefix(name, tagPrefix) {
+				delete(pins, name)
+			} else if earlier.IsRevoked(pinned.Fingerprint) || record.Suspended[pinned.Fingerprint] != "" {
+				pinned.State, pinned.Grants = FirstSeen, nil
+				pins[name] = pinned
+			}
+		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return p.marks.Update(func(r *serial.Record) { r.RosterHeads, r.Suspended = nil, nil })
 }

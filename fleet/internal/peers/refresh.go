@@ -40,6 +40,8 @@ type look struct {
 	// pages is its folder, once that is listed, and fetched its descriptor, if that has changed.
 	pages   *mailbox.Pages
 	fetched *Descriptor
+	// earlierHeads are those that the descriptor before the fetched one named.
+	earlierHeads []roster.ID
 }
 
 func (l *look) list(ctx context.Context, visit *mailbox.Visit) (mailbox.Pages, error) {
@@ -164,6 +166,7 @@ func (c *refresh) refreshPeer(ctx context.Context, visit *mailbox.Visit, known V
 	if d.Name != l.name {
 		return fault.New(fault.Damaged, "its machine.json is that of another machine")
 	}
+	l.earlierHeads = l.Offers.heads()
 	l.fetched, l.Offers = &d, offersOf(d.Roster, known.Roster.Fleet)
 	return nil
 }
@@ -187,6 +190,7 @@ func (c *refresh) accept(ctx context.Context, known View, l *look) error {
 	case d.Published.Before(member.Published):
 		return fault.New(fault.Damaged, "its machine.json is older than its join, and was ignored")
 	case l.Descriptor != nil && l.Descriptor.Key == d.Key && d.Published.Before(l.Descriptor.Published):
+		l.Digest = "" // Its entries were noted, so the right one must be fetched again when it is back.
 		return fault.New(fault.Damaged, "its machine.json is older than one seen before, and was ignored")
 	}
 	// The key is good even if a page turns out not to be, and letters are waiting on it.
@@ -198,7 +202,7 @@ func (c *refresh) accept(ctx context.Context, known View, l *look) error {
 		return err
 	}
 	if d.Roster != nil {
-		d.Roster = &descriptors.Roster{Fleet: d.Roster.Fleet, Revocations: d.Roster.Revocations} // Every cycle reads what is stored.
+		d.Roster = &descriptors.Roster{Fleet: d.Roster.Fleet, Revocations: d.Roster.Revocations, Out: d.Roster.Out} // Every cycle reads what is stored.
 	}
 	l.Descriptor, l.Digest, l.Updated, l.Stamps, l.Copies = &d.Machine, mailbox.Digest(d.File), d.Published, nil, nil
 	return nil

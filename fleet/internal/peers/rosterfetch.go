@@ -8,6 +8,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
+	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -32,6 +33,13 @@ func offersOf(r *descriptors.Roster, fleet roster.ID) *offers {
 		return nil
 	}
 	return &offers{Entries: latest(r.Entries), Heads: r.Heads[:min(len(r.Heads), maxHeads)]}
+}
+
+func (o *offers) heads() []roster.ID {
+	if o == nil {
+		return nil
+	}
+	return o.Heads
 }
 
 func (o *offers) lacksHead(has func(roster.ID) bool) bool {
@@ -63,6 +71,11 @@ func (c *refresh) openRoster(ctx context.Context, visit *mailbox.Visit) (summary
 		s.Roster.Fleet = own.Fleet
 	}
 	published := offersOf(own, s.Roster.Fleet)
+	if published != nil && s.lacksAny(own.LastRevocations) {
+		if err := c.peers.marks.Update(func(r *serial.Record) { r.RosterHeads = sortedSet(slices.Concat(r.RosterHeads, own.LastRevocations)) }); err != nil {
+			return s, err
+		}
+	}
 	behind := published != nil && (published.lacksHead(s.has) || !roster.AllAmong(published.Entries, s.has))
 	if stamp := c.peers.rosterStamp(); stamp != "" && stamp == s.Stamp && s.Own.Key == id.Fingerprint && !behind {
 		c.RosterRead = !s.Roster.IsLost()
@@ -151,10 +164,12 @@ func (c *refresh) learnEntries(ctx context.Context, visit *mailbox.Visit, s summ
 			l.Offers = nil
 		}
 	}
-	if len(b.Entries()) == before {
+	orphansChanged := b.noteOrphans(looks)
+	if len(b.Entries()) > before {
+		c.Say("the roster has changed")
+	} else if !orphansChanged {
 		return errors.Join(errs...)
 	}
-	c.Say("the roster has changed")
 	return fault.Join(append(errs, c.peers.SaveBook(b))...)
 }
 

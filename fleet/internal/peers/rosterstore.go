@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
@@ -15,16 +14,11 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/mailbox"
 )
 
 const (
 	rosterFormat  statefile.Format[storedRoster] = 1
 	membersFormat statefile.Format[summary]      = 1
-
-	// An admin's descriptor has this many of its latest entries, if they fit in that many bytes.
-	maxInline      = 8
-	maxInlineBytes = 16 << 10
 )
 
 var (
@@ -41,7 +35,9 @@ type storedRoster struct {
 	// Key is this machine's.
 	Key string `json:"key"`
 	// Relays is set if the machine publishes every entry though it is no admin, because the recovery key was used here.
-	Relays  bool          `json:"relays,omitempty"`
+	Relays bool `json:"relays,omitempty"`
+	// Orphans are entries that their publisher has lost. This machine publishes every entry until an admin has them again.
+	Orphans []roster.ID   `json:"orphans,omitempty"`
 	Entries []storedEntry `json:"entries"`
 }
 
@@ -70,24 +66,15 @@ func (s summary) lacksAny(ids []roster.ID) bool {
 	return slices.ContainsFunc(ids, func(id roster.ID) bool { return !s.has(id) })
 }
 
-// Announcement is what this machine publishes of the roster.
-type Announcement struct {
-	Key    string              `json:"key"`
-	Roster *descriptors.Roster `json:"roster"`
-	// FileSize is that of its roster file, if it has one.
-	FileSize int `json:"file_size,omitempty"`
-	// NotBefore is the time below which the others believe no descriptor of this machine.
-	NotBefore time.Time `json:"not_before,omitzero"`
-}
-
 // Book is the roster's entries, as they are stored here. Only the holder of the mail lock may save it.
 type Book struct {
 	*roster.Log
-	// Key and Relays are as in the file.
+	// Key, Relays and orphans are as in the file.
 	Key    string
 	Relays bool
 
-	absent map[roster.ID]time.Time
+	orphans []roster.ID
+	absent  map[roster.ID]time.Time
 }
 
 // NewBook starts a fleet's roster for the machine with that key.
@@ -126,7 +113,7 @@ func loadBook(path string) (*Book, bool, error) {
 		return nil, found, err
 	}
 	b := NewBook(stored.Fleet, stored.Key)
-	b.Relays = stored.Relays
+	b.Relays, b.orphans = stored.Relays, stored.Orphans
 	for _, entry := range stored.Entries {
 		e, err := b.Load(entry.Line)
 		if err != nil {
@@ -151,7 +138,10 @@ func (p *Peers) SaveBook(b *Book) error {
 			return err
 		}
 	}
-	stored := storedRoster{Fleet: b.Verdict().Fleet, Key: b.Key, Relays: b.Relays}
+	if err := p.suspend(b.surprises(earlier)); err != nil {
+		return err
+	}
+	stored := storedRoster{Fleet: b.Verdict().Fleet, Key: b.Key, Relays: b.Relays, Orphans: b.orphans}
 	for _, e := range b.Entries() {
 		stored.Entries = append(stored.Entries, storedEntry{e.Line, b.absent[e.ID]})
 	}
@@ -200,48 +190,10 @@ func (b *Book) summary(stamp string) summary {
 	return s
 }
 
-func (b *Book) announcement() Announcement {
-	v := b.Verdict()
-	a := Announcement{Key: b.Key, Roster: &descriptors.Roster{Fleet: v.Fleet, Revocations: roster.DigestOf(v.Revocations())}}
-	for _, e := range b.Entries() {
-		switch {
-		case e.By != b.Key:
-		case e.Act == roster.Found || e.Act == roster.Join:
-			a.Roster.Entries, a.NotBefore = []string{e.Line}, e.Published
-		case e.Act == roster.Revoke && e.Key == b.Key:
-			a.Roster.Entries = append(a.Roster.Entries, e.Line)
-		}
-	}
-	if v.IsAdmin(b.Key) || b.Relays {
-		file, lines := b.File(), b.Counting()
-		a.Roster.Entries = latest(lines)
-		a.Roster.Heads, a.Roster.SHA256, a.FileSize = v.Heads, mailbox.Digest(file), len(file)
-	}
-	return a
-}
-
-// latest gives the last lines, as many as fit in a descriptor.
-func latest(lines []string) []string {
-	first, size := len(lines), 0
-	for ; first > 0 && len(lines)-first < maxInline; first-- {
-		size += len(lines[first-1])
-		if size > maxInlineBytes {
-			break
-		}
-	}
-	return lines[first:]
-}
-
 // Roster reads the roster that is in force.
 func (p *Peers) Roster() (roster.Roster, error) {
 	s, err := p.summary()
 	return s.Roster, err
-}
-
-// Announcement reads what this machine is to publish.
-func (p *Peers) Announcement() (Announcement, error) {
-	s, err := p.summary()
-	return s.Own, err
 }
 
 // Adopt takes up a roster, which only founding and joining do. The others' descriptors
@@ -252,7 +204,7 @@ func (p *Peers) Adopt(c *local.Cycle, b *Book) error {
 		return err
 	}
 	if earlier.Roster.Exists() && earlier.Roster.Fleet != b.Verdict().Fleet {
-		if err := p.forgetFleet(); err != nil {
+		if err := p.forgetFleet(earlier.Roster); err != nil {
 			return err
 		}
 	}

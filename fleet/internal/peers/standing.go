@@ -87,14 +87,18 @@ func (known View) standing(name string) Standing {
 	return PlainMember
 }
 
-// OtherWithRoster names a machine that publishes a roster, or gives "".
-func (known View) OtherWithRoster() string {
-	for _, name := range known.Others {
-		if d := known.Peers[name].Descriptor; d != nil && d.Roster != nil {
-			return name
-		}
-	}
-	return ""
+// OthersWithRoster names the machines that publish a roster, and have not left it.
+func (known View) OthersWithRoster() []string {
+	return slices.DeleteFunc(slices.Clone(known.Others), func(name string) bool {
+		d := known.Peers[name].Descriptor
+		return d == nil || d.Roster == nil || d.Roster.Out
+	})
+}
+
+// HasRoster reports whether another machine publishes that it has this machine's roster, member or not.
+func (known View) HasRoster(name string) bool {
+	d := known.Peers[name].Descriptor
+	return d != nil && d.Roster != nil && d.Roster.Fleet == known.Roster.Fleet
 }
 
 // maxLetterHeads bounds the entries that a letter names.
@@ -129,8 +133,9 @@ func CloserKey(inviteKey string) string {
 	return layout.CloserKey(mailbox.Digest([]byte(inviteKey))[:16])
 }
 
-// Doubts has a line for each join that waits for a person, on the machines where one may look.
-func (known View) Doubts() (lines []string) {
+// Doubts has a line for each suspended key, and for each doubtful join on the machines where a person may settle it.
+func (known View) Doubts() []string {
+	lines := known.suspensions()
 	for _, i := range known.Roster.Invites {
 		_, isOurs := i.JoinOf(known.Own.Key)
 		if i.State != roster.Doubtful || known.IsMember(i.Machine) || !isOurs && !known.ClosesInvite(i) && !known.member(known.Self.Name).Admin {
@@ -138,7 +143,7 @@ func (known View) Doubts() (lines []string) {
 		}
 		why := fmt.Sprintf("%d keys have used its token", len(i.Joins))
 		if len(i.Joins) == 1 {
-			why = fmt.Sprintf("%s did not see it before the invite expired on %s", i.InviterName, i.Expires.Format(time.DateOnly))
+			why = fmt.Sprintf("%s did not see it before the invite expired on %s", i.InviterName, i.Expires.Format(time.RFC3339))
 		}
 		lines = append(lines, fmt.Sprintf("The join of %[1]s is in doubt, since %[2]s. Run `fleet id` on %[1]s, and where it was invited `fleet trust add %[1]s --fingerprint F`. `fleet revoke %[1]s` turns it down.", i.Machine, why))
 	}
@@ -151,10 +156,10 @@ func (known View) RosterWarnings() []string {
 	for _, member := range r.Contested {
 		warnings = append(warnings, fmt.Sprintf("The key %s is no member, since another also claims the name %s. An admin can run `fleet revoke FINGERPRINT` for the wrong one.", member.Key, member.Machine))
 	}
-	isOurs := func(i roster.Invitation) bool {
+	ours := slices.IndexFunc(r.Invites, func(i roster.Invitation) bool {
 		_, found := i.JoinOf(known.Own.Key)
 		return found
-	}
+	})
 	switch {
 	case known.hasLostEntries():
 		warnings = append(warnings, "This machine has lost entries of the roster, which may be revocations, so no grant counts. Run `fleet sync` on an admin, and then here. "+
@@ -162,7 +167,9 @@ func (known View) RosterWarnings() []string {
 	case !r.Exists():
 	case r.IsRevoked(known.Own.Key):
 		warnings = append(warnings, fmt.Sprintf("This machine's key is revoked. To bring it back, run `fleet invite %s` on an admin.", me))
-	case !known.IsMember(me) && !slices.ContainsFunc(r.Invites, isOurs):
+	case ours >= 0 && r.Invites[ours].State == roster.Provisional && known.Now.After(r.Invites[ours].Expires):
+		warnings = append(warnings, fmt.Sprintf("This machine's invite has expired, and its join is not known to be settled. Run where it was invited: fleet trust add %s --fingerprint %s", me, known.Own.Key))
+	case !known.IsMember(me) && ours < 0:
 		warnings = append(warnings, fmt.Sprintf("This machine is no member of its fleet. Run `fleet invite %s` on an admin.", me))
 	}
 	return warnings

@@ -107,6 +107,9 @@ func (p *Peers) TrustAdd(ctx context.Context, name, fingerprint string, grants [
 	}
 	p.Granted(ctx, grants)
 	known, err := p.View()
+	if known.differsFromRoster(name) {
+		event.Tell(ctx, "notice", "The roster gives %[1]s another key, which the other machines use. If that one is wrong, run `fleet revoke %[1]s` on an admin.", name)
+	}
 	return known.Trust(name), err
 }
 
@@ -119,12 +122,17 @@ func (p *Peers) TrustConfirm(ctx context.Context) (TrustList, error) {
 		return TrustList{}, err
 	}
 	if err := p.marks.Update(func(r *serial.Record) {
-		r.Confirm(grants...)
-		if stored.lacksAny(r.RosterHeads) {
-			r.RosterHeads = stored.Roster.Heads
+		// The owner was asked only about the grants, so the end of a pause settles nothing else.
+		if !r.Paused {
+			r.RosterHeads, r.Suspended = stored.Roster.Heads, nil
 		}
+		r.Confirm(grants...)
 	}); err != nil {
 		return TrustList{}, err
+	}
+	known, _ := p.View() // The list has the error.
+	for _, warning := range known.RosterWarnings() {
+		event.Tell(ctx, "notice", "%s", warning)
 	}
 	return p.TrustList()
 }

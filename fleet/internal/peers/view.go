@@ -57,7 +57,11 @@ func (known View) Trust(name string) Trust {
 	if strings.HasPrefix(name, tagPrefix) {
 		trust.Fingerprint = ""
 	}
-	if pinned.State == Confirmed {
+	switch {
+	case pinned.State != Confirmed:
+	case known.isSuspended(pinned.Fingerprint):
+		trust.TagGrants, trust.UnconfirmedGrants = nil, sortedSet(slices.Concat(pinned.Grants, pinned.unconfirmed, trust.TagGrants))
+	default:
 		trust.Grants, trust.UnconfirmedGrants = append(trust.Grants, pinned.Grants...), pinned.unconfirmed
 	}
 	if offered := known.Peers[name].Offered; offered != nil && offered.Fingerprint != pinned.Fingerprint && !known.Roster.IsRevoked(offered.Fingerprint) {
@@ -93,6 +97,9 @@ func (known View) CheckOther(name string) error {
 	}
 	if slices.Contains(known.Others, name) {
 		return nil
+	}
+	if known.IsRevoked(name) && known.IsInvited(name) {
+		return fault.New(fault.Refused, "the key of %s is revoked", name).Fix("It is invited again. Try again once it has joined and `fleet sync` has run here.")
 	}
 	if known.IsRevoked(name) {
 		return fault.New(fault.Refused, "%s is revoked", name).Fix("`fleet invite %s` on an admin lets it join again, with a new key.", name)

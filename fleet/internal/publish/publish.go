@@ -265,8 +265,11 @@ func (p *Publisher) checkOwner(ctx context.Context, visit *mailbox.Visit) (peers
 }
 
 func (p *Publisher) nameTaken(by string) error {
-	return fault.New(fault.NameTaken, "the name %q belongs to another machine (%s), so its mail was left alone", p.self.Name, by).
-		Fix("Choose another name with `fleet init --force --machine NAME`. If this is that machine after a reinstall, run `fleet init --adopt`.")
+	taken := fault.New(fault.NameTaken, "the name %q belongs to another machine (%s), so its mail was left alone", p.self.Name, by)
+	if r, _ := p.peers.Roster(); r.Exists() {
+		return taken.Fix("Look at `fleet roster` on an admin. If that key is a member and not yours, someone else has used this machine's token: run `fleet invite %s --replace` there. Otherwise `fleet init --adopt` takes the name back.", p.self.Name)
+	}
+	return taken.Fix("Choose another name with `fleet init --force --machine NAME`. If this is that machine after a reinstall, run `fleet init --adopt`.")
 }
 
 // CheckName refuses a name that is another machine's, and reports whether adopt replaces that one's key.

@@ -47,6 +47,8 @@ type Record struct {
 	Withheld []Grant `json:"withheld,omitempty"`
 	// RosterHeads names the roster's newest entries when a key last lost something by it. While one is missing, no grant counts.
 	RosterHeads []string `json:"roster_heads,omitempty"`
+	// Suspended are the keys that hold no grant until the owner has looked, each with the reason.
+	Suspended map[string]string `json:"suspended,omitempty"`
 }
 
 // NoteJob records that a job of that date is about to start, or has ended without starting.

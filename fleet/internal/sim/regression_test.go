@@ -151,3 +151,28 @@ func TestARevokedAdminCannotRefillALostRosterWithoutItsRevocation(t *testing.T) 
 		w.strike(w.sync(pi, true), unreadable, read, "laptop/")
 	})
 }
+
+func TestAnAdminThatIsRestoredAndSeesAStaleListingKeepsItsRevocation(t *testing.T) {
+	rosterScenario(t, func(w *world, laptop, desktop, pi *machine) {
+		w.complete(w.sync(laptop, false))
+		w.backUp(laptop)
+		before := w.drive.changes
+		w.complete(w.revoke(laptop, desktop, ""))
+		w.complete(w.sync(pi, false))
+		w.restore(laptop)
+		w.behind = []int{w.drive.changes - before}
+		w.strike(w.retag(laptop, pi, false, ""), stale, list, "/")
+	})
+}
+
+func TestAnAdminThatIsRestoredOverHalfADescriptorKeepsItsRevocation(t *testing.T) {
+	rosterScenario(t, func(w *world, laptop, desktop, pi *machine) {
+		w.backUp(laptop)
+		w.complete(w.revoke(laptop, desktop, ""))
+		w.complete(w.sync(pi, false))
+		w.editPage(laptop)
+		w.strike(w.sync(laptop, false), killedAfter, writeHalf, "machine.json")
+		w.restore(laptop)
+		w.complete(w.sync(laptop, false))
+	})
+}

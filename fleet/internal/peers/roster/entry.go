@@ -90,6 +90,8 @@ type Entry struct {
 	Overrides []ID `json:"overrides,omitempty"`
 	// Keep lists the revoked key's entries that go on counting.
 	Keep []ID `json:"keep,omitempty"`
+	// Lifts lists the keys that a revocation knowingly brings back, by dropping theirs. The roster is the same without it.
+	Lifts []string `json:"lifts,omitempty"`
 }
 
 // Signed is an entry whose signatures hold.

@@ -129,7 +129,7 @@ func (v *Verdict) isLeave(e *Signed) bool {
 }
 
 func (v *Verdict) revoke(e *Signed) {
-	r := Revocation{Machine: e.Machine, Key: e.Key, By: e.Machine, At: e.Created}
+	r := Revocation{Machine: e.Machine, Key: e.Key, By: e.Machine, At: e.Created, Entry: e.ID}
 	if s, seated := v.seats[e.Key]; seated {
 		r.Machine, r.By = s.entry.Machine, s.entry.Machine
 	} else if e.By == e.Key {

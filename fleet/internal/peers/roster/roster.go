@@ -48,6 +48,8 @@ type Revocation struct {
 	// By is the revoker's name, which is Machine if it left.
 	By string    `json:"by"`
 	At time.Time `json:"at"`
+	// Entry is the one that counts.
+	Entry ID `json:"entry"`
 }
 
 // Left reports whether the key revoked itself, and no other has since.

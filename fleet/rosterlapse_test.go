@@ -1,0 +1,128 @@
+package fleet_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+)
+
+// hide takes a folder out of the shared one, until the function that it gives is called.
+func (r *rig) hide(name string) (show func()) {
+	r.t.Helper()
+	aside := filepath.Join(r.t.TempDir(), "aside")
+	testkit.Must(r.t, os.Rename(r.onDisk(name), aside))
+	return func() { testkit.Must(r.t, os.Rename(aside, r.onDisk(name))) }
+}
+
+func TestConfirmingARestoreDoesNotUndoAWithheldRevocation(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	stolen := c.laptop.admit("stolen", asOps)
+	c.obeys(stolen, true)
+	restore := c.desktop.backUp()
+	c.laptop.revoke("stolen")
+	c.desktop.sync()
+	restore()
+	show := c.hide("laptop")
+	c.desktop.sync()
+	c.desktop.isPaused()
+	mentions(t, noticesOf(t, func(ctx context.Context) error {
+		_, err := c.desktop.Peers.TrustConfirm(ctx)
+		return err
+	}), "lost entries of the roster")
+	c.obeys(stolen, false)
+
+	show()
+	c.obeys(c.laptop, true)
+	c.desktop.listsRevoked("stolen")
+}
+
+func TestARevocationThatLapsesUnknowinglySuspendsItsKey(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	deputy, stolen := c.laptop.admit("deputy", asAdmin), c.laptop.admit("stolen", asOps)
+	deputy.revoke("stolen")
+	c.desktop.sync()
+	show := c.hide("deputy")
+	c.laptop.revoke("deputy")
+	show()
+
+	equal(t, "news", c.desktop.sync().SomethingNew, true)
+	c.desktop.listsRevoked("deputy")
+	mentions(t, c.desktop.warnings(), "The revocation of stolen by deputy has lapsed")
+	c.obeys(stolen, false)
+	c.desktop.confirm()
+	c.obeys(stolen, true)
+	equal(t, "warnings", c.desktop.warnings(), "")
+}
+
+func TestAMemberTellsOfAJoinThatWasDeleted(t *testing.T) {
+	t.Parallel()
+	for name, seesBoth := range map[string]bool{"before the inviter's cycle": true, "after it": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCrew(t)
+			token := c.laptop.invite("box", asOps)
+			c.unused("box").enter(token)
+			c.desktop.sync()
+			c.hide("box")
+			thief := c.unused("box").enter(token)
+			if seesBoth {
+				syncEach(c.desktop, c.laptop)
+				equal(t, "the invite", c.laptop.inviteState("box"), roster.Doubtful)
+			} else {
+				syncEach(c.laptop, c.desktop)
+				mentions(t, c.desktop.warnings(), "Two keys used the token of box")
+			}
+			c.obeys(thief, false)
+		})
+	}
+}
+
+func TestAMemberPassesOnWhatAnAdminHasLostUntilItIsBack(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	c.laptop.admit("stolen")
+	restore, descriptor := c.laptop.backUp(), c.get("laptop/machine.json")
+	c.laptop.revoke("stolen")
+	c.desktop.sync()
+	restore()
+	c.publishAs("laptop", descriptor, c.get("laptop/capabilities.md"))
+	c.laptop.sync()
+	c.laptop.listsRevoked()
+
+	c.desktop.sync()
+	mentions(t, c.get("desktop/machine.json"), `"heads"`)
+	syncEach(c.laptop, c.desktop)
+	c.laptop.listsRevoked("stolen")
+	own, err := c.desktop.Peers.Announcement()
+	testkit.Must(t, err)
+	equal(t, "the size of the roster file that the desktop publishes", own.FileSize, 0)
+}
+
+func TestANewFleetBringsBackNoRevokedKey(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	stolen := c.laptop.admit("stolen")
+	c.desktop.trust(stolen, "action:work")
+	c.obeys(stolen, true)
+	c.laptop.revoke("stolen")
+	for _, m := range []*machine{c.desktop, c.laptop} {
+		_, err := m.Roster.Leave(t.Context())
+		testkit.Must(t, err)
+	}
+
+	fresh := c.join("fresh")
+	_, err := fresh.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"desktop"}})
+	refused(t, err, fault.Exists, "that of stolen\n")
+	_, err = fresh.Peers.Retire(t.Context(), "stolen")
+	testkit.Must(t, err)
+	c.desktop.enter(fresh.invite("desktop"))
+	c.obeys(stolen, false)
+}
