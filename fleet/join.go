@@ -119,6 +119,9 @@ func (m *Machine) join(ctx context.Context, plan settingsPlan, token roster.Toke
 		plan.notes = append(plan.notes, "This machine's key was revoked, so it has a new one. The old one is now "+m.self.Path(layout.RevokedKey)+".")
 		err = m.self.ReplaceKey()
 	}
+	if err == nil && m.self.Has(layout.Left) {
+		err = m.self.GiveUpLostKey()
+	}
 	if err != nil {
 		return Installation{}, m.setupFailure(plan, err)
 	}

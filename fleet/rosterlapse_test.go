@@ -126,3 +126,21 @@ func TestANewFleetBringsBackNoRevokedKey(t *testing.T) {
 	c.desktop.enter(fresh.invite("desktop"))
 	c.obeys(stolen, false)
 }
+
+func TestAnAdminThatHasLeftGetsANewKeyOnlyByJoining(t *testing.T) {
+	t.Parallel()
+	c := newCrew(t)
+	sold := c.laptop.admit("sold", asAdmin)
+	_, err := sold.Roster.Leave(t.Context())
+	testkit.Must(t, err)
+	c.laptop.sync()
+	testkit.Must(t, os.Remove(sold.local("state/machine.json")))
+	sold.reopen()
+	_, err = sold.ID()
+	refused(t, err, fault.Refused, "has left its fleet")
+
+	c.hide("sold")
+	sold.enter(c.laptop.invite("sold"))
+	c.laptop.sync()
+	c.laptop.listsMembers("laptop!", "desktop", "sold")
+}

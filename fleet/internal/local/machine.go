@@ -89,7 +89,7 @@ func ReadPage(path string) ([]byte, error) {
 // A machine that has published under a key gets no new one by itself, since nobody would believe its letters.
 func (m *Machine) loadKey() (*signing.Key, error) {
 	if !m.Has(layout.Key) {
-		if m.Has(layout.Published) {
+		if m.hadKey() {
 			return nil, m.keyLost()
 		}
 		if err := m.BeforeFirstKey(); err != nil {
@@ -98,6 +98,8 @@ func (m *Machine) loadKey() (*signing.Key, error) {
 	}
 	return signing.LoadOrCreate(m.Path(layout.Key))
 }
+
+func (m *Machine) hadKey() bool { return m.Has(layout.Published) || m.Has(layout.Left) }
 
 func (m *Machine) keyLost() error {
 	if m.Has(layout.Left) {
@@ -112,6 +114,10 @@ func (m *Machine) GiveUpLostKey() error {
 	if m.Has(layout.Key) {
 		return nil
 	}
+	return m.forgetKey()
+}
+
+func (m *Machine) forgetKey() error {
 	return errors.Join(statefile.Remove(m.Path(layout.Published)), statefile.Remove(m.Path(layout.Left)))
 }
 
@@ -126,7 +132,7 @@ func (m *Machine) DeleteKey() error {
 
 // ReplaceKey sets the key aside, so that the next use makes a new one.
 func (m *Machine) ReplaceKey() error {
-	if err := statefile.Remove(m.Path(layout.Published)); err != nil {
+	if err := m.forgetKey(); err != nil {
 		return err
 	}
 	m.Key = sync.OnceValues(m.loadKey)
@@ -175,7 +181,7 @@ func (m *Machine) CheckSettings(_ context.Context, d *doctor.Diagnosis) {
 // CheckKey makes sure that the key is there, and private.
 func (m *Machine) CheckKey(_ context.Context, d *doctor.Diagnosis) {
 	if !m.Has(layout.Key) {
-		if m.Has(layout.Published) {
+		if m.hadKey() {
 			d.Failed("key", m.keyLost())
 		} else {
 			d.Warn("key", "this machine has no key yet", "Run `fleet init`.")

@@ -59,7 +59,7 @@ func (p *Peers) ownRoster(key string) *descriptors.Roster {
 	return nil
 }
 
-// openRoster gives the roster as a cycle starts. It mends the local files first, from this machine's own descriptor if need be.
+// openRoster gives the roster as a cycle starts. It mends the local files first if they lack anything that this machine has published.
 func (c *refresh) openRoster(ctx context.Context, visit *mailbox.Visit) (summary, error) {
 	id, idErr := c.self.ID()
 	s, summaryErr := c.peers.summary()
@@ -77,31 +77,35 @@ func (c *refresh) openRoster(ctx context.Context, visit *mailbox.Visit) (summary
 		}
 	}
 	behind := published != nil && (published.lacksHead(s.has) || !roster.AllAmong(published.Entries, s.has))
-	if stamp := c.peers.rosterStamp(); stamp != "" && stamp == s.Stamp && s.Own.Key == id.Fingerprint && !behind {
-		c.RosterRead = !s.Roster.IsLost()
-		return s, nil
-	}
-	b, err := c.peers.Book()
-	if err != nil {
-		return s, err
-	}
-	if b == nil {
-		b = NewBook(s.Roster.Fleet, "")
-	}
-	b.Key = id.Fingerprint
-	if err := c.peers.ForgetDescriptors(); err != nil {
-		return s, err
-	}
-	if published != nil {
-		if err := c.readOwnEntries(ctx, visit, b, published); err != nil {
+	if stamp := c.peers.rosterStamp(); stamp == "" || stamp != s.Stamp || s.Own.Key != id.Fingerprint || behind {
+		if err := c.mendRoster(ctx, visit, s.Roster.Fleet, id.Fingerprint, published); err != nil {
 			return s, err
 		}
 	}
-	if err := c.peers.SaveBook(b); err != nil {
-		return s, err
+	s, err := c.peers.summary()
+	c.RosterRead = err == nil && !s.Roster.IsLost()
+	return s, err
+}
+
+// mendRoster takes back what this machine has published, and has the others' descriptors fetched again for the rest.
+func (c *refresh) mendRoster(ctx context.Context, visit *mailbox.Visit, fleet roster.ID, key string, published *offers) error {
+	b, err := c.peers.Book()
+	if err != nil {
+		return err
 	}
-	c.RosterRead = !b.Verdict().IsLost()
-	return c.peers.summary()
+	if b == nil {
+		b = NewBook(fleet, key)
+	}
+	b.Key = key // It is new after `fleet init --adopt`.
+	if err := c.peers.ForgetDescriptors(); err != nil {
+		return err
+	}
+	if published != nil {
+		if err := c.readOwnEntries(ctx, visit, b, published); err != nil {
+			return err
+		}
+	}
+	return c.peers.SaveBook(b)
 }
 
 // readOwnEntries keeps a machine that was restored from overwriting what it did after the backup, such as a revocation.

@@ -84,7 +84,7 @@ func (p *Peers) TrustAdd(ctx context.Context, name, fingerprint string, grants [
 		if pinned.Fingerprint != holder.Fingerprint {
 			replaced = found
 			if found {
-				holder.Earlier = append(pinned.Earlier, pinned.Fingerprint)
+				holder.Earlier = append(slices.Clip(pinned.Earlier), pinned.Fingerprint)
 			}
 			holder.Since = time.Now().UTC()
 			pinned = holder

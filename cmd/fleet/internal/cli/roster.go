@@ -148,7 +148,7 @@ func confirmRevocation(ctx context.Context, c *console, m *fleet.Machine, reques
 		}
 		tty, err := os.Open(terminalDevice) // A password manager has piped the recovery key in.
 		if err != nil {
-			return nil //nolint:nilerr // There is nobody to ask.
+			return nil // There is nobody to ask.
 		}
 		defer tty.Close()
 		keyboard = tty
