@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
@@ -31,30 +30,20 @@ type invitation struct {
 	brief, tried, used bool
 }
 
-// withRoster is a fleet that has moved over: the laptop is its founder and the desktop an admin, and all have the tag and grant to it.
-func (w *world) withRoster(t *testing.T) *world {
-	w = w.copy(t, 0, w.drive.traits)
-	w.now, w.usesRoster = w.now.Add(-12*time.Hour), true
-	founder := w.machine(laptop)
-	for _, m := range w.machines[1:] {
-		w.complete(w.invite(founder, fleet.InviteRequest{Machines: []string{m.name}, Tags: []string{tag}, Admin: m.name == desktop}))
-		w.complete(w.join(m, true))
-	}
-	w.complete(w.retag(founder, founder, true, ""))
-	w.complete(w.grantToTag(founder))
-	for _, m := range slices.Concat(w.machines, w.machines) {
-		w.complete(w.sync(m, false))
-	}
-	w.report()
-	return w
+// admins are the people who change the roster, and what they know of it.
+type admins struct {
+	w           *world
+	founder     *machine
+	recoveryKey string
 }
 
-// actOnRoster has the fleet move over first, for the most part.
-func (w *world) actOnRoster(m, other *machine) {
+// act has the fleet move over first, for the most part.
+func (a *admins) act(m, other *machine) {
+	w := a.w
 	var invited, uninvited []*machine
 	for _, m := range w.machines {
 		switch {
-		case m.out || m.leap != 0 || m.fingerprint == w.written.founding().By:
+		case m.out || m.leap != 0 || m.fingerprint == w.roster.written.founding().By:
 		case m.invitation.token == "":
 			uninvited = append(uninvited, m)
 		case !m.invitation.used:
@@ -62,69 +51,66 @@ func (w *world) actOnRoster(m, other *machine) {
 		}
 	}
 	switch n := w.random.IntN(100); {
-	case w.founder == nil || len(w.written) == 0:
-		if w.founder == nil {
-			w.founder = m
+	case a.founder == nil || len(w.roster.written) == 0:
+		if a.founder == nil {
+			a.founder = m
 		}
-		if w.founder.leap == 0 {
-			w.await(w.invite(w.founder, w.chooseInvite("", w.othersOf(w.founder)[:pick(w, 1, 2, 2)]...)))
+		if a.founder.leap == 0 {
+			w.await(a.invite(a.founder, a.chooseInvite("", w.othersOf(a.founder)[:pick(w, 1, 2, 2)]...)))
 		}
 	case len(invited) > 0 && w.chance(0.75):
 		if len(invited) > 1 && w.chance(0.5) {
-			w.await(w.join(invited[0], true))
+			w.await(a.join(invited[0], true))
 		}
 		m = invited[len(invited)-1]
-		w.thenTry(w.join(m, w.chance(0.8)), m)
+		a.thenTry(a.join(m, w.chance(0.8)), m)
 	case len(uninvited) > 0 && w.chance(0.75):
 		m = pick(w, uninvited...)
-		w.asAdmin(m, func(admin *machine, key string) { w.invite(admin, w.chooseInvite(key, m)) })
+		a.asAdmin(m, func(admin *machine, key string) { a.invite(admin, a.chooseInvite(key, m)) })
 	case n < 10:
-		w.grantToTag(m)
+		a.grantToTag(m)
 	case n < 35:
 		w.runAction(m, other.name, "tagged", "9d")
 	case n < 68:
-		w.asAdmin(nil, func(admin *machine, key string) { w.thenTry(w.retag(admin, m, w.chance(0.45), key), m) })
+		a.asAdmin(nil, func(admin *machine, key string) { a.thenTry(a.retag(admin, m, w.chance(0.45), key), m) })
 	case n < 76 && len(invited) > 0:
 		m = pick(w, invited...)
-		w.asAdmin(m, func(admin *machine, key string) { w.invite(admin, w.chooseInvite(key, m)) })
+		a.asAdmin(m, func(admin *machine, key string) { a.invite(admin, a.chooseInvite(key, m)) })
 	case slices.ContainsFunc(w.machines, func(m *machine) bool { return m.out }) && w.chance(0.6):
 		w.runAction(m, other.name, "work", "9d") // A fleet with two machines out has little left to show.
 	case n < 93:
-		w.finishJoins()
-		w.asAdmin(m, func(admin *machine, key string) { w.thenTry(w.revoke(admin, m, key), m) })
+		a.finishJoins()
+		a.asAdmin(m, func(admin *machine, key string) { a.thenTry(a.revoke(admin, m, key), m) })
 	case len(m.stored) > 0:
-		w.finishJoins()
-		w.thenTry(w.leave(m), m)
+		a.finishJoins()
+		a.thenTry(a.leave(m), m)
 	}
 }
 
-func (w *world) othersOf(m *machine) []*machine {
-	return slices.DeleteFunc(slices.Clone(w.machines), func(other *machine) bool { return other == m })
-}
-
 // finishJoins keeps a join from finding its key revoked. It would make a new one, and here a machine has one key.
-func (w *world) finishJoins() {
-	for _, p := range slices.Clone(w.processes) {
+func (a *admins) finishJoins() {
+	for _, p := range slices.Clone(a.w.processes) {
 		if p.joins {
-			w.await(p)
+			a.w.await(p)
 		}
 	}
 }
 
 // asAdmin has an act done by a machine that was invited as an admin, or with the recovery key on any that has the roster.
-func (w *world) asAdmin(except *machine, act func(admin *machine, recoveryKey string)) {
-	key := pick(w, "", "", "", w.recoveryKey)
-	admins := slices.DeleteFunc(w.othersOf(except), func(m *machine) bool {
+func (a *admins) asAdmin(except *machine, act func(admin *machine, recoveryKey string)) {
+	key := pick(a.w, "", "", "", a.recoveryKey)
+	able := slices.DeleteFunc(a.w.othersOf(except), func(m *machine) bool {
 		isAdmin := m.stored.founding().By == m.fingerprint || slices.ContainsFunc(m.stored.joinsOf(m.fingerprint), func(j roster.Signed) bool { return m.stored[j.Invite].Admin })
 		return len(m.stored) == 0 || m.leap != 0 || key == "" && !isAdmin
 	})
-	if len(admins) > 0 {
-		act(pick(w, admins...), key)
+	if len(able) > 0 {
+		act(pick(a.w, able...), key)
 	}
 }
 
 // thenTry often lets a command end, and has the machine that it concerns try a grant at once.
-func (w *world) thenTry(p *process, m *machine) {
+func (a *admins) thenTry(p *process, m *machine) {
+	w := a.w
 	if w.chance(0.4) {
 		return
 	}
@@ -137,12 +123,12 @@ func (w *world) thenTry(p *process, m *machine) {
 	}
 }
 
-func (w *world) chooseInvite(recoveryKey string, machines ...*machine) fleet.InviteRequest {
-	r := fleet.InviteRequest{Admin: w.chance(0.35), Until: pick(w, "30d", "30d", "30d", "30d", "30m"), RecoveryKey: recoveryKey}
+func (a *admins) chooseInvite(recoveryKey string, machines ...*machine) fleet.InviteRequest {
+	r := fleet.InviteRequest{Admin: a.w.chance(0.35), Until: pick(a.w, "30d", "30d", "30d", "30d", "30m"), RecoveryKey: recoveryKey}
 	for _, m := range machines {
 		r.Machines = append(r.Machines, m.name)
 	}
-	if w.chance(0.8) {
+	if a.w.chance(0.8) {
 		r.Tags = []string{tag}
 	}
 	return r
@@ -156,27 +142,27 @@ func signedWith(recoveryKey string) string {
 }
 
 // acknowledge checks that a command which succeeded has stored an entry that does what was asked.
-func (w *world) acknowledge(p *process, what milestone, act roster.Act, matches func(roster.Signed) bool) {
-	w.reached[what]++
+func (a *admins) acknowledge(p *process, what milestone, act roster.Act, matches func(roster.Signed) bool) {
+	a.w.roster.reached[what]++
 	if !p.machine.stored.has(act, matches) {
-		w.violated("%s succeeded, and has stored no such %s entry", p.name, act)
+		a.w.violated("%s succeeded, and has stored no such %s entry", p.name, act)
 	}
 }
 
-func (w *world) invite(m *machine, r fleet.InviteRequest) *process {
+func (a *admins) invite(m *machine, r fleet.InviteRequest) *process {
 	var result fleet.Invited
 	command := fmt.Sprintf("invite %s --tag=%s --admin=%t --until=%s%s", strings.Join(r.Machines, " "), strings.Join(r.Tags, ","), r.Admin, r.Until, signedWith(r.RecoveryKey))
-	p := w.start(m, command, func(ctx context.Context, f *fleet.Machine) (err error) {
+	p := a.w.start(m, command, func(ctx context.Context, f *fleet.Machine) (err error) {
 		result, err = f.Roster.Invite(ctx, r)
 		return err
 	})
 	p.accepted = func() {
 		if result.RecoveryKey != "" {
-			w.recoveryKey, w.founder = result.RecoveryKey, m
+			a.recoveryKey, a.founder = result.RecoveryKey, m
 		}
 		for _, i := range result.Invites {
-			w.machine(i.Machine).invitation = invitation{token: i.Token, from: m, brief: r.Until == "30m"}
-			w.acknowledge(p, invited, roster.Invite, func(e roster.Signed) bool {
+			a.w.machine(i.Machine).invitation = invitation{token: i.Token, from: m, brief: r.Until == "30m"}
+			a.acknowledge(p, invited, roster.Invite, func(e roster.Signed) bool {
 				return e.ID == inviteOf(i.Token) && e.Machine == i.Machine && e.Admin == r.Admin && slices.Equal(e.Tags, r.Tags)
 			})
 		}
@@ -189,44 +175,44 @@ func inviteOf(token string) roster.ID {
 	return parsed.Invite
 }
 
-func (w *world) join(m *machine, grant bool) *process {
+func (a *admins) join(m *machine, grant bool) *process {
 	r, again := fleet.JoinRequest{Token: m.invitation.token}, m.invitation.tried
 	if grant {
 		r.Grants = []string{"tag:" + tag + "=" + tagGrant}
 		m.addGrant()
 	}
 	m.invitation.tried = true
-	p := w.spawn(m, fmt.Sprintf("join --grant=%s", strings.Join(r.Grants, ",")), func(ctx context.Context) error {
+	p := a.w.spawn(m, fmt.Sprintf("join --grant=%s", strings.Join(r.Grants, ",")), func(ctx context.Context) error {
 		_, err := fleet.Join(ctx, m.source(), r)
 		return err
 	})
 	p.joins = true
 	p.accepted = func() {
 		m.invitation.used = m.invitation.token == r.Token
-		w.acknowledge(p, joined, roster.Join, func(e roster.Signed) bool { return e.By == m.fingerprint && e.Invite == inviteOf(r.Token) })
+		a.acknowledge(p, joined, roster.Join, func(e roster.Signed) bool { return e.By == m.fingerprint && e.Invite == inviteOf(r.Token) })
 		if again {
-			w.reached[joinedAgain]++
+			a.w.roster.reached[joinedAgain]++
 		}
 	}
 	return p
 }
 
-func (w *world) retag(admin, m *machine, add bool, recoveryKey string) *process {
+func (a *admins) retag(admin, m *machine, add bool, recoveryKey string) *process {
 	r, flag := fleet.TagRequest{Machines: []string{m.name}, Remove: []string{tag}, RecoveryKey: recoveryKey}, "--remove"
 	if add {
 		r.Add, r.Remove, flag = r.Remove, nil, "--add"
 	}
 	before := maps.Clone(admin.stored)
-	p := w.start(admin, fmt.Sprintf("tag %s %s %s%s", m.name, flag, tag, signedWith(recoveryKey)), func(ctx context.Context, f *fleet.Machine) error {
+	p := a.w.start(admin, fmt.Sprintf("tag %s %s %s%s", m.name, flag, tag, signedWith(recoveryKey)), func(ctx context.Context, f *fleet.Machine) error {
 		_, err := f.Roster.Tag(ctx, r)
 		return err
 	})
 	p.accepted = func() {
 		if adds, _ := admin.stored.tagging(m.fingerprint); add && len(adds) == 0 {
-			w.violated("%s succeeded, and has stored no entry that gives the tag", p.name)
+			a.w.violated("%s succeeded, and has stored no entry that gives the tag", p.name)
 		}
 		if !add {
-			w.acknowledge(p, untagged, roster.Tag, func(e roster.Signed) bool {
+			a.acknowledge(p, untagged, roster.Tag, func(e roster.Signed) bool {
 				return before[e.ID].ID == "" && e.Key == m.fingerprint && len(e.Remove) > 0
 			})
 		}
@@ -234,18 +220,18 @@ func (w *world) retag(admin, m *machine, add bool, recoveryKey string) *process 
 	return p
 }
 
-func (w *world) grantToTag(m *machine) *process {
+func (a *admins) grantToTag(m *machine) *process {
 	m.addGrant()
-	return w.start(m, "trust add tag:"+tag, func(ctx context.Context, f *fleet.Machine) error {
+	return a.w.start(m, "trust add tag:"+tag, func(ctx context.Context, f *fleet.Machine) error {
 		_, err := f.Peers.TrustAdd(ctx, "tag:"+tag, "", []string{tagGrant})
 		return err
 	})
 }
 
-func (w *world) revoke(admin, m *machine, recoveryKey string) *process {
+func (a *admins) revoke(admin, m *machine, recoveryKey string) *process {
 	m.out = true
 	var result fleet.Revoked
-	p := w.start(admin, "revoke "+m.name+signedWith(recoveryKey), func(ctx context.Context, f *fleet.Machine) (err error) {
+	p := a.w.start(admin, "revoke "+m.name+signedWith(recoveryKey), func(ctx context.Context, f *fleet.Machine) (err error) {
 		result, err = f.Roster.Revoke(ctx, fleet.RevokeRequest{Machine: m.name, RecoveryKey: recoveryKey})
 		return err
 	})
@@ -255,32 +241,33 @@ func (w *world) revoke(admin, m *machine, recoveryKey string) *process {
 			what = revokedByRecovery
 		}
 		if result.Fingerprint != "" || result.InvitesCancelled == 0 { // Otherwise it knew of an invite, and of no key.
-			w.acknowledge(p, what, roster.Revoke, func(e roster.Signed) bool { return e.Key == m.fingerprint })
+			a.acknowledge(p, what, roster.Revoke, func(e roster.Signed) bool { return e.Key == m.fingerprint })
 		}
 	}
 	return p
 }
 
 // leave is `fleet leave` without its last step, which would call this computer's service manager.
-func (w *world) leave(m *machine) *process {
+func (a *admins) leave(m *machine) *process {
 	if key, err := os.ReadFile(m.path("disk/" + layout.Key)); err == nil {
 		m.keyCopy = string(key)
 	}
 	m.out = true
-	p := w.start(m, "leave", func(ctx context.Context, f *fleet.Machine) error {
+	p := a.w.start(m, "leave", func(ctx context.Context, f *fleet.Machine) error {
 		_, err := f.Roster.Leave(ctx)
 		return err
 	})
 	p.accepted = func() {
 		m.hasLeft = true
-		w.acknowledge(p, left, roster.Revoke, func(e roster.Signed) bool { return e.Key == m.fingerprint })
+		a.acknowledge(p, left, roster.Revoke, func(e roster.Signed) bool { return e.Key == m.fingerprint })
 	}
 	return p
 }
 
 // forgetRemoval has a machine learn of a revocation or a tag's removal, and then lose its entries. Its next
 // cycle cannot read the third machine, and finds a job that needs the grant.
-func (w *world) forgetRemoval(m, other *machine, lose func()) {
+func (a *admins) forgetRemoval(m, other *machine, lose func()) {
+	w := a.w
 	weather := w.weather
 	w.weather = nil // Faults would often keep the news or the job away.
 	defer func() { w.weather = weather }()
@@ -288,9 +275,9 @@ func (w *world) forgetRemoval(m, other *machine, lose func()) {
 	switch {
 	case len(third.stored) == 0:
 	case w.chance(0.5):
-		w.await(w.revoke(third, other, w.recoveryKey))
+		w.await(a.revoke(third, other, a.recoveryKey))
 	default:
-		w.await(w.retag(third, other, false, w.recoveryKey))
+		w.await(a.retag(third, other, false, a.recoveryKey))
 	}
 	w.await(w.sync(m, false))
 	lose()

@@ -57,13 +57,13 @@ func TestACycleWithTheClockAYearOffDestroysNothing(t *testing.T) {
 				w.mustRun[w.jobs[1].ID] = true
 
 				for _, m := range []*machine{laptop, desktop} {
-					w.leap(m, by)
+					w.upheaval.leap(m, by)
 					for range 2 {
 						v := w.cycle(m)
 						_, remembers := v.job(w.jobs[0].ID)
 						w.expect(v.doubtsItsClock() && remembers, m.name+" doubts its clock, and forgets no job")
 					}
-					w.leap(m, 0)
+					w.upheaval.leap(m, 0)
 					w.expect(!w.cycle(m).doubtsItsClock(), m.name+" believes the corrected clock")
 				}
 			})
@@ -75,7 +75,7 @@ func TestALedgerThatIsMadeAnewAYearAheadRefusesNoLaterJob(t *testing.T) {
 	onEachClock(t, func(t *testing.T, kind traits) {
 		scenario(t, kind, func(w *world, _, desktop *machine) {
 			testkit.Must(t, os.Remove(desktop.path("disk/state/ledger.json")))
-			w.leap(desktop, year)
+			w.upheaval.leap(desktop, year)
 			w.cycle(desktop)
 			w.expect(desktop.filesOf("state/ledger.json")[0] == "state/ledger.json", "there is a new ledger")
 		})

@@ -102,7 +102,7 @@ func (w *world) serve(p *process, r *request) (kill bool) {
 	switch f {
 	case stale:
 		a.behind = pick(w, w.behind...)
-		w.missOwnFolder(p.machine)
+		w.roster.missOwnFolder(p.machine)
 	case delayed:
 		a.delay = pick(w, time.Second, 10*time.Minute, 3*time.Hour)
 	}

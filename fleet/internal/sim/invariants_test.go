@@ -33,7 +33,7 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 			continue
 		}
 		reading, err := f.Mail.Read(s.ID, fleet.Page{})
-		if faults.Is(err, faults.Damaged) && w.weather == nil && w.upheaval == fileDamaged {
+		if faults.Is(err, faults.Damaged) && w.weather == nil && w.upheaval.kind == fileDamaged {
 			continue // The drive lost it too, so it must be sent again before the fleet is at rest.
 		}
 		if err != nil {
@@ -42,7 +42,7 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 		r := new(receipt)
 		if l := w.letters[letterText.FindString(reading.Body)]; l != nil && (s.Verified || s.Has(mail.Revoked) || l.from == person) {
 			if l.from != person {
-				w.checkLabel(m, s, w.machine(l.from))
+				w.roster.checkLabel(m, s, w.machine(l.from))
 			}
 			r = l.receipts[m.name]
 			if r == nil {
@@ -79,9 +79,9 @@ const maxRounds = 10
 func (w *world) calm() {
 	w.weather, w.script = nil, nil
 	w.log("", "the faults stop")
-	w.settleDown()
+	w.upheaval.settleDown()
 	views := w.comeToRest()
-	if len(w.violations) == 0 && w.carryOn() {
+	if len(w.violations) == 0 && w.upheaval.carryOn() {
 		views = w.comeToRest()
 	}
 	if len(w.violations) == 0 {
@@ -96,14 +96,14 @@ func (w *world) comeToRest() map[string]view {
 	var unfinished []string
 	for round := range maxRounds {
 		w.now = w.now.Add(4 * time.Hour)
-		rosterMoves := len(w.rosterUnfinished(views)) > 0
+		rosterMoves := len(w.roster.unfinished(views)) > 0
 		for _, m := range w.machines {
 			// The first cycle follows up whatever a kill left. After that, one with nothing to do only costs time.
 			if round == 0 || rosterMoves || len(w.unfinished(m, views)) > 0 {
 				views[m.name] = w.attend(m)
 			}
 		}
-		unfinished = w.rosterUnfinished(views)
+		unfinished = w.roster.unfinished(views)
 		for _, m := range w.machines {
 			unfinished = append(unfinished, w.unfinished(m, views)...)
 		}
@@ -275,9 +275,9 @@ func (a audit) checkJob(job fleet.JobSummary, target view) {
 	switch {
 	case job.State != fleet.JobRefused:
 	case job.Error.Message == peers.RevokedError(job.From).Message:
-		a.w.reached[refusedRevoked]++
+		a.w.roster.reached[refusedRevoked]++
 	case needsTag && a.w.machine(job.To).grantsToTag && job.Error.Code == faults.NoGrant:
-		a.w.reached[refusedByTag]++
+		a.w.roster.reached[refusedByTag]++
 	}
 	explained := map[fleet.JobState]bool{
 		fleet.JobSucceeded: ran,

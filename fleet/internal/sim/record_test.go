@@ -27,13 +27,6 @@ type record struct {
 	doubtful, mustRun, mustNotRun map[string]bool
 	// mailed has each job that was written to an inbox, accepted or not.
 	mailed map[string]mailedJob
-
-	// written has every entry of the roster that a machine has stored. Those in mayVanish were lost before they were published.
-	written     entries
-	mayVanish   map[string]bool
-	founder     *machine
-	recoveryKey string
-	reached     map[milestone]int
 }
 
 type mailedJob struct {
@@ -48,7 +41,7 @@ func newRecord() record {
 		letters: make(map[string]*sentLetter), cancelled: make(map[string]bool),
 		finals: make(map[string][]string), uploads: make(map[string]int), removed: make(map[grant]bool),
 		doubtful: make(map[string]bool), mustRun: make(map[string]bool), mustNotRun: make(map[string]bool),
-		mailed: make(map[string]mailedJob), written: entries{}, mayVanish: make(map[string]bool), reached: make(map[milestone]int),
+		mailed: make(map[string]mailedJob),
 	}
 }
 

@@ -135,19 +135,19 @@ func TestADocumentThatIsExportedAnewEachTimeCanBeHandled(t *testing.T) {
 func TestAClockAYearAheadPutsNoJoinInDoubt(t *testing.T) {
 	scenario(t, traits{}, func(w *world, laptop, desktop *machine) {
 		w.usesRoster = true
-		w.complete(w.invite(laptop, fleet.InviteRequest{Machines: []string{desktop.name}}))
-		w.complete(w.join(desktop, false))
-		w.leap(laptop, year)
+		w.complete(w.admins.invite(laptop, fleet.InviteRequest{Machines: []string{desktop.name}}))
+		w.complete(w.admins.join(desktop, false))
+		w.upheaval.leap(laptop, year)
 		w.expect(w.cycle(laptop).doubtsItsClock(), "the inviter doubts its clock")
 	})
 }
 
 func TestARevokedAdminCannotRefillALostRosterWithoutItsRevocation(t *testing.T) {
 	rosterScenario(t, func(w *world, laptop, desktop, pi *machine) {
-		w.complete(w.revoke(laptop, desktop, ""))
+		w.complete(w.admins.revoke(laptop, desktop, ""))
 		w.complete(w.sync(pi, false))
 		w.sendJob(desktop, pi, "work")
-		w.damageFile(pi, "state/roster.json")
+		w.upheaval.damageFile(pi, "state/roster.json")
 		w.strike(w.sync(pi, true), unreadable, read, "laptop/")
 	})
 }
@@ -155,24 +155,24 @@ func TestARevokedAdminCannotRefillALostRosterWithoutItsRevocation(t *testing.T) 
 func TestAnAdminThatIsRestoredAndSeesAStaleListingKeepsItsRevocation(t *testing.T) {
 	rosterScenario(t, func(w *world, laptop, desktop, pi *machine) {
 		w.complete(w.sync(laptop, false))
-		w.backUp(laptop)
+		w.upheaval.backUp(laptop)
 		before := w.drive.changes
-		w.complete(w.revoke(laptop, desktop, ""))
+		w.complete(w.admins.revoke(laptop, desktop, ""))
 		w.complete(w.sync(pi, false))
-		w.restore(laptop)
+		w.upheaval.restore(laptop)
 		w.behind = []int{w.drive.changes - before}
-		w.strike(w.retag(laptop, pi, false, ""), stale, list, "/")
+		w.strike(w.admins.retag(laptop, pi, false, ""), stale, list, "/")
 	})
 }
 
 func TestAnAdminThatIsRestoredOverHalfADescriptorKeepsItsRevocation(t *testing.T) {
 	rosterScenario(t, func(w *world, laptop, desktop, pi *machine) {
-		w.backUp(laptop)
-		w.complete(w.revoke(laptop, desktop, ""))
+		w.upheaval.backUp(laptop)
+		w.complete(w.admins.revoke(laptop, desktop, ""))
 		w.complete(w.sync(pi, false))
 		w.editPage(laptop)
 		w.strike(w.sync(laptop, false), killedAfter, writeHalf, "machine.json")
-		w.restore(laptop)
+		w.upheaval.restore(laptop)
 		w.complete(w.sync(laptop, false))
 	})
 }

@@ -82,8 +82,21 @@ func (m *machine) addGrant() {
 	}
 }
 
-// readRoster takes in a change to a machine's roster.json, and gives the entries that it has gained and lost.
-func (w *world) readRoster(m *machine) (gained, lost entries) {
+// rosterModel follows the entries that the machines store, and checks what the machines make of them.
+type rosterModel struct {
+	w *world
+	// written has every entry that a machine has stored. Those in mayVanish were lost before they were published.
+	written   entries
+	mayVanish map[roster.ID]bool
+	reached   map[milestone]int
+}
+
+func newRosterModel(w *world) *rosterModel {
+	return &rosterModel{w: w, written: entries{}, mayVanish: make(map[roster.ID]bool), reached: make(map[milestone]int)}
+}
+
+// read takes in a change to a machine's roster.json, and gives the entries that it has gained and lost.
+func (rm *rosterModel) read(m *machine) (gained, lost entries) {
 	file, _ := os.ReadFile(m.path("disk/state/roster.json")) // One that is missing or damaged holds no entries.
 	if bytes.Equal(file, m.file) {
 		return nil, nil
@@ -96,51 +109,52 @@ func (w *world) readRoster(m *machine) (gained, lost entries) {
 	m.file, m.stored = file, entries{}
 	for _, entry := range stored.State.Entries {
 		e, err := roster.NewLog("").Load(entry.Line)
-		testkit.Must(w.t, err)
+		testkit.Must(rm.w.t, err)
 		m.stored[e.ID] = e
 		if lost[e.ID].ID == "" {
 			gained[e.ID] = e
-			w.log(m.name, "  stores %s", w.describe(e))
+			rm.w.log(m.name, "  stores %s", rm.describe(e))
 		}
 		delete(lost, e.ID)
 	}
 	maps.Copy(m.learnt, m.stored)
-	maps.Copy(w.written, m.stored)
+	maps.Copy(rm.written, m.stored)
 	return gained, lost
 }
 
-func (w *world) describe(e roster.Signed) string {
+func (rm *rosterModel) describe(e roster.Signed) string {
 	by := "another key"
-	if i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.fingerprint == e.By }); i >= 0 {
-		by = w.machines[i].name
+	if i := slices.IndexFunc(rm.w.machines, func(m *machine) bool { return m.fingerprint == e.By }); i >= 0 {
+		by = rm.w.machines[i].name
 	}
 	return fmt.Sprintf("%.6s: %s %s by %s", e.ID, e.Act, e.Machine, by)
 }
 
-// watchRoster follows each step of a process. A job that began in it is held against what the machine had learnt before.
-func (w *world) watchRoster(p *process) {
-	if !w.usesRoster {
+// watch follows each step of a process. A job that began in it is held against what the machine had learnt before.
+func (rm *rosterModel) watch(p *process) {
+	if !rm.w.usesRoster {
 		return
 	}
 	m := p.machine
 	runs := m.ownRuns()
 	for _, id := range runs[m.checkedRuns:] {
-		w.checkStart(m, id)
+		rm.checkStart(m, id)
 	}
 	m.checkedRuns = len(runs)
-	gained, lost := w.readRoster(m)
+	gained, lost := rm.read(m)
 	maps.Copy(p.knows, gained)
 	for _, id := range slices.Sorted(maps.Keys(lost)) {
-		w.violated("%s forgot the entry %s", p.name, w.describe(lost[id]))
+		rm.w.violated("%s forgot the entry %s", p.name, rm.describe(lost[id]))
 	}
 	for id := range gained {
-		if w.machine(m.name) != m && w.machine(m.name).stored[id].ID == "" && gained[id].By == m.fingerprint {
-			w.mayVanish[id] = true // The clone's own, and it is switched off in the end.
+		if rm.w.machine(m.name) != m && rm.w.machine(m.name).stored[id].ID == "" && gained[id].By == m.fingerprint {
+			rm.mayVanish[id] = true // The clone's own, and it is switched off in the end.
 		}
 	}
 }
 
-func (w *world) checkStart(m *machine, id string) {
+func (rm *rosterModel) checkStart(m *machine, id string) {
+	w := rm.w
 	job := w.mailed[id]
 	switch key := w.machine(job.from).fingerprint; {
 	case m.learnt.isRevoked(key):
@@ -153,25 +167,26 @@ func (w *world) checkStart(m *machine, id string) {
 	case !m.learnt.mayHaveTag(key):
 		w.violated("job %s started on %s by a tag that %s does not have there", id, m.name, job.from)
 	default:
-		w.reached[ranByTag]++
+		rm.reached[ranByTag]++
 	}
 }
 
 // checkLabel is for a signed letter that a machine shows.
-func (w *world) checkLabel(m *machine, s fleet.Summary, from *machine) {
+func (rm *rosterModel) checkLabel(m *machine, s fleet.Summary, from *machine) {
 	switch labelled := s.Has(mail.Revoked); {
 	case m.stored.isRevoked(from.fingerprint) && (s.Verified || !labelled):
-		w.violated("%s knows that %s is revoked, and labels its letter %s", m.name, from.name, s.LabelText())
+		rm.w.violated("%s knows that %s is revoked, and labels its letter %s", m.name, from.name, s.LabelText())
 	case labelled && !from.out:
-		w.violated("%s labels a letter of %s revoked, which nobody has revoked", m.name, from.name)
+		rm.w.violated("%s labels a letter of %s revoked, which nobody has revoked", m.name, from.name)
 	case labelled:
-		w.reached[labelledRevoked]++
+		rm.reached[labelledRevoked]++
 	}
 }
 
 // checkLeaves makes sure that the others learn of a leave with no further cycle of the machine that left.
 // From then on a copy of its key runs there, as it might in a buyer's hands.
-func (w *world) checkLeaves() {
+func (rm *rosterModel) checkLeaves() {
+	w := rm.w
 	for _, m := range w.machines {
 		if m.hasLeft && !m.upheaved && m.stored.isRevoked(m.fingerprint) {
 			members := slices.DeleteFunc(w.othersOf(m), func(other *machine) bool { return other.out || other.upheaved || len(other.stored) == 0 })
@@ -194,35 +209,36 @@ func (w *world) checkLeaves() {
 }
 
 // finishJoining runs each join again that was cut off, or that an upheaval has undone.
-func (w *world) finishJoining() {
+func (rm *rosterModel) finishJoining() {
+	w := rm.w
 	for _, m := range w.machines {
 		i := m.invitation
 		if !i.tried || m.out || i.used && len(m.stored.joinsOf(m.fingerprint)) > 0 {
 			continue
 		}
-		p, id := w.join(m, false), inviteOf(i.token)
+		p, id := w.admins.join(m, false), inviteOf(i.token)
 		if w.finish(p); p.err == nil {
 			continue
 		}
 		for _, other := range slices.Concat(w.machines, w.machines) {
 			w.attend(other) // The invite may be unpublished, or wait for its inviter's own join to be settled.
 		}
-		all := w.lasting()
+		all := rm.lasting()
 		cancelled := slices.ContainsFunc(all.closesOf(id), func(c roster.Signed) bool { return c.Cancelled })
-		if !i.brief && !cancelled && !i.from.out && all.isFirm(all[id]) && !w.isSplit() {
-			w.complete(w.join(m, false))
+		if !i.brief && !cancelled && !i.from.out && all.isFirm(all[id]) && !rm.isSplit() {
+			w.complete(w.admins.join(m, false))
 		}
 	}
 }
 
-// rosterUnfinished says what keeps the machines' rosters from being at rest.
-func (w *world) rosterUnfinished(views map[string]view) (what []string) {
-	if w.isSplit() {
+// unfinished says what keeps the machines' rosters from being at rest.
+func (rm *rosterModel) unfinished(views map[string]view) (what []string) {
+	if rm.isSplit() {
 		return nil
 	}
 	var first *machine
-	all := w.lasting()
-	for _, m := range w.machines {
+	all := rm.lasting()
+	for _, m := range rm.w.machines {
 		r := views[m.name].roster
 		if r.Fleet == "" {
 			if all.isMember(m.fingerprint) {
@@ -241,7 +257,7 @@ func (w *world) rosterUnfinished(views map[string]view) (what []string) {
 				what = append(what, fmt.Sprintf("%s says that %v have yet to learn that %s is revoked", m.name, revocation.NotYetKnownTo, revocation.Machine))
 			}
 		}
-		for _, other := range w.machines {
+		for _, other := range rm.w.machines {
 			if wrong := misjudged(all, r, other.fingerprint); wrong != "" {
 				what = append(what, fmt.Sprintf("in the roster of %s, %s %s", m.name, other.name, wrong))
 			}
@@ -294,13 +310,14 @@ func misjudged(all entries, r fleet.Roster, key string) string {
 	return ""
 }
 
-// tryRoster has each machine that the roster has put out, or given the tag, try that on one member. Nothing is excused.
-func (w *world) tryRoster() (sent bool) {
-	if w.isSplit() {
-		w.reached["split by a loss, and not compared"]++
+// try has each machine that the roster has put out, or given the tag, try that on one member. Nothing is excused.
+func (rm *rosterModel) try() (sent bool) {
+	w := rm.w
+	if rm.isSplit() {
+		rm.reached["split by a loss, and not compared"]++
 		return false
 	}
-	all := w.lasting()
+	all := rm.lasting()
 	for _, from := range w.machines {
 		members := slices.DeleteFunc(w.othersOf(from), func(m *machine) bool { return !all.isMember(m.fingerprint) })
 		if len(members) == 0 {
@@ -312,7 +329,7 @@ func (w *world) tryRoster() (sent bool) {
 			w.complete(w.send(from, to.name, false))
 			w.mustNotRun[w.sendJob(from, to, "work")], sent = true, true
 		case all.mustHaveTag(from.fingerprint) && !sent:
-			w.complete(w.grantToTag(to))
+			w.complete(w.admins.grantToTag(to))
 			w.mustRun[w.sendJob(from, to, "tagged")], sent = true, true
 		}
 	}

@@ -74,16 +74,16 @@ func simulate(t *testing.T, from origins, seed uint64) *world {
 		w.log(m.name, "%s %s", clockSet, m.skew)
 	}
 	movingOver := 0
-	if w.usesRoster && w.founder == nil {
+	if w.usesRoster && w.admins.founder == nil {
 		movingOver = 8
 	}
 	if w.chance(0.4) {
 		w.storm(pick(w, 8, 12, 24) + movingOver)
 	} else {
-		w.upheaval = pick(w, upheavals()...)
+		w.upheaval.kind = pick(w, upheavals()...)
 		for _, m := range w.machines {
-			if w.upheaval == backupRestored {
-				w.backUp(m)
+			if w.upheaval.kind == backupRestored {
+				w.upheaval.backUp(m)
 			}
 		}
 		w.storm(pick(w, 16, 32) + movingOver)
@@ -102,7 +102,7 @@ func TestSeeds(t *testing.T) {
 			for f, n := range w.faults {
 				faults[f] += n
 			}
-			for what, n := range w.reached {
+			for what, n := range w.roster.reached {
 				reached[what] += n
 			}
 			if len(w.violations) > 0 {

@@ -19,7 +19,12 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
-// An upheaval is a fault of a whole computer. A seed has one kind, which may strike often.
+// upheaval is a fault of a whole computer. A seed has at most one kind, which may strike often.
+type upheaval struct {
+	w    *world
+	kind fault
+}
+
 const (
 	backupRestored fault = "BACKUP restored"
 	cloned         fault = "CLONED"
@@ -31,85 +36,87 @@ func upheavals() []fault { return []fault{backupRestored, cloned, yearOff, fileD
 
 const year = 365 * 24 * time.Hour
 
-// upheave takes the seed's upheaval one step further at a machine.
-func (w *world) upheave(m, other *machine) {
+// advance takes the seed's upheaval one step further at a machine.
+func (u *upheaval) advance(m, other *machine) {
+	w := u.w
 	switch n := w.random.IntN(10); {
-	case w.upheaval == yearOff && m.leap == 0:
+	case u.kind == yearOff && m.leap == 0:
 		// Two clocks that were wrong in the same way would bear each other out.
-		w.leap(m, (year+time.Duration(slices.Index(w.machines, m))*year/10)*pick[time.Duration](w, 1, 1, -1))
-	case w.upheaval == yearOff:
-		w.leap(m, 0)
+		u.leap(m, (year+time.Duration(slices.Index(w.machines, m))*year/10)*pick[time.Duration](w, 1, 1, -1))
+	case u.kind == yearOff:
+		u.leap(m, 0)
 	case n < 2:
-		w.putRight(m)
-	case n < 3 && w.upheaval == fileDamaged && len(m.stored) > 0:
+		u.putRight(m)
+	case n < 3 && u.kind == fileDamaged && len(m.stored) > 0:
 		w.finishAll()
-		w.forgetRemoval(m, other, func() { w.damageFile(m, "state/roster.json") })
-	case w.upheaval == fileDamaged:
-		w.damage(m)
-	case w.upheaval == backupRestored && len(m.stored) > 0 && w.chance(0.35):
+		w.admins.forgetRemoval(m, other, func() { u.damageFile(m, "state/roster.json") })
+	case u.kind == fileDamaged:
+		u.damage(m)
+	case u.kind == backupRestored && len(m.stored) > 0 && w.chance(0.35):
 		if plain := w.machine(newcomer); other != plain && len(plain.stored) > 0 {
 			m = plain // An admin reads the entries back from its own folder.
 		}
 		w.finishAll()
 		w.finish(w.sync(m, true)) // A job that waits would get a mark of its own.
-		w.backUp(m)
-		w.forgetRemoval(m, other, func() { w.restore(m) })
-	case n < 4 && w.upheaval == backupRestored && w.chance(0.5):
-		w.restoreOverRemoval(m, other)
+		u.backUp(m)
+		w.admins.forgetRemoval(m, other, func() { u.restore(m) })
+	case n < 4 && u.kind == backupRestored && w.chance(0.5):
+		u.restoreOverRemoval(m, other)
 	case n < 4:
-		w.removeGrant(m, other)
-	case w.upheaval == cloned && m.clone == nil:
-		w.clone(m)
-	case w.upheaval == cloned:
+		u.removeGrant(m, other)
+	case u.kind == cloned && m.clone == nil:
+		u.clone(m)
+	case u.kind == cloned:
 		w.sync(m.clone, true)
 	case n < 6:
-		w.backUp(m)
+		u.backUp(m)
 	case n < 7:
-		w.restoreLedger(m)
+		u.restoreLedger(m)
 	default:
-		w.restore(m)
+		u.restore(m)
 	}
 }
 
-func (w *world) leap(m *machine, by time.Duration) {
+func (u *upheaval) leap(m *machine, by time.Duration) {
 	m.leap = by
 	if by == 0 {
-		w.log(m.name, "the clock is corrected")
+		u.w.log(m.name, "the clock is corrected")
 		return
 	}
 	m.upheaved = true
-	w.faults[yearOff]++
-	w.log(m.name, "%s: %s", yearOff, w.now.Add(by).Format(time.DateOnly))
+	u.w.faults[yearOff]++
+	u.w.log(m.name, "%s: %s", yearOff, u.w.now.Add(by).Format(time.DateOnly))
 }
 
-func (w *world) cutPower(m *machine) {
-	for _, p := range slices.Clone(w.processes) {
+func (u *upheaval) cutPower(m *machine) {
+	for _, p := range slices.Clone(u.w.processes) {
 		if p.machine == m {
-			w.log(p.name, "loses power")
+			u.w.log(p.name, "loses power")
 			p.kill()
-			w.reap(p)
+			u.w.reap(p)
 		}
 	}
 }
 
 // backUp takes a snapshot, whatever the machine's processes are in the middle of.
-func (w *world) backUp(m *machine) {
-	copyDisk(w.t, m.path("disk"), m.path("backup"))
-	w.log(m.name, "is backed up")
+func (u *upheaval) backUp(m *machine) {
+	copyDisk(u.w.t, m.path("disk"), m.path("backup"))
+	u.w.log(m.name, "is backed up")
 }
 
-func (w *world) restore(m *machine) {
-	w.cutPower(m)
+func (u *upheaval) restore(m *machine) {
+	w := u.w
+	u.cutPower(m)
 	copyDisk(w.t, m.path("backup"), m.path("disk"))
 	w.faults[backupRestored]++
 	w.log(m.name, "%s", backupRestored)
 	m.page, m.upheaved, m.mayRefuse, m.kills = "", true, true, m.kills+1
 	m.wasRestored, m.learnt = true, maps.Clone(m.marked)
-	if w.loseEntries(m) {
-		w.reached[rosterRestored]++
+	if w.roster.loseEntries(m) {
+		w.roster.reached[rosterRestored]++
 	}
 	maps.Copy(m.learnt, m.stored)
-	w.doubtJobsOf(m)
+	u.doubtJobsOf(m)
 	for _, l := range w.letters {
 		l.mayBeLost = l.mayBeLost || l.from == m.name
 		if r := l.receipts[m.name]; r != nil {
@@ -119,15 +126,16 @@ func (w *world) restore(m *machine) {
 }
 
 // restoreOverRemoval restores a machine before any cycle could tell of a removed grant, which its holder then tries.
-func (w *world) restoreOverRemoval(m, other *machine) {
-	w.removeGrant(m, other)
-	w.finishAll()
-	w.restore(m)
-	w.runAction(other, m.name, "spare", "9d")
+func (u *upheaval) restoreOverRemoval(m, other *machine) {
+	u.removeGrant(m, other)
+	u.w.finishAll()
+	u.restore(m)
+	u.w.runAction(other, m.name, "spare", "9d")
 }
 
 // restoreLedger puts back the ledger alone, as it was while a job waited. No mark shows such a restore.
-func (w *world) restoreLedger(m *machine) {
+func (u *upheaval) restoreLedger(m *machine) {
+	w := u.w
 	w.finishAll()
 	weather := w.weather
 	w.weather = nil // Faults would often keep the job away.
@@ -150,33 +158,34 @@ func (w *world) restoreLedger(m *machine) {
 	w.faults[backupRestored]++
 	w.log(m.name, "%s: only state/ledger.json", backupRestored)
 	m.upheaved, m.mayRefuse, m.kills = true, true, m.kills+1
-	w.doubtJobsOf(m)
+	u.doubtJobsOf(m)
 	w.finish(w.sync(m, true))
 }
 
 // clone starts a second computer from a snapshot. Nobody sits at it, but its timer runs.
-func (w *world) clone(m *machine) {
-	m.clone = newMachine(w.t, m.path("clone"), m.name)
+func (u *upheaval) clone(m *machine) {
+	m.clone = newMachine(u.w.t, m.path("clone"), m.name)
 	m.clone.skew, m.clone.fingerprint, m.clone.grantsToTag = m.skew, m.fingerprint, m.grantsToTag
-	copyDisk(w.t, m.path("disk"), m.clone.path("disk"))
-	w.readRoster(m.clone)
+	copyDisk(u.w.t, m.path("disk"), m.clone.path("disk"))
+	u.w.roster.read(m.clone)
 	m.upheaved, m.mayRefuse = true, true
-	w.faults[cloned]++
-	w.log(m.name, "%s", cloned)
+	u.w.faults[cloned]++
+	u.w.log(m.name, "%s", cloned)
 }
 
 // damage spoils one file in a power cut, and notes what that file alone held.
-func (w *world) damage(m *machine) {
-	w.cutPower(m)
-	prefix := pick(w, "state/", "state/", "outbox/", "inbox/", "jobs/", "")
-	if len(m.stored) > 0 && w.chance(0.4) {
-		prefix = pick(w, "state/roster.json", "state/members.json")
-		w.reached[rosterDamaged]++
+func (u *upheaval) damage(m *machine) {
+	u.cutPower(m)
+	prefix := pick(u.w, "state/", "state/", "outbox/", "inbox/", "jobs/", "")
+	if len(m.stored) > 0 && u.w.chance(0.4) {
+		prefix = pick(u.w, "state/roster.json", "state/members.json")
+		u.w.roster.reached[rosterDamaged]++
 	}
-	w.damageFile(m, pick(w, m.filesOf(prefix)...))
+	u.damageFile(m, pick(u.w, m.filesOf(prefix)...))
 }
 
-func (w *world) damageFile(m *machine, name string) {
+func (u *upheaval) damageFile(m *machine, name string) {
+	w := u.w
 	file := m.path("disk/" + name)
 	data, err := os.ReadFile(file)
 	testkit.Must(w.t, err)
@@ -192,20 +201,20 @@ func (w *world) damageFile(m *machine, name string) {
 	m.upheaved = true
 	w.faults[fileDamaged]++
 	w.log(m.name, "%s %s: %s", fileDamaged, name, way)
-	w.allowLossOf(m, name, data)
-	w.loseEntries(m)
+	u.allowLossOf(m, name, data)
+	w.roster.loseEntries(m)
 }
 
-func (w *world) allowLossOf(m *machine, name string, data []byte) {
-	l := w.letters[letterText.FindString(string(data))]
+func (u *upheaval) allowLossOf(m *machine, name string, data []byte) {
+	l := u.w.letters[letterText.FindString(string(data))]
 	switch folder, _, _ := strings.Cut(name, "/"); {
 	case strings.HasPrefix(name, "state/ledger.json"):
 		m.mayRefuse = true
-		w.doubtJobsOf(m)
+		u.doubtJobsOf(m)
 	case name == "state/trust.json" || name == "state/serial.json" || name == "state/roster.json":
 		m.mayRefuse = true
 	case strings.HasPrefix(name, "state/mail.json"):
-		for _, l := range w.letters {
+		for _, l := range u.w.letters {
 			if r := l.receipts[m.name]; r != nil && l.from == person {
 				r.mayRepeat = true // Only the list told a note that was handled from one that is copied in again.
 			}
@@ -215,7 +224,7 @@ func (w *world) allowLossOf(m *machine, name string, data []byte) {
 	case folder == "outbox" && l != nil:
 		l.mayBeLost = true
 	case folder == "outbox":
-		w.doubtful[letter.Parse(path.Base(name), data).Thread] = true
+		u.w.doubtful[letter.Parse(path.Base(name), data).Thread] = true
 	case folder == "archive" && l != nil && l.receipts[m.name] != nil:
 		l.receipts[m.name].mayRepeat, l.attached = true, false
 	}
@@ -241,7 +250,8 @@ func (m *machine) filesOf(prefix string) (names []string) {
 }
 
 // doubtJobsOf gives up on knowing how a machine's jobs end, those that a killed command sent included.
-func (w *world) doubtJobsOf(m *machine) {
+func (u *upheaval) doubtJobsOf(m *machine) {
+	w := u.w
 	for _, sender := range w.machines {
 		for _, job := range sender.sentJobs() {
 			w.doubtful[job.ID] = w.doubtful[job.ID] || job.From == m.name || job.To[0] == m.name
@@ -261,36 +271,36 @@ func (w *world) doubtJobsOf(m *machine) {
 
 // removeGrant takes the action "spare" from another machine. That must outlast any restore
 // if the shared folder could be told, and the command was not typed on a paused machine or one of two.
-func (w *world) removeGrant(m, other *machine) {
+func (u *upheaval) removeGrant(m, other *machine) {
 	told, g := true, grant{m.name, other.name}
-	if _, tried := w.removed[g]; !tried {
-		w.removed[g] = false
+	if _, tried := u.w.removed[g]; !tried {
+		u.w.removed[g] = false
 	}
-	p := w.start(m, "trust remove "+other.name, func(ctx context.Context, f *fleet.Machine) error {
+	p := u.w.start(m, "trust remove "+other.name, func(ctx context.Context, f *fleet.Machine) error {
 		_, err := f.Peers.TrustRemove(event.WithProgress(ctx, func(event.Event) { told = false }), other.name, []string{"action:spare"})
 		status, _ := f.Status(fleet.Page{}) // The removal has just read the same files.
 		told = told && !status.NeedsOwner
 		return err
 	})
-	p.accepted = func() { w.removed[g] = w.removed[g] || told && m.clone == nil }
+	p.accepted = func() { u.w.removed[g] = u.w.removed[g] || told && m.clone == nil }
 }
 
 // putRight is an owner who does as the machine's reports say.
-func (w *world) putRight(m *machine) *process {
+func (u *upheaval) putRight(m *machine) *process {
 	m.confirm()
-	return w.start(m, "trust confirm, once the grants are as they should be", func(ctx context.Context, f *fleet.Machine) error {
-		for _, other := range w.machines {
+	return u.w.start(m, "trust confirm, once the grants are as they should be", func(ctx context.Context, f *fleet.Machine) error {
+		for _, other := range u.w.machines {
 			if other == m || !granted(other.name) {
 				continue
 			}
-			if _, removed := w.removed[grant{m.name, other.name}]; removed {
+			if _, removed := u.w.removed[grant{m.name, other.name}]; removed {
 				if _, err := f.Peers.TrustRemove(ctx, other.name, []string{"action:spare"}); err != nil && !faults.Is(err, faults.NotFound) {
 					return err
 				}
 			}
 		}
-		for _, other := range w.machines {
-			if other != m && granted(other.name) && w.upheaval == fileDamaged {
+		for _, other := range u.w.machines {
+			if other != m && granted(other.name) && u.kind == fileDamaged {
 				if _, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, allGrants()); err != nil && !other.out {
 					return err
 				}
@@ -302,33 +312,34 @@ func (w *world) putRight(m *machine) *process {
 }
 
 // settleDown ends the upheavals: clocks are corrected, clones switched off, and owners confirm their grants.
-func (w *world) settleDown() {
+func (u *upheaval) settleDown() {
+	w := u.w
 	w.now = w.now.Add(4 * time.Hour) // No write stays hidden longer.
 	for _, m := range w.machines {
 		if m.leap != 0 {
-			w.leap(m, 0)
+			u.leap(m, 0)
 		}
 		if m.clone != nil {
-			w.doubtJobsOf(m)
+			u.doubtJobsOf(m)
 			w.editPage(m) // With no times, a listing cannot show that the clone overwrote a page with one of its size.
 		}
 	}
-	w.checkLeaves()
+	w.roster.checkLeaves()
 	for _, m := range w.machines {
 		if !m.mayRefuse {
 			continue
 		}
-		p := w.putRight(m)
+		p := u.putRight(m)
 		if w.finish(p); faults.Is(p.err, faults.NotFound) {
 			// It has lost a key whose machine was cut off while publishing.
 			for _, other := range w.machines {
 				w.finish(w.sync(other, false))
 			}
-			p = w.putRight(m)
+			p = u.putRight(m)
 		}
 		w.complete(p)
 	}
-	w.finishJoining()
+	w.roster.finishJoining()
 }
 
 func (w *world) grantHolderOf(m *machine) *machine {
@@ -339,11 +350,12 @@ func (w *world) grantHolderOf(m *machine) *machine {
 }
 
 // carryOn has a letter and a job sent to each machine that had an upheaval, for which nothing is excused.
-func (w *world) carryOn() (sent bool) {
+func (u *upheaval) carryOn() (sent bool) {
+	w := u.w
 	w.now = w.now.Add(8 * time.Hour) // Longer than any two clocks differ.
 	for _, m := range w.machines {
-		if m.mayRefuse && len(w.mayVanish) > 0 {
-			w.complete(w.putRight(m)) // Only a cycle shows that entries are gone for good.
+		if m.mayRefuse && len(w.roster.mayVanish) > 0 {
+			w.complete(u.putRight(m)) // Only a cycle shows that entries are gone for good.
 		}
 	}
 	for _, m := range w.machines {
@@ -354,5 +366,5 @@ func (w *world) carryOn() (sent bool) {
 		w.complete(w.send(from, m.name, false))
 		w.mustRun[w.sendJob(from, m, "work")], sent = true, true
 	}
-	return w.tryRoster() || sent
+	return w.roster.try() || sent
 }

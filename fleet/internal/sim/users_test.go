@@ -23,8 +23,8 @@ func inbox(machine string) string { return machine + "/inbox" }
 func (w *world) act(m *machine) {
 	other := pick(w, w.othersOf(m)...)
 	switch n := w.random.IntN(100); {
-	case w.upheaval != noFault && w.chance(0.2):
-		w.upheave(m, other)
+	case w.upheaval.kind != noFault && w.chance(0.2):
+		w.upheaval.advance(m, other)
 	case m.leap != 0:
 		if w.chance(0.8) {
 			w.sync(m, w.chance(0.3))
@@ -32,8 +32,8 @@ func (w *world) act(m *machine) {
 			w.readMail(m, w.chance(0.5))
 		}
 	case w.usesRoster && w.chance(0.35):
-		w.actOnRoster(m, other)
-	case w.upheaval != noFault && w.chance(0.15):
+		w.admins.act(m, other)
+	case w.upheaval.kind != noFault && w.chance(0.15):
 		w.runAction(m, other.name, pick(w, "work", "spare"), "9d")
 	case n < 42:
 		w.sync(m, w.chance(0.3))

@@ -26,8 +26,6 @@ type world struct {
 	machines []*machine
 	// weather is empty once the faults have stopped.
 	weather weather
-	// upheaval is the kind that this world has, if any.
-	upheaval fault
 	// usesRoster is set if its machines have a roster, or set about founding one.
 	usesRoster bool
 	// script, if set, chooses the faults in place of the weather.
@@ -38,6 +36,10 @@ type world struct {
 	processes []*process
 	started   int
 	record
+
+	roster   *rosterModel
+	admins   *admins
+	upheaval *upheaval
 
 	trace, violations []string
 	faults            map[fault]int
@@ -50,6 +52,7 @@ func emptyWorld(t *testing.T, seed uint64, d *drive) *world {
 		// Local files have real times. To a clock in the future, one that is being written would look abandoned.
 		now: time.Date(2020, time.March, 1, 9, 0, 0, 0, time.UTC), behind: []int{2, 6, 20, 60},
 	}
+	w.roster, w.admins, w.upheaval = newRosterModel(w), &admins{w: w}, &upheaval{w: w}
 	cryptotest.SetGlobalRandom(t, w.random.Uint64()) // Keys and the ids of letters follow from the seed too.
 	dir := t.TempDir()
 	for _, name := range []string{laptop, desktop, newcomer} {
@@ -84,6 +87,24 @@ func found(t *testing.T) *world {
 	return w
 }
 
+// withRoster is a fleet that has moved over: the laptop is its founder and the desktop an admin, and all have the tag and grant to it.
+func (w *world) withRoster(t *testing.T) *world {
+	w = w.copy(t, 0, w.drive.traits)
+	w.now, w.usesRoster = w.now.Add(-12*time.Hour), true
+	founder := w.machine(laptop)
+	for _, m := range w.machines[1:] {
+		w.complete(w.admins.invite(founder, fleet.InviteRequest{Machines: []string{m.name}, Tags: []string{tag}, Admin: m.name == desktop}))
+		w.complete(w.admins.join(m, true))
+	}
+	w.complete(w.admins.retag(founder, founder, true, ""))
+	w.complete(w.admins.grantToTag(founder))
+	for _, m := range slices.Concat(w.machines, w.machines) {
+		w.complete(w.sync(m, false))
+	}
+	w.report()
+	return w
+}
+
 // copy is the same fleet a day later, on a drive with those traits.
 func (w *world) copy(t *testing.T, seed uint64, kind traits) *world {
 	twin := emptyWorld(t, seed+1, w.drive.clone(kind))
@@ -95,16 +116,20 @@ func (w *world) copy(t *testing.T, seed uint64, kind traits) *world {
 		}
 	}
 	for _, m := range twin.machines {
-		twin.readRoster(m)
+		twin.roster.read(m)
 	}
-	if w.founder != nil {
-		twin.usesRoster, twin.founder, twin.recoveryKey = true, twin.machine(w.founder.name), w.recoveryKey
+	if w.admins.founder != nil {
+		twin.usesRoster, twin.admins.founder, twin.admins.recoveryKey = true, twin.machine(w.admins.founder.name), w.admins.recoveryKey
 	}
 	return twin
 }
 
 func (w *world) machine(name string) *machine {
 	return w.machines[slices.IndexFunc(w.machines, func(m *machine) bool { return m.name == name })]
+}
+
+func (w *world) othersOf(m *machine) []*machine {
+	return slices.DeleteFunc(slices.Clone(w.machines), func(other *machine) bool { return other == m })
 }
 
 func (w *world) chance(p float64) bool { return w.random.Float64() < p }
@@ -181,7 +206,7 @@ func (w *world) step(p *process) {
 		p.advance(func() { time.Sleep(25 * time.Millisecond) })
 	}
 	release()
-	w.watchRoster(p)
+	w.roster.watch(p)
 	switch {
 	case p.machine.unplugged():
 		w.inject(p, killedInJob, "")
