@@ -228,6 +228,6 @@ func TestAScriptThatCannotStartIsToldWhy(t *testing.T) {
 		job, err := w.desktop.Actions.Run(t.Context(), fleet.ActionRequest{Action: "work"})
 		testkit.Must(t, err)
 		ended(t, job, fleet.JobFailed, fault.Failed, cause)
-		w.desktop.finds(finding.Warning, "actions", cause)
+		w.desktop.doctor().finds(finding.Warning, "actions", cause)
 	}
 }

@@ -216,7 +216,7 @@ var reportFolder = regexp.MustCompile(`delete the folder (.+)$`)
 
 // followDoctor checks that the doctor fails if it is to, and does what it says.
 func (h *livedIn) followDoctor(kind fileKind, file string, fails bool) {
-	d := h.desktop.diagnose()
+	d := h.desktop.doctor().diagnose()
 	equal(h.t, fmt.Sprint("ok with ", ailments(d)), d.OK, !fails)
 	if !fails {
 		return
@@ -242,7 +242,7 @@ func (h *livedIn) checkAllBut(costs []string) {
 			h.t.Errorf("it also cost this: %s", name)
 		}
 	}
-	h.desktop.isWell()
+	h.desktop.doctor().isWell()
 }
 
 func TestACacheThatIsMadeAnewIsToldOfOnce(t *testing.T) {
@@ -313,7 +313,7 @@ func TestALockThatCannotBeOpenedIsNamed(t *testing.T) {
 	_, err := w.desktop.SyncAndWait(t.Context())
 	refused(t, err, fault.Failed, lock, "Delete it")
 	mentions(t, w.desktop.status().LastFailure.Message, lock)
-	w.desktop.finds(finding.Failed, "local files", lock, "Delete it")
+	w.desktop.doctor().finds(finding.Failed, "local files", lock, "Delete it")
 	holds(t, "waiting", w.desktop.waiting(), sent.Filename)
 
 	testkit.Must(t, os.Remove(lock))

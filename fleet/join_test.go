@@ -19,12 +19,12 @@ import (
 func TestAProvisionalMemberHasMailButNoGrantByTag(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	box := c.unused("box").enter(c.laptop.invite("box", asOps))
+	box := c.unused("box").enter(c.laptop.admin().invite("box", asOps))
 	job := box.askDesktop()
 	holds(t, "labels", c.desktop.read(c.delivered(box, "desktop")).Labels, mail.Verified)
 	ended(t, c.desktop.job(job.ID), fleet.JobRefused, fault.NoGrant, "until its inviter has run a cycle")
 	equal(t, "its tag selects", c.desktop.send("tag:ops", "Hello").SentTo, "box")
-	c.desktop.listsMembers("laptop!", "desktop", "box+ops?")
+	c.desktop.listing().hasMembers("laptop!", "desktop", "box+ops?")
 
 	mentions(t, c.laptop.sync().Log, "box has joined")
 	c.obeys(box, true)
@@ -36,11 +36,11 @@ func TestAProvisionalAdminsActsWait(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newCrew(t)
-			box, victim := c.laptop.admit("box"), c.laptop.admit("victim", asOps)
-			deputy := c.unused("deputy").enter(c.laptop.invite("deputy", asAdmin))
-			mentions(t, strings.Join(deputy.retag("box", "+ops").Notes, "\n"), "provisional")
-			deputy.revoke("victim")
-			token := deputy.invite("friend")
+			box, victim := c.laptop.admin().admit("box"), c.laptop.admin().admit("victim", asOps)
+			deputy := c.unused("deputy").enter(c.laptop.admin().invite("deputy", asAdmin))
+			mentions(t, strings.Join(deputy.admin().retag("box", "+ops").Notes, "\n"), "provisional")
+			deputy.admin().revoke("victim")
+			token := deputy.admin().invite("friend")
 			c.cannotJoin(fleet.JoinRequest{Token: token}, fault.NotFound, "deputy")
 			f := deputy.forger(deputy)
 			for _, e := range f.Log.Entries() {
@@ -53,7 +53,7 @@ func TestAProvisionalAdminsActsWait(t *testing.T) {
 			c.obeys(victim, true)
 
 			if !settled {
-				c.laptop.revoke("deputy")
+				c.laptop.admin().revoke("deputy")
 			}
 			syncEach(c.laptop, deputy)
 			c.obeys(box, settled)
@@ -84,25 +84,25 @@ func (c *crew) settles(box *machine, why string) {
 	}), "settled")
 	equal(c.t, "signal once settled", c.laptop.status().SignalRaised, false)
 	c.obeys(box, true)
-	c.desktop.listsMembers("laptop!", "desktop", "box+ops")
+	c.desktop.listing().hasMembers("laptop!", "desktop", "box+ops")
 	equal(c.t, "its own warnings", strings.Join(box.sync().Status.Warnings, "\n"), "")
 }
 
 func TestALateJoinRaisesTheSignalUntilOneCommandSettlesIt(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	box, token := c.join("box"), c.laptop.invite("box", asOps, briefly)
+	box, token := c.join("box"), c.laptop.admin().invite("box", asOps, briefly)
 	// A real join could miss so short an invite. This one is published, and `fleet join` then finishes it.
 	c.offer(box, c.forcedJoin(token, box, time.Now())...)
 	box.enter(token)
-	c.laptop.awaitExpiry("box")
+	c.laptop.admin().awaitExpiry("box")
 	c.settles(box, "did not see it before the invite expired")
 }
 
 func TestTwoJoinsRaiseTheSignalUntilOneCommandSettlesThem(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	token := c.laptop.invite("box", asOps)
+	token := c.laptop.admin().invite("box", asOps)
 	box, thief := c.unused("box").enter(token), c.blank("box")
 	c.offer(c.join("carrier"), c.forcedJoin(token, thief, time.Now())...)
 	c.settles(box, "2 keys have used its token")
@@ -112,7 +112,7 @@ func TestTwoJoinsRaiseTheSignalUntilOneCommandSettlesThem(t *testing.T) {
 func TestASecondJoinTakesAProvisionalMembersGrantAndDoesNotInheritIt(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	token := c.laptop.invite("box", asOps)
+	token := c.laptop.admin().invite("box", asOps)
 	thief := c.unused("box").enter(token)
 	c.desktop.allow("box", "action:work")
 	c.obeys(thief, true)
@@ -125,7 +125,7 @@ func TestASecondJoinTakesAProvisionalMembersGrantAndDoesNotInheritIt(t *testing.
 	box := c.unused("box").enter(token)
 	c.obeys(thief, false)
 	c.obeys(box, false)
-	equal(t, "the invite", c.desktop.inviteState("box"), roster.Doubtful)
+	equal(t, "the invite", c.desktop.listing().inviteState("box"), roster.Doubtful)
 
 	c.laptop.sync() // It learns of the first from the desktop.
 	c.obeys(box, false)
@@ -138,10 +138,10 @@ func TestASecondJoinTakesAProvisionalMembersGrantAndDoesNotInheritIt(t *testing.
 func TestOnlyAnAdminSettlesAJoin(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	box := c.unused("box").enter(c.laptop.invite("box", asOps))
+	box := c.unused("box").enter(c.laptop.admin().invite("box", asOps))
 	c.desktop.trust(box)
 	c.obeys(box, false)
-	c.desktop.listsMembers("laptop!", "desktop", "box+ops?")
+	c.desktop.listing().hasMembers("laptop!", "desktop", "box+ops?")
 }
 
 func TestTheRecoveryKeyInvitesANewAdmin(t *testing.T) {
@@ -152,7 +152,7 @@ func TestTheRecoveryKeyInvitesANewAdmin(t *testing.T) {
 			return !strings.HasPrefix(name, "keys/closer-") || strings.HasSuffix(name, ".lock")
 		})
 	}
-	token := c.desktop.invite("laptop", c.byRecoveryKey, asAdmin, asOps, replacing)
+	token := c.desktop.admin().invite("laptop", c.byRecoveryKey, asAdmin, asOps, replacing)
 	equal(t, "keys that can close the invite", len(closers()), 1)
 	fresh := c.unused("laptop").enter(token)
 	c.desktop.sync()
@@ -162,8 +162,8 @@ func TestTheRecoveryKeyInvitesANewAdmin(t *testing.T) {
 	_, err := c.desktop.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"box"}})
 	refused(t, err, fault.Refused, "not an admin")
 
-	c.obeys(fresh.admit("box", asOps), true)
-	c.desktop.listsMembers("laptop+ops!", "desktop", "box+ops")
+	c.obeys(fresh.admin().admit("box", asOps), true)
+	c.desktop.listing().hasMembers("laptop+ops!", "desktop", "box+ops")
 }
 
 func TestAFleetMovesOverOneMachineAtATime(t *testing.T) {
@@ -189,15 +189,15 @@ func TestAFleetMovesOverOneMachineAtATime(t *testing.T) {
 	sent := laptop.send("last", "Still heard")
 	holds(t, "warnings outside the roster", last.sync().Status.Warnings)
 	holds(t, "labels outside the roster", last.read(sent.ID).Labels, mail.Verified)
-	equal(t, "its fleet", last.rosterList().Fleet, "")
+	equal(t, "its fleet", last.listing().Fleet, "")
 
-	last.enter(laptop.invite("last"))
+	last.enter(laptop.admin().invite("last"))
 	syncEach(laptop, last)
 	c.obeys(last, true)
 	holds(t, "labels once it has joined", laptop.read(early).Labels, mail.Verified)
 	holds(t, "the grants that it gave", last.trustOf("laptop").Grants, "inspect")
 	for _, m := range []*machine{laptop, desktop, last} {
-		m.listsMembers("laptop!", "desktop", "last")
+		m.listing().hasMembers("laptop!", "desktop", "last")
 		equal(t, "warnings of "+m.name, m.warnings(), "")
 	}
 }
@@ -210,7 +210,7 @@ func (c *crew) reinstalledOutside(see func(old *machine)) (old, member *machine)
 	member = c.unused("box")
 	_, err := member.init(fleet.Setup{Adopt: true})
 	testkit.Must(c.t, err)
-	member.enter(c.laptop.invite("box", asOps))
+	member.enter(c.laptop.admin().invite("box", asOps))
 	c.laptop.sync()
 	return old, member
 }
@@ -249,8 +249,8 @@ func TestAMembersKeyThatDiffersFromAConfirmedOneIsReportedAndNotUsed(t *testing.
 func TestANameThatTwoAdminsGiveIsNobodysUntilOneKeyIsRevoked(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	left, right := c.laptop.admit("left", asAdmin), c.laptop.admit("right", asAdmin)
-	box, twin, f := left.admit("box", asOps), c.blank("box"), right.forger(right)
+	left, right := c.laptop.admin().admit("left", asAdmin), c.laptop.admin().admit("right", asAdmin)
+	box, twin, f := left.admin().admit("box", asOps), c.blank("box"), right.forger(right)
 	c.desktop.allow("box", "action:work")
 	f.seat(twin)
 	c.offer(right, f.lines...)
@@ -260,7 +260,7 @@ func TestANameThatTwoAdminsGiveIsNobodysUntilOneKeyIsRevoked(t *testing.T) {
 
 	_, err := c.laptop.Roster.Revoke(t.Context(), fleet.RevokeRequest{Machine: "box"})
 	refused(t, err, fault.Ambiguous, twin.signingKey().Fingerprint())
-	c.laptop.revoke(twin.signingKey().Fingerprint())
+	c.laptop.admin().revoke(twin.signingKey().Fingerprint())
 	c.obeys(box, true)
 	c.obeys(twin, false)
 }
@@ -298,47 +298,47 @@ func TestAFleetWithNoRosterWritesNothingOfOne(t *testing.T) {
 func TestAMemberThatIsReplacedInPlaceKeepsItsMailAndTheGrantsThatItGave(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	box, key := c.laptop.admit("box", asOps), c.desktop.id().Fingerprint
+	box, key := c.laptop.admin().admit("box", asOps), c.desktop.id().Fingerprint
 	sent := c.laptop.send("desktop", "Kept")
 	c.obeys(box, true)
-	c.desktop.enter(c.laptop.invite("desktop", replacing, asAdmin))
+	c.desktop.enter(c.laptop.admin().invite("desktop", replacing, asAdmin))
 	equal(t, "it has its old key", c.desktop.id().Fingerprint == key, false)
 	syncEach(c.laptop, box)
 	succeeded(t, c.outcome(c.ask().ID))
 	c.obeys(box, true)
 	holds(t, "its mail", c.desktop.waiting(), sent.Filename)
-	c.obeys(c.desktop.admit("next", asOps), true)
-	c.desktop.isWell()
+	c.obeys(c.desktop.admin().admit("next", asOps), true)
+	c.desktop.doctor().isWell()
 }
 
 func TestTheFounderGetsANewKeyWithTheRecoveryKey(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	box, old := c.laptop.admit("box", asOps), c.laptop.clone()
-	c.laptop.enter(c.laptop.invite("laptop", c.byRecoveryKey, replacing, asAdmin, asOps))
+	box, old := c.laptop.admin().admit("box", asOps), c.laptop.clone()
+	c.laptop.enter(c.laptop.admin().invite("laptop", c.byRecoveryKey, replacing, asAdmin, asOps))
 	c.laptop.sync()
 	c.obeys(c.laptop, true)
 	c.obeys(old, false)
-	c.laptop.revoke("box")
+	c.laptop.admin().revoke("box")
 	c.obeys(box, false)
-	c.desktop.listsMembers("laptop+ops!", "desktop")
+	c.desktop.listing().hasMembers("laptop+ops!", "desktop")
 }
 
 func TestAnAdminThatHasLeftJoinsAgainAndItsMembersStay(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	deputy := c.laptop.admit("deputy", asAdmin)
-	box := deputy.admit("box", asOps)
+	deputy := c.laptop.admin().admit("deputy", asAdmin)
+	box := deputy.admin().admit("box", asOps)
 	_, err := deputy.Roster.Leave(t.Context())
 	testkit.Must(t, err)
 	deputy.syncFails(fault.Refused, "has left")
 	c.obeys(box, true)
 
-	deputy.enter(c.laptop.invite("deputy", asOps))
+	deputy.enter(c.laptop.admin().invite("deputy", asOps))
 	syncEach(c.laptop, deputy)
 	c.obeys(deputy, true)
-	c.desktop.listsMembers("laptop!", "desktop", "deputy+ops", "box+ops")
-	deputy.isWell()
+	c.desktop.listing().hasMembers("laptop!", "desktop", "deputy+ops", "box+ops")
+	deputy.doctor().isWell()
 }
 
 func TestARetiredNameCanBeInvitedAgain(t *testing.T) {

@@ -39,15 +39,15 @@ func TestAnExpiredTokenLetsNobodyIn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newCrew(t)
-			token := c.laptop.invite("box", asOps, asAdmin, briefly)
-			c.laptop.awaitExpiry("box")
+			token := c.laptop.admin().invite("box", asOps, asAdmin, briefly)
+			c.laptop.admin().awaitExpiry("box")
 			if test.closed {
 				mentions(t, c.laptop.sync().Log, "the invite of box has expired")
 			}
 			c.cannotJoin(fleet.JoinRequest{Token: token}, fault.Expired, "fleet invite box")
 			box := c.join("box")
 			c.keepsOut(box, c.forcedJoin(token, box, time.Now().Add(-test.datedBack)), "laptop!", "desktop")
-			equal(t, "the invite", c.laptop.inviteState("box"), roster.Doubtful)
+			equal(t, "the invite", c.laptop.listing().inviteState("box"), roster.Doubtful)
 		})
 	}
 }
@@ -55,13 +55,13 @@ func TestAnExpiredTokenLetsNobodyIn(t *testing.T) {
 func TestACancelledTokenLetsNobodyIn(t *testing.T) {
 	t.Parallel()
 	for name, cancel := range map[string]func(*crew){
-		"by revoke":       func(c *crew) { equal(c.t, "cancelled", c.laptop.revoke("box").InvitesCancelled, 1) },
-		"by a new invite": func(c *crew) { c.laptop.invite("box") },
+		"by revoke":       func(c *crew) { equal(c.t, "cancelled", c.laptop.admin().revoke("box").InvitesCancelled, 1) },
+		"by a new invite": func(c *crew) { c.laptop.admin().invite("box") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newCrew(t)
-			token := c.laptop.invite("box", asOps, asAdmin)
+			token := c.laptop.admin().invite("box", asOps, asAdmin)
 			cancel(c)
 			c.cannotJoin(fleet.JoinRequest{Token: token}, fault.Cancelled, "was cancelled")
 			box := c.join("box")
@@ -74,7 +74,7 @@ func TestACancelledTokenLetsNobodyIn(t *testing.T) {
 func TestATokenWorksOnlyOnce(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	token := c.laptop.invite("box", asOps, asAdmin)
+	token := c.laptop.admin().invite("box", asOps, asAdmin)
 	box := c.unused("box").enter(token)
 	c.cannotJoin(fleet.JoinRequest{Token: token}, fault.Refused, "used already")
 	c.laptop.sync()
@@ -92,14 +92,14 @@ func TestATokenWorksOnlyOnce(t *testing.T) {
 func TestATokenWorksForNoOtherName(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	token := c.laptop.invite("box", asOps, asAdmin)
+	token := c.laptop.admin().invite("box", asOps, asAdmin)
 	renamed := parseToken(t, token)
 	renamed.Machine = "other"
 	c.cannotJoin(fleet.JoinRequest{Token: encodeToken(t, renamed)}, fault.BadInput, "which is for box")
 	other := c.join("other")
 	_, err := other.tryJoin(fleet.JoinRequest{Token: token})
 	refused(t, err, fault.BadInput, "the token is for box, and this machine is other")
-	equal(t, "its fleet", other.rosterList().Fleet, "")
+	equal(t, "its fleet", other.listing().Fleet, "")
 
 	c.keepsOut(other, c.forcedJoin(token, other, time.Now()), "laptop!", "desktop")
 	box := c.unused("box").enter(token)
@@ -110,8 +110,8 @@ func TestATokenWorksForNoOtherName(t *testing.T) {
 func TestATokenWorksInNoOtherFleet(t *testing.T) {
 	t.Parallel()
 	c, elsewhere := newCrew(t), localRig(t).join("laptop")
-	token := elsewhere.invite("box", asOps, asAdmin)
-	c.laptop.invite("box", asOps, asAdmin)
+	token := elsewhere.admin().invite("box", asOps, asAdmin)
+	c.laptop.admin().invite("box", asOps, asAdmin)
 	c.cannotJoin(fleet.JoinRequest{Token: token, Remote: c.Path}, fault.NotFound, "another fleet's folder")
 	box := c.join("box")
 	_, err := box.tryJoin(fleet.JoinRequest{Token: token})
@@ -120,13 +120,13 @@ func TestATokenWorksInNoOtherFleet(t *testing.T) {
 	theirs := elsewhere.forger(box)
 	theirs.join(parseToken(t, token), box)
 	c.keepsOut(box, slices.Concat(theirs.Log.Counting(), theirs.lines, c.forcedJoin(token, box, time.Now())), "laptop!", "desktop")
-	equal(t, "this fleet's own invite", c.laptop.inviteState("box"), roster.Open)
+	equal(t, "this fleet's own invite", c.laptop.listing().inviteState("box"), roster.Open)
 }
 
 func TestABadJoinCommandWritesNothing(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	token := c.laptop.invite("box")
+	token := c.laptop.admin().invite("box")
 	c.cannotJoin(fleet.JoinRequest{Token: token[:len(token)-5]}, fault.BadInput, "mistyped")
 	c.cannotJoin(fleet.JoinRequest{Token: c.recoveryKey}, fault.BadInput, "not a token")
 	c.cannotJoin(fleet.JoinRequest{Token: token, Grants: []string{"laptop"}}, fault.BadInput, "WHO=GRANTS")
@@ -134,5 +134,5 @@ func TestABadJoinCommandWritesNothing(t *testing.T) {
 	c.cannotJoin(fleet.JoinRequest{Token: token, Grants: []string{"tag:Ops=inspect"}}, fault.BadInput, "cannot be a tag")
 	c.cannotJoin(fleet.JoinRequest{Token: token, Grants: []string{"lapto=inspect"}}, fault.UnknownMachine, "lapto")
 
-	c.unused("box").enter(" '"+token[:40]+"\r\n"+token[40:]+"'\n", "desktop=inspect").listsMembers("laptop!", "desktop", "box?")
+	c.unused("box").enter(" '"+token[:40]+"\r\n"+token[40:]+"'\n", "desktop=inspect").listing().hasMembers("laptop!", "desktop", "box?")
 }

@@ -66,5 +66,5 @@ func TestAnEmptiedPageComesBackAsItWasPublished(t *testing.T) {
 		desktop.sync()
 		equal(t, "published", r.get("desktop/capabilities.md"), ownWords)
 	}
-	desktop.finds(finding.Failed, "local files", "self/capabilities.md", "Look it over")
+	desktop.doctor().finds(finding.Failed, "local files", "self/capabilities.md", "Look it over")
 }

@@ -69,7 +69,7 @@ func (m *machine) isPaused() {
 	m.t.Helper()
 	equal(m.t, "needs its owner", m.status().NeedsOwner, true)
 	mentions(m.t, m.warnings(), "restored from a backup or copied", "fleet trust confirm")
-	m.finds(finding.Failed, "local files", "restored from a backup or copied", "fleet trust confirm")
+	m.doctor().finds(finding.Failed, "local files", "restored from a backup or copied", "fleet trust confirm")
 }
 
 // playBack moves every handled letter back into a machine's inbox.

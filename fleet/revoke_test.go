@@ -21,12 +21,12 @@ func eachHolder(t *testing.T, script string, test func(t *testing.T, c *crew, st
 	for name, grant := range map[string]func(c *crew, stolen *machine){
 		"by name":        func(c *crew, _ *machine) { c.desktop.allow("stolen", "action:work") },
 		"by fingerprint": func(c *crew, stolen *machine) { c.desktop.trust(stolen, "action:work") },
-		"by tag":         func(c *crew, _ *machine) { c.laptop.retag("stolen", "+ops") },
+		"by tag":         func(c *crew, _ *machine) { c.laptop.admin().retag("stolen", "+ops") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := foundCrew(newWorkshop(localRig(t), script))
-			stolen := c.laptop.admit("stolen")
+			stolen := c.laptop.admin().admit("stolen")
 			grant(c, stolen)
 			c.desktop.sync()
 			test(t, c, stolen)
@@ -46,7 +46,7 @@ func TestARevokedKeysJobInTheInboxIsRefused(t *testing.T) {
 	eachHolder(t, "", func(t *testing.T, c *crew, stolen *machine) {
 		c.obeys(stolen, true)
 		job := stolen.askDesktop()
-		c.laptop.revoke("stolen")
+		c.laptop.admin().revoke("stolen")
 		c.desktop.work()
 		ended(t, c.desktop.job(job.ID), fleet.JobRefused, fault.NoGrant, "revoked")
 		equal(t, "runs", c.runs(), 1)
@@ -66,7 +66,7 @@ func TestARevokedKeysRunningJobIsCancelledAndItsPendingOneRefused(t *testing.T) 
 		testkit.Eventually(t, "the job to start", func() bool { return exists(c.path("started")) })
 		equal(t, "the second job", c.desktop.job(pending.ID).State, fleet.JobPending)
 
-		c.laptop.revoke("stolen")
+		c.laptop.admin().revoke("stolen")
 		c.desktop.sync()
 		ended(t, c.desktop.job(pending.ID), fleet.JobRefused, fault.NoGrant, "revoked")
 		testkit.Eventually(t, "the job to end", func() bool { return c.desktop.job(running.ID).State.Final() })
@@ -79,12 +79,12 @@ func TestARevokedKeysRunningJobIsCancelledAndItsPendingOneRefused(t *testing.T) 
 func TestARevokedKeysLettersAreLabelledAndWakeNobody(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	stolen := c.laptop.admit("stolen")
+	stolen := c.laptop.admin().admit("stolen")
 	c.desktop.sync()
 	asked := c.desktop.send("stolen", "Asked")
 	stolen.sync()
 	sent, answer := stolen.send("desktop", "Wipe the disk"), stolen.reply(asked.ID, "Done")
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 
 	result := c.desktop.sync()
 	equal(t, "news", result.SomethingNew, false)
@@ -114,7 +114,7 @@ func TestARevokedKeysStatusDoesNotCount(t *testing.T) {
 	job := c.ask()
 	c.desktop.work()
 	equal(t, "statuses on the way", len(c.statusesFor("laptop")), 1)
-	c.laptop.revoke("desktop")
+	c.laptop.admin().revoke("desktop")
 	equal(t, "signal", c.laptop.sync().Status.SignalRaised, false)
 	equal(t, "the job succeeded", c.laptop.job(job.ID).State == fleet.JobSucceeded, false)
 	equal(t, "its result", string(c.laptop.job(job.ID).Result), "")
@@ -125,13 +125,13 @@ func TestARevokedKeysStatusDoesNotCount(t *testing.T) {
 func TestTheRosterNamesWhoHasNotLearntOfARevocation(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	sleeper := c.laptop.admit("sleeper")
-	c.laptop.admit("first")
-	c.laptop.admit("second")
+	sleeper := c.laptop.admin().admit("sleeper")
+	c.laptop.admin().admit("first")
+	c.laptop.admin().admit("second")
 	c.join("plain")
 	c.shellFolder("shell")
 	revocationOf := func(name string) fleet.Revocation {
-		for _, revocation := range c.laptop.rosterList().Revoked {
+		for _, revocation := range c.laptop.listing().Revoked {
 			if revocation.Machine == name {
 				return revocation
 			}
@@ -140,13 +140,13 @@ func TestTheRosterNamesWhoHasNotLearntOfARevocation(t *testing.T) {
 		return fleet.Revocation{}
 	}
 
-	mentions(t, strings.Join(c.laptop.revoke("first").Notes, "\n"), "storage's credentials", "plain", "fleet retire first")
+	mentions(t, strings.Join(c.laptop.admin().revoke("first").Notes, "\n"), "storage's credentials", "plain", "fleet retire first")
 	holds(t, "unaware at first", revocationOf("first").NotYetKnownTo, "desktop", "second", "sleeper")
 	syncEach(c.desktop, c.laptop)
 	holds(t, "unaware after the desktop's cycle", revocationOf("first").NotYetKnownTo, "second", "sleeper")
 	holds(t, "where to retire it", revocationOf("first").RetireOn, "plain")
 
-	c.laptop.revoke("second")
+	c.laptop.admin().revoke("second")
 	holds(t, "unaware of the second", revocationOf("second").NotYetKnownTo, "desktop", "sleeper")
 	syncEach(sleeper, c.desktop, c.laptop)
 	holds(t, "unaware in the end", append(revocationOf("first").NotYetKnownTo, revocationOf("second").NotYetKnownTo...))
@@ -169,11 +169,11 @@ func whatOf(acts []fleet.AdminAct) (words []string) {
 func TestRevokingSinceATheftDropsWhatTheThiefDid(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	stolen := c.laptop.admit("stolen", asAdmin)
-	honest := stolen.admit("honest", asOps)
+	stolen := c.laptop.admin().admit("stolen", asAdmin)
+	honest := stolen.admin().admit("honest", asOps)
 	c.laptop.sync()
 	theft := nextSecond(t)
-	friend := stolen.admit("friend", asOps)
+	friend := stolen.admin().admit("friend", asOps)
 	c.laptop.sync()
 	dated, f := c.join("dated"), stolen.forger(stolen)
 	f.Now = f.Now.Add(-time.Hour)
@@ -182,11 +182,11 @@ func TestRevokingSinceATheftDropsWhatTheThiefDid(t *testing.T) {
 	c.obeys(friend, true)
 	c.obeys(dated, true)
 
-	tried := c.laptop.revokeWith(fleet.RevokeRequest{Machine: "stolen", Since: theft, DryRun: true})
+	tried := c.laptop.admin().revokeWith(fleet.RevokeRequest{Machine: "stolen", Since: theft, DryRun: true})
 	holds(t, "out after a dry run", tried.AlsoOut, "dated", "friend")
-	c.laptop.listsRevoked()
+	c.laptop.listing().hasRevoked()
 
-	revoked := c.laptop.revokeWith(fleet.RevokeRequest{Machine: "stolen", Since: theft})
+	revoked := c.laptop.admin().revokeWith(fleet.RevokeRequest{Machine: "stolen", Since: theft})
 	holds(t, "kept", whatOf(revoked.Kept), "invite honest +ops", "let honest join")
 	holds(t, "dropped", whatOf(revoked.Dropped), "invite friend +ops", "let friend join", "invite dated as an admin +ops", "let dated join")
 	c.keepsOut(dated, f.lines, "laptop!", "desktop", "honest+ops")
@@ -197,35 +197,35 @@ func TestRevokingSinceATheftDropsWhatTheThiefDid(t *testing.T) {
 func TestARevocationKeepsAnAdminsActsUntilASecondOneDropsThem(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	friend := c.laptop.admit("stolen", asAdmin).admit("friend", asOps)
-	revoked := c.laptop.revoke("stolen")
+	friend := c.laptop.admin().admit("stolen", asAdmin).admin().admit("friend", asOps)
+	revoked := c.laptop.admin().revoke("stolen")
 	holds(t, "kept", whatOf(revoked.Kept), "invite friend +ops", "let friend join")
 	mentions(t, strings.Join(revoked.Notes, "\n"), "fleet revoke stolen --since")
 	c.obeys(friend, true)
 
-	holds(t, "out", c.laptop.revokeWith(fleet.RevokeRequest{Machine: "stolen", Since: "1h"}).AlsoOut, "friend")
+	holds(t, "out", c.laptop.admin().revokeWith(fleet.RevokeRequest{Machine: "stolen", Since: "1h"}).AlsoOut, "friend")
 	c.obeys(friend, false)
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 	c.obeys(friend, false)
 }
 
 func TestTheRecoveryKeyUndoesAThiefsRevocations(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	named, tagged := c.laptop.admit("named"), c.laptop.admit("tagged", asOps)
+	named, tagged := c.laptop.admin().admit("named"), c.laptop.admin().admit("tagged", asOps)
 	c.desktop.allow("named", "action:work")
 	named.sync()
 	theft := nextSecond(t)
-	c.laptop.revoke("named")
-	c.laptop.revoke("tagged")
-	friend := c.laptop.admit("friend", asOps, asAdmin)
+	c.laptop.admin().revoke("named")
+	c.laptop.admin().revoke("tagged")
+	friend := c.laptop.admin().admit("friend", asOps, asAdmin)
 	c.obeys(named, false)
 	c.obeys(tagged, false)
 
 	_, err := named.Roster.Revoke(t.Context(), fleet.RevokeRequest{Machine: "laptop", RecoveryKey: newCrew(t).recoveryKey})
 	refused(t, err, fault.Refused, "another fleet")
 	// It is typed on a plain member that the thief has revoked.
-	revoked := named.revokeWith(fleet.RevokeRequest{Machine: "laptop", Since: theft, RecoveryKey: c.recoveryKey})
+	revoked := named.admin().revokeWith(fleet.RevokeRequest{Machine: "laptop", Since: theft, RecoveryKey: c.recoveryKey})
 	holds(t, "out", revoked.AlsoOut, "friend")
 	c.obeys(named, true)
 	c.obeys(tagged, true)
@@ -233,8 +233,8 @@ func TestTheRecoveryKeyUndoesAThiefsRevocations(t *testing.T) {
 	c.obeys(c.laptop, false)
 	tagged.sync()
 	for _, m := range []*machine{c.desktop, named, tagged} {
-		m.listsMembers("desktop", "named", "tagged+ops")
-		m.listsRevoked("laptop")
+		m.listing().hasMembers("desktop", "named", "tagged+ops")
+		m.listing().hasRevoked("laptop")
 	}
 	for _, name := range named.localFiles() {
 		equal(t, name+" holds the recovery key", strings.Contains(testkit.ReadFile(t, named.local(name)), c.recoveryKey), false)
@@ -244,16 +244,16 @@ func TestTheRecoveryKeyUndoesAThiefsRevocations(t *testing.T) {
 func TestRevokeAndTagWorkOffline(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	stolen, box := c.laptop.admit("stolen", asOps), c.laptop.admit("box")
+	stolen, box := c.laptop.admin().admit("stolen", asOps), c.laptop.admin().admit("box")
 	c.Refuse()
-	for _, notes := range [][]string{c.laptop.revoke("stolen").Notes, c.laptop.retag("box", "+ops").Notes} {
+	for _, notes := range [][]string{c.laptop.admin().revoke("stolen").Notes, c.laptop.admin().retag("box", "+ops").Notes} {
 		mentions(t, strings.Join(notes, "\n"), "No other machine knows of this yet")
 	}
 	_, err := c.laptop.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"late"}})
 	equal(t, "an invite fails", err != nil, true)
 	c.laptop.reopen()
-	c.laptop.listsMembers("laptop!", "desktop", "box+ops")
-	equal(t, "the invite that failed", c.laptop.inviteState("late"), "")
+	c.laptop.listing().hasMembers("laptop!", "desktop", "box+ops")
+	equal(t, "the invite that failed", c.laptop.listing().inviteState("late"), "")
 
 	c.Restore()
 	c.laptop.sync()
@@ -280,7 +280,7 @@ func TestWhatCannotBeRevoked(t *testing.T) {
 		_, err := c.laptop.Roster.Revoke(t.Context(), test.request)
 		refused(t, err, test.code, test.says)
 	}
-	c.laptop.listsRevoked()
+	c.laptop.listing().hasRevoked()
 }
 
 func TestAReplacedMachineHasANewKeyAndNoGrant(t *testing.T) {
@@ -289,11 +289,11 @@ func TestAReplacedMachineHasANewKeyAndNoGrant(t *testing.T) {
 		waiting := c.laptop.send("stolen", "Sent before the reinstall")
 		_, err := c.laptop.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"stolen"}})
 		refused(t, err, fault.NameTaken, "--replace")
-		fresh := c.laptop.admit("stolen", replacing)
+		fresh := c.laptop.admin().admit("stolen", replacing)
 		holds(t, "its mail", fresh.waiting(), waiting.Filename)
 		c.obeys(old, false)
 		c.obeys(fresh, false)
-		c.desktop.listsMembers("laptop!", "desktop", "stolen")
+		c.desktop.listing().hasMembers("laptop!", "desktop", "stolen")
 		holds(t, "labels", c.desktop.read(c.delivered(fresh, "desktop")).Labels, mail.Verified)
 		equal(t, "warnings", c.desktop.warnings(), "")
 
@@ -321,19 +321,19 @@ func TestAMachineLeavesAndJoinsAgainWithANewKey(t *testing.T) {
 		_, err := m.Roster.Leave(t.Context())
 		equal(t, "leaving offline fails", err != nil, true)
 		c.Restore()
-		m.listsRevoked()
+		m.listing().hasRevoked()
 		for range 2 {
 			_, err = m.Roster.Leave(t.Context())
 			testkit.Must(t, err)
 		}
 		c.obeys(m, false) // No admin has run.
-		c.desktop.listsRevoked(m.name)
+		c.desktop.listing().hasRevoked(m.name)
 
-		m.enter(c.laptop.invite(m.name))
+		m.enter(c.laptop.admin().invite(m.name))
 		equal(t, "it has its old key", m.id().Fingerprint == old.id().Fingerprint, false)
 		syncEach(c.laptop, m)
 		equal(t, "it has kept its mail", slices.Contains(m.waiting(), kept.Filename), true)
-		m.listsMembers("laptop!", "desktop", m.name)
+		m.listing().hasMembers("laptop!", "desktop", m.name)
 		c.obeys(m, false)
 		c.desktop.allow(m.name, "action:work")
 		c.obeys(m, true)
@@ -343,7 +343,7 @@ func TestAMachineLeavesAndJoinsAgainWithANewKey(t *testing.T) {
 
 func TestLeavingRemovesTheTimerAndSaysWhatIsLeft(t *testing.T) {
 	c := newCrew(t)
-	open := c.laptop.invite("box")
+	open := c.laptop.admin().invite("box")
 	a, copied := newAccount(t), c.laptop.clone()
 	a.install(c.laptop, "cron", "")
 	departure, err := c.laptop.Leave(t.Context())
@@ -359,10 +359,10 @@ func TestLeavingRemovesTheTimerAndSaysWhatIsLeft(t *testing.T) {
 
 	equal(t, "the admin's key is there", exists(c.laptop.local("keys/id_ed25519")), false)
 	c.obeys(copied, false)
-	c.desktop.listsMembers("desktop")
+	c.desktop.listing().hasMembers("desktop")
 	equal(t, "its key on the desktop", c.desktop.trustOf("laptop").State, peers.Revoked)
 	c.cannotJoin(fleet.JoinRequest{Token: open}, fault.Cancelled)
-	equal(t, "its open invite", c.desktop.inviteState("box"), roster.InviteState(""))
+	equal(t, "its open invite", c.desktop.listing().inviteState("box"), roster.InviteState(""))
 }
 
 func (m *machine) trustOf(name string) fleet.Trust {
@@ -377,7 +377,7 @@ func TestWhatWasQueuedForARevokedMachineIsNotSent(t *testing.T) {
 	c := newCrew(t)
 	c.Refuse()
 	sent := c.laptop.send("desktop", "A secret")
-	c.laptop.revoke("desktop")
+	c.laptop.admin().revoke("desktop")
 	c.Restore()
 	c.laptop.sync()
 	holds(t, "its inbox", c.files("desktop/inbox"))

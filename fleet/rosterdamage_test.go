@@ -30,31 +30,31 @@ func eachRosterDamage(t *testing.T, test func(t *testing.T, damage func(*machine
 // isWellAfterDamage deletes the reports that the doctor names, which must be all that it asks for.
 func (m *machine) isWellAfterDamage() {
 	m.t.Helper()
-	for _, f := range ailments(m.diagnose()) {
+	for _, f := range ailments(m.doctor().diagnose()) {
 		if folder := reportFolder.FindStringSubmatch(f.Fix); folder != nil {
 			mentions(m.t, f.Message, "roster.json")
 			testkit.Must(m.t, os.RemoveAll(folder[1]))
 		}
 	}
 	syncEach(m, m) // The first may still tell of a cache that was made anew.
-	m.isWell()
+	m.doctor().isWell()
 }
 
 func TestAMembersDamagedRosterIsFetchedAgain(t *testing.T) {
 	t.Parallel()
 	eachRosterDamage(t, func(t *testing.T, damage func(*machine)) {
 		c := newCrew(t)
-		stolen, box := c.laptop.admit("stolen"), c.laptop.admit("box", asOps)
+		stolen, box := c.laptop.admin().admit("stolen"), c.laptop.admin().admit("box", asOps)
 		c.desktop.trust(stolen, "action:work") // This grant needs no roster.
-		c.laptop.revoke("stolen")
-		c.laptop.outgrowDescriptor()
+		c.laptop.admin().revoke("stolen")
+		c.laptop.admin().outgrowDescriptor()
 		c.desktop.sync()
 		damage(c.desktop)
 		equal(t, "status works", c.desktop.status().Machine, "desktop")
 
 		c.obeys(stolen, false)
 		c.obeys(box, true)
-		c.desktop.listsMembers("laptop!", "desktop", "box+ops")
+		c.desktop.listing().hasMembers("laptop!", "desktop", "box+ops")
 		c.desktop.isWellAfterDamage()
 	})
 }
@@ -63,9 +63,9 @@ func TestAnAdminsDamagedRosterIsReadBackFromItsFolder(t *testing.T) {
 	t.Parallel()
 	eachRosterDamage(t, func(t *testing.T, damage func(*machine)) {
 		c := newCrew(t)
-		stolen := c.laptop.admit("stolen", asOps)
-		c.laptop.revoke("stolen")
-		c.laptop.outgrowDescriptor()
+		stolen := c.laptop.admin().admit("stolen", asOps)
+		c.laptop.admin().revoke("stolen")
+		c.laptop.admin().outgrowDescriptor()
 		file := c.get("laptop/roster.jsonl")
 		damage(c.laptop)
 
@@ -74,7 +74,7 @@ func TestAnAdminsDamagedRosterIsReadBackFromItsFolder(t *testing.T) {
 		testkit.Must(t, err)
 		equal(t, "its fleet", invited.Fleet, c.fleetID)
 		equal(t, "its file keeps every entry", strings.HasPrefix(c.get("laptop/roster.jsonl"), file), true)
-		c.laptop.listsRevoked("stolen")
+		c.laptop.listing().hasRevoked("stolen")
 		c.obeys(stolen, false)
 		c.laptop.isWellAfterDamage()
 	})
@@ -82,21 +82,21 @@ func TestAnAdminsDamagedRosterIsReadBackFromItsFolder(t *testing.T) {
 
 func TestARestoredAdminKeepsItsLaterRevocation(t *testing.T) {
 	t.Parallel()
-	for name, later := range map[string]func(*machine){"from its descriptor": func(*machine) {}, "from its file": (*machine).outgrowDescriptor} {
+	for name, later := range map[string]func(*machine){"from its descriptor": func(*machine) {}, "from its file": func(m *machine) { m.admin().outgrowDescriptor() }} {
 		for what, files := range map[string][]string{"the whole folder": nil, "the roster": {"state/roster.json", "state/members.json"}} {
 			t.Run(name+"/"+what, func(t *testing.T) {
 				t.Parallel()
 				c := newCrew(t)
-				stolen := c.laptop.admit("stolen", asOps, asAdmin)
+				stolen := c.laptop.admin().admit("stolen", asOps, asAdmin)
 				c.desktop.sync()
 				restore := c.laptop.backUp()
-				c.laptop.revoke("stolen") // No other machine has learnt of it.
+				c.laptop.admin().revoke("stolen") // No other machine has learnt of it.
 				later(c.laptop)
 				restore(files...)
-				c.laptop.listsRevoked()
+				c.laptop.listing().hasRevoked()
 
 				c.laptop.sync()
-				c.laptop.listsRevoked("stolen")
+				c.laptop.listing().hasRevoked("stolen")
 				c.keepsOut(stolen, nil, "laptop!", "desktop")
 			})
 		}
@@ -106,9 +106,9 @@ func TestARestoredAdminKeepsItsLaterRevocation(t *testing.T) {
 func TestARestoredAdminDoesNotReopenACancelledInvite(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	token := c.laptop.invite("box", asOps)
+	token := c.laptop.admin().invite("box", asOps)
 	restore := c.laptop.backUp()
-	c.laptop.revoke("box")
+	c.laptop.admin().revoke("box")
 	restore()
 	box := c.join("box")
 	c.keepsOut(box, c.forcedJoin(token, box, c.laptop.forger(box).Now), "laptop!", "desktop")
@@ -127,11 +127,11 @@ func TestADamagedRosterThatCannotBeFetchedLetsNoRevokedKeyIn(t *testing.T) {
 			t.Run(name+"/"+files, func(t *testing.T) {
 				t.Parallel()
 				c := newCrew(t)
-				stolen := c.laptop.admit("stolen")
+				stolen := c.laptop.admin().admit("stolen")
 				c.desktop.trust(stolen, "action:work")
 				earlier := map[string]string{"roster.jsonl": c.get("laptop/roster.jsonl"), "machine.json": c.get("laptop/machine.json")}
-				c.laptop.revoke("stolen")
-				c.laptop.outgrowDescriptor()
+				c.laptop.admin().revoke("stolen")
+				c.laptop.admin().outgrowDescriptor()
 				c.desktop.sync()
 				hide(c, earlier)
 				for file := range strings.SplitSeq(files, " and ") {
@@ -144,7 +144,7 @@ func TestADamagedRosterThatCannotBeFetchedLetsNoRevokedKeyIn(t *testing.T) {
 
 				c.laptop.sync()
 				c.obeys(c.laptop, true)
-				c.desktop.listsRevoked("stolen")
+				c.desktop.listing().hasRevoked("stolen")
 			})
 		}
 	}
@@ -160,11 +160,11 @@ func TestABackupFromBeforeARevocationDoesNotUndoIt(t *testing.T) {
 			t.Run(name+"/"+way, func(t *testing.T) {
 				t.Parallel()
 				c := newCrew(t)
-				stolen := c.laptop.admit("stolen", asOps)
+				stolen := c.laptop.admin().admit("stolen", asOps)
 				c.desktop.allow("stolen", "action:work")
 				restore := c.desktop.backUp()
 				file, descriptor := c.get("laptop/roster.jsonl"), c.get("laptop/machine.json")
-				c.laptop.revoke("stolen")
+				c.laptop.admin().revoke("stolen")
 				c.desktop.sync()
 				job := stolen.askDesktop()
 				if withheld {

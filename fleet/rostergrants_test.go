@@ -12,8 +12,8 @@ import (
 func TestAGrantOfEveryActionGivesNothingElse(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	named, tagged := c.laptop.admit("named"), c.laptop.admit("tagged")
-	c.laptop.retag("tagged", "+lab")
+	named, tagged := c.laptop.admin().admit("named"), c.laptop.admin().admit("tagged")
+	c.laptop.admin().retag("tagged", "+lab")
 	c.desktop.allow("named", "action:*")
 	c.desktop.allow("tag:lab", "action:*")
 	known, err := c.desktop.Peers.View()
@@ -73,7 +73,7 @@ func TestAGrantByTagEndsAndNoBackupBringsItBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newCrew(t)
-			box := c.laptop.admit("box", asOps)
+			box := c.laptop.admin().admit("box", asOps)
 			c.obeys(box, true)
 			restore := c.desktop.backUp()
 			testkit.Must(t, end(c))
@@ -91,7 +91,7 @@ func TestAGrantByTagEndsAndNoBackupBringsItBack(t *testing.T) {
 func TestRemovingAMachinesGrantsSaysWhatItStillHoldsByTag(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	box := c.laptop.admit("box", asOps)
+	box := c.laptop.admin().admit("box", asOps)
 	c.desktop.sync()
 	mentions(t, noticesOf(t, func(ctx context.Context) error {
 		_, err := c.desktop.Peers.TrustRemove(ctx, "box", nil)
@@ -103,30 +103,30 @@ func TestRemovingAMachinesGrantsSaysWhatItStillHoldsByTag(t *testing.T) {
 func TestATagThatWasRemovedCanBeGivenAgain(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	deputy, box := c.laptop.admit("deputy", asAdmin), c.laptop.admit("box")
+	deputy, box := c.laptop.admin().admit("deputy", asAdmin), c.laptop.admin().admit("box")
 	deputy.sync()
 	c.Refuse() // So neither knows of the other's change.
-	c.laptop.retag("box", "+ops")
-	deputy.retag("box", "-ops")
+	c.laptop.admin().retag("box", "+ops")
+	deputy.admin().retag("box", "-ops")
 	c.Restore()
 	syncEach(c.laptop, deputy)
 	c.obeys(box, false)
 
-	c.laptop.retag("b*", "+ops")
+	c.laptop.admin().retag("b*", "+ops")
 	c.obeys(box, true)
 	_, err := deputy.Roster.Tag(t.Context(), fleet.TagRequest{Machines: []string{"all"}, Remove: []string{"ops"}})
 	refused(t, err, fault.Refused, "laptop is an admin")
-	deputy.listsMembers("laptop!", "deputy!", "desktop", "box+ops")
+	deputy.listing().hasMembers("laptop!", "deputy!", "desktop", "box+ops")
 }
 
 func TestARetiredAdminsRevocationsStillArrive(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	stolen := c.laptop.admit("stolen", asOps)
+	stolen := c.laptop.admin().admit("stolen", asOps)
 	c.obeys(stolen, true)
 	_, err := c.desktop.Peers.Retire(t.Context(), "laptop")
 	testkit.Must(t, err)
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 	c.obeys(stolen, false)
 }
 
@@ -138,25 +138,25 @@ func TestGrantsToTagsDoNotFollowAMachineIntoAnotherFleet(t *testing.T) {
 		_, err := rival.Peers.Retire(t.Context(), name)
 		testkit.Must(t, err)
 	}
-	box := rival.admit("box", asOps)
+	box := rival.admin().admit("box", asOps)
 	_, err := c.desktop.Roster.Leave(t.Context())
 	testkit.Must(t, err)
 	_, err = rival.Peers.Unretire("desktop")
 	testkit.Must(t, err)
-	c.desktop.enter(rival.invite("desktop"))
+	c.desktop.enter(rival.admin().invite("desktop"))
 	rival.sync()
 	c.obeys(box, false)
-	c.desktop.listsMembers("rival!", "box+ops", "desktop")
+	c.desktop.listing().hasMembers("rival!", "box+ops", "desktop")
 }
 
 func TestRemovingATagStopsAJobThatIsAlreadyPending(t *testing.T) {
 	t.Parallel()
 	w, _ := longJob(localRig(t))
 	c := foundCrew(w)
-	job := c.laptop.admit("box", asOps).askDesktop()
+	job := c.laptop.admin().admit("box", asOps).askDesktop()
 	c.desktop.sync()
 	equal(t, "the job", c.desktop.job(job.ID).State, fleet.JobPending)
-	c.laptop.retag("box", "-ops")
+	c.laptop.admin().retag("box", "-ops")
 	c.desktop.sync()
 	testkit.WriteFile(t, c.path("release"), "")
 	c.desktop.work()

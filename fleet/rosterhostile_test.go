@@ -29,7 +29,7 @@ func TestAnAdminsEntriesCountWhoeverCarriesThem(t *testing.T) {
 	revoking.revoke(c.desktop)
 	c.offer(box, slices.Concat(f.lines, revoking.lines)...)
 	c.laptop.sync()
-	c.laptop.listsMembers("laptop!", "box+ops!")
+	c.laptop.listing().hasMembers("laptop!", "box+ops!")
 }
 
 func TestFalseEntriesGiveNothing(t *testing.T) {
@@ -60,9 +60,9 @@ func TestFalseEntriesGiveNothing(t *testing.T) {
 			return genuine.lines
 		},
 		"altered": func(c *crew, box *machine) []string {
-			token := parseToken(c.t, c.laptop.invite("bot", asOps, asAdmin))
-			c.laptop.retag("desktop", "+lab")
-			c.laptop.retag("desktop", "-lab")
+			token := parseToken(c.t, c.laptop.admin().invite("bot", asOps, asAdmin))
+			c.laptop.admin().retag("desktop", "+lab")
+			c.laptop.admin().retag("desktop", "-lab")
 			f := c.laptop.forger(box)
 			for _, e := range f.Log.Entries() {
 				altered, err := roster.NewLog("").Load(strings.NewReplacer(`"bot"`, `"box"`, `"lab"`, `"ops"`).Replace(e.Line))
@@ -101,7 +101,7 @@ func TestFalseEntriesGiveNothing(t *testing.T) {
 func TestAPlainMemberCannotTagItself(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	box := c.laptop.admit("box")
+	box := c.laptop.admin().admit("box")
 	_, err := box.Roster.Tag(t.Context(), fleet.TagRequest{Machines: []string{"box"}, Add: []string{"ops"}})
 	refused(t, err, fault.Refused, "not an admin", "Run this on laptop")
 	_, err = box.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"friend"}})
@@ -115,17 +115,17 @@ func TestAPlainMemberCannotTagItself(t *testing.T) {
 	c.offer(box, f.lines...)
 	c.laptop.sync()
 	c.obeys(box, false)
-	c.desktop.listsMembers("laptop!", "desktop", "box")
+	c.desktop.listing().hasMembers("laptop!", "desktop", "box")
 }
 
 func TestARevokedAdminCannotWriteAsIfBeforeItsRevocation(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	stolen, box := c.laptop.admit("stolen", asAdmin, asOps), c.join("box")
-	token := stolen.invite("box", asOps)
+	stolen, box := c.laptop.admin().admit("stolen", asAdmin, asOps), c.join("box")
+	token := stolen.admin().invite("box", asOps)
 	f := stolen.forger(stolen)
 	f.Now = f.Now.Add(-time.Hour)
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 	c.cannotJoin(fleet.JoinRequest{Token: token}, fault.Cancelled)
 
 	invite := parseToken(t, token)
@@ -140,14 +140,14 @@ func TestARevokedAdminCannotWriteAsIfBeforeItsRevocation(t *testing.T) {
 func TestAStolenAdminCannotStrikeBack(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	stolen := c.laptop.admit("stolen", asAdmin, asOps)
+	stolen := c.laptop.admin().admit("stolen", asAdmin, asOps)
 	_, err := stolen.Roster.Revoke(t.Context(), fleet.RevokeRequest{Machine: "laptop"})
 	refused(t, err, fault.Refused, "an admin that this machine did not make")
 	f := stolen.forger(stolen)
 	f.revoke(c.laptop)
 	c.offer(stolen, f.lines...)
 	c.desktop.sync() // The thief is heard first.
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 	c.keepsOut(stolen, f.lines, "laptop!", "desktop")
 	c.obeys(c.laptop, true)
 }
@@ -155,7 +155,7 @@ func TestAStolenAdminCannotStrikeBack(t *testing.T) {
 func TestAdminsOfOneRankCannotRevokeEachOther(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	left, right := c.laptop.admit("left", asAdmin, asOps), c.laptop.admit("right", asAdmin, asOps)
+	left, right := c.laptop.admin().admit("left", asAdmin, asOps), c.laptop.admin().admit("right", asAdmin, asOps)
 	for signer, other := range map[*machine]*machine{left: right, right: left} {
 		_, err := signer.Roster.Revoke(t.Context(), fleet.RevokeRequest{Machine: other.name})
 		refused(t, err, fault.Refused, "did not make", "recovery key")
@@ -164,9 +164,9 @@ func TestAdminsOfOneRankCannotRevokeEachOther(t *testing.T) {
 		c.offer(signer, f.lines...)
 	}
 	c.desktop.sync()
-	c.desktop.listsMembers("laptop!", "desktop", "left+ops!", "right+ops!")
+	c.desktop.listing().hasMembers("laptop!", "desktop", "left+ops!", "right+ops!")
 
-	c.laptop.revoke("right")
+	c.laptop.admin().revoke("right")
 	c.keepsOut(right, nil, "laptop!", "desktop", "left+ops!")
 	c.obeys(left, true)
 }
@@ -182,11 +182,11 @@ func TestABadRosterFileUndoesNothingAndIsWrittenAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newCrew(t)
-			stolen, sleeper := c.laptop.admit("stolen", asOps), c.laptop.admit("sleeper")
+			stolen, sleeper := c.laptop.admin().admit("stolen", asOps), c.laptop.admin().admit("sleeper")
 			earlier := c.get(file)
-			c.laptop.revoke("stolen")
+			c.laptop.admin().revoke("stolen")
 			c.desktop.sync()
-			c.laptop.outgrowDescriptor()
+			c.laptop.admin().outgrowDescriptor()
 			whole := c.get(file)
 			spoil(c, earlier)
 
@@ -197,7 +197,7 @@ func TestABadRosterFileUndoesNothingAndIsWrittenAgain(t *testing.T) {
 			c.keepsOut(stolen, nil, "laptop!", "desktop", "sleeper")
 			equal(t, "the file is as it was", c.get(file) == whole, true)
 			holds(t, "warnings", sleeper.sync().Status.Warnings)
-			sleeper.listsRevoked("stolen")
+			sleeper.listing().hasRevoked("stolen")
 		})
 	}
 }
@@ -205,14 +205,14 @@ func TestABadRosterFileUndoesNothingAndIsWrittenAgain(t *testing.T) {
 func TestAnAdminsFolderThatIsRolledBackUndoesNothing(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	stolen := c.laptop.admit("stolen", asOps)
+	stolen := c.laptop.admin().admit("stolen", asOps)
 	file, descriptor := c.get("laptop/roster.jsonl"), c.get("laptop/machine.json")
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 	c.desktop.sync()
 	c.put("laptop/roster.jsonl", file)
 	c.publishAs("laptop", descriptor, c.get("laptop/capabilities.md"))
 	c.keepsOut(stolen, nil, "laptop!", "desktop")
-	c.laptop.admit("newcomer").listsRevoked("stolen")
+	c.laptop.admin().admit("newcomer").listing().hasRevoked("stolen")
 }
 
 func TestASecondFleetInTheFolderGainsNothing(t *testing.T) {
@@ -225,16 +225,16 @@ func TestASecondFleetInTheFolderGainsNothing(t *testing.T) {
 		_, err := rival.Peers.Retire(t.Context(), name)
 		testkit.Must(t, err)
 	}
-	box := rival.admit("box", asOps, asAdmin)
-	box.listsMembers("rival!", "box+ops!")
+	box := rival.admin().admit("box", asOps, asAdmin)
+	box.listing().hasMembers("rival!", "box+ops!")
 	c.obeys(box, false)
 	bystander.sync()
-	equal(t, "the fleet of a machine that has joined neither", bystander.rosterList().Fleet, "")
+	equal(t, "the fleet of a machine that has joined neither", bystander.listing().Fleet, "")
 
-	_, err = c.desktop.tryJoin(fleet.JoinRequest{Token: rival.invite("desktop")})
+	_, err = c.desktop.tryJoin(fleet.JoinRequest{Token: rival.admin().invite("desktop")})
 	refused(t, err, fault.Exists, "another fleet", "fleet leave")
 	c.keepsOut(box, rival.forger(rival).Log.Counting(), "laptop!", "desktop")
-	equal(t, "the desktop's fleet", c.desktop.rosterList().Fleet, c.fleetID)
+	equal(t, "the desktop's fleet", c.desktop.listing().Fleet, c.fleetID)
 }
 
 func TestARevokedMachineGainsNothingByANewName(t *testing.T) {
@@ -258,11 +258,11 @@ func TestARevokedMachineGainsNothingByANewName(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newCrew(t)
-			token := c.laptop.invite("stolen", asOps, asAdmin)
+			token := c.laptop.admin().invite("stolen", asOps, asAdmin)
 			stolen := c.unused("stolen").enter(token)
 			c.laptop.sync()
 			c.desktop.allow("stolen", "action:work")
-			c.laptop.revoke("stolen")
+			c.laptop.admin().revoke("stolen")
 			fresh := test.setUp(c, stolen)
 			sent := fresh.send("desktop", "I am new here")
 			f := c.laptop.forger(stolen)
@@ -281,7 +281,7 @@ func TestADescriptorOlderThanItsJoinIsNotBelieved(t *testing.T) {
 	box := c.join("box")
 	descriptor, page := c.get("box/machine.json"), c.get("box/capabilities.md")
 	testkit.WriteFile(t, box.local("self/capabilities.md"), "The truth.")
-	box.enter(c.laptop.invite("box"))
+	box.enter(c.laptop.admin().invite("box"))
 	c.laptop.sync()
 
 	c.publishAs("box", descriptor, page)
@@ -296,21 +296,21 @@ func TestALetterThatNamesAWithheldEntrySaysSo(t *testing.T) {
 	t.Parallel()
 	const warning = "laptop knows of a change to the roster that has not arrived here"
 	c := newCrew(t)
-	c.laptop.admit("stolen", asOps)
+	c.laptop.admin().admit("stolen", asOps)
 	c.desktop.sync()
 	file, descriptor := c.get("laptop/roster.jsonl"), c.get("laptop/machine.json")
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 	sent := c.laptop.send("desktop", "After the revocation")
 	c.put("laptop/roster.jsonl", file)
 	c.publishAs("laptop", descriptor, c.get("laptop/capabilities.md"))
 
 	c.desktop.sync()
-	c.desktop.listsRevoked()
+	c.desktop.listing().hasRevoked()
 	mentions(t, c.desktop.read(sent.ID).Warning, warning)
 	mentions(t, c.desktop.warnings(), warning)
 
 	syncEach(c.laptop, c.desktop)
-	c.desktop.listsRevoked("stolen")
+	c.desktop.listing().hasRevoked("stolen")
 	equal(t, "its warning now", c.desktop.read(sent.ID).Warning, "")
 	equal(t, "warnings now", c.desktop.warnings(), "")
 }
@@ -318,14 +318,14 @@ func TestALetterThatNamesAWithheldEntrySaysSo(t *testing.T) {
 func TestAnAdminThatHasLeftCannotChangeWhatItDid(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	sold, stolen := c.laptop.admit("sold", asAdmin), c.laptop.admit("stolen", asOps)
+	sold, stolen := c.laptop.admin().admit("sold", asAdmin), c.laptop.admin().admit("stolen", asOps)
 	early := sold.forger(sold)
-	sold.revoke("stolen")
+	sold.admin().revoke("stolen")
 	backup := sold.clone()
 	_, err := sold.Roster.Leave(t.Context())
 	testkit.Must(t, err)
 	syncEach(c.laptop, c.desktop)
-	c.desktop.listsRevoked("sold", "stolen")
+	c.desktop.listing().hasRevoked("sold", "stolen")
 
 	box, late := c.join("box"), c.laptop.forger(backup)
 	late.seat(box)
@@ -339,8 +339,8 @@ func TestAnAdminThatHasLeftCannotChangeWhatItDid(t *testing.T) {
 func TestRevokingAnAdminThatHasLeftKeepsWhatItDidBeforeAndNoMore(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	sold := c.laptop.admit("sold", asAdmin)
-	sold.admit("honest")
+	sold := c.laptop.admin().admit("sold", asAdmin)
+	sold.admin().admit("honest")
 	backup, box := sold.clone(), c.join("box")
 	early := sold.forger(backup)
 	early.After = []string{c.fleetID}
@@ -352,9 +352,9 @@ func TestRevokingAnAdminThatHasLeftKeepsWhatItDidBeforeAndNoMore(t *testing.T) {
 	c.offer(box, early.lines...)
 	c.obeys(box, false)
 	c.laptop.sync()
-	equal(t, "honest is a member after the second leave", strings.Contains(fmt.Sprint(c.laptop.rosterList().Members), "honest"), false)
+	equal(t, "honest is a member after the second leave", strings.Contains(fmt.Sprint(c.laptop.listing().Members), "honest"), false)
 
-	c.laptop.revoke("sold")
-	mentions(t, fmt.Sprint(c.laptop.rosterList().Members), "honest")
+	c.laptop.admin().revoke("sold")
+	mentions(t, fmt.Sprint(c.laptop.listing().Members), "honest")
 	c.obeys(box, false)
 }

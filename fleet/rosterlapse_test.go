@@ -23,10 +23,10 @@ func (r *rig) hide(name string) (show func()) {
 func TestConfirmingARestoreDoesNotUndoAWithheldRevocation(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	stolen := c.laptop.admit("stolen", asOps)
+	stolen := c.laptop.admin().admit("stolen", asOps)
 	c.obeys(stolen, true)
 	restore := c.desktop.backUp()
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 	c.desktop.sync()
 	restore()
 	show := c.hide("laptop")
@@ -40,21 +40,21 @@ func TestConfirmingARestoreDoesNotUndoAWithheldRevocation(t *testing.T) {
 
 	show()
 	c.obeys(c.laptop, true)
-	c.desktop.listsRevoked("stolen")
+	c.desktop.listing().hasRevoked("stolen")
 }
 
 func TestARevocationThatLapsesUnknowinglySuspendsItsKey(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	deputy, stolen := c.laptop.admit("deputy", asAdmin), c.laptop.admit("stolen", asOps)
-	deputy.revoke("stolen")
+	deputy, stolen := c.laptop.admin().admit("deputy", asAdmin), c.laptop.admin().admit("stolen", asOps)
+	deputy.admin().revoke("stolen")
 	c.desktop.sync()
 	show := c.hide("deputy")
-	c.laptop.revoke("deputy")
+	c.laptop.admin().revoke("deputy")
 	show()
 
 	equal(t, "news", c.desktop.sync().SomethingNew, true)
-	c.desktop.listsRevoked("deputy")
+	c.desktop.listing().hasRevoked("deputy")
 	mentions(t, c.desktop.warnings(), "The revocation of stolen by deputy has lapsed")
 	c.obeys(stolen, false)
 	c.desktop.confirm()
@@ -68,14 +68,14 @@ func TestAMemberTellsOfAJoinThatWasDeleted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newCrew(t)
-			token := c.laptop.invite("box", asOps)
+			token := c.laptop.admin().invite("box", asOps)
 			c.unused("box").enter(token)
 			c.desktop.sync()
 			c.hide("box")
 			thief := c.unused("box").enter(token)
 			if seesBoth {
 				syncEach(c.desktop, c.laptop)
-				equal(t, "the invite", c.laptop.inviteState("box"), roster.Doubtful)
+				equal(t, "the invite", c.laptop.listing().inviteState("box"), roster.Doubtful)
 			} else {
 				syncEach(c.laptop, c.desktop)
 				mentions(t, c.desktop.warnings(), "Two keys used the token of box")
@@ -88,19 +88,19 @@ func TestAMemberTellsOfAJoinThatWasDeleted(t *testing.T) {
 func TestAMemberPassesOnWhatAnAdminHasLostUntilItIsBack(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	c.laptop.admit("stolen")
+	c.laptop.admin().admit("stolen")
 	restore, descriptor := c.laptop.backUp(), c.get("laptop/machine.json")
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 	c.desktop.sync()
 	restore()
 	c.publishAs("laptop", descriptor, c.get("laptop/capabilities.md"))
 	c.laptop.sync()
-	c.laptop.listsRevoked()
+	c.laptop.listing().hasRevoked()
 
 	c.desktop.sync()
 	mentions(t, c.get("desktop/machine.json"), `"heads"`)
 	syncEach(c.laptop, c.desktop)
-	c.laptop.listsRevoked("stolen")
+	c.laptop.listing().hasRevoked("stolen")
 	own, err := c.desktop.Peers.Announcement()
 	testkit.Must(t, err)
 	equal(t, "the size of the roster file that the desktop publishes", own.FileSize, 0)
@@ -109,10 +109,10 @@ func TestAMemberPassesOnWhatAnAdminHasLostUntilItIsBack(t *testing.T) {
 func TestANewFleetBringsBackNoRevokedKey(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	stolen := c.laptop.admit("stolen")
+	stolen := c.laptop.admin().admit("stolen")
 	c.desktop.trust(stolen, "action:work")
 	c.obeys(stolen, true)
-	c.laptop.revoke("stolen")
+	c.laptop.admin().revoke("stolen")
 	for _, m := range []*machine{c.desktop, c.laptop} {
 		_, err := m.Roster.Leave(t.Context())
 		testkit.Must(t, err)
@@ -123,14 +123,14 @@ func TestANewFleetBringsBackNoRevokedKey(t *testing.T) {
 	refused(t, err, fault.Exists, "that of stolen\n")
 	_, err = fresh.Peers.Retire(t.Context(), "stolen")
 	testkit.Must(t, err)
-	c.desktop.enter(fresh.invite("desktop"))
+	c.desktop.enter(fresh.admin().invite("desktop"))
 	c.obeys(stolen, false)
 }
 
 func TestAnAdminThatHasLeftGetsANewKeyOnlyByJoining(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	sold := c.laptop.admit("sold", asAdmin)
+	sold := c.laptop.admin().admit("sold", asAdmin)
 	_, err := sold.Roster.Leave(t.Context())
 	testkit.Must(t, err)
 	c.laptop.sync()
@@ -140,7 +140,7 @@ func TestAnAdminThatHasLeftGetsANewKeyOnlyByJoining(t *testing.T) {
 	refused(t, err, fault.Refused, "has left its fleet")
 
 	c.hide("sold")
-	sold.enter(c.laptop.invite("sold"))
+	sold.enter(c.laptop.admin().invite("sold"))
 	c.laptop.sync()
-	c.laptop.listsMembers("laptop!", "desktop", "sold")
+	c.laptop.listing().hasMembers("laptop!", "desktop", "sold")
 }

@@ -47,23 +47,6 @@ func briefly(r *fleet.InviteRequest)   { r.Until = "1s" }
 
 func (c *crew) byRecoveryKey(r *fleet.InviteRequest) { r.RecoveryKey = c.recoveryKey }
 
-func (m *machine) invite(name string, changes ...func(*fleet.InviteRequest)) (token string) {
-	m.t.Helper()
-	request := fleet.InviteRequest{Machines: []string{name}}
-	for _, change := range changes {
-		change(&request)
-	}
-	invited, err := m.Roster.Invite(m.t.Context(), request)
-	testkit.Must(m.t, err)
-	return invited.Invites[0].Token
-}
-
-// awaitExpiry waits until the invite for a name has expired, and runs no cycle.
-func (m *machine) awaitExpiry(name string) {
-	m.t.Helper()
-	testkit.Eventually(m.t, "the invite to expire", func() bool { return m.inviteState(name) == roster.Expired })
-}
-
 // unused is a computer that is not set up. Its page keeps a join from probing every compiler.
 func (r *rig) unused(name string) *machine {
 	m := r.blank(name)
@@ -85,14 +68,6 @@ func (m *machine) enter(token string, grants ...string) *machine {
 	return m
 }
 
-// admit gives a new member whose join is settled, and which knows that.
-func (m *machine) admit(name string, changes ...func(*fleet.InviteRequest)) *machine {
-	m.t.Helper()
-	member := m.rig.unused(name).enter(m.invite(name, changes...))
-	syncEach(m, member)
-	return member
-}
-
 func syncEach(machines ...*machine) {
 	for _, m := range machines {
 		m.t.Helper()
@@ -105,85 +80,6 @@ func (m *machine) allow(holder string, grants ...string) {
 	m.t.Helper()
 	_, err := m.Peers.TrustAdd(m.t.Context(), holder, "", grants)
 	testkit.Must(m.t, err)
-}
-
-func (m *machine) revokeWith(request fleet.RevokeRequest) fleet.Revoked {
-	m.t.Helper()
-	revoked, err := m.Roster.Revoke(m.t.Context(), request)
-	testkit.Must(m.t, err)
-	return revoked
-}
-
-func (m *machine) revoke(name string) fleet.Revoked {
-	m.t.Helper()
-	return m.revokeWith(fleet.RevokeRequest{Machine: name})
-}
-
-// retag takes a change such as "+gpu" or "-gpu".
-func (m *machine) retag(selector, change string) fleet.Tagged {
-	m.t.Helper()
-	request := fleet.TagRequest{Machines: []string{selector}, Add: []string{change[1:]}}
-	if change[0] == '-' {
-		request.Add, request.Remove = nil, request.Add
-	}
-	tagged, err := m.Roster.Tag(m.t.Context(), request)
-	testkit.Must(m.t, err)
-	return tagged
-}
-
-// outgrowDescriptor writes more entries than a descriptor holds, so that the others need the roster file.
-func (m *machine) outgrowDescriptor() {
-	m.t.Helper()
-	var names []string
-	for n := range 9 {
-		names = append(names, fmt.Sprint("spare-", n))
-	}
-	_, err := m.Roster.Invite(m.t.Context(), fleet.InviteRequest{Machines: names})
-	testkit.Must(m.t, err)
-}
-
-func (m *machine) rosterList() fleet.Roster {
-	m.t.Helper()
-	list, err := m.Roster.List()
-	testkit.Must(m.t, err)
-	return list
-}
-
-// listsMembers checks the members, each written as its name, then "+tag" for each tag, "!" for an admin and "?" if provisional.
-func (m *machine) listsMembers(want ...string) {
-	m.t.Helper()
-	var got []string
-	for _, member := range m.rosterList().Members {
-		text := strings.Join(append([]string{member.Machine}, member.Tags...), "+")
-		if member.Admin {
-			text += "!"
-		}
-		if member.Provisional {
-			text += "?"
-		}
-		got = append(got, text)
-	}
-	holds(m.t, "the members that "+m.name+" lists", got, want...)
-}
-
-func (m *machine) listsRevoked(want ...string) {
-	m.t.Helper()
-	var got []string
-	for _, revocation := range m.rosterList().Revoked {
-		got = append(got, revocation.Machine)
-	}
-	holds(m.t, "the revoked that "+m.name+" lists", got, want...)
-}
-
-// inviteState is empty for an invite that is not listed.
-func (m *machine) inviteState(name string) roster.InviteState {
-	m.t.Helper()
-	for _, invite := range m.rosterList().Invites {
-		if invite.Machine == name {
-			return invite.State
-		}
-	}
-	return ""
 }
 
 // obeys sends the desktop a job in a machine's name and with its key, and checks whether it runs.
@@ -322,8 +218,8 @@ func (c *crew) keepsOut(intruder *machine, lines []string, members ...string) {
 	c.obeys(intruder, false)
 	for _, m := range []*machine{c.laptop, c.desktop} {
 		mentions(c.t, testkit.ReadFile(c.t, m.local("state/peers.json")), digest) // It has read that descriptor.
-		m.listsMembers(members...)
+		m.listing().hasMembers(members...)
 		isIntruder := func(member fleet.RosterMember) bool { return member.Fingerprint == intruder.signingKey().Fingerprint() }
-		equal(c.t, m.name+" takes the intruder for a member", slices.ContainsFunc(m.rosterList().Members, isIntruder), false)
+		equal(c.t, m.name+" takes the intruder for a member", slices.ContainsFunc(m.listing().Members, isIntruder), false)
 	}
 }

@@ -25,14 +25,14 @@ func TestSelectors(t *testing.T) {
 	c := newCrew(t)
 	laptop := c.laptop
 	for _, name := range []string{"web-1", "web-2", "web-revoked", "web-retired"} {
-		laptop.admit(name, asOps)
+		laptop.admin().admit(name, asOps)
 	}
-	laptop.revoke("web-revoked")
+	laptop.admin().revoke("web-revoked")
 	_, err := laptop.Peers.Retire(t.Context(), "web-retired")
 	testkit.Must(t, err)
-	laptop.retag("web-2,desktop,laptop", "+gpu")
-	laptop.retag("laptop", "+portable")
-	laptop.invite("web-invited", asOps)
+	laptop.admin().retag("web-2,desktop,laptop", "+gpu")
+	laptop.admin().retag("laptop", "+portable")
+	laptop.admin().invite("web-invited", asOps)
 	c.join("web-outsider")
 	laptop.trust(c.join("web-confirmed"))
 	c.shellFolder("web-listed")
@@ -95,7 +95,7 @@ func TestSelectors(t *testing.T) {
 func TestASelectorFindsAJoinSinceTheLastCycleAndWorksOffline(t *testing.T) {
 	t.Parallel()
 	c := newCrew(t)
-	c.unused("box").enter(c.laptop.invite("box", asOps))
+	c.unused("box").enter(c.laptop.admin().invite("box", asOps))
 	c.join("outsider")
 	equal(t, "all", c.desktop.send("all", "Everyone").SentTo, "box,laptop")
 	c.Refuse()

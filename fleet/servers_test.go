@@ -36,13 +36,13 @@ func TestAnSFTPHostKeyIsPinnedAndAChangedOneRefused(t *testing.T) {
 			laptop.reopen()
 			sent := laptop.send("desktop", "Not for strangers")
 			laptop.syncFails(fault.Unreachable, "has changed", r.Fingerprint(), laptop.local("state/host-keys.json"))
-			laptop.finds(finding.Failed, "remote", "has changed")
+			laptop.doctor().finds(finding.Failed, "remote", "has changed")
 			holds(t, "desktop's inbox", r.files("desktop/inbox"))
 
 			testkit.Must(t, os.Remove(laptop.local("state/host-keys.json")))
 			laptop.sync()
 			holds(t, "desktop's inbox", r.files("desktop/inbox"), sent.Filename)
-			laptop.isWell()
+			laptop.doctor().isWell()
 		})
 	}
 }
@@ -57,12 +57,12 @@ func TestADamagedHostKeyFileStopsNoMailAndIsReported(t *testing.T) {
 	laptop.reopen()
 	laptop.sync()
 	equal(t, "the pins", testkit.ReadFile(t, pins), sound)
-	laptop.finds(finding.Failed, "local files", "state/host-keys.json", "ssh-keygen")
+	laptop.doctor().finds(finding.Failed, "local files", "state/host-keys.json", "ssh-keygen")
 }
 
 func TestTheDoctorWarnsOfAHostKeyCheckThatIsTurnedOff(t *testing.T) {
 	t.Parallel()
-	newRig(t, loopback.SFTP(t).With("known_hosts_file=none")).join("laptop").finds(finding.Warning, "host key", "may pose as")
+	newRig(t, loopback.SFTP(t).With("known_hosts_file=none")).join("laptop").doctor().finds(finding.Warning, "host key", "may pose as")
 }
 
 func TestKnownHostsNeedsOnlyOneOfTheServersKeys(t *testing.T) {
@@ -112,7 +112,7 @@ func TestMailTravelsOnAnFTPServerThatHidesDotFiles(t *testing.T) {
 	desktop.sync()
 	laptop.sync()
 	mentions(t, testkit.ReadFile(t, laptop.local("fleet/desktop/capabilities.md")), "Has a plotter")
-	laptop.isWell()
+	laptop.doctor().isWell()
 }
 
 func TestInitRefusesAnFTPServerThatNeverListsDotFiles(t *testing.T) {
@@ -170,7 +170,7 @@ func TestAMistypedCryptPasswordStartsNoSecondFleet(t *testing.T) {
 			for _, request := range storage.Requests() {
 				equal(t, request+" only reads", strings.HasPrefix(request, "PROPFIND ") || strings.HasPrefix(request, "GET "), true)
 			}
-			laptop.isWell()
+			laptop.doctor().isWell()
 
 			desktop.rig = right
 			installed, err := desktop.init(fleet.Setup{})
@@ -186,14 +186,14 @@ func TestTheDoctorFindsAMachineThatJoinedWithAMistypedPassword(t *testing.T) {
 	desktop := newRig(t, storage.Encrypted("correct house")).join("desktop")
 	newRig(t, elsewhere.Encrypted("correct horse")).join("laptop")
 	testkit.Must(t, os.CopyFS(storage.Dir, os.DirFS(elsewhere.Dir)))
-	desktop.finds(finding.Failed, "password", "does not decrypt")
+	desktop.doctor().finds(finding.Failed, "password", "does not decrypt")
 
 	desktop.rig = newRig(t, storage.Encrypted("correct horse"))
 	installed, err := desktop.init(fleet.Setup{Force: true})
 	testkit.Must(t, err)
 	holds(t, "others", installed.Others, "laptop")
 	desktop.sync()
-	desktop.isWell()
+	desktop.doctor().isWell()
 }
 
 func TestFilesThatAreNotEncryptedDoNotStopANewCryptFleet(t *testing.T) {
@@ -202,6 +202,6 @@ func TestFilesThatAreNotEncryptedDoNotStopANewCryptFleet(t *testing.T) {
 		storage := loopback.Local(t)
 		testkit.WriteFile(t, filepath.Join(storage.Dir, "empty"), "")
 		testkit.WriteFile(t, filepath.Join(storage.Dir, "photos", "notes.txt"), strings.Repeat("Plain text. ", 10))
-		newRig(t, storage.Encrypted("correct horse", options...)).join("laptop").isWell()
+		newRig(t, storage.Encrypted("correct horse", options...)).join("laptop").doctor().isWell()
 	}
 }
