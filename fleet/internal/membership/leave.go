@@ -13,7 +13,7 @@ import (
 // Leave revokes this machine's own key. It fails unless that has reached the shared folder.
 // An admin's key is then deleted: with no clock, a later holder could sign a leave that seems to be an earlier one.
 func (m *Membership) Leave(ctx context.Context) (notes []string, err error) {
-	wasAdmin := false
+	leaves, wasAdmin := false, false
 	done, err := m.change(ctx, func(e *edit) error {
 		if !e.known.Roster.Exists() {
 			e.notes = append(e.notes, "This machine has no roster, so no key was revoked. Run on each other machine: fleet retire "+m.self.Name)
@@ -28,9 +28,12 @@ func (m *Membership) Leave(ctx context.Context) (notes []string, err error) {
 		if e.unreached != nil {
 			return m.self.Describe(e.unreached)
 		}
-		wasAdmin = e.before.IsAdmin(e.book.Key)
+		leaves, wasAdmin = true, e.before.IsAdmin(e.book.Key)
 		return e.leave()
 	})
+	if err == nil && leaves && done.unpublished == nil {
+		done.unpublished = m.publisher.CheckPublished(ctx)
+	}
 	if done.unpublished != nil {
 		return nil, m.self.Describe(done.unpublished).Fix("The other machines may not know yet that this one has left. Run `fleet leave` again.")
 	}

@@ -158,6 +158,20 @@ func (p *Publisher) Republish(ctx context.Context, change func(*descriptors.Mach
 	}
 }
 
+// CheckPublished fails unless new listings show the last descriptor and roster file, each once. It is for a machine that will run no further cycle to mend them.
+func (p *Publisher) CheckPublished(ctx context.Context) error {
+	visit, visitErr := p.self.Survey(ctx, local.CycleTimeout)
+	own, ownErr := p.peers.Announcement()
+	if err := fault.Join(visitErr, ownErr); err != nil {
+		return err
+	}
+	last := p.lastPublished()
+	if p.isCurrent(visit, mailbox.DescriptorFile, len(last.File), last) && (own.FileSize == 0 || p.isCurrent(visit, mailbox.RosterFile, own.FileSize, last)) {
+		return nil
+	}
+	return fault.New(fault.Unreachable, "%s does not yet list what was just written", p.self.Remote)
+}
+
 // lastPublished is the zero value if there is none: what the shared folder holds then counts.
 func (p *Publisher) lastPublished() peers.Descriptor {
 	file, _ := statefile.ReadFile(p.self.Path(layout.Published))
