@@ -170,7 +170,7 @@ type grantTo struct {
 func parseGrants(texts []string) (parsed []grantTo, err error) {
 	for _, text := range texts {
 		holder, list, _ := strings.Cut(text, "=")
-		g := grantTo{holder: strings.TrimSpace(holder), grants: peers.ParseSelector(strings.Trim(list, ` "'`))}
+		g := grantTo{holder: strings.TrimSpace(holder), grants: peers.SplitList(strings.Trim(list, ` "'`))}
 		_, g.isTag, err = peers.CutTag(g.holder)
 		if err != nil {
 			return nil, err

@@ -52,7 +52,7 @@ type Invite struct {
 }
 
 func (r *InviteRequest) check(self string) error {
-	r.Machines, r.Tags = peers.ParseSelector(r.Machines...), sortedList(peers.ParseSelector(r.Tags...))
+	r.Machines, r.Tags = peers.SplitList(r.Machines...), sortedList(peers.SplitList(r.Tags...))
 	if len(r.Machines) == 0 {
 		return fault.New(fault.BadInput, "no machine was named").Fix("Run: fleet invite NAME")
 	}

@@ -32,7 +32,7 @@ type Member struct {
 }
 
 func memberOf(m roster.Member) Member {
-	return Member{m.Machine, m.Key, append([]string{}, m.Tags...), m.Admin, m.Provisional}
+	return Member{m.Machine, m.Key, sortedList(m.Tags), m.Admin, m.Provisional}
 }
 
 // Revocation is a key that is out of the fleet.
@@ -74,7 +74,7 @@ func (m *Membership) List() (List, error) {
 		if i.State == roster.Open && known.Now.After(i.Expires) {
 			i.State = roster.Expired
 		}
-		list.Invites = append(list.Invites, OpenInvite{i.Machine, append([]string{}, i.Tags...), i.Admin, i.InviterName, i.Expires, i.State})
+		list.Invites = append(list.Invites, OpenInvite{i.Machine, sortedList(i.Tags), i.Admin, i.InviterName, i.Expires, i.State})
 	}
 	slices.SortStableFunc(list.Invites, func(a, b OpenInvite) int { return cmp.Compare(a.Machine, b.Machine) })
 	list.Warnings = append(list.Warnings, slices.Concat(known.RosterWarnings(), known.KeyWarnings())...)
@@ -95,7 +95,7 @@ func revocations(known peers.View) []Revocation {
 			d := known.Peers[name].Descriptor
 			return name == known.Self.Name || d != nil && d.Roster != nil && counts[d.Roster.Revocations] > n
 		})
-		list = append(list, Revocation{r.Machine, r.Key, r.By, r.At, append([]string{}, unaware...), withoutRoster(known, r.Machine)})
+		list = append(list, Revocation{r.Machine, r.Key, r.By, r.At, sortedList(unaware), withoutRoster(known, r.Machine)})
 	}
 	return list
 }

@@ -23,7 +23,7 @@ type Tagged struct {
 }
 
 func (r *TagRequest) check() error {
-	r.Add, r.Remove = peers.ParseSelector(r.Add...), peers.ParseSelector(r.Remove...)
+	r.Add, r.Remove = peers.SplitList(r.Add...), peers.SplitList(r.Remove...)
 	if len(peers.ParseSelector(r.Machines...)) == 0 || len(r.Add)+len(r.Remove) == 0 {
 		return fault.New(fault.BadInput, "there is nothing to change").Fix("Name machines, and tags with --add or --remove. `fleet roster` shows the tags.")
 	}

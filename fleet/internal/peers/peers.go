@@ -60,7 +60,7 @@ type Peers struct {
 
 // Open touches no file.
 func Open(self *local.Machine, marks *serial.Marks) *Peers {
-	p := &Peers{self: self, marks: marks, Settle: func(context.Context, string, string) error { return nil }}
+	p := &Peers{self: self, marks: marks}
 	marks.Grants = p.storedGrants
 	return p
 }

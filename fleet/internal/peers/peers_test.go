@@ -32,6 +32,7 @@ func openPeers(t *testing.T) *Peers {
 	p := Open(self, serial.Open(self))
 	p.KnownGrants = []string{"action:NAME", "inspect", "deploy", "selfdev"}
 	p.Granted = func(context.Context, []string) {}
+	p.Settle = func(context.Context, string, string) error { return nil }
 	moveIn(t, p, "laptop")
 	return p
 }

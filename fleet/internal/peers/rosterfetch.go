@@ -46,6 +46,10 @@ func (o *offers) lacksHead(has func(roster.ID) bool) bool {
 	return slices.ContainsFunc(o.Heads, func(id roster.ID) bool { return !has(id) })
 }
 
+func (o *offers) newEntries(has func(roster.ID) bool) []string {
+	return slices.DeleteFunc(slices.Clone(o.Entries), func(line string) bool { return !roster.IsNew(line, has) })
+}
+
 func (o *offers) isDue(s summary) bool {
 	return o != nil && (o.Tried == 0 || o.Tried != len(s.Stored)) && (len(o.Entries) > 0 || o.lacksHead(s.has))
 }
@@ -76,7 +80,7 @@ func (c *refresh) openRoster(ctx context.Context, visit *mailbox.Visit) (summary
 			return s, err
 		}
 	}
-	behind := published != nil && (published.lacksHead(s.has) || !roster.AllAmong(published.Entries, s.has))
+	behind := published != nil && (published.lacksHead(s.has) || len(published.newEntries(s.has)) > 0)
 	if stamp := c.peers.rosterStamp(); stamp == "" || stamp != s.Stamp || s.Own.Key != id.Fingerprint || behind {
 		if err := c.mendRoster(ctx, visit, s.Roster.Fleet, id.Fingerprint, published); err != nil {
 			return s, err
@@ -163,7 +167,7 @@ func (c *refresh) learnEntries(ctx context.Context, visit *mailbox.Visit, s summ
 		}
 	}
 	for _, l := range due {
-		l.Offers.Entries = slices.DeleteFunc(slices.Clone(l.Offers.Entries), func(line string) bool { return roster.AllAmong([]string{line}, b.Has) })
+		l.Offers.Entries = l.Offers.newEntries(b.Has)
 		if len(l.Offers.Entries)+len(l.Offers.Heads) == 0 {
 			l.Offers = nil
 		}

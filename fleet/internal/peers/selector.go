@@ -13,13 +13,17 @@ import (
 type Selector []string
 
 // ParseSelector takes values that may each be a list with commas.
-func ParseSelector(values ...string) (s Selector) {
-	for term := range strings.SplitSeq(strings.Join(values, ","), ",") {
-		if term = strings.TrimSpace(term); term != "" && !slices.Contains(s, term) {
-			s = append(s, term)
+func ParseSelector(values ...string) Selector { return SplitList(values...) }
+
+// SplitList gives the words of lists with commas, each once.
+func SplitList(values ...string) (words []string) {
+	for word := range strings.SplitSeq(strings.Join(values, ","), ",") {
+		word = strings.TrimSpace(word)
+		if word != "" && !slices.Contains(words, word) {
+			words = append(words, word)
 		}
 	}
-	return s
+	return words
 }
 
 func isName(term string) bool {

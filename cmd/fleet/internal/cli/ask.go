@@ -25,7 +25,8 @@ func confirm(keyboard io.Reader, question string) error {
 	signal.Reset(os.Interrupt) // Ctrl+C must end a question.
 	fmt.Fprintf(os.Stderr, "%s [y/N]: ", question)
 	answer, _ := bufio.NewReader(keyboard).ReadString('\n') // No answer is a no.
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return fault.New(fault.Cancelled, "nothing was changed").Fix("Answer y, or add --yes.")
 	}
 	return nil

@@ -127,10 +127,10 @@ func TestAFileGivesAnotherMachineTheSameRoster(t *testing.T) {
 	testkit.Equal(t, len(admin.Entries()), counts)
 
 	lines := roster.Lines([]byte("junk\n\n{\"signature\"\n" + strings.ReplaceAll(string(admin.File()), "\n", "\r\n")))
-	testkit.Equal(t, roster.AllAmong(lines, other.Has), false)
+	testkit.Equal(t, roster.IsNew(lines[1], other.Has), true)
 	other.Merge(other.Read(lines))
 	testkit.DeepEqual(t, other.Verdict().Roster, w.verdict().Roster)
-	testkit.Equal(t, roster.AllAmong(lines, other.Has), true)
+	testkit.Equal(t, slices.ContainsFunc(lines, func(line string) bool { return roster.IsNew(line, other.Has) }), false)
 	testkit.Equal(t, len(other.Read(lines)), 0)
 }
 

@@ -62,23 +62,20 @@ func (l *Log) Add(e Signed) {
 // Read gives the entries among lines that are signed and not yet stored.
 func (l *Log) Read(lines []string) (fresh []Signed) {
 	for _, line := range lines {
-		v, err := unwrap(line)
-		if err != nil || l.Has(mailbox.Digest(v.Entry)) {
+		if !IsNew(line, l.Has) {
 			continue
 		}
-		if e, err := v.verify(); err == nil {
+		if e, err := Parse(line); err == nil {
 			fresh = append(fresh, e)
 		}
 	}
 	return fresh
 }
 
-// AllAmong reports whether has knows the entry of every line that holds one.
-func AllAmong(lines []string, has func(ID) bool) bool {
-	return !slices.ContainsFunc(lines, func(line string) bool {
-		v, err := unwrap(line)
-		return err == nil && !has(mailbox.Digest(v.Entry))
-	})
+// IsNew reports whether a line holds an entry that has does not know. It checks no signature.
+func IsNew(line string, has func(ID) bool) bool {
+	v, err := unwrap(line)
+	return err == nil && !has(mailbox.Digest(v.Entry))
 }
 
 // Merge stores those of the offered entries that count. So neither a stranger nor a revoked key can fill
