@@ -49,7 +49,10 @@ func run() error {
 	return errors.Join(errs...)
 }
 
-var violation = regexp.MustCompile(`(?s)--- FAIL: TestSeeds/(\d+).*?VIOLATION +([^\n]*)`)
+var (
+	violation  = regexp.MustCompile(`VIOLATION +(.*)`)
+	failedSeed = regexp.MustCompile(`--- FAIL: TestSeeds/(\d+)`)
+)
 
 // expectMissed also runs the seed with the safeguard back in, so that nothing else can be why it failed.
 func expectMissed(simulation string, name safeguard.Name) error {
@@ -60,9 +63,13 @@ func expectMissed(simulation string, name safeguard.Name) error {
 	if found == nil {
 		return fmt.Errorf("none of %s seeds missed this: %s\n%s", maxSeeds, name, output)
 	}
-	if output, err := exec.Command(simulation, "-test.run=Seeds", "-from", found[1], "-seeds", "1").CombinedOutput(); err != nil {
-		return fmt.Errorf("seed %s fails with every safeguard in:\n%s", found[1], output)
+	seed := "0" // If none is named, the set-up that all seeds share has failed.
+	if failed := failedSeed.FindSubmatch(output); failed != nil {
+		seed = string(failed[1])
 	}
-	fmt.Printf("Without %q, seed %s:\n    %s\n", name, found[1], found[2])
+	if output, err := exec.Command(simulation, "-test.run=Seeds", "-from", seed, "-seeds", "1").CombinedOutput(); err != nil {
+		return fmt.Errorf("seed %s fails with every safeguard in:\n%s", seed, output)
+	}
+	fmt.Printf("Without %q, seed %s:\n    %s\n", name, seed, found[1])
 	return nil
 }
