@@ -95,8 +95,7 @@ func (m *Machine) firstLook(ctx context.Context) (*mailbox.Visit, error) {
 // seesRoster reports whether another machine has a roster that this one is not in.
 func (m *Machine) seesRoster() bool {
 	known, _ := m.Peers.View() // It has just been read.
-	id, _ := m.self.ID()
-	return known.Roster.Members[m.self.Name].Key != id.Fingerprint && len(known.OthersWithRoster()) > 0
+	return !known.IsMember(m.self.Name) && len(known.OthersWithRoster()) > 0
 }
 
 // install makes sure of the name, and moves in. It calls prepare under the mail lock, before the first write to the shared folder.

@@ -88,7 +88,7 @@ func (m *Mail) NewHeader(kind letter.Kind, topic string, expires time.Time) lett
 	id := letter.NewID()
 	return letter.Header{
 		ID: id, Thread: id, Kind: kind, From: m.self.Name, Topic: topic,
-		Created: time.Now().UTC().Truncate(time.Second), Expires: expires.UTC().Add(time.Second - 1).Truncate(time.Second),
+		Created: time.Now().UTC().Truncate(time.Second), Expires: until.RoundUp(expires),
 	}
 }
 

@@ -97,7 +97,7 @@ func (e *edit) writeClose(w *roster.Writer, v *roster.Verdict, i roster.Invitati
 	return true, err
 }
 
-// cancelInvites cancels those for a name. It fails for one that is not this machine's to cancel, unless its join is revoked anyway.
+// cancelInvites cancels those for a name. It leaves a note for one that is not this machine's to cancel, unless its join is revoked anyway.
 func (e *edit) cancelInvites(name string, revoked ...string) (cancelled int, err error) {
 	for _, i := range e.before.Invites {
 		if i.Machine != name {

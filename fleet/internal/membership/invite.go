@@ -81,7 +81,7 @@ func (m *Membership) Invite(ctx context.Context, r InviteRequest) (Invited, erro
 	if err := fault.Join(r.check(m.self.Name), untilErr, keyErr, placeErr); err != nil {
 		return Invited{}, err
 	}
-	expires = expires.UTC().Add(time.Second - 1).Truncate(time.Second)
+	expires = until.RoundUp(expires)
 	var result Invited
 	done, err := m.change(ctx, func(e *edit) (err error) {
 		if e.unreached != nil {

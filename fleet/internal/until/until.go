@@ -45,6 +45,11 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	return moment, nil
 }
 
+// RoundUp gives an expiry as it is published: in UTC and whole seconds, and no earlier than was asked.
+func RoundUp(expiry time.Time) time.Time {
+	return expiry.UTC().Add(time.Second - 1).Truncate(time.Second)
+}
+
 // ParseSince reads a moment up to now. A day counts from its start, and a duration is that long ago.
 func ParseSince(text string, now time.Time) (time.Time, error) {
 	moment, err := back.read(strings.TrimSuffix(duration.Tidy(text), " ago"), now)
