@@ -90,7 +90,7 @@ func TestNamesThatLookLikeOptionsOrPaths(t *testing.T) {
 		"service": `{"verb":"remove","service":".."}`, "rollback": `{"service":"-x"}`, "validate": `{"ref":"main","off_branch":true}`,
 	} {
 		id := letter.NewID()
-		sealed, err := letter.Seal(letter.Header{
+		sealed, err := letter.Sign(letter.Header{
 			ID: id, Thread: id, Kind: letter.Job, From: "laptop", To: []string{"edge"}, Topic: kind, Created: time.Now(), Expires: time.Now().Add(time.Hour),
 			Job: &letter.Order{Kind: kind, ToKey: edgeKey, Args: letter.Arguments{RawMessage: []byte(args)}},
 		}, "", key)

@@ -63,8 +63,8 @@ func (m Machine) SaysTheSameAs(other Machine) bool {
 	return myErr == nil && theirErr == nil && bytes.Equal(mine, theirs)
 }
 
-// Seal writes machine.json. The signature covers the bytes of its "machine" member as they stand.
-func (m Machine) Seal(sign func(message []byte) ([]byte, error)) ([]byte, error) {
+// Sign writes machine.json. The signature covers the bytes of its "machine" member as they stand.
+func (m Machine) Sign(sign func(message []byte) ([]byte, error)) ([]byte, error) {
 	message, err := json.MarshalIndent(m, "  ", "  ")
 	if err != nil {
 		return nil, err

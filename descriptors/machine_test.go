@@ -29,7 +29,7 @@ func FuzzOpenMachine(f *testing.F) {
 		Name: "laptop", Key: "ssh-ed25519 AAAA", Published: time.Date(2026, 8, 9, 14, 17, 3, 0, time.UTC),
 		Actions: []descriptors.Action{{Name: "sign"}}, Deployment: &descriptors.Deployment{},
 	}
-	sealed, err := original.Seal(signWithDigest)
+	sealed, err := original.Sign(signWithDigest)
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -53,7 +53,7 @@ func FuzzOpenMachine(f *testing.F) {
 			return
 		}
 		// So would a descriptor that cannot be stored.
-		stored, err := got.Seal(signWithDigest)
+		stored, err := got.Sign(signWithDigest)
 		if again, openErr := descriptors.OpenMachine(stored, verifyDigest); err != nil || openErr != nil || !again.SaysTheSameAs(got) {
 			t.Fatalf("%+v cannot be stored and read again: %v", got, errors.Join(err, openErr))
 		}

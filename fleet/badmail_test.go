@@ -31,7 +31,7 @@ func sealedBy(m *machine, from string, change func(*letter.Header)) string {
 	if change != nil {
 		change(&h)
 	}
-	sealed, err := letter.Seal(h, "Pay 10 euros.", key)
+	sealed, err := letter.Sign(h, "Pay 10 euros.", key)
 	testkit.Must(m.t, err)
 	return string(sealed)
 }

@@ -46,7 +46,7 @@ func (r *rig) crowd(machines, waiting, handled int) {
 		name, digest := fmt.Sprint("machine-", i), mailbox.Digest([]byte("page"))
 		descriptor, err := descriptors.Machine{
 			Name: name, Key: key.Public(), Published: earlier, CapabilitiesSHA256: digest, InventorySHA256: digest,
-		}.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
+		}.Sign(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
 		testkit.Must(r.t, err)
 		write(name+"/capabilities.md", "page")
 		write(name+"/inventory.md", "page")

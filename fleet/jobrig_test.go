@@ -91,7 +91,7 @@ func (m *machine) seal(h letter.Header, body string) string {
 	m.t.Helper()
 	key, err := signing.LoadOrCreate(m.local("keys/id_ed25519"))
 	testkit.Must(m.t, err)
-	sealed, err := letter.Seal(h, body, key)
+	sealed, err := letter.Sign(h, body, key)
 	testkit.Must(m.t, err)
 	return string(sealed)
 }

@@ -74,7 +74,7 @@ func TestTheVectorIsWhatWeWrite(t *testing.T) {
 	spec := readSpecification(t)
 	key, vector := spec.key(t.TempDir()), spec.block("markdown", 0)
 	h := letter.Parse("", []byte(vector)).Header
-	sealed, err := letter.Seal(h, letter.RequestBody(h, "Build main for Windows.", "The answer gives the smoke test's result.", "In laptop/inbox/."), key)
+	sealed, err := letter.Sign(h, letter.RequestBody(h, "Build main for Windows.", "The answer gives the smoke test's result.", "In laptop/inbox/."), key)
 	testkit.Must(t, err)
 	equal(t, "letter", string(sealed), vector)
 	equal(t, "name", letter.FileName(h), path.Base(spec.row("Letter")))

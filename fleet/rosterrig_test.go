@@ -199,7 +199,7 @@ func (c *crew) offer(carrier *machine, lines ...string) (digest string) {
 			d.Roster.Heads = append(d.Roster.Heads, e.ID)
 		}
 	}
-	sealed, err := d.Seal(func(message []byte) ([]byte, error) { return carrier.signingKey().Sign(signing.Descriptors, message) })
+	sealed, err := d.Sign(func(message []byte) ([]byte, error) { return carrier.signingKey().Sign(signing.Descriptors, message) })
 	testkit.Must(c.t, err)
 	c.put(carrier.name+"/"+mailbox.RosterFile, file)
 	c.publishAs(carrier.name, string(sealed), c.get(carrier.name+"/capabilities.md"))

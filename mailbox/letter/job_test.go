@@ -21,7 +21,7 @@ func FuzzArgumentsArriveAsSent(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		args, _ := json.Marshal(map[string]any{"lines": 1_000_000, "list": []string{string([]rune(value))}, "value": string([]rune(value))})
 		id := letter.NewID()
-		sealed, err := letter.Seal(letter.Header{
+		sealed, err := letter.Sign(letter.Header{
 			ID: id, Thread: id, Kind: letter.Job, From: "laptop", To: []string{"desktop"}, Created: time.Now(), Expires: time.Now(),
 			Job: &letter.Order{Kind: "action", Args: letter.Arguments{RawMessage: args}},
 		}, "", key)

@@ -121,8 +121,8 @@ func badTime(t time.Time) bool {
 	return t.IsZero() || err != nil
 }
 
-// Seal writes a letter and signs it.
-func Seal(h Header, body string, key *signing.Key) ([]byte, error) {
+// Sign writes a letter and signs it.
+func Sign(h Header, body string, key *signing.Key) ([]byte, error) {
 	if err := h.check(); err != nil {
 		return nil, fault.New(fault.BadInput, "cannot write the letter: %w", err)
 	}

@@ -35,7 +35,7 @@ func header(topic string) letter.Header {
 
 func seal(t testing.TB, h letter.Header, body string, key *signing.Key) []byte {
 	t.Helper()
-	sealed, err := letter.Seal(h, body, key)
+	sealed, err := letter.Sign(h, body, key)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,10 +72,10 @@ func TestSealRefusesWhatCouldNotBeRead(t *testing.T) {
 	key := newKey(t)
 	escaping := header("Escape")
 	escaping.To = []string{"../desktop"}
-	if _, err := letter.Seal(escaping, "Text.", key); !fault.Is(err, fault.BadInput) {
+	if _, err := letter.Sign(escaping, "Text.", key); !fault.Is(err, fault.BadInput) {
 		t.Errorf("a bad recipient gave %v", err)
 	}
-	if _, err := letter.Seal(header("Long"), strings.Repeat("x", letter.MaxBody+1), key); !fault.Is(err, fault.TooLarge) {
+	if _, err := letter.Sign(header("Long"), strings.Repeat("x", letter.MaxBody+1), key); !fault.Is(err, fault.TooLarge) {
 		t.Errorf("a long body gave %v", err)
 	}
 }

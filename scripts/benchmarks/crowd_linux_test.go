@@ -71,7 +71,7 @@ func (c *crowd) add(name string, key *signing.Key, roster *descriptors.Roster) {
 	descriptor, err := descriptors.Machine{
 		Name: name, Key: key.Public(), Published: time.Now().UTC().Truncate(time.Second), Host: name, OS: "linux", Arch: "amd64", Version: "1.0.0",
 		CapabilitiesSHA256: mailbox.Digest(page), InventorySHA256: mailbox.Digest(page), CycleSeconds: 3600, Roster: roster,
-	}.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
+	}.Sign(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
 	testkit.Must(c.b, err)
 	heartbeat := []byte(time.Now().UTC().Format(time.RFC3339) + "\n")
 	write(c.b, c.shared(name+"/"+mailbox.CapabilitiesFile), page)
@@ -110,7 +110,7 @@ func (c *crowd) sealWith(body, dir string, count int, header func(n int) letter.
 	key := c.desktop.key()
 	for n := range count {
 		h := header(n)
-		sealed, err := letter.Seal(h, body, key)
+		sealed, err := letter.Sign(h, body, key)
 		testkit.Must(c.b, err)
 		write(c.b, filepath.Join(dir, letter.FileName(h)), sealed)
 		queued = append(queued, mailbox.Sent{

@@ -141,7 +141,7 @@ func TestHistoryFilters(t *testing.T) {
 	}
 	for _, h := range []letter.Header{answer, stale} {
 		h.From, h.To = "desktop", []string{"laptop"}
-		sealed, err := letter.Seal(h, "About the roof.", desktop)
+		sealed, err := letter.Sign(h, "About the roof.", desktop)
 		testkit.Must(t, err)
 		testkit.WriteFile(t, filepath.Join(m.self.Settings.Shared(), "laptop", "inbox", letter.FileName(h)), string(sealed))
 	}

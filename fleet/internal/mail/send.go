@@ -178,7 +178,7 @@ func (m *Mail) Seal(ctx context.Context, d Draft, sources []parcel.Source) (mail
 	defer release()
 	d.Attach(attachments)
 	d.Roster = m.peers.LetterHeads()
-	sealed, err := letter.Seal(d.Header, d.Body+letter.AttachmentsSection(d.Header), key)
+	sealed, err := letter.Sign(d.Header, d.Body+letter.AttachmentsSection(d.Header), key)
 	if err != nil {
 		return mailbox.Sent{}, err
 	}

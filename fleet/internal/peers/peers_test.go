@@ -44,7 +44,7 @@ func moveIn(t *testing.T, p *Peers, name string) string {
 	testkit.Must(t, err)
 	page := []byte("# " + name + "\n")
 	d := descriptors.Machine{Name: name, Key: key.Public(), Published: time.Now().UTC(), CapabilitiesSHA256: mailbox.Digest(page), InventorySHA256: mailbox.Digest(page)}
-	file, err := d.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
+	file, err := d.Sign(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
 	testkit.Must(t, err)
 	folder, err := p.self.Remote.Visit(t.Context(), time.Minute)
 	testkit.Must(t, err)

@@ -241,7 +241,7 @@ func (p *Publisher) describeSelf(last peers.Descriptor, self descriptors.Machine
 		if next.Published.Before(notBefore) {
 			next.Published = notBefore
 		}
-		next.File, err = next.Seal(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
+		next.File, err = next.Sign(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
 		if err != nil {
 			return last, err
 		}
