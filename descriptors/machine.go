@@ -18,6 +18,8 @@ type Machine struct {
 	Name string `json:"name"`
 	// Key is the machine's public key, as a line of authorized_keys.
 	Key string `json:"key"`
+	// SealingKey is the age key to which its mail is sealed. Without one, it takes plain mail.
+	SealingKey string `json:"sealing_key,omitempty"`
 	// Published never decreases, so that an old descriptor cannot be played back.
 	Published time.Time `json:"published"`
 	// Host tells apart two installations that were cloned from one.

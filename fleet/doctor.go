@@ -28,13 +28,13 @@ func Diagnose(ctx context.Context, source settings.Source) Diagnosis {
 }
 
 func (m *Machine) checks() []doctor.Check {
-	checks := []doctor.Check{m.self.CheckSettings, m.self.CheckKey, m.checkFiles}
+	checks := []doctor.Check{m.self.CheckSettings, m.self.CheckKey, m.self.CheckSealingKey, m.checkFiles}
 	if _, err := m.Status(Page{}); err != nil {
 		// The other checks would repeat this failure.
 		unreadable := func(_ context.Context, d *Diagnosis) { d.Failed("local folder", err) }
 		return slices.Concat([]doctor.Check{unreadable}, checks, []doctor.Check{m.SelfDev.Check})
 	}
-	checks = append(checks, m.publisher.Check, m.Peers.Check, m.checkWarnings, m.Mail.Check, m.Timer.Check)
+	checks = append(checks, m.publisher.Check, m.Peers.Check, m.Peers.CheckSealing, m.checkWarnings, m.Mail.Check, m.Timer.Check)
 	for _, kind := range m.Jobs.Kinds {
 		checks = append(checks, kind.Check)
 	}
@@ -76,6 +76,9 @@ func (m *Machine) checkWarnings(_ context.Context, d *Diagnosis) {
 	stuck := local.FirstWarnings(slices.Concat(mail.Unfetched(contents.Waiting), m.Jobs.Stuck(known, contents.Waiting)))
 	for _, warning := range slices.Concat(known.GrantWarnings(), stuck) {
 		d.Warn("jobs and attachments", warning, fix)
+	}
+	for _, warning := range local.FirstWarnings(mail.AwaitingKey(known, contents.Waiting)) {
+		d.Warn("inbox", warning, fix)
 	}
 	for _, warning := range last.Warnings {
 		d.Warn("last cycle", warning, fix)

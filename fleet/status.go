@@ -65,7 +65,7 @@ func (m *Machine) Status(page Page) (Status, error) {
 	if err := errors.Join(page.Check(), mailErr, cycleErr, signalErr); err != nil {
 		return Status{}, err
 	}
-	stuck := local.FirstWarnings(slices.Concat(mail.Stuck(contents.Sent), mail.Unfetched(contents.Waiting), m.Jobs.Stuck(known, contents.Waiting)))
+	stuck := local.FirstWarnings(slices.Concat(mail.Stuck(contents.Sent), mail.AwaitingKey(known, contents.Waiting), mail.Unfetched(contents.Waiting), m.Jobs.Stuck(known, contents.Waiting)))
 	contents.Waiting = mail.ForPeople(known, contents.Waiting)
 	s := Status{
 		Machine: m.self.Name, Config: m.self.Settings.Path, SignalRaised: raised, ProtocolChangePending: rulesChanged,

@@ -2,15 +2,12 @@ package mailbox
 
 import (
 	"context"
-	"errors"
-	"io"
 	"os"
 	"path"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
-	"github.com/fleetpost/fleetpost/mailbox/parcel"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
@@ -21,7 +18,9 @@ const (
 	maxFetchTries   = 3
 )
 
-func (r Received) cacheDir() string { return path.Join(parcelsDir, r.KeepUntil+"-"+r.Key) }
+func (r Record) cacheDir() string { return path.Join(parcelsDir, r.Header().KeepUntil+"-"+r.key()) }
+
+func (r Received) cacheDir() string { return Record{Received: &r}.cacheDir() }
 
 // Cached gives the path of an attachment's local copy, or "" if there is none.
 func (b *Box) Cached(r Received, a letter.Attachment) string {
@@ -54,7 +53,7 @@ func (b *Box) Uncached(r Received) (due []letter.Attachment) {
 func (b *Box) Cache(ctx context.Context, v *Visit, r Received) (err error) {
 	dir := b.files.path(r.cacheDir())
 	for _, a := range b.Uncached(r) {
-		staged, fetchErr := statefile.Stage(dir, v.Parcel(ctx, r.Header, a, func(string, int64, int64) {}))
+		staged, fetchErr := statefile.Stage(dir, b.Parcel(ctx, v, Record{Received: &r}, a, func(string, int64, int64) {}))
 		if fetchErr == nil {
 			fetchErr = statefile.Rename(staged, b.files.path(r.cacheDir(), a.SHA256))
 		}
@@ -70,24 +69,6 @@ func (b *Box) Cache(ctx context.Context, v *Visit, r Received) (err error) {
 		return b.updateWaiting(r.Key, func(r *Received) { r.FetchError = "" })
 	}
 	return nil
-}
-
-// Parcel fetches an attachment from its sender's folder, and checks it against the letter.
-func (v *Visit) Parcel(ctx context.Context, h letter.Header, a letter.Attachment, progress Progress) parcel.Fetch {
-	return parcel.Checked(a, func(to io.Writer) error {
-		file, err := v.folder.Stat(ctx, path.Join(h.ParcelFolder(), a.SHA256))
-		if err == nil && file.Size >= 0 && file.Size != a.Size {
-			return parcel.Damaged(a)
-		}
-		if err == nil {
-			err = v.folder.Download(ctx, file, a.Size, io.MultiWriter(to, &meter{name: a.Name, total: a.Size, progress: progress}))
-		}
-		if errors.Is(err, remote.ErrNotFound) {
-			return fault.New(fault.NotFound, "the attachment %q is missing from %s's folder, which keeps it until %s", a.Name, h.From, h.KeepUntil).
-				Fix("If the folder is still syncing, try again later. Otherwise ask the sender to send it again.")
-		}
-		return err
-	})
 }
 
 // MarkSaved records that a waiting letter's attachments have been saved.
@@ -109,7 +90,7 @@ func (b *Box) Tidy() error {
 	}
 	passed := b.Passed()
 	errs := []error{
-		b.dropOrphans(), b.repairHistory(b.history.looksDamaged),
+		b.dropOrphans(), b.dropEnvelopes(), b.repairHistory(b.history.looksDamaged),
 		statefile.Sweep(b.files.path("state"), passed), statefile.Sweep(b.files.path("outbox"), passed),
 	}
 	for _, folder := range folders {

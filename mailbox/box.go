@@ -17,6 +17,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 // Box is one machine's mail on its own disk.
@@ -31,6 +32,8 @@ type Box struct {
 	Passed func() time.Time
 	// Explain words a failure for storing and showing.
 	Explain func(error) string
+	// SealingKey gives the key that opens this machine's letters, or nil if it has none.
+	SealingKey func() (*sealing.Key, error)
 }
 
 // Open gives the box of the named machine under root. It touches no file.
@@ -38,7 +41,8 @@ func Open(root, machine string) *Box {
 	files := localFiles{root, damage.Open(root)}
 	return &Box{
 		machine: machine, files: files, history: historyLog{files}, Passed: time.Now, Explain: error.Error,
-		journal: statefile.Journal[indexHead]{Version: 2, Migrate: migrateIndex},
+		SealingKey: func() (*sealing.Key, error) { return nil, nil },
+		journal:    statefile.Journal[indexHead]{Version: 2, Migrate: migrateIndex},
 	}
 }
 

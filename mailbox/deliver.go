@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 // batch bounds the open files, and the work that a kill makes the next run repeat.
@@ -25,12 +27,21 @@ type Change struct {
 	Name, To string
 	Kind     letter.Kind
 	State    State
+	// Plain is set if the letter has just left, and the storage can read it or its attachments.
+	Plain bool
 }
 
 // courier uploads letters and attachments during one visit, and follows up on them.
 type courier struct {
-	box   *Box
-	visit *Visit
+	box      *Box
+	visit    *Visit
+	sealings Sealings
+	// answers has what sealings said of each machine.
+	answers map[string]Sealing
+}
+
+func (b *Box) courier(v *Visit, sealings Sealings) *courier {
+	return &courier{b, v, sealings, make(map[string]Sealing)}
 }
 
 // transition is what a visit learns about one letter's delivery to one recipient.
@@ -67,7 +78,8 @@ func (b *Box) record(transitions []*transition) (changes []Change, err error) {
 	err = b.updateSent(slices.Compact(ids), func(s *Sent, d *Delivery) {
 		if t := learnt[[2]string{s.ID, d.To}]; t != nil && *d == t.before {
 			if t.after.State != d.State {
-				changes = append(changes, Change{s.Name, d.To, s.Kind, t.after.State})
+				plain := d.State == Queued && t.after.State == Pending && (t.after.WentPlain() || s.HasPlainParcels())
+				changes = append(changes, Change{s.NameAt(t.after), d.To, s.Kind, t.after.State, plain})
 			}
 			// Whatever lost the letter may have lost its parcels, which must go first.
 			s.ParcelsUp = s.ParcelsUp && t.after.Resends == d.Resends
@@ -78,8 +90,8 @@ func (b *Box) record(transitions []*transition) (changes []Change, err error) {
 }
 
 // Send uploads one queued letter, its attachments first. It needs no mail lock.
-func (b *Box) Send(ctx context.Context, v *Visit, sent Sent, progress Progress) ([]Change, error) {
-	c := courier{b, v}
+func (b *Box) Send(ctx context.Context, v *Visit, sealings Sealings, sent Sent, progress Progress) ([]Change, error) {
+	c := b.courier(v, sealings)
 	if sent.AwaitsParcels() {
 		if lost, err := c.uploadParcels(ctx, sent, progress); len(lost) > 0 || err != nil {
 			return lost, err
@@ -91,8 +103,8 @@ func (b *Box) Send(ctx context.Context, v *Visit, sent Sent, progress Progress) 
 // Deliver follows up the open letters and then uploads the queued ones, so that a
 // letter whose upload went unrecorded is found rather than sent twice. Letters that
 // await their parcels are left to [Box.Send].
-func (b *Box) Deliver(ctx context.Context, v *Visit) ([]Change, error) {
-	c := courier{b, v}
+func (b *Box) Deliver(ctx context.Context, v *Visit, sealings Sealings) ([]Change, error) {
+	c := b.courier(v, sealings)
 	outboxErr := b.reconcileOutbox()
 	changes, unseen, followErr := c.followUp(ctx)
 	ix, err := b.load()
@@ -108,7 +120,7 @@ func (b *Box) Deliver(ctx context.Context, v *Visit) ([]Change, error) {
 	return changes, fault.Join(errs...)
 }
 
-func (c courier) upload(ctx context.Context, letters []*Sent, due func(Delivery) bool) ([]Change, error) {
+func (c *courier) upload(ctx context.Context, letters []*Sent, due func(Delivery) bool) ([]Change, error) {
 	// A letter's lock keeps a send and a cycle from both uploading it.
 	var held []string
 	for _, sent := range letters {
@@ -126,6 +138,9 @@ func (c courier) upload(ctx context.Context, letters []*Sent, due func(Delivery)
 		return nil, err
 	}
 	transitions := transitionsOf(ix.sentWith(held), func(d Delivery) bool { return d.State == Queued && due(d) })
+	if err := c.ask(ctx, transitions); err != nil {
+		return nil, err
+	}
 	passed := c.box.Passed()
 	leaving := slices.DeleteFunc(slices.Clone(transitions), func(t *transition) bool { return !c.prepare(t, passed) })
 	closed, err := c.box.record(transitions)
@@ -149,35 +164,54 @@ func (c courier) upload(ctx context.Context, letters []*Sent, due func(Delivery)
 	return append(closed, uploaded...), errors.Join(uploadErr, err)
 }
 
-// prepare marks a queued letter as about to be uploaded, or notes why it is not.
-func (c courier) prepare(t *transition, passed time.Time) (leaves bool) {
+// prepare seals a queued letter and marks it as about to be uploaded, or notes why it is not.
+func (c *courier) prepare(t *transition, passed time.Time) (leaves bool) {
+	route := c.route(t)
 	switch {
 	case t.letter.Expired(passed):
 		t.after.State = Expired
-		return false
-	case t.letter.AwaitsParcels():
-		t.after.Why = cmp.Or(t.letter.Refused.Why, "its attachments are not uploaded yet")
-		return false
 	case !c.visit.Has(t.before.To):
 		t.after.Why = fmt.Sprintf("%s has no folder in the shared folder; `fleet init` on that machine makes it", t.before.To)
-		return false
-	}
-	switch whole, err := c.box.verifySent(t.letter.ID, t.letter.outboxCopy()); {
-	case err != nil:
-		t.after.Why = c.box.Explain(err)
-	case !whole && !safeguard.Removed(safeguard.OutboxCheck):
-		t.after.State, t.after.Why = Lost, "its copy in the outbox is missing or damaged"
+	case route.waits():
+		t.after.Why = route.why
+	case t.letter.AwaitsParcels() || route.plain && t.letter.hasSealedParcels():
+		t.after.Why = cmp.Or(t.letter.Refused.Why, "its attachments are not uploaded yet")
 	default:
-		t.after.Tried, leaves = true, true
+		return c.pack(t, route.key)
 	}
-	return leaves
+	return false
 }
 
-func (c courier) uploadOne(ctx context.Context, t *transition) error {
-	file, err := statefile.Open(c.box.files.path(t.letter.file()))
+// pack checks a letter's copy in the outbox, and seals it if there is a key.
+func (c *courier) pack(t *transition, key *sealing.PublicKey) (leaves bool) {
+	whole, err := c.box.verifySent(t.letter.ID, t.letter.outboxCopy())
+	if err == nil && !whole && !safeguard.Removed(safeguard.OutboxCheck) {
+		t.after.State, t.after.Why = Lost, "its copy in the outbox is missing or damaged"
+		return false
+	}
+	if err == nil && key != nil {
+		t.after.Envelope, err = c.box.files.seal(t.letter, t.before, key)
+		t.after.Sealed = t.before.Sealed || err == nil && !t.before.Tried
+	}
+	if err != nil {
+		t.after.Why = c.box.Explain(err)
+		return false
+	}
+	t.after.Tried = true
+	return true
+}
+
+func (c *courier) uploadOne(ctx context.Context, t *transition) error {
+	name, size := t.letter.file(), t.letter.sizeAt(t.after)
+	if t.after.neverPlain() {
+		name = t.letter.envelopeFile(t.after.To)
+	}
+	file, err := statefile.Open(c.box.files.path(name))
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return c.visit.folder.Upload(ctx, path.Join(inboxDir(t.before.To), t.letter.Name), file, t.letter.Size)
+	return c.visit.folder.Upload(ctx, path.Join(inboxDir(t.after.To), t.letter.NameAt(t.after)), remote.Content{
+		Size: size, Open: func() (io.Reader, error) { return io.NewSectionReader(file, 0, size), nil },
+	})
 }

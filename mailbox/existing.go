@@ -18,7 +18,7 @@ import (
 func (b *Box) indexExistingFiles(ix *index) error {
 	ix.Machine = b.machine
 	inboxErr := b.files.eachFile("inbox", func(info fs.FileInfo, data []byte) {
-		r := describe(info.Name(), data, info.ModTime().UTC())
+		r := describe(info.Name(), data, letter.Parse(info.Name(), data), info.ModTime().UTC())
 		// One that we would keep under another name is fetched again instead.
 		if r.file() == "inbox/"+info.Name() && r.Form != letter.CutShort && ix.waiting.Get(r.Key) == nil {
 			r.Announced = true
@@ -41,7 +41,7 @@ func (f localFiles) eachFile(dir string, visit func(fs.FileInfo, []byte)) error 
 	}
 	for _, entry := range entries {
 		info, err := entry.Info()
-		if err != nil || !info.Mode().IsRegular() || info.Size() > letter.MaxFile || letter.IsLitter(info.Name()) || statefile.IsTemp(info.Name()) {
+		if err != nil || !info.Mode().IsRegular() || info.Size() > letter.MaxSealed || letter.IsLitter(info.Name()) || statefile.IsTemp(info.Name()) {
 			continue
 		}
 		data, err := statefile.ReadFile(f.path(dir, entry.Name()))

@@ -24,13 +24,14 @@ const (
 
 // followUp looks for each open letter that may have left: one listing for each recipient,
 // and a probe of handled/ for what that lacks. It also names the recipients it could not see.
-func (c courier) followUp(ctx context.Context) (changes []Change, unseen map[string]bool, err error) {
+func (c *courier) followUp(ctx context.Context) (changes []Change, unseen map[string]bool, err error) {
 	ix, err := c.box.load()
 	if err != nil {
 		return nil, nil, err
 	}
 	transitions := transitionsOf(ix.sent.All(), func(d Delivery) bool { return d.State.Open() && d.Tried })
 	inboxes, listErr := listInboxes(ctx, c.visit, transitions)
+	askErr := c.ask(ctx, slices.DeleteFunc(slices.Clone(transitions), func(t *transition) bool { return t.before.Envelope.Key == "" }))
 
 	var mu sync.Mutex
 	passed := c.box.Passed()
@@ -41,13 +42,16 @@ func (c courier) followUp(ctx context.Context) (changes []Change, unseen map[str
 			found, err = t.find(ctx, c.visit, inbox)
 		}
 		t.learn(found, passed)
+		if found != Unknown {
+			t.followKey(c.route(t))
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		unseen[t.before.To] = unseen[t.before.To] || found == Unknown
 		return c.visit.passOver(err, "Letter %s cannot be looked for at %s", t.letter.ID, t.before.To)
 	})
 	changes, err = c.box.record(transitions)
-	return changes, unseen, fault.Join(listErr, probeErr, err)
+	return changes, unseen, fault.Join(listErr, askErr, probeErr, err)
 }
 
 // listInboxes gives the sizes of the files in each recipient's inbox that could be listed.
@@ -74,11 +78,12 @@ func listInboxes(ctx context.Context, v *Visit, transitions []*transition) (map[
 }
 
 func (t *transition) find(ctx context.Context, v *Visit, inbox map[string]int64) (State, error) {
-	whole := func(size int64) bool { return size == t.letter.Size || t.letter.Size == 0 }
-	if size, listed := inbox[t.letter.Name]; listed && whole(size) {
+	name := t.letter.NameAt(t.before)
+	whole := func(size int64) bool { return size > 0 && size == t.letter.sizeAt(t.before) || t.letter.Size == 0 }
+	if size, listed := inbox[name]; listed && whole(size) {
 		return Pending, nil
 	}
-	file, err := v.folder.Stat(ctx, path.Join(handledDir(t.before.To), t.letter.Name))
+	file, err := v.folder.Stat(ctx, path.Join(handledDir(t.before.To), name))
 	switch {
 	case err == nil && whole(file.Size) || safeguard.Removed(safeguard.HandledLookup):
 		return Handled, nil
@@ -93,9 +98,9 @@ func (t *transition) find(ctx context.Context, v *Visit, inbox map[string]int64)
 // findTwin accepts a whole status of another size. A copy of this machine wrote it under the
 // same id, so its recipient would take ours for a repeat.
 func (v *Visit) findTwin(ctx context.Context, handled remote.File) (State, error) {
-	data, err := v.folder.Read(ctx, handled, letter.MaxFile)
-	switch {
-	case err == nil && letter.Parse(handled.Name, data).Form == letter.Signed:
+	data, err := v.folder.Read(ctx, handled, letter.MaxSealed)
+	switch twin := letter.Parse(handled.Name, data); {
+	case err == nil && (twin.Form == letter.Signed || twin.NeedsKey()):
 		return Handled, nil
 	case err == nil || errors.Is(err, remote.ErrNotFound) || fault.Is(err, fault.TooLarge):
 		return Missing, nil
@@ -125,5 +130,17 @@ func (t *transition) learn(found State, passed time.Time) {
 		d.State, d.Resends = Queued, d.Resends+1
 	default:
 		d.State, d.Misses = Missing, min(d.Misses+1, missesBeforeResend)
+	}
+}
+
+// followKey queues an open letter again if its recipient has another key than the one that it is sealed to.
+func (t *transition) followKey(now route) {
+	d := &t.after
+	switch {
+	case !d.State.Open() || d.Envelope.Key == "":
+	case now.waits():
+		d.Why = now.why
+	case now.key.ID() != d.Envelope.Key && !safeguard.Removed(safeguard.Reseal):
+		d.State, d.Misses, d.Resends = Queued, 0, 0
 	}
 }

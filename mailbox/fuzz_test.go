@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
@@ -17,7 +18,7 @@ func FuzzInboxName(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		file := describe(strings.ToValidUTF8(name, "%FF"), []byte("A note."), time.Time{}).file()
+		file := describe(strings.ToValidUTF8(name, "%FF"), []byte("A note."), letter.Letter{Form: letter.Unsigned}, time.Time{}).file()
 		if base := path.Base(file); path.Dir(file) != "inbox" || !filepath.IsLocal(base) || len(base) > 255 ||
 			strings.Contains(base, `\`) || strings.ContainsFunc(base, plaintext.Steers) {
 			t.Fatalf("%q is kept as %q", name, file)

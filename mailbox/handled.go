@@ -107,8 +107,8 @@ func (v *Visit) fileAway(ctx context.Context, file remote.File, seen seenFile) (
 		}
 	}
 	names := []string{file.Name, letter.Variant(file.Name, seen.Key[:8]), letter.Variant(file.Name, letter.NewID()[:8])}
-	if seen.Form != letter.Signed && letter.HasOurName(file.Name) {
-		// Under its own name, a broken copy would tell the sender that the letter was handled.
+	if seen.Form != letter.Signed && letter.HasOurName(file.Name) || seen.Misnamed {
+		// Under this name, a broken copy or another letter would tell the sender that the letter was handled.
 		names = names[1:]
 	}
 	for _, name := range names {
@@ -141,7 +141,7 @@ func (v *Visit) fileAway(ctx context.Context, file remote.File, seen seenFile) (
 // dropIfCutShort removes what a broken-off copy or upload left in handled/, where it would keep the
 // whole letter from the name that its sender asks for. It gives [remote.ErrNotFound] if the name is now free.
 func (v *Visit) dropIfCutShort(ctx context.Context, file remote.File) error {
-	data, err := v.folder.Read(ctx, file, letter.MaxFile)
+	data, err := v.folder.Read(ctx, file, letter.MaxSealed)
 	if err != nil || letter.Parse(file.Name, data).Form != letter.CutShort {
 		return err
 	}
@@ -153,7 +153,7 @@ func (v *Visit) dropIfCutShort(ctx context.Context, file remote.File) error {
 
 // holds reports whether a remote file has exactly the content with that digest.
 func (v *Visit) holds(ctx context.Context, file remote.File, digest string) (bool, error) {
-	data, err := v.folder.Read(ctx, file, letter.MaxFile)
+	data, err := v.folder.Read(ctx, file, letter.MaxSealed)
 	if errors.Is(err, remote.ErrNotFound) || fault.Is(err, fault.TooLarge) {
 		return false, nil
 	}
@@ -191,9 +191,10 @@ func (b *Box) noteAbsences(ctx context.Context, v *Visit, listed map[string]bool
 		if errors.Is(err, remote.ErrNotFound) {
 			return nil
 		}
-		same := err == nil && (archived.Size == r.Size || isExported(archived) && archived.Modified.Equal(r.Modified))
+		size, digest := r.stored()
+		same := err == nil && (archived.Size == size || isExported(archived) && archived.Modified.Equal(r.Modified))
 		if same && r.Form != letter.Oversized && !isExported(archived) {
-			same, err = v.holds(ctx, archived, r.SHA256)
+			same, err = v.holds(ctx, archived, digest)
 		}
 		if same {
 			movedByHand[i] = r.Key

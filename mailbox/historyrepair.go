@@ -84,7 +84,7 @@ func (l historyLog) recordFromArchive(key string) []Record {
 		sent.Closed = closed
 		return []Record{{Sent: &sent, State: Unknown, Closed: closed}}
 	}
-	r := describe(name, data, closed)
+	r := describe(name, data, parsed, closed)
 	r.identify(key)
 	return []Record{{Received: &r, State: Handled, Closed: closed}}
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/damage"
@@ -18,22 +19,43 @@ const draftPrefix = ".draft-"
 
 func (s Sent) draft() string { return path.Join("outbox", draftPrefix+s.Name) }
 
-// Queue accepts a sealed letter for sending and, in the same step, handles the
-// waiting letters with the given keys. Once it returns, the letter cannot be lost.
-// Queueing an id again does nothing.
-func (b *Box) Queue(h letter.Header, sealed []byte, handles ...string) (Sent, error) {
-	sent := newSent(h, letter.FileName(h), sealed)
-	sent.Handles = handles
+// Posting is what goes with a letter into the outbox.
+type Posting struct {
+	// Sealed names the recipients to which it must never go plain.
+	Sealed map[string]bool
+	// Bare says that it holds nothing private, and so may go plain to a machine whose key is revoked.
+	Bare bool
+	// Handles has the keys of the waiting letters that are done with once it is queued.
+	Handles []string
+}
+
+// SealsAll reports whether the letter goes plain to nobody.
+func (p Posting) SealsAll(h letter.Header) bool {
+	return !slices.ContainsFunc(h.To, func(to string) bool { return !p.Sealed[to] })
+}
+
+// Queue accepts a signed letter for sending and, in the same step, handles the letters that it
+// answers. Once it returns, the letter cannot be lost. Queueing an id again does nothing.
+func (b *Box) Queue(h letter.Header, signed []byte, p Posting) (Sent, error) {
+	name := letter.FileName(h)
+	if p.SealsAll(h) {
+		name = letter.SealedName(h) // So the promise outlasts the index.
+	}
+	sent := newSent(h, name, signed)
+	sent.Bare, sent.Handles = p.Bare, p.Handles
+	for i, d := range sent.Deliveries {
+		sent.Deliveries[i].Sealed = p.Sealed[d.To]
+	}
 	err := b.update(func(ix *index) error {
 		if ix.sent.Get(h.ID) != nil || b.files.archived(sent.key()) {
 			return nil
 		}
-		if err := statefile.Write(b.files.path(sent.draft()), sealed); err != nil {
+		if err := statefile.Write(b.files.path(sent.draft()), signed); err != nil {
 			return err
 		}
 		ix.sent.Put(sent.ID, &sent)
 		ix.Drafts = append(ix.Drafts, sent.Name)
-		return b.close(ix, Handled, handles...)
+		return b.close(ix, Handled, p.Handles...)
 	})
 	sent.justCopied = true
 	return sent, err
@@ -114,7 +136,8 @@ func (b *Box) sentFrom(name string, data []byte) (sent Sent, ours bool) {
 	parsed := letter.Parse(name, data)
 	sent = newSent(parsed.Header, name, data)
 	for i := range sent.Deliveries {
-		sent.Deliveries[i].Tried = true
+		d := &sent.Deliveries[i]
+		d.Tried, d.Envelope = true, b.files.keptEnvelope(sent, d.To)
 	}
 	return sent, parsed.Form == letter.Signed && parsed.From == b.machine && !strings.HasPrefix(name, draftPrefix)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -15,7 +16,11 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/parcel"
 )
 
-const parcelsDir = "parcels"
+const (
+	parcelsDir = "parcels"
+	// partsAtOnce fills a link, and bounds what a transfer that is cut off has to repeat.
+	partsAtOnce = 3
+)
 
 // Progress is told how many of a transfer's bytes are done. It may be called concurrently, and must not be nil.
 type Progress func(name string, done, total int64)
@@ -58,7 +63,7 @@ func (b *Box) Snapshot(ctx context.Context, id string, sources []parcel.Source, 
 }
 
 func snapshot(ctx context.Context, source parcel.Source, dir string, meter *meter) (letter.Attachment, error) {
-	a, hash, before := letter.Attachment{Name: source.Name}, sha256.New(), meter.done
+	a, hash, before := letter.Attachment{Name: source.Name}, sha256.New(), meter.done.Load()
 	staged, err := statefile.Stage(dir, func(file io.Writer) error {
 		info, err := source.Pack(ctx, io.MultiWriter(file, hash, meter))
 		if err == nil {
@@ -69,25 +74,27 @@ func snapshot(ctx context.Context, source parcel.Source, dir string, meter *mete
 	if err != nil {
 		return a, err
 	}
-	a.Size, a.SHA256 = meter.done-before, hex.EncodeToString(hash.Sum(nil))
+	a.Size, a.SHA256 = meter.done.Load()-before, hex.EncodeToString(hash.Sum(nil))
 	if err := statefile.Rename(staged, filepath.Join(dir, a.SHA256)); err != nil {
 		return a, err
 	}
 	return a, statefile.SyncDir(dir)
 }
 
-// meter reports the bytes written to it.
+// meter reports the bytes written to it, by any number of writers.
 type meter struct {
-	name        string
-	done, total int64
-	progress    Progress
+	name     string
+	total    int64
+	done     atomic.Int64
+	progress Progress
 }
 
 func (m *meter) Write(data []byte) (int, error) {
-	m.done += int64(len(data))
-	m.progress(m.name, min(m.done, m.total), m.total)
+	m.advance(int64(len(data)))
 	return len(data), nil
 }
+
+func (m *meter) advance(bytes int64) { m.progress(m.name, min(m.done.Add(bytes), m.total), m.total) }
 
 // dropOrphans deletes the snapshots of letters that were never queued.
 func (b *Box) dropOrphans() error {

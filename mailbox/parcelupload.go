@@ -2,7 +2,7 @@ package mailbox
 
 import (
 	"context"
-	"os"
+	"io"
 	"path"
 	"slices"
 	"time"
@@ -12,6 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 // After each refusal of a letter's attachments, twice as many cycles pass before the next try.
@@ -40,9 +41,11 @@ func (s Sent) AwaitsParcels() bool {
 	return len(s.Attachments) > 0 && !s.ParcelsUp && s.State().Open()
 }
 
+func (s Sent) hasSealedParcels() bool { return len(s.Attachments) > 0 && !s.HasPlainParcels() }
+
 // uploadParcels sends a letter's attachments, once for all its recipients. If another process is at
 // it, it does nothing. It fails only in an outage: any other cause is recorded on the letter.
-func (c courier) uploadParcels(ctx context.Context, queued Sent, progress Progress) (lost []Change, err error) {
+func (c *courier) uploadParcels(ctx context.Context, queued Sent, progress Progress) (lost []Change, err error) {
 	unlock, err := statefile.TryLock(c.box.files.path(queued.lockFile()))
 	if unlock == nil {
 		return nil, c.visit.passOver(err, "Letter %s cannot be uploaded", queued.ID)
@@ -56,6 +59,9 @@ func (c courier) uploadParcels(ctx context.Context, queued Sent, progress Progre
 	if sent.Refused.holds() {
 		sent.Refused.Skip--
 		return nil, c.box.recordParcels(sent.ID, sent.Refused)
+	}
+	if due, err := c.chooseForm(ctx, sent); !due || err != nil {
+		return nil, err
 	}
 	sent.justCopied = queued.justCopied
 	switch whole, err := c.uploadMissing(ctx, *sent, progress); {
@@ -80,67 +86,110 @@ func (b *Box) recordParcels(id string, refused backoff) error {
 	})
 }
 
-// uploadMissing skips what a cut-off run has sent, and stops at an attachment whose copy is not whole.
-func (c courier) uploadMissing(ctx context.Context, sent Sent, progress Progress) (whole bool, err error) {
-	missing, err := c.visit.missingParcels(ctx, sent.Header)
+// chooseForm makes a letter's parcels plain if one recipient needs that. It reports whether any recipient can use them yet.
+func (c *courier) chooseForm(ctx context.Context, sent *Sent) (due bool, err error) {
+	open := transitionsOf([]*Sent{sent}, func(d Delivery) bool { return d.State.Open() })
+	if err := c.ask(ctx, open); err != nil {
+		return false, err
+	}
+	if sent.hasSealedParcels() && slices.ContainsFunc(open, func(t *transition) bool { return c.route(t).plain }) {
+		sent.PlainParcels, sent.ParcelsUp = true, false
+		err = c.box.updateSent([]string{sent.ID}, func(s *Sent, _ *Delivery) { s.PlainParcels, s.ParcelsUp = true, false })
+	}
+	return slices.ContainsFunc(open, func(t *transition) bool { return !c.route(t).waits() }), err
+}
+
+// parcelFile is one file of a letter's parcel folder: a sealed part, or all of a plain attachment.
+type parcelFile struct {
+	letter.Part
+	attachment letter.Attachment
+	// stored is its size in the shared folder.
+	stored int64
+}
+
+// parcelFiles has each content once.
+func (s Sent) parcelFiles() (files []parcelFile) {
+	met := make(map[string]bool)
+	for _, a := range s.Attachments {
+		switch {
+		case met[a.SHA256]:
+		case s.HasPlainParcels():
+			files = append(files, parcelFile{letter.Part{Name: a.SHA256, Size: a.Size}, a, a.Size})
+		default:
+			for _, part := range s.Parts(a) {
+				files = append(files, parcelFile{part, a, sealing.Size(part.Size)})
+			}
+		}
+		met[a.SHA256] = true
+	}
+	return files
+}
+
+// missingParcels gives those of a letter's files that the shared folder lacks.
+func (v *Visit) missingParcels(ctx context.Context, sent Sent) ([]parcelFile, error) {
+	there, err := v.folder.List(ctx, sent.ParcelFolder())
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(sent.parcelFiles(), func(wanted parcelFile) bool {
+		file, found := there.File(wanted.Name)
+		return found && file.Size == wanted.stored
+	}), nil
+}
+
+// uploadMissing skips what a cut-off run has sent, and sends nothing if the copy of an attachment is not whole.
+func (c *courier) uploadMissing(ctx context.Context, sent Sent, progress Progress) (whole bool, err error) {
+	missing, err := c.visit.missingParcels(ctx, sent)
 	if err != nil {
 		return false, err
 	}
-	for _, a := range missing {
-		if !sent.justCopied {
+	meters := make(map[letter.Attachment]*meter)
+	for _, file := range missing {
+		a := file.attachment
+		if meters[a] == nil && !sent.justCopied {
 			if whole, err := c.box.verifySent(sent.ID, sent.snapshotCopy(a)); !whole {
 				return false, err
 			}
 		}
-		if err := c.visit.uploadParcel(ctx, sent.Header, a, c.box.files.path(sent.snapshots(), a.SHA256), progress); err != nil {
+		if meters[a] == nil {
+			meters[a] = &meter{name: a.Name, total: a.Size, progress: progress}
+			meters[a].done.Store(a.Size)
+		}
+		meters[a].done.Add(-file.Size)
+	}
+	seal := func(plain io.Reader) (io.Reader, error) { return plain, nil }
+	if sent.hasSealedParcels() {
+		key, err := sealing.ParseKey(sent.ParcelKey)
+		if err != nil {
 			return false, err
 		}
+		seal = key.Seal
 	}
-	return true, nil
+	return true, parallel.UntilFailure(partsAtOnce, missing, func(_ int, file parcelFile) error {
+		snapshot, err := statefile.Open(c.box.files.path(sent.snapshots(), file.attachment.SHA256))
+		if err != nil {
+			return err
+		}
+		defer snapshot.Close()
+		return c.visit.folder.Upload(ctx, path.Join(sent.ParcelFolder(), file.Name), remote.Content{Size: file.stored, Open: func() (io.Reader, error) {
+			return seal(io.TeeReader(io.NewSectionReader(snapshot, file.Offset, file.Size), meters[file.attachment]))
+		}})
+	})
 }
 
-// missingParcels gives those of a letter's attachments that the shared folder lacks, one for each content.
-func (v *Visit) missingParcels(ctx context.Context, h letter.Header) (missing []letter.Attachment, err error) {
-	there, err := v.folder.List(ctx, h.ParcelFolder())
-	if err != nil {
-		return nil, err
-	}
-	for _, a := range h.Attachments {
-		file, found := there.File(a.SHA256)
-		if (!found || file.Size != a.Size) && !slices.ContainsFunc(missing, func(m letter.Attachment) bool { return m.SHA256 == a.SHA256 }) {
-			missing = append(missing, a)
+// followUpParcels finds the open letters whose attachments have left the shared folder, or are now needed plain, for [Box.Send] to upload again.
+func (c *courier) followUpParcels(ctx context.Context, letters []*Sent) error {
+	open := slices.DeleteFunc(letters, func(s *Sent) bool { return !s.ParcelsUp || !s.State().Open() })
+	for _, sent := range open {
+		if !sent.hasSealedParcels() {
+			continue
+		}
+		if _, err := c.chooseForm(ctx, sent); err != nil {
+			return err
 		}
 	}
-	return missing, nil
-}
-
-func (v *Visit) uploadParcel(ctx context.Context, h letter.Header, a letter.Attachment, from string, progress Progress) error {
-	file, err := statefile.Open(from)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return v.folder.Upload(ctx, path.Join(h.ParcelFolder(), a.SHA256), meteredFile{file, a, progress}, a.Size)
-}
-
-// meteredFile reports how far an upload has read.
-type meteredFile struct {
-	*os.File
-	attachment letter.Attachment
-	progress   Progress
-}
-
-func (f meteredFile) ReadAt(buffer []byte, offset int64) (int, error) {
-	n, err := f.File.ReadAt(buffer, offset)
-	f.progress(f.attachment.Name, offset+int64(n), f.attachment.Size)
-	return n, err
-}
-
-// followUpParcels finds the open letters whose attachments have left the shared folder, for [Box.Send] to upload again.
-func (c courier) followUpParcels(ctx context.Context, letters []*Sent) error {
-	open := slices.DeleteFunc(letters, func(s *Sent) bool { return !s.ParcelsUp || !s.State().Open() })
 	return parallel.Each(c.visit.Parallel(), open, func(_ int, sent *Sent) error {
-		missing, err := c.visit.missingParcels(ctx, sent.Header)
+		missing, err := c.visit.missingParcels(ctx, *sent)
 		if len(missing) == 0 {
 			return c.visit.passOver(err, "The attachments of letter %s cannot be looked for", sent.ID)
 		}

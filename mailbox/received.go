@@ -22,8 +22,11 @@ type Received struct {
 	Name   string      `json:"name"`
 	Form   letter.Form `json:"form"`
 	Signer string      `json:"signer,omitempty"`
-	Size   int64       `json:"size"`
-	SHA256 string      `json:"sha256,omitempty"`
+	// Size and SHA256 are those of the local copy, which is plain if the letter could be opened.
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256,omitempty"`
+	// Envelope is zero unless it came sealed.
+	Envelope Envelope `json:"envelope,omitzero"`
 
 	Modified time.Time `json:"modified"`
 	Arrived  time.Time `json:"arrived"`
@@ -42,14 +45,40 @@ type Received struct {
 	Absences int `json:"absences,omitempty"`
 }
 
+// Envelope is the sealed file in which a letter came.
+type Envelope struct {
+	letter.Envelope
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+// Sealed reports whether the letter came sealed.
+func (r Received) Sealed() bool { return r.Envelope != Envelope{} }
+
+// stored gives the size and digest of the letter's file in the shared folder.
+func (r Received) stored() (size int64, digest string) {
+	if r.Sealed() {
+		return r.Envelope.Size, r.Envelope.SHA256
+	}
+	return r.Size, r.SHA256
+}
+
+// Misnamed reports whether a signed letter lies under the name of another.
+func (r Received) Misnamed() bool {
+	return r.Form == letter.Signed && letter.HasOurName(r.Name) && letter.IDInName(r.Name) != r.ID
+}
+
 // SignedKey is the key of the letter with that signer and id.
 func SignedKey(signer, id string) string { return keyOf("signed", signer, id) }
 
-func describe(name string, data []byte, modified time.Time) Received {
-	parsed := letter.Parse(name, data)
+// describe takes a letter's local copy, and what that parses as.
+func describe(name string, data []byte, parsed letter.Letter, modified time.Time) Received {
 	r := Received{
 		Header: parsed.Header, Name: name, Form: parsed.Form, Signer: parsed.Signer,
 		Size: int64(len(data)), SHA256: Digest(data), Modified: modified, Arrived: time.Now().UTC(),
+	}
+	if parsed.Envelope != (letter.Envelope{}) {
+		r.Envelope = Envelope{parsed.Envelope, r.Size, r.SHA256}
 	}
 	if r.Form == letter.Signed {
 		r.Key = SignedKey(r.Signer, r.ID)
@@ -109,7 +138,7 @@ func LocalName(name string) string {
 	return safe
 }
 
-// Read returns the bytes of a waiting letter, exactly as they arrived.
+// Read returns the bytes of a waiting letter, exactly as they arrived or were sealed.
 func (b *Box) Read(r Received) ([]byte, error) {
 	if r.Form == letter.Oversized {
 		return nil, nil

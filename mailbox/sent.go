@@ -42,6 +42,7 @@ const (
 // Sent is a letter that this machine wrote.
 type Sent struct {
 	letter.Header
+	// Name, Size and SHA256 are those of the signed letter, which is what a recipient of plain mail gets.
 	Name string `json:"name"`
 	// Size is 0 for a letter that shell Fleetpost sent, of which there is no local copy.
 	Size       int64      `json:"size"`
@@ -49,6 +50,10 @@ type Sent struct {
 	Deliveries []Delivery `json:"deliveries"`
 	// ParcelsUp is set once its attachments are in the shared folder.
 	ParcelsUp bool `json:"parcels_up,omitempty"`
+	// PlainParcels is set before they first go up plain, as they do from then on.
+	PlainParcels bool `json:"plain_parcels,omitempty"`
+	// Bare is as in [Posting].
+	Bare bool `json:"bare,omitempty"`
 	// Refused is set while the remote does not take its attachments.
 	Refused backoff `json:"refused,omitzero"`
 	// Handles has the keys of the letters that it answers. They are not moved to handled/
@@ -71,6 +76,10 @@ type Delivery struct {
 	Tried   bool `json:"tried,omitempty"`
 	Misses  int  `json:"misses,omitempty"`
 	Resends int  `json:"resends,omitempty"`
+	// Sealed is a promise: nothing of the letter has gone plain for this recipient, and nothing will.
+	Sealed bool `json:"sealed,omitempty"`
+	// Envelope is zero until the letter is sealed for this recipient.
+	Envelope envelope `json:"envelope,omitzero"`
 }
 
 // State sums the deliveries up as that of the recipient who is furthest behind.
@@ -97,7 +106,7 @@ func (s Sent) delivery(to string) *Delivery {
 func newSent(h letter.Header, name string, data []byte) Sent {
 	sent := Sent{Header: h, Name: name, Size: int64(len(data)), SHA256: Digest(data)}
 	for _, to := range h.To {
-		sent.Deliveries = append(sent.Deliveries, Delivery{To: to, State: Queued})
+		sent.Deliveries = append(sent.Deliveries, Delivery{To: to, State: Queued, Sealed: name == letter.SealedName(h)})
 	}
 	return sent
 }
@@ -122,10 +131,10 @@ func (b *Box) Withdraw(id string) (withdrawn bool, err error) {
 	return withdrawn, err
 }
 
-// WithdrawTo takes back the letters to the chosen machines of which no upload was ever begun. Statuses and cancels still go.
+// WithdrawTo takes back the letters to the chosen machines of which no upload was ever begun. A bare one still goes.
 func (b *Box) WithdrawTo(chosen func(machine string) bool) (changes []Change, err error) {
 	unsent := func(s *Sent, d *Delivery) bool {
-		return d.State == Queued && !d.Tried && s.Kind != letter.Status && s.Kind != letter.Cancel && chosen(d.To)
+		return d.State == Queued && !d.Tried && !s.Bare && chosen(d.To)
 	}
 	contents, err := b.Contents()
 	var ids []string
@@ -140,7 +149,7 @@ func (b *Box) WithdrawTo(chosen func(machine string) bool) (changes []Change, er
 	err = b.updateSent(ids, func(s *Sent, d *Delivery) {
 		if unsent(s, d) {
 			d.State = Withdrawn
-			changes = append(changes, Change{Name: s.Name, Kind: s.Kind, To: d.To, State: d.State})
+			changes = append(changes, Change{Name: s.NameAt(*d), Kind: s.Kind, To: d.To, State: d.State})
 		}
 	})
 	return changes, err

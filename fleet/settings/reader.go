@@ -25,6 +25,8 @@ type file struct {
 	dotenv.File
 	path     string
 	mailOnly bool
+	// usersOwn is the file that a mail-only one is used in place of.
+	usersOwn *file
 }
 
 func readFile(path string) (file, error) {
@@ -37,15 +39,17 @@ func readFile(path string) (file, error) {
 
 func (f file) keys() []string { return slices.Sorted(maps.Keys(f.Values)) }
 
-// ignores reports whether the key could start a program, and the file is not trusted to do that.
+// ignores reports whether the key could start a program or turn a guard off, and the file is not trusted to do that.
 func (f file) ignores(key string) bool {
-	return f.mailOnly && key != keyRemote && (rowOf(key).startsProgram || hasPrefix(key, "RCLONE_", "WATCHER_", "SELF_DEV_"))
+	return f.mailOnly && key != keyRemote && (rowOf(key).startsProgram || rowOf(key).guards || hasPrefix(key, "RCLONE_", "WATCHER_", "SELF_DEV_"))
 }
 
 // value is what a key is set to, and where. A value from the environment counts as literal.
 type value struct {
 	dotenv.Value
 	from string
+	// path is that of its file.
+	path string
 }
 
 // reader goes through the table once, for every role.
@@ -96,13 +100,17 @@ func ignoredNotice(f file, consequence string, keys []string) string {
 
 func (r *reader) get(key string) value {
 	if text, set := remote.LookupEnv(key); set {
-		return value{dotenv.Value{Key: key, Text: text, Literal: true}, fromEnvironment}
+		return value{dotenv.Value{Key: key, Text: text, Literal: true}, fromEnvironment, ""}
 	}
-	inFile, set := r.file.Values[key]
-	if !set || r.file.ignores(key) {
-		return value{dotenv.Value{Key: key}, fromDefault}
+	f := r.file
+	if f.usersOwn != nil && rowOf(key).guards {
+		f = *f.usersOwn
 	}
-	v := value{inFile, fromFile}
+	inFile, set := f.Values[key]
+	if !set || f.ignores(key) {
+		return value{dotenv.Value{Key: key}, fromDefault, ""}
+	}
+	v := value{inFile, fromFile, f.path}
 	if v.Problem != nil {
 		r.fail(v, v.Problem.Cause, v.Problem.Fix)
 	}
@@ -114,7 +122,7 @@ func (r *reader) fail(v value, cause, fix string) {
 	where := v.Key
 	switch {
 	case v.from == fromFile:
-		where = fmt.Sprintf("%s line %d: %s", r.file.path, v.Line, v.Key)
+		where = fmt.Sprintf("%s line %d: %s", v.path, v.Line, v.Key)
 	case v.from == fromEnvironment:
 		where += " in the environment"
 	case r.file.path != "":
@@ -150,7 +158,7 @@ func (r *reader) checkTypos() {
 		_, alsoSet := r.file.Values[meant]
 		near := !alsoSet && levenshtein.ComputeDistance(name, meant) <= min(2, len(meant)/5)
 		if near || hasPrefix(name, "WATCHER_", "SELF_DEV_") {
-			r.reportTypo(value{r.file.Values[key], fromFile}, rowOf(meant))
+			r.reportTypo(value{r.file.Values[key], fromFile, r.file.path}, rowOf(meant))
 		}
 	}
 }

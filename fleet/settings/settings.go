@@ -34,6 +34,7 @@ type Settings struct {
 	LocalRoot   string
 	MemoryDir   string // "" for no inventory
 	TimerMinute int
+	Seal        Seal
 	ActionsFile string
 	ServersFile string // self-dev's; it is here because its secrets must be masked in mail too
 
@@ -47,6 +48,18 @@ type Settings struct {
 	watcher    Watcher
 	watcherErr error
 }
+
+// Seal is the setting SEAL. Whatever it is, a machine that publishes a sealing key gets sealed mail.
+type Seal string
+
+// The values of SEAL.
+const (
+	SealOn Seal = "on"
+	// SealOff publishes no sealing key, so that mail to this machine is plain.
+	SealOff Seal = "off"
+	// SealRequire also refuses to send plain mail.
+	SealRequire Seal = "require"
+)
 
 // Watcher are the settings of the deploy watcher.
 type Watcher struct {

@@ -120,7 +120,10 @@ func checkoutFile(workDir, usersOwn string) (file, bool) {
 	if sameFile(path, usersOwn) {
 		return file{}, false
 	}
-	f.mailOnly = true
+	if ok {
+		own, _ := readFile(usersOwn) // There may be none.
+		f.mailOnly, f.usersOwn = true, &own
+	}
 	return f, ok
 }
 

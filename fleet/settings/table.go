@@ -34,6 +34,8 @@ type setting struct {
 	about, example string
 	// startsProgram keeps a checkout's config.env from setting the key. A key with one of our prefixes needs no flag.
 	startsProgram bool
+	// guards takes the key from the user's own file even where a checkout's config.env is used.
+	guards bool
 	// restricts makes a typo in the key an error, because the default allows more.
 	restricts bool
 	// foreign marks a name that other programs' files use too, so it is no sign of a file meant for Fleetpost.
@@ -58,6 +60,7 @@ func (r *reader) table() []setting {
 			example: "~/notes", about: "Markdown files whose descriptions are published as inventory.md. Optional."},
 		{key: "TIMER_MINUTE", roles: mail, read: into(&m.TimerMinute, r.minute),
 			fallback: "17", about: "The minute of the hourly cycle, 0 to 59."},
+		{key: "SEAL", roles: mail, read: into(&m.Seal, r.seal), fallback: string(SealOn), guards: true, restricts: true, foreign: true},
 		{key: "ACTIONS_FILE", roles: mail, read: into(&m.ActionsFile, r.privatePath), startsProgram: true},
 
 		{key: "REPO_REMOTE", roles: watcher, read: into(&w.Remote, r.repositoryOrBundle), startsProgram: true},

@@ -62,6 +62,10 @@ func (r *reader) boolean(v value) bool {
 
 func (r *reader) isOff(v value) bool { return r.oneOf("on", "off")(v) == "off" }
 
+func (r *reader) seal(v value) Seal {
+	return Seal(r.oneOf(string(SealOn), string(SealOff), string(SealRequire))(v))
+}
+
 func (r *reader) minute(v value) int {
 	n, err := strconv.Atoi(r.text(v))
 	if err != nil || n < 0 || n > 59 {

@@ -1,8 +1,9 @@
-// Package parallel runs independent work concurrently, letting none of it stop the rest.
+// Package parallel runs independent work concurrently, and reports every failure.
 package parallel
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,6 +28,19 @@ func Each[T any](limit int, items []T, work func(i int, item T) error) error {
 	_ = group.Wait() // The failures are in errs.
 	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 	return fault.Join(errs[:min(len(errs), maxFailures)]...)
+}
+
+// UntilFailure is [Each] for work that is of no use once one item has failed. What has begun by then is finished.
+func UntilFailure[T any](limit int, items []T, work func(i int, item T) error) error {
+	var failed atomic.Bool
+	return Each(limit, items, func(i int, item T) error {
+		if failed.Load() {
+			return nil
+		}
+		err := work(i, item)
+		failed.CompareAndSwap(false, err != nil)
+		return err
+	})
 }
 
 // All runs every step at once.

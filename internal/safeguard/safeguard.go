@@ -13,6 +13,7 @@ const (
 	NoOverwrite    Name = "nothing in handled/ is overwritten"
 	OwnPulsesOnly  Name = "a machine removes only its own pulses"
 	OutboxCheck    Name = "a damaged letter is not uploaded"
+	Reseal         Name = "a letter is sealed again when its recipient has a new key"
 	GrantCheck     Name = "a job needs its grant"
 	PublishRemoval Name = "the removal of a grant is published at once"
 	LedgerFirst    Name = "the ledger records a job before it starts"

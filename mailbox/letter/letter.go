@@ -1,5 +1,5 @@
-// Package letter is the file format of mail: Markdown between YAML front matter
-// and an SSH signature. docs/protocol.md specifies it.
+// Package letter is the file format of mail: Markdown between YAML front matter and an SSH
+// signature, and the envelope that seals that for one machine. docs/protocol.md specifies it.
 package letter
 
 import (
@@ -67,6 +67,8 @@ type Header struct {
 	Attachments []Attachment `yaml:"attachments,omitempty" json:"attachments,omitempty"`
 	// KeepUntil is the last day, as 2027-01-31, on which the sender keeps the attachments.
 	KeepUntil string `yaml:"keep_until,omitempty" json:"keep_until,omitempty"`
+	// ParcelKey is the one-time key that opens the attachments, if they went sealed.
+	ParcelKey string `yaml:"parcel_key,omitempty" json:"parcel_key,omitempty"`
 
 	Job *Order `yaml:"job,omitempty" json:"job,omitempty"`
 	// Attention is set on a status that a person should look at.
@@ -84,9 +86,12 @@ var (
 	dayShape    = lazyregexp.New(`^\d{4}-\d\d-\d\d$`)
 )
 
+// IDLength is how many hex digits an id has.
+const IDLength = 16
+
 // NewID returns a random letter id.
 func NewID() string {
-	var id [8]byte
+	var id [IDLength / 2]byte
 	_, _ = rand.Read(id[:]) // It never fails.
 	return hex.EncodeToString(id[:])
 }
@@ -152,44 +157,4 @@ func CheckSize(bytes int) error {
 			Fix("Shorten it, or send the bulk as an attachment.")
 	}
 	return nil
-}
-
-// Attachment names a parcel that lies in the sender's folder.
-type Attachment struct {
-	Name   string `yaml:"name" json:"name"`
-	Size   int64  `yaml:"size" json:"size"`
-	SHA256 string `yaml:"sha256" json:"sha256"`
-	// Folder means that the parcel is a tar archive of one.
-	Folder     bool `yaml:"folder,omitempty" json:"folder,omitempty"`
-	Executable bool `yaml:"executable,omitempty" json:"executable,omitempty"`
-}
-
-// parcelLife is how long attachments outlast their letter.
-const parcelLife = 30 * 24 * time.Hour
-
-// Attach gives the letter its attachments and the day until which they are kept.
-func (h *Header) Attach(attachments []Attachment) {
-	h.Attachments = attachments
-	if len(attachments) > 0 {
-		h.KeepUntil = h.Expires.UTC().Add(parcelLife).Format(time.DateOnly)
-	}
-}
-
-// ParcelFolder is where the letter's attachments lie in the shared folder, each named by its hash.
-func (h Header) ParcelFolder() string { return h.From + "/parcels/" + h.KeepUntil + "-" + h.ID }
-
-// AttachmentsSection ends a body, so that a reader without Fleetpost can find the attachments too.
-func AttachmentsSection(h Header) string {
-	if len(h.Attachments) == 0 {
-		return ""
-	}
-	var list strings.Builder
-	for _, a := range h.Attachments {
-		kind := ""
-		if a.Folder {
-			kind = "a folder, as tar, "
-		}
-		fmt.Fprintf(&list, "- %s (%s%d bytes): %s/%s\n", a.Name, kind, a.Size, h.ParcelFolder(), a.SHA256)
-	}
-	return section("Attachments, kept until "+h.KeepUntil, list.String())
 }

@@ -18,7 +18,7 @@ import (
 // maxName leaves room under crypt's 143 bytes for the mark that Variant adds.
 const maxName = 128
 
-// FileName is the name that a letter has in every inbox.
+// FileName is the name that a plain letter has in every inbox.
 func FileName(h Header) string {
 	start, end := nameEnds(h)
 	words := strings.FieldsFunc(norm.NFC.String(strings.ToLower(title(h))), func(r rune) bool {
@@ -27,6 +27,18 @@ func FileName(h Header) string {
 	})
 	slug := strings.Trim(plaintext.Cut(strings.Join(words, "-"), maxName-len(start)-len(end)), "-")
 	return start + cmp.Or(slug, "letter") + end
+}
+
+// SealedName tells only who wrote a letter, and on which day. [FileName] never gives such a name.
+func SealedName(h Header) string {
+	start, end := nameEnds(h)
+	return start + end[1:]
+}
+
+// ResealedName is that of a letter which was sealed again, to the key with that id.
+func ResealedName(h Header, key string) string {
+	start, end := nameEnds(h)
+	return start + key[:8] + end
 }
 
 func nameEnds(h Header) (start, end string) {
@@ -51,10 +63,18 @@ func IsNameOf(name string, h Header) bool {
 	return strings.HasPrefix(name, start) && strings.HasSuffix(name, end)
 }
 
-var ourName = lazyregexp.New(`^\d{4}-\d\d-\d\d-from-.+-[0-9a-f]{16}\.md$`)
+var ourName = lazyregexp.New(`^\d{4}-\d\d-\d\d-from-.+-([0-9a-f]{16})\.md$`)
 
 // HasOurName reports whether name is shaped like one from [FileName].
 func HasOurName(name string) bool { return ourName.MatchString(name) }
+
+// IDInName gives the id that ends such a name, or "".
+func IDInName(name string) string {
+	if match := ourName.FindStringSubmatch(name); match != nil {
+		return match[1]
+	}
+	return ""
+}
 
 // Variant marks name so that it can stand beside another file of that name.
 func Variant(name, mark string) string {

@@ -21,6 +21,7 @@ const (
 	Tampered    Form = "tampered"     // Its signature does not match its bytes.
 	CutShort    Form = "cut-short"    // It begins as a signed letter and ends before its signature does.
 	Malformed   Form = "malformed"    // It is signed, but its front matter cannot be read.
+	Unopenable  Form = "unopenable"   // It is sealed, and its envelope says why it was not opened.
 	NewerFormat Form = "newer-format" // A later release wrote it.
 	Empty       Form = "empty"
 	Binary      Form = "binary"
@@ -34,19 +35,23 @@ type Letter struct {
 	// Signer is the fingerprint of the key that signed it, if Form is Signed.
 	Signer string
 	Body   string
+	// Envelope is zero unless the file is sealed.
+	Envelope Envelope
+
+	armoured string
 }
 
 // maxKeys is the limit for one mapping of the front matter.
 const maxKeys = 1000
 
-var laterOpening = lazyregexp.New(`^---\nfleetpost: ([2-9]|[1-9]\d+)\n`)
+var laterOpening = lazyregexp.New(`^---\nfleetpost: ([3-9]|[1-9]\d+)\n`)
 
 // Parse reads any inbox file. Nothing is an error: what is wrong with a file is its Form.
 func Parse(name string, data []byte) Letter {
 	switch {
 	case bytes.HasPrefix(data, []byte(opening)):
 		return parseSigned(data)
-	case HasOurName(name) && strings.HasPrefix(opening, string(data[:min(len(data), len(opening))])):
+	case HasOurName(name) && len(data) < len(opening) && (strings.HasPrefix(opening, string(data)) || strings.HasPrefix(sealedOpening, string(data))):
 		return Letter{Form: CutShort}
 	}
 	text := plaintext.DecodeLines(data)
@@ -55,6 +60,8 @@ func Parse(name string, data []byte) Letter {
 		// It was saved again with a byte order mark, other line ends or as UTF-16.
 		resaved := parseSigned([]byte(text))
 		return Letter{Header: resaved.Header, Form: Tampered, Body: resaved.Body}
+	case strings.HasPrefix(text, sealedOpening):
+		return parseSealed(text)
 	case laterOpening().Match(data):
 		return Letter{Form: NewerFormat, Body: text}
 	case strings.TrimSpace(text) == "":

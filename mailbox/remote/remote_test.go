@@ -67,7 +67,7 @@ func TestSlowTransferIsLeftToFinish(t *testing.T) {
 		on.Throttle(rate)
 
 		began := time.Now()
-		testkit.Must(t, folder.Upload(t.Context(), "large", bytes.NewReader(data), int64(len(data))))
+		testkit.Must(t, folder.Upload(t.Context(), "large", remote.Bytes(data)))
 		up := time.Since(began)
 		file, err := folder.Stat(t.Context(), "large")
 		testkit.Must(t, err)
@@ -131,7 +131,7 @@ func TestCouldNotLookIsNotNothingThere(t *testing.T) {
 // watchedFile is a file of zeros that calls look each time that it is read.
 type watchedFile struct{ look func() }
 
-func (f watchedFile) ReadAt(data []byte, _ int64) (int, error) {
+func (f watchedFile) Read(data []byte) (int, error) {
 	f.look()
 	clear(data)
 	return len(data), nil
@@ -141,14 +141,15 @@ func TestHalfAnUploadNeverHasItsName(t *testing.T) {
 	t.Parallel()
 	for _, on := range []*loopback.Remote{loopback.Local(t), loopback.SFTP(t)} {
 		folder := visit(t, on, time.Minute)
-		testkit.Must(t, folder.Upload(t.Context(), "inbox/letter.md", watchedFile{func() {
+		watched := io.LimitReader(watchedFile{func() {
 			entries, _ := os.ReadDir(filepath.Join(on.Dir, "shared", "inbox"))
 			for _, entry := range entries {
 				if !strings.HasPrefix(entry.Name(), ".keep-") {
 					t.Errorf("%s showed during the upload", entry.Name())
 				}
 			}
-		}}, 1<<20))
+		}}, 1<<20)
+		testkit.Must(t, folder.Upload(t.Context(), "inbox/letter.md", remote.Content{Size: 1 << 20, Open: func() (io.Reader, error) { return watched, nil }}))
 		listing, err := folder.List(t.Context(), "inbox")
 		testkit.Must(t, err)
 		if file, _ := listing.File("letter.md"); len(listing.Files) != 1 || file.Size != 1<<20 {

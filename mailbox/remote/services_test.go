@@ -1,7 +1,6 @@
 package remote_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -72,7 +71,7 @@ func TestAFileOverTheServersLimitFailsAloneAndNamesTheLimit(t *testing.T) {
 			return 0
 		})
 		folder := visit(t, on, time.Minute)
-		err := folder.Upload(t.Context(), "large", bytes.NewReader(make([]byte, 2*limit)), 2*limit)
+		err := folder.Upload(t.Context(), "large", remote.Bytes(make([]byte, 2*limit)))
 		if !fault.Is(err, fault.TooLarge) || remote.IsOutage(err) || !strings.Contains(fault.From(err).Hint, "client_max_body_size") {
 			t.Fatalf("got %v", err)
 		}

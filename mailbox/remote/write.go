@@ -21,11 +21,22 @@ import (
 	"github.com/rclone/rclone/fs/object"
 )
 
+// Content is what a file is written from. Each try opens it anew, and must read exactly Size bytes.
+type Content struct {
+	Size int64
+	Open func() (io.Reader, error)
+}
+
+// Bytes gives data as content.
+func Bytes(data []byte) Content {
+	return Content{int64(len(data)), func() (io.Reader, error) { return bytes.NewReader(data), nil }}
+}
+
 // Write replaces a small file in place. A reader may catch it half written.
 // Given the files that a listing showed under that name, it leaves only one of them.
 func (f *Folder) Write(ctx context.Context, name string, data []byte, listed ...File) error {
 	stored, err := call(ctx, f, func(ctx context.Context, p *progress) (fs.Object, error) {
-		return f.put(ctx, p, name, bytes.NewReader(data), int64(len(data)))
+		return f.put(ctx, p, name, Bytes(data))
 	})
 	if err != nil || len(listed) < 2 || idOf(stored) == "" {
 		return err
@@ -39,16 +50,16 @@ func (f *Folder) Write(ctx context.Context, name string, data []byte, listed ...
 }
 
 // Upload is [Folder.Write] for a file that must appear whole or not at all.
-func (f *Folder) Upload(ctx context.Context, name string, from io.ReaderAt, size int64) error {
+func (f *Folder) Upload(ctx context.Context, name string, content Content) error {
 	return f.do(ctx, func(ctx context.Context, p *progress) error {
 		features := f.backend.Features()
 		if !features.PartialUploads || features.Move == nil {
-			_, err := f.put(ctx, p, name, from, size)
+			_, err := f.put(ctx, p, name, content)
 			return err
 		}
 		// Always the same name, so that a second try replaces what a killed one left.
 		hash := sha256.Sum256([]byte(name))
-		partial, err := f.put(ctx, p, path.Join(path.Dir(name), fmt.Sprintf(".keep-%x", hash[:8])), from, size)
+		partial, err := f.put(ctx, p, path.Join(path.Dir(name), fmt.Sprintf(".keep-%x", hash[:8])), content)
 		if err != nil {
 			return err
 		}
@@ -85,11 +96,16 @@ func retry(ctx context.Context, write func() error) error {
 	}
 }
 
-func (f *Folder) put(ctx context.Context, p *progress, name string, from io.ReaderAt, size int64) (stored fs.Object, err error) {
+func (f *Folder) put(ctx context.Context, p *progress, name string, content Content) (stored fs.Object, err error) {
+	size := content.Size
 	p.transfers(size)
-	err = retry(ctx, func() (err error) {
+	err = retry(ctx, func() error {
+		from, err := content.Open()
+		if err != nil {
+			return err
+		}
 		info := object.NewStaticObjectInfo(name, time.Now(), size, true, nil, f.backend)
-		stored, err = f.backend.Put(ctx, &meter{Reader: io.NewSectionReader(from, 0, size), progress: p, sending: true}, info)
+		stored, err = f.backend.Put(ctx, &meter{Reader: from, progress: p, sending: true}, info)
 		return err
 	})
 	if err != nil {

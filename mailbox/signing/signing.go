@@ -29,6 +29,8 @@ const (
 	Descriptors Namespace = "fleetpost-machine"
 	Serials     Namespace = "fleetpost-serial"
 	Roster      Namespace = "fleetpost-roster"
+	// IDs are never published: the digest of one is an id that only the machine can work out.
+	IDs Namespace = "fleetpost-id"
 )
 
 // Key is a machine's private key.

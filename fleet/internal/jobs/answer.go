@@ -13,6 +13,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/event"
@@ -24,6 +25,7 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/parcel"
+	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
 // reportedEvents is how many of a job's last events travel in a status.
@@ -35,7 +37,16 @@ func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry
 	if err != nil {
 		return err
 	}
+	members, err := j.peers.Roster()
+	if err != nil {
+		return err
+	}
 	h := j.statusHeader(e.Letter, string(e.State))
+	bare := members.IsRevoked(e.Signer)
+	if bare {
+		// Nothing is sealed to a revoked key, so its status holds only what the roster tells anyone.
+		h.Topic, r = string(e.State), report{State: e.State, Error: peers.RevokedError(e.Letter.From), Started: e.Started, Ended: e.Ended}
+	}
 	h.ID, h.Attention = e.StatusID, e.State != ledger.Succeeded && e.State != ledger.Cancelled
 	if o, err := j.OrderOf(e.Letter); err == nil && o.Profile().Review && e.State == ledger.Succeeded {
 		h.Attention = true
@@ -51,7 +62,7 @@ func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry
 	}
 	sent, queued, err := j.self.Box.FindSent(h.ID)
 	if err == nil && !queued {
-		sent, err = j.queueStatus(ctx, h, r, j.Ledger.Path(e.Key, layout.JobOut), e.Key)
+		sent, err = j.queueStatus(ctx, visit, mail.Draft{Header: h, Handles: []string{e.Key}, Bare: bare}, r, j.Ledger.Path(e.Key, layout.JobOut))
 	}
 	if err != nil {
 		return err
@@ -72,8 +83,8 @@ func (j *Jobs) statusHeader(job letter.Header, news string) letter.Header {
 	return h
 }
 
-// queueStatus attaches the report's files, which lie in dir.
-func (j *Jobs) queueStatus(ctx context.Context, h letter.Header, r report, dir string, handles ...string) (mailbox.Sent, error) {
+// queueStatus attaches the report's files, which lie in dir. Without any, the visit may be nil.
+func (j *Jobs) queueStatus(ctx context.Context, visit local.LazyVisit, d mail.Draft, r report, dir string) (mailbox.Sent, error) {
 	r.Events = r.Events[max(len(r.Events)-reportedEvents, 0):]
 	r = r.aimedAt(j.self.Name)
 	encoded, err := j.self.MaskedJSON(r)
@@ -82,21 +93,22 @@ func (j *Jobs) queueStatus(ctx context.Context, h letter.Header, r report, dir s
 	}
 	if len(encoded) > letter.MaxBody*3/4 && len(r.Result)+len(r.Events) > 0 {
 		r.Result, r.Events, r.Warnings = nil, nil, append(r.Warnings, "The result was too long for a letter. `fleet job` shows it on "+j.self.Name+".")
-		return j.queueStatus(ctx, h, r, dir, handles...)
+		return j.queueStatus(ctx, visit, d, r, dir)
 	}
 	var sources []parcel.Source
 	if len(r.Files) > 0 {
 		root, err := os.OpenRoot(dir)
 		if err != nil {
 			r.Files, r.Warnings = nil, append(r.Warnings, "The files that the job made were lost before they could be sent.")
-			return j.queueStatus(ctx, h, r, dir, handles...)
+			return j.queueStatus(ctx, visit, d, r, dir)
 		}
 		defer root.Close()
 		for _, name := range r.Files {
 			sources = append(sources, parcel.Source{Root: root, Path: name, Name: name})
 		}
 	}
-	return j.mail.Seal(ctx, mail.Draft{Header: h, Body: letter.StatusBody(h, j.self.Mask(r.words(h)), encoded), Handles: handles}, sources)
+	d.Body = letter.StatusBody(d.Header, j.self.Mask(r.words(d.Header)), encoded)
+	return j.mail.Queue(ctx, visit, d, sources)
 }
 
 // News is what became of a job's work after it had ended, or of work that no job asked for.
@@ -115,10 +127,13 @@ type News struct {
 // QueueNews adds news to its job and queues a status letter, which is nil if nobody is to hear of it.
 // It may be repeated after a crash, or by two processes.
 func (j *Jobs) QueueNews(ctx context.Context, news News) (*mailbox.Sent, error) {
+	id, err := j.idOf(news)
+	if err != nil {
+		return nil, err
+	}
 	told := report{Later: []event.Event{news.Event}}
 	h := j.mail.NewHeader(letter.Status, plaintext.Cut(plaintext.Line(AimAt(j.self.Name, news.Message)), 200), j.self.AnswerExpiry())
-	h.ID = mailbox.Digest(fmt.Append(nil, j.self.Name, news.ID, news.Time.UnixNano()))[:len(h.ID)]
-	h.To, h.Thread, h.Attention = news.To, h.ID, news.Attention
+	h.ID, h.To, h.Thread, h.Attention = id, news.To, id, news.Attention
 
 	if job, err := j.Ledger.Get(news.Job); err == nil {
 		if err := damage.Update(j.self.Damage, laterFile(job.Key), laterFormat, func(later *[]event.Event) error {
@@ -134,8 +149,18 @@ func (j *Jobs) QueueNews(ctx context.Context, news News) (*mailbox.Sent, error) 
 	if len(h.To) == 0 {
 		return nil, nil
 	}
-	sent, err := j.queueStatus(ctx, h, told, "")
+	sent, err := j.queueStatus(ctx, nil, mail.Draft{Header: h}, told, "")
 	return &sent, err
+}
+
+// idOf depends on this machine's key. The id shows in the letter's name, where a guess at the news could otherwise be tested against it.
+func (j *Jobs) idOf(news News) (string, error) {
+	key, err := j.self.Key()
+	if err != nil {
+		return "", err
+	}
+	signature, err := key.Sign(signing.IDs, fmt.Append(nil, j.self.Name, news.ID, news.Time.UnixNano()))
+	return mailbox.Digest(signature)[:letter.IDLength], err
 }
 
 var (

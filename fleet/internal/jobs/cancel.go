@@ -28,27 +28,34 @@ func (j *Jobs) Cancel(ctx context.Context, ref string) (Job, error) {
 		job.Note = "It had already ended, so there was nothing to cancel."
 		return job, err
 	}
+	var warning string
 	if e.Side == ledger.Sent {
-		err = j.cancelSent(ctx, e)
+		warning, err = j.cancelSent(ctx, e)
 	} else {
 		err = j.cancelHere(ctx, e)
 	}
 	if err != nil {
 		return Job{}, err
 	}
-	return j.Get(e.Key)
+	job, err := j.Get(e.Key)
+	if warning != "" {
+		job.Warnings = append(job.Warnings, warning)
+	}
+	return job, err
 }
 
-func (j *Jobs) cancelSent(ctx context.Context, e ledger.Entry) error {
+func (j *Jobs) cancelSent(ctx context.Context, e ledger.Entry) (warning string, err error) {
 	withdrawn, err := j.self.Box.Withdraw(e.Letter.ID)
 	if err == nil && !withdrawn && (!e.CancelAsked || j.lostCancelOf(e)) {
 		// It outlives the job, which may be running long after it could no longer start.
 		h := j.mail.NewHeader(letter.Cancel, plaintext.Cut("cancel: "+e.Letter.Topic, letter.MaxTopic), time.Now().Add(ledger.LongestLife))
 		h.To, h.Thread, h.InReplyTo = e.Letter.To, e.Letter.Thread, e.Letter.ID
-		_, err = j.mail.Post(ctx, mail.Draft{Header: h, Body: letter.JobBody(h, "Cancel job "+e.Letter.ID+"."), AllowSecrets: true})
+		var receipt mail.Receipt
+		receipt, err = j.mail.Post(ctx, mail.Draft{Header: h, Body: letter.JobBody(h, "Cancel job "+e.Letter.ID+"."), AllowSecrets: true})
+		warning = receipt.Warning
 	}
 	if err != nil {
-		return err
+		return "", err
 	}
 	_, err = j.Ledger.Change(e.Key, func(e *ledger.Entry) {
 		e.CancelAsked = true
@@ -56,7 +63,7 @@ func (j *Jobs) cancelSent(ctx context.Context, e ledger.Entry) error {
 			endWithdrawn(e)
 		}
 	})
-	return err
+	return warning, err
 }
 
 func (j *Jobs) lostCancelOf(e ledger.Entry) bool {

@@ -24,16 +24,18 @@ import (
 
 // Summary is a job in a list.
 type Summary struct {
-	ID      string       `json:"id"`
-	State   ledger.State `json:"state"`
-	Kind    string       `json:"kind"`
-	Topic   string       `json:"topic"`
-	From    string       `json:"from"`
-	To      string       `json:"to"`
-	Created *time.Time   `json:"created"`
-	Expires *time.Time   `json:"expires"`
-	Started *time.Time   `json:"started,omitempty"`
-	Ended   *time.Time   `json:"ended,omitempty"`
+	ID    string       `json:"id"`
+	State ledger.State `json:"state"`
+	Kind  string       `json:"kind"`
+	Topic string       `json:"topic"`
+	From  string       `json:"from"`
+	To    string       `json:"to"`
+	// Sealed is that of the job's letter. A job that a machine runs for itself has none.
+	Sealed  *bool      `json:"sealed,omitempty"`
+	Created *time.Time `json:"created"`
+	Expires *time.Time `json:"expires"`
+	Started *time.Time `json:"started,omitempty"`
+	Ended   *time.Time `json:"ended,omitempty"`
 	// Error says why a job ended without success.
 	Error *fault.Error `json:"error,omitempty"`
 	// Note says what a job under way is waiting for.
@@ -172,6 +174,9 @@ func (j *Jobs) Find(ref string) (ledger.Entry, error) {
 func (j *Jobs) Document(e ledger.Entry) (Job, error) {
 	view, viewErr := j.view()
 	r, err := j.reportOf(e)
+	if status := view.sent[e.StatusID]; e.Side == ledger.Received && slices.ContainsFunc(status.Deliveries, mailbox.Delivery.WentPlain) {
+		r.Warnings = append(r.Warnings, "Its status was not sealed for "+e.Letter.From+", so whoever reads the storage can read it.")
+	}
 	return view.document(e, r), fault.Join(viewErr, err)
 }
 
@@ -206,6 +211,11 @@ func (v view) summarise(e ledger.Entry) Summary {
 	if h.Job != nil {
 		s.Kind = h.Job.Kind
 	}
+	if sent, found := v.sent[h.ID]; found && e.Side == ledger.Sent {
+		s.Sealed = new(sent.Sealed())
+	} else if e.Side != ledger.Local {
+		s.Sealed = new(e.Sealed)
+	}
 	switch {
 	case e.State.Final():
 		s.Error = e.Error
@@ -239,6 +249,9 @@ func (v view) describeSent(s *Summary, h letter.Header) {
 		return
 	case delivery.State == mailbox.Queued:
 		s.Note = "It has not left this machine yet."
+		if delivery.Why != "" {
+			s.Note = "It has not left this machine yet: " + strings.TrimSuffix(delivery.Why, ".") + "."
+		}
 		return
 	}
 	s.State = ledger.Pending

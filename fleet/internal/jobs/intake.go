@@ -150,7 +150,7 @@ func (in *intake) admit(jobs []mailbox.Received) {
 
 func receivedEntry(r mailbox.Received) *ledger.Entry {
 	return &ledger.Entry{
-		Key: r.Key, Side: ledger.Received, Letter: r.Header, Signer: r.Signer,
+		Key: r.Key, Side: ledger.Received, Letter: r.Header, Signer: r.Signer, Sealed: r.Sealed(),
 		State: ledger.Pending, Recorded: time.Now().UTC(), StatusID: letter.NewID(),
 	}
 }

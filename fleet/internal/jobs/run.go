@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -203,7 +204,8 @@ func (r *Run) reportRunning(ctx context.Context) {
 			continue
 		}
 		told = now.EventCount
-		if sent, err := r.jobs.queueStatus(ctx, r.jobs.statusHeader(r.Entry.Letter, string(ledger.Running)), now, ""); err == nil {
+		running := mail.Draft{Header: r.jobs.statusHeader(r.Entry.Letter, string(ledger.Running))}
+		if sent, err := r.jobs.queueStatus(ctx, nil, running, now, ""); err == nil {
 			r.jobs.mail.TrySending(ctx, r.jobs.self.BriefVisit(ctx), sent)
 		}
 	}

@@ -63,6 +63,9 @@ func (j *Jobs) Submit(ctx context.Context, d Dispatch, o Order, attach []string,
 	if err != nil {
 		return Job{}, err
 	}
+	if receipt.Warning != "" {
+		warnings = append(warnings, receipt.Warning)
+	}
 	job, err := j.Get(h.ID)
 	if job.State == ledger.Queued {
 		job.Note = cmp.Or(receipt.Note, job.Note)
@@ -158,6 +161,7 @@ func recordSent(book *ledger.Book, s mailbox.Sent) {
 		e = &ledger.Entry{Key: sentKey(s.ID), Side: ledger.Sent, Letter: s.Header, State: ledger.Queued, Recorded: time.Now().UTC()}
 		book.Jobs = append(book.Jobs, e)
 	}
+	e.Sealed = s.Sealed()
 	switch {
 	case isRecorded(book, s):
 	case s.State() == mailbox.Withdrawn:
@@ -173,7 +177,7 @@ func recordSent(book *ledger.Book, s mailbox.Sent) {
 func isRecorded(book *ledger.Book, s mailbox.Sent) bool {
 	e := book.ByKey(sentKey(s.ID))
 	neverLeft := s.State() == mailbox.Withdrawn || (s.State() == mailbox.Expired || s.State() == mailbox.Lost) && !s.Deliveries[0].Tried
-	return e != nil && (e.State.Final() || !neverLeft)
+	return e != nil && e.Sealed == s.Sealed() && (e.State.Final() || !neverLeft)
 }
 
 func endWithdrawn(e *ledger.Entry) {

@@ -20,7 +20,7 @@ const (
 	SelfDev = "selfdev"
 )
 
-// The key and the state files. Each belongs to one package, which declares its format.
+// The keys and the state files. Each belongs to one package, which declares its format.
 const (
 	Key          = "keys/id_ed25519"
 	State        = "state"
@@ -34,6 +34,7 @@ const (
 	Retired      = "state/retired.json"
 	RevokedKey   = "keys/id_ed25519.revoked"
 	Roster       = "state/roster.json"
+	SealingKey   = "keys/age.key"
 	Serial       = "state/serial.json"
 	SignalRecord = "state/signal.json"
 	Timer        = "state/timer.json"
@@ -72,6 +73,9 @@ func OwnPage(page string) string { return path.Join(OwnPages, page) }
 
 // PeerPage is the local copy of another machine's page.
 func PeerPage(machine, page string) string { return path.Join(PeerPages, machine, page) }
+
+// PeerSealing is what another machine last published of its sealing key.
+func PeerSealing(machine string) string { return path.Join(State, "sealing", machine+".json") }
 
 // CloserKey is the key that closes an invite which the recovery key made. The name has no other meaning.
 func CloserKey(name string) string { return path.Join("keys", "closer-"+name) }

@@ -219,9 +219,16 @@ func (j *Journal) Changes(changes []mailbox.Change) {
 	for _, change := range changes {
 		// Nobody needs to hear that a status or a cancel was filed.
 		if change.State != mailbox.Handled || change.Kind != letter.Status && change.Kind != letter.Cancel {
-			j.Say("to %s, now %s: %s", change.To, change.State, change.Name)
+			j.Say("to %s, now %s: %s%s", change.To, change.State, change.Name, plainNote(change))
 		}
 	}
+}
+
+func plainNote(change mailbox.Change) string {
+	if change.Plain {
+		return " (not sealed)"
+	}
+	return ""
 }
 
 // Take empties the journal.

@@ -53,7 +53,7 @@ type Hooks struct {
 func Open(s *settings.Settings) *Machine {
 	m := &Machine{Name: s.Machine, Settings: s, Box: mailbox.Open(s.LocalRoot, s.Machine), Remote: remote.New(s.Shared()), Damage: damage.Open(s.LocalRoot)}
 	m.Remote.KeepStateIn(s.LocalRoot)
-	m.Box.Passed, m.Box.Explain = m.Passed, m.Explain
+	m.Box.Passed, m.Box.Explain, m.Box.SealingKey = m.Passed, m.Explain, m.SealingKey
 	m.Key = sync.OnceValues(m.loadKey)
 	return m
 }
@@ -117,8 +117,9 @@ func (m *Machine) GiveUpLostKey() error {
 	return m.forgetKey()
 }
 
+// forgetKey drops the sealing key too, since whoever has the one key may have the other.
 func (m *Machine) forgetKey() error {
-	return errors.Join(statefile.Remove(m.Path(layout.Published)), statefile.Remove(m.Path(layout.Left)))
+	return errors.Join(statefile.Remove(m.Path(layout.SealingKey)), statefile.Remove(m.Path(layout.Published)), statefile.Remove(m.Path(layout.Left)))
 }
 
 // DeleteKey is for a machine that has left its fleet.
@@ -189,10 +190,17 @@ func (m *Machine) CheckKey(_ context.Context, d *doctor.Diagnosis) {
 		return
 	}
 	id, err := m.ID()
-	if err == nil && doctor.OpenToOthers(m.Path(layout.Key)) {
-		err = fault.New(fault.Refused, "the permissions of %s let other users read the key", m.Path(layout.Key)).Fix("%s", doctor.ChmodFix(m.Path(layout.Key)))
+	if err == nil {
+		err = m.checkPrivate(layout.Key)
 	}
 	if !d.Failed("key", err) {
 		d.Pass("key", "this machine signs as %s", id.Fingerprint)
 	}
+}
+
+func (m *Machine) checkPrivate(key string) error {
+	if doctor.OpenToOthers(m.Path(key)) {
+		return fault.New(fault.Refused, "the permissions of %s let other users read the key", m.Path(key)).Fix("%s", doctor.ChmodFix(m.Path(key)))
+	}
+	return nil
 }

@@ -30,10 +30,15 @@ const (
 	Empty       Label = "empty"
 	Binary      Label = "binary"
 	Oversized   Label = "oversized"
+	// Unopenable is followed by its cause: one of the next two, Tampered, Damaged, Misaddressed, Unsigned or Oversized.
+	Unopenable  Label = "unopenable"
+	LostKey     Label = "lost-key"
+	SealedTwice Label = "sealed-twice"
 
 	Retired      Label = "retired"
 	NotMember    Label = "not-member"
 	Misaddressed Label = "misaddressed"
+	Misnamed     Label = "misnamed"
 	Expired      Label = "expired"
 	Replaced     Label = "replaced"
 )
@@ -52,6 +57,7 @@ type Summary struct {
 	InReplyTo       string      `json:"in_reply_to,omitempty"`
 	AttachmentCount int         `json:"attachment_count,omitempty"`
 	Verified        bool        `json:"verified"`
+	Sealed          bool        `json:"sealed"`
 	Expired         bool        `json:"expired"`
 	Labels          []Label     `json:"labels"`
 	// Warning explains the labels, when there is more to say than "verified".
@@ -75,7 +81,7 @@ func (s Summary) Has(labels ...Label) bool {
 func (s Summary) Alerts() bool { return !s.Has(Retired, Revoked) }
 
 // Wakes reports whether the letter may start an agent's turn.
-func (s Summary) Wakes() bool { return s.Alerts() && !s.Has(NotMember) }
+func (s Summary) Wakes() bool { return s.Alerts() && !s.Has(NotMember, Unopenable) }
 
 // Believed reports whether the letter is verified, and its sender not retired.
 func (s Summary) Believed() bool { return s.Verified && !s.Has(Retired) }
@@ -100,10 +106,13 @@ func summaryOf(name string, h letter.Header, size int64, modified time.Time) Sum
 // Judge labels a letter by the keys as they are pinned now, so a key accepted later verifies earlier mail.
 func Judge(known peers.View, r mailbox.Received) Summary {
 	s := summaryOf(r.Name, r.Header, r.Size, r.Modified)
-	s.From = senderOf(known, r)
+	s.From, s.Sealed = senderOf(known, r), r.Sealed()
 	var warnings []string
 	add := func(label Label, warning string) {
 		s.Labels, warnings = append(s.Labels, label), append(warnings, warning)
+	}
+	if r.Envelope.Flaw != "" {
+		add(Unopenable, "")
 	}
 	label, warning := judgeSender(known, r, s.From)
 	if r.Form == letter.Signed && !slices.Contains(r.To, known.Self.Name) {
@@ -115,11 +124,14 @@ func Judge(known peers.View, r mailbox.Received) Summary {
 		add(label, warning)
 		s.Verified = label == Verified
 	}
+	if r.Misnamed() {
+		add(Misnamed, "It lies under the name of another letter, so someone has renamed or swapped it in the shared folder.")
+	}
 	if slices.Contains(known.Retired, s.From) {
 		add(Retired, fmt.Sprintf("%s is retired here, and its key may be in other hands: ask before acting on it.", s.From))
 	}
 	// Only a machine that has no key belongs to the fleet without signing.
-	if known.Roster.Exists() && label != Revoked && (known.IsOutsider(s.From) || label != Verified && known.Trust(s.From).Fingerprint != "") {
+	if known.Roster.Exists() && !s.Has(Revoked, Unopenable) && (known.IsOutsider(s.From) || label != Verified && known.Trust(s.From).Fingerprint != "") {
 		add(NotMember, "It is not known to come from a member of this fleet: ask before acting on it.")
 	}
 	if s.Verified {
@@ -144,6 +156,9 @@ func senderOf(known peers.View, r mailbox.Received) string {
 }
 
 func judgeSender(known peers.View, r mailbox.Received, from string) (Label, string) {
+	if r.Envelope.Flaw != "" {
+		return judgeEnvelope(known, r.Envelope, from)
+	}
 	trust := known.Trust(from)
 	switch r.Form {
 	case letter.Signed:

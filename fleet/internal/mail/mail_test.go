@@ -136,7 +136,7 @@ func TestHistoryFilters(t *testing.T) {
 	answer.Kind, answer.Thread, answer.InReplyTo = letter.Answer, asked.Thread, asked.ID
 	stale.Expires = stale.Created.Add(time.Hour)
 	for _, h := range []letter.Header{asked, notice} {
-		_, err := m.Seal(t.Context(), Draft{Header: h, Body: "About the Boiler."}, nil)
+		_, err := m.Queue(t.Context(), nil, Draft{Header: h, Body: "About the Boiler."}, nil)
 		testkit.Must(t, err)
 	}
 	for _, h := range []letter.Header{answer, stale} {

@@ -37,11 +37,12 @@ func (m *Mail) MoveParcels(ctx context.Context, log *local.Journal, moved func()
 	if err != nil {
 		return err
 	}
+	sealings := m.Sealings()
 	err = parallel.All(
 		func() error { return m.cacheParcels(ctx, visit, incoming) },
 		func() error {
 			return parallel.Each(parcelsAtOnce, outgoing, func(_ int, sent mailbox.Sent) error {
-				changes, err := m.self.Box.Send(ctx, visit, sent, transfer(ctx, "upload"))
+				changes, err := m.self.Box.Send(ctx, visit, sealings, sent, transfer(ctx, "upload"))
 				log.Changes(changes)
 				return err
 			})

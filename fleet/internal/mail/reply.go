@@ -56,7 +56,7 @@ func (m *Mail) Reply(ctx context.Context, a Answer) (Receipt, error) {
 	if !a.KeepOpen && record.State == mailbox.Waiting {
 		warning += " " + unsavedWarning(*request)
 	}
-	receipt.Warning = strings.TrimSpace(warning)
+	receipt.Warning = strings.TrimSpace(strings.TrimSpace(warning) + " " + receipt.Warning)
 	return receipt, err
 }
 
@@ -74,6 +74,8 @@ func (m *Mail) whomToAnswer(record mailbox.Record, chosen string) (to, warning s
 			Fix("Mark it done with `fleet handle %s`. To ask for more, send a new request.", request.ID)
 	case request.Kind == letter.Status || request.Kind == letter.Cancel || request.Kind == letter.Job:
 		return "", "", fault.New(fault.BadInput, "%q is a %s letter, which only cycles answer", request.Name, request.Kind).Fix("Mark it done with `fleet handle %s`.", request.ID)
+	case s.Has(Unopenable):
+		return "", "", fault.New(fault.BadInput, "%q cannot be opened, so it cannot be answered", request.Name).Fix("%s", s.Warning)
 	case chosen != "":
 		return chosen, "", nil
 	case s.From == "" || doubtful:

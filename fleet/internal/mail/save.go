@@ -130,7 +130,7 @@ func (m *Mail) Fetcher(ctx context.Context, visit local.LazyVisit, record mailbo
 		case oversized:
 			return v.DownloadOversized(ctx, *record.Received, to)
 		}
-		return v.Parcel(ctx, *h, a, transfer(ctx, "download"))(to)
+		return m.self.Box.Parcel(ctx, v, record, a, transfer(ctx, "download"))(to)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/parcel"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 // Request is a letter that asks for something. All of To, Topic, Want, Done and Until are needed.
@@ -101,6 +102,8 @@ type Draft struct {
 	AllowSecrets bool
 	// Handles are the keys of waiting letters that are done with once this one is queued.
 	Handles []string
+	// Bare is as in [mailbox.Posting].
+	Bare bool
 	// Queued, if set, is called before the letter can leave. Its error ends the send.
 	Queued func(mailbox.Sent) error
 	// written is what the sender put into the body, where that is less than all of it.
@@ -130,7 +133,7 @@ func (m *Mail) Post(ctx context.Context, d Draft) (Receipt, error) {
 	}
 	v, sendErr := visit()
 	if sendErr == nil {
-		_, sendErr = m.self.Box.Send(ctx, v, sent, transfer(ctx, "upload"))
+		_, sendErr = m.self.Box.Send(ctx, v, m.Sealings(), sent, transfer(ctx, "upload"))
 	}
 	if len(d.Handles) > 0 {
 		// The letter is accepted, and a later cycle makes up for whatever fails here.
@@ -162,11 +165,27 @@ func (m *Mail) queue(ctx context.Context, visit local.LazyVisit, d Draft) (mailb
 		return mailbox.Sent{}, err
 	}
 	defer CloseSources(sources)
-	return m.Seal(ctx, d, sources)
+	p, err := m.plan(ctx, visit, d.To, len(sources) > 0)
+	if err != nil {
+		return mailbox.Sent{}, err
+	}
+	if m.requiresSealing() && len(p.plain) > 0 {
+		return mailbox.Sent{}, plainRefused(p.plain)
+	}
+	return m.enqueue(ctx, d, sources, p)
 }
 
-// Seal copies the attachments, signs the letter and puts it in the outbox.
-func (m *Mail) Seal(ctx context.Context, d Draft, sources []parcel.Source) (mailbox.Sent, error) {
+// Queue is for a letter that nobody is there to be refused: one that may not go yet waits in the outbox. The visit may be nil.
+func (m *Mail) Queue(ctx context.Context, visit local.LazyVisit, d Draft, sources []parcel.Source) (mailbox.Sent, error) {
+	p, err := m.plan(ctx, visit, d.To, len(sources) > 0)
+	if err != nil {
+		return mailbox.Sent{}, err
+	}
+	return m.enqueue(ctx, d, sources, p)
+}
+
+// enqueue copies the attachments, signs the letter and puts it in the outbox.
+func (m *Mail) enqueue(ctx context.Context, d Draft, sources []parcel.Source, p plan) (mailbox.Sent, error) {
 	key, err := m.self.Key()
 	if err != nil {
 		return mailbox.Sent{}, err
@@ -178,17 +197,25 @@ func (m *Mail) Seal(ctx context.Context, d Draft, sources []parcel.Source) (mail
 	defer release()
 	d.Attach(attachments)
 	d.Roster = m.peers.LetterHeads()
-	sealed, err := letter.Sign(d.Header, d.Body+letter.AttachmentsSection(d.Header), key)
+	posting := mailbox.Posting{Sealed: p.sealed, Bare: d.Bare && !m.requiresSealing(), Handles: d.Handles}
+	if len(attachments) > 0 && (len(p.plain) == 0 || posting.SealsAll(d.Header)) {
+		parcelKey, err := sealing.NewKey()
+		if err != nil {
+			return mailbox.Sent{}, err
+		}
+		d.ParcelKey = parcelKey.Secret()
+	}
+	signed, err := letter.Sign(d.Header, d.Body+letter.AttachmentsSection(d.Header, posting.SealsAll(d.Header)), key)
 	if err != nil {
 		return mailbox.Sent{}, err
 	}
-	return m.self.Box.Queue(d.Header, sealed, d.Handles...)
+	return m.self.Box.Queue(d.Header, signed, posting)
 }
 
 // TrySending uploads a queued letter, and leaves what fails to the next cycle.
 func (m *Mail) TrySending(ctx context.Context, visit local.LazyVisit, sent mailbox.Sent) {
 	if v, err := visit(); err == nil {
-		_, _ = m.self.Box.Send(ctx, v, sent, transfer(ctx, "upload"))
+		_, _ = m.self.Box.Send(ctx, v, m.Sealings(), sent, transfer(ctx, "upload"))
 	}
 }
 

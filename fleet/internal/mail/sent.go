@@ -22,9 +22,11 @@ type Receipt struct {
 	ID       string        `json:"id"`
 	Filename string        `json:"filename"`
 	State    mailbox.State `json:"state"`
+	// Sealed is set if the storage can read neither it nor its attachments, for any recipient.
+	Sealed bool `json:"sealed"`
 	// Note says why a letter is still queued.
 	Note string `json:"note,omitempty"`
-	// Warning tells of the answered letter: that its attachments were not saved, or that it wants its answer elsewhere.
+	// Warning says who gets it plain. It also tells of the answered letter: that its attachments were not saved, or that it wants its answer elsewhere.
 	Warning    string            `json:"warning,omitempty"`
 	SentTo     string            `json:"sent_to"`
 	Recipients []OutstandingSend `json:"recipients"`
@@ -46,11 +48,13 @@ func (m *Mail) receipt(sent mailbox.Sent, body string, sendErr error) Receipt {
 	if now, _, _ := m.self.Box.FindSent(sent.ID); now.Name != "" {
 		sent = now
 	}
+	name := sent.NameAt(sent.Deliveries[0])
 	r := Receipt{
-		ID: sent.ID, Filename: sent.Name, State: sent.State(), SentTo: strings.Join(sent.To, ","), Recipients: sendsOf(known, sent),
-		RemotePath: strings.TrimSuffix(m.self.Remote.String(), "/") + "/" + path.Join(sent.To[0], "inbox", sent.Name),
+		ID: sent.ID, Filename: name, State: sent.State(), Sealed: sent.Sealed(), Warning: plainWarning(known, sent),
+		SentTo: strings.Join(sent.To, ","), Recipients: sendsOf(known, sent),
+		RemotePath: strings.TrimSuffix(m.self.Remote.String(), "/") + "/" + path.Join(sent.To[0], "inbox", name),
 	}
-	r.Body, r.Total = paging.CutText(body+letter.AttachmentsSection(sent.Header), paging.Page{}, &r.More)
+	r.Body, r.Total = paging.CutText(body+letter.AttachmentsSection(sent.Header, sent.Name == letter.SealedName(sent.Header)), paging.Page{}, &r.More)
 	if r.State == mailbox.Queued {
 		why := "another process is sending it"
 		for _, d := range sent.Deliveries {
@@ -70,6 +74,7 @@ type OutstandingSend struct {
 	Topic              string        `json:"topic"`
 	SentOn             string        `json:"sent_on"`
 	State              mailbox.State `json:"state"`
+	Sealed             bool          `json:"sealed"`
 	Why                string        `json:"why,omitempty"`
 	RecipientLastCycle *time.Time    `json:"recipient_last_cycle"`
 	// JobState is set for a job that has ended, since "answered" does not say how.
@@ -100,8 +105,11 @@ func sendsOf(known peers.View, sent mailbox.Sent) []OutstandingSend {
 	sends := make([]OutstandingSend, len(sent.Deliveries))
 	for i, d := range sent.Deliveries {
 		sends[i] = OutstandingSend{
-			To: d.To, Name: sent.Name, ID: sent.ID, Kind: sent.Kind, Topic: sent.Topic,
+			To: d.To, Name: sent.NameAt(d), ID: sent.ID, Kind: sent.Kind, Topic: sent.Topic, Sealed: d.Sealed && !sent.HasPlainParcels(),
 			SentOn: sent.Created.Format(time.DateOnly), State: d.State, Why: d.Why, RecipientLastCycle: known.LastCycle(d.To),
+		}
+		if d.State.Open() && d.Why == "" && d.Envelope.Key != "" && known.Trust(d.To).NewFingerprint != "" {
+			sends[i].Why = "it is waiting for the new key of " + d.To + " to be accepted here, and is then sealed again"
 		}
 	}
 	return sends

@@ -16,6 +16,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/peers/roster"
 	"github.com/fleetpost/fleetpost/fleet/internal/serial"
 	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/machinename"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
@@ -142,4 +143,12 @@ func OpenDescriptor(file []byte) (d Descriptor, err error) {
 		return Descriptor{}, err
 	}
 	return d, nil
+}
+
+func openDescriptorOf(name string, file []byte) (Descriptor, error) {
+	d, err := OpenDescriptor(file)
+	if err == nil && d.Name != name {
+		return Descriptor{}, fault.New(fault.Damaged, "its machine.json is that of another machine")
+	}
+	return d, err
 }

@@ -134,7 +134,7 @@ func (c *refresh) refreshPeer(ctx context.Context, visit *mailbox.Visit, known V
 	l.isMachine = true
 	pulses, pinned := visit.Pulses(l.name), known.pin(l.name).Fingerprint
 	newest := slices.MaxFunc(pulses, func(a, b mailbox.Pulse) int { return a.At.Compare(b.At) }).At
-	whole := l.Descriptor == nil ||
+	whole := l.Descriptor == nil || c.self.Has(layout.PeerSealing(l.name)) &&
 		c.hasCopy(l.name, mailbox.CapabilitiesFile, l.Descriptor.CapabilitiesSHA256) && c.hasCopy(l.name, mailbox.InventoryFile, l.Descriptor.InventorySHA256)
 	seen := func(digest string) bool {
 		return digest == l.Digest && whole && pinned != "" && (l.Offered == nil || len(pulses) > 1) ||
@@ -159,12 +159,9 @@ func (c *refresh) refreshPeer(ctx context.Context, visit *mailbox.Visit, known V
 	if !slices.ContainsFunc(pulses, func(pulse mailbox.Pulse) bool { return pulse.Digest == digest }) {
 		return local.ErrChanging
 	}
-	d, err := OpenDescriptor(file)
+	d, err := openDescriptorOf(l.name, file)
 	if err != nil {
 		return err
-	}
-	if d.Name != l.name {
-		return fault.New(fault.Damaged, "its machine.json is that of another machine")
 	}
 	l.earlierHeads = l.Offers.heads()
 	l.fetched, l.Offers = &d, offersOf(d.Roster, known.Roster.Fleet)
@@ -187,24 +184,40 @@ func (c *refresh) accept(ctx context.Context, known View, l *look) error {
 	case pinned != "" && d.Signer != pinned:
 		l.Offered = &offer{d.Signer, mailbox.Digest(d.File)}
 		return nil
-	case d.Published.Before(member.Published):
-		return fault.New(fault.Damaged, "its machine.json is older than its join, and was ignored")
-	case l.Descriptor != nil && l.Descriptor.Key == d.Key && d.Published.Before(l.Descriptor.Published):
+	}
+	if err := known.checkNotOlder(*d, l.Peer); err != nil {
 		l.Digest = "" // Its entries were noted, so the right one must be fetched again when it is back.
-		return fault.New(fault.Damaged, "its machine.json is older than one seen before, and was ignored")
+		return err
 	}
 	// The key is good even if a page turns out not to be, and letters are waiting on it.
 	l.signer, l.Offered = d.Signer, nil
+	if _, err := c.peers.noteSealing(*d); err != nil {
+		return err
+	}
 	if err := errors.Join(
 		c.fetchPage(ctx, *l.pages, l.name, mailbox.CapabilitiesFile, d.CapabilitiesSHA256),
 		c.fetchPage(ctx, *l.pages, l.name, mailbox.InventoryFile, d.InventorySHA256),
 	); err != nil {
 		return err
 	}
+	d.SealingKey = "" // Every cycle reads what is stored, so the long parts are left out.
 	if d.Roster != nil {
-		d.Roster = &descriptors.Roster{Fleet: d.Roster.Fleet, Revocations: d.Roster.Revocations, Out: d.Roster.Out} // Every cycle reads what is stored.
+		d.Roster = &descriptors.Roster{Fleet: d.Roster.Fleet, Revocations: d.Roster.Revocations, Out: d.Roster.Out}
 	}
 	l.Descriptor, l.Digest, l.Updated, l.Stamps, l.Copies = &d.Machine, mailbox.Digest(d.File), d.Published, nil, nil
+	return nil
+}
+
+// checkNotOlder keeps a descriptor from being played back.
+func (known View) checkNotOlder(d Descriptor, last Peer) error {
+	record := known.storedSealing(d.Name)
+	switch {
+	case d.Published.Before(known.member(d.Name).Published):
+		return fault.New(fault.Damaged, "its machine.json is older than its join, and was ignored")
+	case last.Descriptor != nil && last.Descriptor.Key == d.Key && d.Published.Before(last.Descriptor.Published),
+		record.Signer == d.Signer && d.Published.Before(record.Published):
+		return fault.New(fault.Damaged, "its machine.json is older than one seen before, and was ignored")
+	}
 	return nil
 }
 

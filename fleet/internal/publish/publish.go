@@ -216,6 +216,10 @@ func (p *Publisher) ownPages(ctx context.Context, c *local.Cycle, visit *mailbox
 	if err != nil {
 		return nil, last, err
 	}
+	self.SealingKey, err = p.self.SealingKeyToPublish(last.SealingKey)
+	if err != nil {
+		c.Warn("%s", p.self.Explain(err)) // The key that was published stays, so that no mail goes plain.
+	}
 	self.Roster = last.Roster
 	if c.RosterRead {
 		self.Roster = own.Roster

@@ -33,7 +33,11 @@ func readCommand(a *app) *cobra.Command {
 }
 
 func printReading(c *console, r fleet.Reading) {
-	c.out.table("", [][]string{{"Letter", r.Name}, {"Id", r.ID}, {"From", r.Sender() + " (" + r.LabelText() + ")"}, {"State", string(r.State)}})
+	sealed := "no"
+	if r.Sealed {
+		sealed = "yes"
+	}
+	c.out.table("", [][]string{{"Letter", r.Name}, {"Id", r.ID}, {"From", r.Sender() + " (" + r.LabelText() + ")"}, {"State", string(r.State)}, {"Sealed", sealed}})
 	c.out.line("%s", r.Notice)
 	c.out.warn(r.Warning)
 	if len(r.Saved) == 0 {

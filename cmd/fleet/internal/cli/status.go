@@ -79,12 +79,16 @@ func sendRow(s fleet.OutstandingSend) []string {
 	switch {
 	case s.JobState != "":
 		state = "job " + s.JobState
-	case s.Why != "" && (s.State == mailbox.Queued || s.State == mailbox.Lost):
+	case s.Why != "" && (s.State.Open() || s.State == mailbox.Lost):
 		state += " (" + s.Why + ")"
 	case s.State == mailbox.Pending && s.RecipientLastCycle != nil:
 		state += " (their last cycle: " + ago(s.RecipientLastCycle) + ")"
 	}
-	return []string{s.ID, "to " + s.To, state, cmp.Or(s.Topic, s.Name)}
+	to := "to " + s.To
+	if !s.Sealed && s.State != mailbox.Queued && s.State != mailbox.Withdrawn {
+		to += " (not sealed)"
+	}
+	return []string{s.ID, to, state, cmp.Or(s.Topic, s.Name)}
 }
 
 func memberRow(m fleet.Member) []string {

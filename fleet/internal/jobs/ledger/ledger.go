@@ -56,7 +56,9 @@ type Entry struct {
 	Side   Side          `json:"side"`
 	Letter letter.Header `json:"letter"`
 	Signer string        `json:"signer,omitempty"`
-	State  State         `json:"state"`
+	// Sealed says how the job's letter travels.
+	Sealed bool  `json:"sealed,omitempty"`
+	State  State `json:"state"`
 	// Error says why a job ended without success, or why a pending one waits.
 	Error *fault.Error `json:"error,omitempty"`
 	// Trouble says what kept the last worker from taking the job further.

@@ -83,8 +83,7 @@ type Entry struct {
 	Cancelled bool `json:"cancelled,omitempty"`
 
 	// Published is the time below which no descriptor of the founder or the newcomer is believed.
-	Published  time.Time `json:"published,omitzero"`
-	SealingKey string    `json:"sealing_key,omitempty"`
+	Published time.Time `json:"published,omitzero"`
 
 	// Overrides are the closes, or the removals of a tag, that this entry knowingly undoes.
 	Overrides []ID `json:"overrides,omitempty"`

@@ -22,7 +22,7 @@ var safeguards = []safeguard.Name{
 	safeguard.OwnPulsesOnly, safeguard.OutboxCheck, safeguard.GrantCheck, safeguard.PublishRemoval,
 	safeguard.LedgerFirst, safeguard.BegunCheck, safeguard.NoRerun, safeguard.FixedStatusID,
 	safeguard.MayHaveRun, safeguard.RestorePause, safeguard.ClockCheck,
-	safeguard.SettledOnly, safeguard.TagRemoval, safeguard.RosterMark,
+	safeguard.SettledOnly, safeguard.TagRemoval, safeguard.RosterMark, safeguard.Reseal,
 }
 
 func main() {

@@ -1,0 +1,154 @@
+package mail
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/fleet/settings"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/parallel"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+)
+
+func (m *Mail) requiresSealing() bool { return m.self.Settings.Seal == settings.SealRequire }
+
+// Sealings tells the mailbox how letters go to each machine. It is good for one visit.
+func (m *Mail) Sealings() mailbox.Sealings {
+	view := sync.OnceValues(m.peers.View)
+	return func(ctx context.Context, visit *mailbox.Visit, machine string) (mailbox.Sealing, error) {
+		known, err := view()
+		if err != nil {
+			return mailbox.Sealing{Why: m.self.Explain(err)}, nil
+		}
+		s, err := known.CurrentSealing(ctx, visit, machine)
+		if m.requiresSealing() && (s.Takes == mailbox.PlainMail || s.Takes == mailbox.BareMail) {
+			s.Takes, s.Why = mailbox.Undecided, s.Why+", and SEAL is require here"
+		}
+		return s, err
+	}
+}
+
+// plan is what is known, when a letter is written, of how it will go. The rest is decided as it leaves.
+type plan struct {
+	// sealed names the recipients to which it will never go plain.
+	sealed map[string]bool
+	// plain names those that were just seen to take plain mail.
+	plain []string
+}
+
+// plan looks at the remote, which may be nil, only if the letter itself depends on what it finds.
+func (m *Mail) plan(ctx context.Context, visit local.LazyVisit, to []string, hasParcels bool) (plan, error) {
+	known, err := m.peers.View()
+	if err != nil {
+		return plan{}, err
+	}
+	takes, current := make([]mailbox.Takes, len(to)), make([]bool, len(to))
+	_ = parallel.Each(parcelsAtOnce, to, func(i int, name string) error { // In an outage, the letter is queued.
+		takes[i] = known.Sealing(name).Takes
+		if takes[i] == mailbox.SealedMail || visit == nil || !hasParcels && !m.requiresSealing() {
+			return nil
+		}
+		v, err := visit()
+		if err != nil {
+			return err
+		}
+		s, err := known.CurrentSealing(ctx, v, name)
+		if err == nil {
+			takes[i], current[i] = s.Takes, true
+		}
+		return err
+	})
+	p := plan{sealed: make(map[string]bool)}
+	for i, name := range to {
+		p.sealed[name] = takes[i] == mailbox.SealedMail || m.requiresSealing()
+		if takes[i] == mailbox.PlainMail && (current[i] || m.requiresSealing()) {
+			p.plain = append(p.plain, name)
+		}
+	}
+	return p, nil
+}
+
+func plainRefused(names []string) error {
+	return fault.New(fault.Refused, "nothing was sent, since SEAL is require and no sealing key is published by %s", strings.Join(names, ", ")).
+		Fix("Upgrade Fleetpost there, or remove its SEAL=off, and run `fleet sync` there. To send plain mail, set SEAL=on here.")
+}
+
+// plainWarning tells the sender who gets a letter plain, or may.
+func plainWarning(known peers.View, sent mailbox.Sent) string {
+	var plain, undecided, sentences []string
+	for _, d := range sent.Deliveries {
+		switch takes := known.Sealing(d.To).Takes; {
+		case d.Sealed:
+		case d.WentPlain() || takes == mailbox.PlainMail:
+			plain = append(plain, d.To)
+		case takes != mailbox.SealedMail:
+			undecided = append(undecided, d.To)
+		}
+	}
+	what := "it"
+	if len(sent.Attachments) > 0 {
+		what = "it and its attachments"
+	}
+	switch {
+	case len(plain) > 0:
+		sentences = append(sentences, fmt.Sprintf("This letter is not sealed for %s, for lack of a sealing key there, so whoever reads the storage can read %s.", strings.Join(plain, ", "), what))
+	case sent.HasPlainParcels():
+		sentences = append(sentences, "Its attachments are not sealed, so whoever reads the storage can read them.")
+	}
+	if len(undecided) > 0 {
+		sentences = append(sentences, fmt.Sprintf("It is not known yet whether %s can take sealed mail. If not, the letter goes plain.", strings.Join(undecided, ", ")))
+	}
+	return strings.Join(sentences, " ")
+}
+
+// judgeEnvelope names why a sealed letter cannot be opened.
+func judgeEnvelope(known peers.View, e mailbox.Envelope, from string) (Label, string) {
+	const handleIt = "Handle it, and its sender sends it again if it is still open."
+	switch e.Flaw {
+	case letter.Incomplete:
+		return Damaged, "It is sealed, and was cut short. " + handleIt
+	case letter.ForAnother:
+		return Misaddressed, fmt.Sprintf("It is sealed for %q, not for this machine.", e.To)
+	case letter.OtherKey:
+		return LostKey, "It is sealed to a key that this machine does not have. " + awaitsNewKey(known, cmp.Or(from, "its sender"))
+	case letter.UnsignedInside:
+		return Unsigned, "What is sealed in it has no valid signature, so it is not shown."
+	case letter.SealedInside:
+		return SealedTwice, "What is sealed in it is another sealed letter, which is not opened."
+	case letter.TooLargeInside:
+		return Oversized, fmt.Sprintf("What is sealed in it is over the limit of %d MiB.", letter.MaxBody>>20)
+	}
+	return Tampered, "It was changed after it was sealed. " + handleIt
+}
+
+func awaitsNewKey(known peers.View, sender string) string {
+	switch {
+	case known.Self.Settings.Seal == settings.SealOff:
+		return "A sealed letter never goes plain, so turn SEAL on, or ask " + sender + " to write it anew."
+	case known.IsMember(known.Self.Name):
+		return "It is waiting for " + sender + " to accept this machine's new key. The next cycle there does that, and sends it again if it is still open."
+	}
+	return fmt.Sprintf("It is waiting for %s to accept this machine's new key, and then comes again if it is still open. "+
+		"After a reinstall, run `fleet id` here and `fleet trust add %s --fingerprint F` there.", sender, known.Self.Name)
+}
+
+// AwaitingKey names the senders that have yet to seal a waiting letter to this machine's new key.
+func AwaitingKey(known peers.View, waiting []mailbox.Received) (warnings []string) {
+	met := make(map[string]bool)
+	for _, r := range waiting {
+		if r.Envelope.Flaw != letter.OtherKey {
+			continue
+		}
+		if sender := cmp.Or(senderOf(known, r), "its sender"); !met[sender] {
+			met[sender] = true
+			warnings = append(warnings, "Mail is sealed to a key that this machine does not have. "+awaitsNewKey(known, sender))
+		}
+	}
+	return warnings
+}
