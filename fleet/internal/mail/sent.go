@@ -103,9 +103,10 @@ func Outstanding(known peers.View, letters []mailbox.Sent) []OutstandingSend {
 
 func sendsOf(known peers.View, sent mailbox.Sent) []OutstandingSend {
 	sends := make([]OutstandingSend, len(sent.Deliveries))
+	sharesPlainParcels := len(sent.Attachments) > 0 && !sent.Sealed() // Or may come to, for another recipient's sake.
 	for i, d := range sent.Deliveries {
 		sends[i] = OutstandingSend{
-			To: d.To, Name: sent.NameAt(d), ID: sent.ID, Kind: sent.Kind, Topic: sent.Topic, Sealed: d.Sealed && !sent.HasPlainParcels(),
+			To: d.To, Name: sent.NameAt(d), ID: sent.ID, Kind: sent.Kind, Topic: sent.Topic, Sealed: d.Sealed && !sharesPlainParcels,
 			SentOn: sent.Created.Format(time.DateOnly), State: d.State, Why: d.Why, RecipientLastCycle: known.LastCycle(d.To),
 		}
 		if d.State.Open() && d.Why == "" && d.Envelope.Key != "" && known.Trust(d.To).NewFingerprint != "" {
