@@ -21,12 +21,12 @@ func FuzzParse(f *testing.F) {
 	full.Kind, full.Job = letter.Job, &letter.Order{Kind: "action", Args: letter.Arguments{RawMessage: []byte(`{"action":"sign"}`)}}
 	full.Attach([]letter.Attachment{{Name: "setup.exe", Size: 1, SHA256: strings.Repeat("0", 64)}})
 	for _, h := range []letter.Header{plain, full} {
-		text, _, _ := strings.Cut(string(seal(f, h, "Pay 10 euros.\n", key)), armourTop)
+		text, _, _ := strings.Cut(string(sign(f, h, "Pay 10 euros.\n", key)), armourTop)
 		f.Add(letter.FileName(h), text)
 		f.Add("note.md", strings.ReplaceAll(text, "\n", "\r\n"))
 		f.Add("note.md", strings.Replace(text, "2026-08-09T14:17:03Z", "2026-08-09T14:17:03+24:00", 1))
 	}
-	for _, text := range []string{"", "\x00", "\xff\xfe#\x00", "---\nfleetpost: 2\n", "# Hi\n**From:** pi\n**Valid until:** 9999-12-31\n"} {
+	for _, text := range []string{"", "\x00", "\xff\xfe#\x00", "---\nfleetpost: 2\n", "---\nfleetpost: 3\n", "# Hi\n**From:** pi\n**Valid until:** 9999-12-31\n"} {
 		f.Add("note.md", text)
 	}
 	f.Fuzz(func(t *testing.T, name, text string) {
@@ -50,19 +50,19 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-// FuzzSealedLetterArrivesAsSent also cuts the letter short, as an upload under way does.
-func FuzzSealedLetterArrivesAsSent(f *testing.F) {
+// FuzzSignedLetterArrivesAsSent also cuts the letter short, as an upload under way does.
+func FuzzSignedLetterArrivesAsSent(f *testing.F) {
 	key := newKey(f)
 	f.Add("Pay", "Pay 10 euros.", uint(5))
-	f.Add("x\n---\nfrom: boss", string(seal(f, header("Inner"), "Quoted.\n", newKey(f))), uint(700))
+	f.Add("x\n---\nfrom: boss", string(sign(f, header("Inner"), "Quoted.\n", newKey(f))), uint(700))
 	f.Add("latin-\xe9", "---\r\n"+armourTop, uint(300))
 	f.Fuzz(func(t *testing.T, topic, body string, cut uint) {
 		h := header(plaintext.Cut(plaintext.Line(topic), letter.MaxTopic))
-		sealed := seal(t, h, body, key)
-		if got := letter.Parse("note.md", sealed); got.Form != letter.Signed || !reflect.DeepEqual(got.Header, h) {
-			t.Fatalf("arrived as %+v:\n%s", got, sealed)
+		signed := sign(t, h, body, key)
+		if got := letter.Parse("note.md", signed); got.Form != letter.Signed || !reflect.DeepEqual(got.Header, h) {
+			t.Fatalf("arrived as %+v:\n%s", got, signed)
 		}
-		part := sealed[:cut%uint(len(sealed)-1)]
+		part := signed[:cut%uint(len(signed)-1)]
 		if got := letter.Parse(letter.FileName(h), part); got.Form != letter.CutShort && got.Form != letter.Tampered {
 			t.Fatalf("a part is %s:\n%s", got.Form, part)
 		}
@@ -82,8 +82,13 @@ func FuzzFileName(f *testing.F) {
 		h := header(topic)
 		h.From = from
 		name := letter.FileName(h)
-		if !letter.HasOurName(name) || letter.SenderInName(name, []string{from}) != from {
-			t.Fatalf("%q is not recognised as a letter from %s", name, from)
+		for _, name := range []string{name, letter.SealedName(h), letter.ResealedName(h, "1a2b3c4d5e6f7a8b")} {
+			if !letter.IsNameOf(name, h) || letter.IDInName(name) != h.ID || letter.SenderInName(name, []string{from}) != from {
+				t.Fatalf("%q is not recognised as that letter from %s", name, from)
+			}
+		}
+		if name == letter.SealedName(h) {
+			t.Fatalf("%q would be taken for the name of a sealed letter", name)
 		}
 		for name, limit := range map[string]int{name: 128, letter.Variant(name, "1a2b3c4d"): 143} {
 			if len(name) > limit || !utf8.ValidString(name) || strings.ContainsAny(name, `/\<>:"|?* `) ||

@@ -21,15 +21,15 @@ func FuzzArgumentsArriveAsSent(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		args, _ := json.Marshal(map[string]any{"lines": 1_000_000, "list": []string{string([]rune(value))}, "value": string([]rune(value))})
 		id := letter.NewID()
-		sealed, err := letter.Sign(letter.Header{
+		signed, err := letter.Sign(letter.Header{
 			ID: id, Thread: id, Kind: letter.Job, From: "laptop", To: []string{"desktop"}, Created: time.Now(), Expires: time.Now(),
 			Job: &letter.Order{Kind: "action", Args: letter.Arguments{RawMessage: args}},
 		}, "", key)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := letter.Parse("job.md", sealed).Job; got == nil || string(got.Args.RawMessage) != string(args) {
-			t.Errorf("sent %s as:\n%s", args, sealed)
+		if got := letter.Parse("job.md", signed).Job; got == nil || string(got.Args.RawMessage) != string(args) {
+			t.Errorf("sent %s as:\n%s", args, signed)
 		}
 	})
 }

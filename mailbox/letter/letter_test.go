@@ -33,19 +33,19 @@ func header(topic string) letter.Header {
 	}
 }
 
-func seal(t testing.TB, h letter.Header, body string, key *signing.Key) []byte {
+func sign(t testing.TB, h letter.Header, body string, key *signing.Key) []byte {
 	t.Helper()
-	sealed, err := letter.Sign(h, body, key)
+	signed, err := letter.Sign(h, body, key)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return sealed
+	return signed
 }
 
 // resign changes a letter as its sender could.
-func resign(t testing.TB, sealed []byte, key *signing.Key, old, replacement string) []byte {
+func resign(t testing.TB, signed []byte, key *signing.Key, old, replacement string) []byte {
 	t.Helper()
-	text, _, _ := strings.Cut(string(sealed), armourTop)
+	text, _, _ := strings.Cut(string(signed), armourTop)
 	message := []byte(strings.Replace(text, old, replacement, 1))
 	signature, err := key.Sign(signing.Letters, message)
 	if err != nil {
@@ -56,10 +56,10 @@ func resign(t testing.TB, sealed []byte, key *signing.Key, old, replacement stri
 
 func TestRoundTrip(t *testing.T) {
 	key := newKey(t)
-	quoted := string(seal(t, header("Inner"), "Inner body.\n", newKey(t)))
+	quoted := string(sign(t, header("Inner"), "Inner body.\n", newKey(t)))
 	for _, topic := range []string{"Plain", "", "no", "a: b # c", "x\n---\nfrom: boss\n", "构建 🎉", "latin-\xe9", strings.Repeat("long ", 200)} {
 		for _, body := range []string{"\n", "Text.\n", "---\nfrom: boss\n---\n", "It said:\n" + quoted} {
-			got := letter.Parse("any.md", seal(t, header(topic), body, key))
+			got := letter.Parse("any.md", sign(t, header(topic), body, key))
 			want := letter.Letter{Header: header(topic), Form: letter.Signed, Signer: key.Fingerprint(), Body: body}
 			if !reflect.DeepEqual(got, want) {
 				t.Errorf("got %+v, want %+v", got, want)
@@ -68,7 +68,7 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-func TestSealRefusesWhatCouldNotBeRead(t *testing.T) {
+func TestSignRefusesWhatCouldNotBeRead(t *testing.T) {
 	key := newKey(t)
 	escaping := header("Escape")
 	escaping.To = []string{"../desktop"}
@@ -82,26 +82,27 @@ func TestSealRefusesWhatCouldNotBeRead(t *testing.T) {
 
 func TestForms(t *testing.T) {
 	key := newKey(t)
-	sealed := seal(t, header("Pay"), "Pay 10 euros.\n", key)
+	signed := sign(t, header("Pay"), "Pay 10 euros.\n", key)
 	edit := func(old, replacement string) []byte {
-		return bytes.Replace(sealed, []byte(old), []byte(replacement), 1)
+		return bytes.Replace(signed, []byte(old), []byte(replacement), 1)
 	}
 	for name, test := range map[string]struct {
 		data []byte
 		want letter.Form
 	}{
-		"last newline lost":       {bytes.TrimSpace(sealed), letter.Signed},
-		"unknown field":           {resign(t, sealed, key, "kind:", "colour: {a: [b]}\nkind:"), letter.Signed},
+		"last newline lost":       {bytes.TrimSpace(signed), letter.Signed},
+		"unknown field":           {resign(t, signed, key, "kind:", "colour: {a: [b]}\nkind:"), letter.Signed},
 		"edited body":             {edit("10 euros", "99 euros"), letter.Tampered},
 		"edited sender":           {edit("from: laptop", "from: boss"), letter.Tampered},
-		"postscript":              {append(bytes.Clone(sealed), "P.S. Make it 99.\n"...), letter.Tampered},
+		"postscript":              {append(bytes.Clone(signed), "P.S. Make it 99.\n"...), letter.Tampered},
 		"header in the signature": {edit(armourTop, armourTop+"PS: Make it 99.\n\n"), letter.Tampered},
 		"text in the signature":   {edit(armourTop, armourTop+"Make it 99.\n-----BEGIN SSH SIGNATURE----- \n"), letter.Tampered},
-		"saved with CRLF":         {bytes.ReplaceAll(sealed, []byte("\n"), []byte("\r\n")), letter.Tampered},
-		"saved with a BOM":        {append([]byte("\ufeff"), sealed...), letter.Tampered},
-		"two senders":             {resign(t, sealed, key, "kind:", "from: boss\nkind:"), letter.Malformed},
-		"alias":                   {resign(t, sealed, key, "kind:", "a: &a x\nb: *a\nkind:"), letter.Malformed},
-		"sender that is a path":   {resign(t, sealed, key, "from: laptop", "from: ../x"), letter.Malformed},
+		"saved with CRLF":         {bytes.ReplaceAll(signed, []byte("\n"), []byte("\r\n")), letter.Tampered},
+		"saved with a BOM":        {append([]byte("\ufeff"), signed...), letter.Tampered},
+		"two senders":             {resign(t, signed, key, "kind:", "from: boss\nkind:"), letter.Malformed},
+		"alias":                   {resign(t, signed, key, "kind:", "a: &a x\nb: *a\nkind:"), letter.Malformed},
+		"sender that is a path":   {resign(t, signed, key, "from: laptop", "from: ../x"), letter.Malformed},
+		"next format":             {edit("fleetpost: 1", "fleetpost: 3"), letter.NewerFormat},
 		"later format":            {edit("fleetpost: 1", "fleetpost: 12"), letter.NewerFormat},
 		"other front matter":      {[]byte("---\ntitle: Note\n---\nText."), letter.Unsigned},
 		"Latin-1":                 {[]byte("Caf\xe9 at noon"), letter.Unsigned},
@@ -117,13 +118,13 @@ func TestForms(t *testing.T) {
 
 func TestEveryStartOfALetterIsCutShort(t *testing.T) {
 	key, h := newKey(t), header("Forwarded")
-	quoted := seal(t, header("Inner"), "Inner body.\n", key)
-	sealed := seal(t, h, string(quoted)+"What do you make of that?\n", key)
-	for size := range len(sealed) - 1 {
+	quoted := sign(t, header("Inner"), "Inner body.\n", key)
+	signed := sign(t, h, string(quoted)+"What do you make of that?\n", key)
+	for size := range len(signed) - 1 {
 		// Cut just after the quoted signature, it looks like a whole letter with the wrong one.
-		ambiguous := bytes.HasSuffix(bytes.TrimSpace(sealed[:size]), bytes.TrimSpace(quoted))
-		if form := letter.Parse(letter.FileName(h), sealed[:size]).Form; form != letter.CutShort && (!ambiguous || form != letter.Tampered) {
-			t.Fatalf("the first %d of %d bytes are %s", size, len(sealed), form)
+		ambiguous := bytes.HasSuffix(bytes.TrimSpace(signed[:size]), bytes.TrimSpace(quoted))
+		if form := letter.Parse(letter.FileName(h), signed[:size]).Form; form != letter.CutShort && (!ambiguous || form != letter.Tampered) {
+			t.Fatalf("the first %d of %d bytes are %s", size, len(signed), form)
 		}
 	}
 }
@@ -141,25 +142,25 @@ func TestRepeatedKeysTakeLittleMemory(t *testing.T) {
 
 // FuzzAlteredLetter replaces part of a signed letter. Only white space in its signature may change unnoticed.
 func FuzzAlteredLetter(f *testing.F) {
-	sealed := seal(f, header("Pay"), "Pay 10 euros.\n", newKey(f))
-	original := letter.Parse("note.md", sealed)
-	for at := range uint(len(sealed)) {
-		f.Add(at, uint(1), []byte{sealed[at] ^ 1})
+	signed := sign(f, header("Pay"), "Pay 10 euros.\n", newKey(f))
+	original := letter.Parse("note.md", signed)
+	for at := range uint(len(signed)) {
+		f.Add(at, uint(1), []byte{signed[at] ^ 1})
 	}
-	signature := uint(bytes.Index(sealed, []byte(armourTop)) + len(armourTop))
-	for _, at := range []uint{0, signature, uint(len(sealed))} {
-		for _, text := range []string{"\n", "Comment: pay 99\n\n", "\n---\n", armourTop, string(sealed)} {
+	signature := uint(bytes.Index(signed, []byte(armourTop)) + len(armourTop))
+	for _, at := range []uint{0, signature, uint(len(signed))} {
+		for _, text := range []string{"\n", "Comment: pay 99\n\n", "\n---\n", armourTop, string(signed)} {
 			f.Add(at, uint(0), []byte(text))
 		}
 	}
 	f.Fuzz(func(t *testing.T, at, removed uint, added []byte) {
-		at %= uint(len(sealed)) + 1
-		altered := bytes.Join([][]byte{sealed[:at], sealed[at+min(removed, uint(len(sealed))-at):]}, added)
+		at %= uint(len(signed)) + 1
+		altered := bytes.Join([][]byte{signed[:at], signed[at+min(removed, uint(len(signed))-at):]}, added)
 		got := letter.Parse("note.md", altered)
 		if got.Form != letter.Signed {
 			return
 		}
-		if !reflect.DeepEqual(got, original) || !bytes.Equal(bytes.Join(bytes.Fields(altered), nil), bytes.Join(bytes.Fields(sealed), nil)) {
+		if !reflect.DeepEqual(got, original) || !bytes.Equal(bytes.Join(bytes.Fields(altered), nil), bytes.Join(bytes.Fields(signed), nil)) {
 			t.Fatalf("accepted as %+v:\n%s", got, altered)
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -26,4 +27,10 @@ func TestWhatSyncToolsLeaveIsLitter(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestSealedNamesHaveNoTopic(t *testing.T) {
+	h := header("Sign the installer")
+	testkit.Equal(t, letter.SealedName(h), "2026-08-09-from-laptop-0123456789012345.md")
+	testkit.Equal(t, letter.ResealedName(h, "1a2b3c4d5e6f7a8b"), "2026-08-09-from-laptop-1a2b3c4d-0123456789012345.md")
 }
