@@ -4,51 +4,41 @@ import (
 	"crypto/ed25519"
 	"encoding/hex"
 	"encoding/pem"
-	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
-// specification is docs/protocol.md, from its test vector on.
+func protocolSection(t *testing.T, heading string) testkit.Section {
+	t.Helper()
+	return testkit.ReadSection(t, "../docs/protocol.md", heading)
+}
+
+// specification is the test vector of docs/protocol.md.
 type specification struct {
-	t    *testing.T
-	text string
+	testkit.Section
+	t *testing.T
 }
 
 func readSpecification(t *testing.T) specification {
-	_, text, _ := strings.Cut(testkit.ReadFile(t, "../docs/protocol.md"), "\n## Test vector\n")
-	return specification{t, text}
-}
-
-func (s specification) find(pattern string, nth int) string {
-	s.t.Helper()
-	found := regexp.MustCompile(pattern).FindAllStringSubmatch(s.text, -1)
-	if len(found) <= nth {
-		s.t.Fatalf("docs/protocol.md has too few of %s", pattern)
-	}
-	return found[nth][1]
-}
-
-func (s specification) row(name string) string { return s.find(`\| `+name+" \\| `(.+)`", 0) }
-
-func (s specification) block(language string, nth int) string {
-	return s.find("(?s)```"+language+"\n(.+?)```", nth)
+	return specification{protocolSection(t, "Test vector"), t}
 }
 
 // key writes the vector's private key to dir/key.
 func (s specification) key(dir string) *signing.Key {
-	seed, err := hex.DecodeString(s.row("Seed"))
+	seed, err := hex.DecodeString(s.Row("Seed"))
 	testkit.Must(s.t, err)
 	block, err := ssh.MarshalPrivateKey(ed25519.NewKeyFromSeed(seed), "")
 	testkit.Must(s.t, err)
@@ -64,59 +54,114 @@ func (s specification) builder() *machine {
 	builder := r.join("builder")
 	r.put("laptop/capabilities.md", "")
 	r.put("laptop/inventory.md", "")
-	r.put("laptop/machine.json", s.block("json", 0))
-	r.put(s.row("Pulse"), "")
+	r.put("laptop/machine.json", s.Block("json", 0))
+	r.put(s.Row("Pulse"), "")
 	return builder
 }
 
 func TestTheVectorIsWhatWeWrite(t *testing.T) {
 	t.Parallel()
 	spec := readSpecification(t)
-	key, vector := spec.key(t.TempDir()), spec.block("markdown", 0)
+	key, vector := spec.key(t.TempDir()), spec.Block("markdown", 0)
 	h := letter.Parse("", []byte(vector)).Header
-	sealed, err := letter.Sign(h, letter.RequestBody(h, "Build main for Windows.", "The answer gives the smoke test's result.", "In laptop/inbox/."), key)
+	signed, err := letter.Sign(h, letter.RequestBody(h, "Build main for Windows.", "The answer gives the smoke test's result.", "In laptop/inbox/."), key)
 	testkit.Must(t, err)
-	equal(t, "letter", string(sealed), vector)
-	equal(t, "name", letter.FileName(h), path.Base(spec.row("Letter")))
-	equal(t, "fingerprint", key.Fingerprint(), spec.row("Fingerprint"))
-	equal(t, "pulse", ".pulse/laptop."+mailbox.Digest([]byte(spec.block("json", 0))), spec.row("Pulse"))
+	equal(t, "letter", string(signed), vector)
+	equal(t, "name", letter.FileName(h), path.Base(spec.Row("Letter")))
+	equal(t, "fingerprint", key.Fingerprint(), spec.Row("Fingerprint"))
+	equal(t, "pulse", ".pulse/laptop."+mailbox.Digest([]byte(spec.Block("json", 0))), spec.Row("Pulse"))
 }
 
 func TestTheVectorArrivesVerified(t *testing.T) {
 	t.Parallel()
 	spec := readSpecification(t)
 	builder := spec.builder()
-	builder.rig.put(spec.row("Letter"), spec.block("markdown", 0))
+	builder.rig.put(spec.Row("Letter"), spec.Block("markdown", 0))
 	builder.sync()
-	reading := builder.read(path.Base(spec.row("Letter")))
+	reading := builder.read(path.Base(spec.Row("Letter")))
 	equal(t, "verified", reading.Verified, true)
 	equal(t, "sender", reading.From, "laptop")
+}
+
+// The files of the vectors for sealing.
+const (
+	sealedVector = "sealed-letter.txt"
+	parcelVector = "sealed-letter-with-parcel.txt"
+	partVector   = "1-0001.age"
+)
+
+func (s specification) sealingKey() string { return "AGE-SECRET-KEY-PQ-1" + s.Row("Rest of the key") }
+
+func (s specification) file(name string) string {
+	return testkit.ReadFile(s.t, "../docs/vectors/"+name)
+}
+
+// placeOf is where such a file lies in the shared folder.
+func (s specification) placeOf(name string) string {
+	return s.Row("[" + name + "](vectors/" + name + ")")
+}
+
+func TestTheSealedVectorsOpenToWhatThePageSays(t *testing.T) {
+	t.Parallel()
+	spec := readSpecification(t)
+	key, err := sealing.ParseKey(spec.sealingKey())
+	testkit.Must(t, err)
+	equal(t, "key id", key.ID(), spec.Row("Key id"))
+
+	first, signed := letter.Parse("", []byte(spec.file(sealedVector))).Open("builder", key)
+	equal(t, "first letter", string(signed), spec.Block("markdown", 0))
+	equal(t, "its name", letter.SealedName(first.Header), path.Base(spec.placeOf(sealedVector)))
+
+	second, signed := letter.Parse("", []byte(spec.file(parcelVector))).Open("builder", key)
+	equal(t, "second letter", mailbox.Digest(signed), spec.Row("Digest of the second letter, once opened"))
+	equal(t, "its name", letter.SealedName(second.Header), path.Base(spec.placeOf(parcelVector)))
+}
+
+func TestTheSealedVectorsArriveVerified(t *testing.T) {
+	t.Parallel()
+	spec := readSpecification(t)
+	builder := spec.builder()
+	testkit.WriteFile(t, builder.local(layout.SealingKey), spec.sealingKey()+"\n")
+	for _, name := range []string{sealedVector, parcelVector, partVector} {
+		builder.rig.put(spec.placeOf(name), spec.file(name))
+	}
+	builder.sync()
+	for _, name := range []string{sealedVector, parcelVector} {
+		reading := builder.read(path.Base(spec.placeOf(name)))
+		equal(t, name+" is verified and sealed", reading.Verified && reading.Sealed, true)
+	}
+	dir := builder.saved(path.Base(spec.placeOf(parcelVector)))
+	equal(t, "attachment", testkit.ReadFile(t, filepath.Join(dir, "greeting.txt")), spec.Block("text", 0))
+}
+
+// Otherwise this repository could not be attached to a letter, nor its manual be changed by self-dev.
+func TestTheVectorsDoNotLookLikeSecrets(t *testing.T) {
+	t.Parallel()
+	spec, scanner := readSpecification(t), secrets.New(nil)
+	for _, name := range []string{"../protocol.md", sealedVector, parcelVector, partVector} {
+		if what, found := scanner.Find(spec.file(name)); found {
+			t.Errorf("%s holds %s", name, what)
+		}
+	}
+	_, found := scanner.Find(spec.sealingKey())
+	equal(t, "the whole key is a secret", found, true)
 }
 
 func TestTheShellRecipesWriteAndCheckALetter(t *testing.T) {
 	t.Parallel()
 	testkit.Need(t, "ssh-keygen")
-	spec, dir, shell := readSpecification(t), t.TempDir(), testkit.Need(t, "sh")
+	spec, dir := readSpecification(t), t.TempDir()
 	testkit.WriteFile(t, filepath.Join(dir, "signers"), "laptop "+spec.key(dir).Public()+"\n")
-	run := func(recipe int, wantSuccess bool) {
-		t.Helper()
-		command := exec.CommandContext(t.Context(), shell, "-ec", spec.block("sh", recipe))
-		command.Dir = dir
-		if out, err := command.CombinedOutput(); (err == nil) != wantSuccess {
-			t.Fatalf("recipe %d: %v\n%s", recipe, err, out)
-		}
-	}
-	const write, check = 0, 1
-	file := filepath.Join(dir, "letter.md")
+	file, check := filepath.Join(dir, "letter.md"), protocolSection(t, "Check a letter")
 
-	run(write, true)
+	testkit.Must(t, protocolSection(t, "Write a letter").Run(dir))
 	builder := spec.builder()
 	builder.plant("by-hand.md", testkit.ReadFile(t, file))
 	builder.sync()
 	holds(t, "labels", builder.read("by-hand.md").Labels, mail.Verified)
 
-	testkit.WriteFile(t, file, spec.block("markdown", 0))
-	run(check, true)
-	testkit.WriteFile(t, file, strings.Replace(spec.block("markdown", 0), "Windows", "Solaris", 1))
-	run(check, false)
+	testkit.WriteFile(t, file, spec.Block("markdown", 0))
+	testkit.Must(t, check.Run(dir))
+	testkit.WriteFile(t, file, strings.Replace(spec.Block("markdown", 0), "Windows", "Solaris", 1))
+	equal(t, "an altered letter passes", check.Run(dir) == nil, false)
 }

@@ -14,7 +14,9 @@ func TestSSHKeygenVerifiesWhatIsInTheSharedFolder(t *testing.T) {
 	t.Parallel()
 	program, dir := testkit.Need(t, "ssh-keygen"), t.TempDir()
 	r := localRig(t)
-	laptop, desktop := r.pair()
+	laptop, desktop := r.join("laptop"), r.join("desktop", "SEAL=off")
+	desktop.sync()
+	laptop.sync()
 	testkit.WriteFile(t, filepath.Join(dir, "signers"), "laptop "+laptop.id().PublicKey+"\n")
 	verify := func(namespace, message, signature string) {
 		t.Helper()

@@ -4,9 +4,7 @@ import (
 	"encoding/base32"
 	"encoding/hex"
 	"encoding/json"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -19,28 +17,12 @@ import (
 
 // vectors is the last section of docs/protocol.md.
 type vectors struct {
-	t    *testing.T
-	text string
+	testkit.Section
+	t *testing.T
 }
 
 func readVectors(t *testing.T) vectors {
-	_, text, _ := strings.Cut(testkit.ReadFile(t, "../../../../docs/protocol.md"), "\n## Test vectors for the roster\n")
-	return vectors{t, text}
-}
-
-func (s vectors) find(pattern string, nth int) string {
-	s.t.Helper()
-	found := regexp.MustCompile(pattern).FindAllStringSubmatch(s.text, -1)
-	if len(found) <= nth {
-		s.t.Fatalf("docs/protocol.md has too few of %s", pattern)
-	}
-	return found[nth][1]
-}
-
-func (s vectors) row(name string) string { return s.find(`\| `+name+" \\| `(.+?)`", 0) }
-
-func (s vectors) block(language string, nth int) string {
-	return s.find("(?s)```"+language+"\n(.+?)```", nth)
+	return vectors{testkit.ReadSection(t, "../../../../docs/protocol.md", "Test vectors for the roster"), t}
 }
 
 func (s vectors) bytes(text string) []byte {
@@ -49,11 +31,11 @@ func (s vectors) bytes(text string) []byte {
 	return data
 }
 
-func (s vectors) seed(of string) signing.Seed { return signing.Seed(s.bytes(s.row("Seed of " + of))) }
+func (s vectors) seed(of string) signing.Seed { return signing.Seed(s.bytes(s.Row("Seed of " + of))) }
 
 // signed signs each entry again, and checks that Fleetpost writes the page's bytes.
 func (s vectors) signed() (entries []roster.Signed) {
-	for text := range strings.Lines(s.block("jsonl", 0)) {
+	for text := range strings.Lines(s.Block("jsonl", 0)) {
 		var e roster.Entry
 		testkit.Must(s.t, json.Unmarshal([]byte(text), &e))
 		key, inviteKey := s.seed("laptop").Key(), (*signing.Key)(nil)
@@ -71,8 +53,8 @@ func (s vectors) signed() (entries []roster.Signed) {
 
 func TestTheVectorsGiveTheRosterThatThePageSays(t *testing.T) {
 	spec := readVectors(t)
-	entries, log := spec.signed(), roster.NewLog(spec.row("Fleet"))
-	testkit.Equal(t, entries[2].Line+"\n", spec.block("jsonl", 1))
+	entries, log := spec.signed(), roster.NewLog(spec.Row("Fleet"))
+	testkit.Equal(t, entries[2].Line+"\n", spec.Block("jsonl", 1))
 	w := &world{t: t, names: map[string]string{spec.seed("laptop").Key().Fingerprint(): "laptop", spec.seed("gpu1").Key().Fingerprint(): "gpu1"}}
 	for n, want := range []string{"laptop*", "laptop*", "gpu1?+gpu laptop*", "gpu1+gpu laptop*", "gpu1+web laptop*", "-gpu1 laptop*"} {
 		log.Merge(log.Read([]string{entries[n].Line}))
@@ -80,9 +62,9 @@ func TestTheVectorsGiveTheRosterThatThePageSays(t *testing.T) {
 	}
 	v := log.Verdict()
 	testkit.Equal(t, v.Recovery, spec.seed("the recovery key").Key().Fingerprint())
-	testkit.Equal(t, mailbox.Digest(log.File()), spec.row("`sha256`"))
-	testkit.Equal(t, strings.Join(v.Heads, " "), spec.row("`heads`"))
-	testkit.Equal(t, roster.DigestOf(v.Revocations()), spec.row("`revocations`"))
+	testkit.Equal(t, mailbox.Digest(log.File()), spec.Row("`sha256`"))
+	testkit.Equal(t, strings.Join(v.Heads, " "), spec.Row("`heads`"))
+	testkit.Equal(t, roster.DigestOf(v.Revocations()), spec.Row("`revocations`"))
 }
 
 func TestTheVectorsOfTheSecretsAreWhatWeWrite(t *testing.T) {
@@ -95,22 +77,20 @@ func TestTheVectorsOfTheSecretsAreWhatWeWrite(t *testing.T) {
 		Seed: spec.seed("the invite"), Fleet: entries[0].ID, Invite: entries[1].ID,
 		Machine: "gpu1", From: "laptop", CoordDir: "coord", Place: remote.Place{Remote: "box:"},
 	}
-	testkit.Equal(t, encoded(t, token), word("invite", spec.bytes(spec.block("text", 0))))
-	recovery := spec.bytes(spec.row("Seed of the recovery key") + spec.row("Checksum of the recovery key"))
+	testkit.Equal(t, encoded(t, token), word("invite", spec.bytes(spec.Block("text", 0))))
+	recovery := spec.bytes(spec.Row("Seed of the recovery key") + spec.Row("Checksum of the recovery key"))
 	testkit.Equal(t, roster.EncodeRecoveryKey(spec.seed("the recovery key")), word("recovery", recovery))
 }
 
 func TestTheShellRecipeChecksAnEntry(t *testing.T) {
 	testkit.Need(t, "ssh-keygen")
-	spec, dir, shell := readVectors(t), t.TempDir(), testkit.Need(t, "sh")
+	spec, dir := readVectors(t), t.TempDir()
 	check := func(line, signer string, wantSuccess bool) {
 		t.Helper()
 		testkit.WriteFile(t, filepath.Join(dir, "signers"), "signer "+spec.seed(signer).Key().Public()+"\n")
 		testkit.WriteFile(t, filepath.Join(dir, "line"), line+"\n")
-		command := exec.CommandContext(t.Context(), shell, "-ec", spec.block("sh", 0))
-		command.Dir = dir
-		if out, err := command.CombinedOutput(); (err == nil) != wantSuccess {
-			t.Fatalf("%s: %v\n%s", line, err, out)
+		if err := spec.Run(dir); (err == nil) != wantSuccess {
+			t.Fatalf("%s: %v", line, err)
 		}
 	}
 	entries := spec.signed()
