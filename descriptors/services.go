@@ -1,6 +1,10 @@
 package descriptors
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Deployment is what a watcher says of its services. It is bounded, holds no secret,
 // and stays the same while nothing happens.
@@ -24,6 +28,27 @@ type Deployment struct {
 	Releases []Release `json:"releases"`
 	// LastRollback counts the rollbacks by a person. An intent carries it, to say which of them its sender knew of.
 	LastRollback int `json:"last_rollback,omitempty"`
+}
+
+// Printed comes before a program's own output, wherever the text of a failure has that.
+const Printed = "It printed:"
+
+// WithoutOutput is what may be published. Builds and services print what only sealed mail should carry.
+func (d Deployment) WithoutOutput() *Deployment {
+	d.Services, d.Releases = slices.Clone(d.Services), slices.Clone(d.Releases)
+	texts := []*string{&d.Problem}
+	for i := range d.Services {
+		texts = append(texts, &d.Services[i].Last, &d.Services[i].Problem)
+	}
+	for i := range d.Releases {
+		texts = append(texts, &d.Releases[i].Reason)
+	}
+	for _, text := range texts {
+		if cause, _, found := strings.Cut(*text, Printed); found {
+			*text = strings.TrimSpace(cause) + " (what it printed is shown only on that machine)"
+		}
+	}
+	return &d
 }
 
 // ServiceState says whether a service runs.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
@@ -90,7 +91,7 @@ func (t *turn) buildRelease(ctx context.Context, r *record.Release) error {
 		return context.Cause(ctx)
 	}
 	if printed := strings.TrimSpace(output.excerpt.String()); printed != "" {
-		err = fmt.Errorf("%w\nIt printed:\n%s", err, printed)
+		err = fmt.Errorf("%w\n%s\n%s", err, descriptors.Printed, printed)
 	}
 	return sourceFailure{fault.New(fault.Failed, "the build of %s failed: %w", service, err).Fix("Nothing that runs was changed. Correct it, and plan again."), service, true}
 }

@@ -47,7 +47,7 @@ func (o *operation) order(ctx context.Context, service string, order control.Ord
 			return err
 		case try == keeperTries:
 			said, _ := os.ReadFile(keeperLog(dir).Path)
-			return fault.New(fault.Failed, "the keeper of %s does not start: %s", service, o.brief(string(newest(said, 300)))).Fix("See keeper.log in %s.", dir)
+			return fault.New(fault.Failed, "the keeper of %s does not start. %s %s", service, descriptors.Printed, o.brief(string(newest(said, 300)))).Fix("See keeper.log in %s.", dir)
 		}
 		if err := o.startKeeper(ctx, service); err != nil {
 			return fmt.Errorf("starting the keeper of %s: %w", service, err)

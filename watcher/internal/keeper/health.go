@@ -150,5 +150,5 @@ func (k *keeper) backingOff(release int) bool {
 	return k.retries[release] != nil && time.Now().Before(k.retries[release].at)
 }
 
-// brief is a reason as it is stored and published.
+// brief is a reason as it is stored.
 func brief(err error) string { return plaintext.Cut(plaintext.Line(err.Error()), 300) }

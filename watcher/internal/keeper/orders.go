@@ -211,7 +211,7 @@ func withOutput(err error, r *run) error {
 		return err
 	}
 	if printed := strings.TrimSpace(r.output.excerpt.String()); printed != "" {
-		return fmt.Errorf("%w\nIt printed:\n%s", err, plaintext.Block(printed))
+		return fmt.Errorf("%w\n%s\n%s", err, descriptors.Printed, plaintext.Block(printed))
 	}
 	return err
 }

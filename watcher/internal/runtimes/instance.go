@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/proc"
@@ -143,7 +144,11 @@ func (i *Instance) checkCommand(ctx context.Context) error {
 	masked := secrets.NewWriter(output, slices.Collect(maps.Values(i.secrets)))
 	cmd.Stdout, cmd.Stderr, cmd.Env = masked, masked, append(cmd.Env, i.mark)
 	if err := errors.Join(proc.Run(ctx, cmd, ""), masked.Close()); err != nil {
-		return fmt.Errorf("%s: %w %s", i.health.Command[0], err, plaintext.Line(output.String()))
+		err = fmt.Errorf("%s: %w", i.health.Command[0], err)
+		if printed := plaintext.Line(output.String()); printed != "" {
+			err = fmt.Errorf("%w. %s %s", err, descriptors.Printed, printed)
+		}
+		return err
 	}
 	return nil
 }

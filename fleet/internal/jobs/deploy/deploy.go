@@ -56,6 +56,9 @@ func (*Deploys) Grants() []string { return []string{"inspect", "deploy"} }
 // Describe gives the status of the watcher and its services.
 func (d *Deploys) Describe(self *descriptors.Machine) (warning string) {
 	self.Deployment = d.deployment()
+	if self.Deployment != nil {
+		self.Deployment = self.Deployment.WithoutOutput()
+	}
 	return ""
 }
 
