@@ -70,12 +70,17 @@ type reader struct {
 
 // read fails only if the whole file is unusable. Other errors are in the reader's errs.
 func read(f file, workDir string) (*reader, error) {
-	if f.StrayLine != 0 {
-		return nil, fault.New(fault.BadSettings, "%s line %d is not an assignment", f.path, f.StrayLine).
-			Fix(`Write it as KEY="value", or start it with # to make it a comment. Fleetpost runs no shell commands from this file.`)
+	for _, each := range []*file{&f, f.usersOwn} {
+		if each != nil && each.StrayLine != 0 {
+			return nil, fault.New(fault.BadSettings, "%s line %d is not an assignment", each.path, each.StrayLine).
+				Fix(`Write it as KEY="value", or start it with # to make it a comment. Fleetpost runs no shell commands from this file.`)
+		}
 	}
 	r := &reader{file: f, workDir: workDir, errs: map[role]error{}}
-	r.checkTypos()
+	r.checkTypos(f, func(setting) bool { return true })
+	if f.usersOwn != nil {
+		r.checkTypos(*f.usersOwn, func(meant setting) bool { return meant.guards })
+	}
 	if ignored := slices.DeleteFunc(f.keys(), func(key string) bool { return !f.ignores(key) }); len(ignored) > 0 {
 		r.notices = append(r.notices, ignoredNotice(f, "it is used for mail only", ignored))
 	}
@@ -99,13 +104,11 @@ func ignoredNotice(f file, consequence string, keys []string) string {
 }
 
 func (r *reader) get(key string) value {
-	if text, set := remote.LookupEnv(key); set {
+	row := rowOf(key)
+	if text, set := remote.LookupEnv(key); set && (text != "" || !row.guards) {
 		return value{dotenv.Value{Key: key, Text: text, Literal: true}, fromEnvironment, ""}
 	}
-	f := r.file
-	if f.usersOwn != nil && rowOf(key).guards {
-		f = *f.usersOwn
-	}
+	f := r.fileFor(row)
 	inFile, set := f.Values[key]
 	if !set || f.ignores(key) {
 		return value{dotenv.Value{Key: key}, fromDefault, ""}
@@ -115,6 +118,13 @@ func (r *reader) get(key string) value {
 		r.fail(v, v.Problem.Cause, v.Problem.Fix)
 	}
 	return v
+}
+
+func (r *reader) fileFor(row setting) file {
+	if row.guards && r.file.usersOwn != nil {
+		return *r.file.usersOwn
+	}
+	return r.file
 }
 
 // fail records a problem with v. Neither cause nor fix may repeat the value, which could be a secret.
@@ -144,33 +154,33 @@ func (r *reader) record(err error) {
 const maxTypoLength = 40
 
 // checkTypos reports the keys that look meant for a setting. It passes over others, since the file may define its own variables.
-func (r *reader) checkTypos() {
+func (r *reader) checkTypos(f file, matters func(setting) bool) {
 	var known []string
 	for _, row := range rows {
 		known = append(known, row.key)
 	}
-	for _, key := range r.file.keys() {
+	for _, key := range f.keys() {
 		if len(key) > maxTypoLength || rowOf(key).key != "" {
 			continue
 		}
 		name := strings.ToUpper(key)
 		meant := machinename.Nearest(name, known)
-		_, alsoSet := r.file.Values[meant]
+		_, alsoSet := f.Values[meant]
 		near := !alsoSet && levenshtein.ComputeDistance(name, meant) <= min(2, len(meant)/5)
-		if near || hasPrefix(name, "WATCHER_", "SELF_DEV_") {
-			r.reportTypo(value{r.file.Values[key], fromFile, r.file.path}, rowOf(meant))
+		if (near || hasPrefix(name, "WATCHER_", "SELF_DEV_")) && matters(rowOf(meant)) {
+			r.reportTypo(f, value{f.Values[key], fromFile, f.path}, rowOf(meant))
 		}
 	}
 }
 
-func (r *reader) reportTypo(typo value, meant setting) {
-	notice := fmt.Sprintf("%s line %d: %s is not a setting. The nearest is %s.", r.file.path, typo.Line, typo.Key, meant.key)
+func (r *reader) reportTypo(f file, typo value, meant setting) {
+	notice := fmt.Sprintf("%s line %d: %s is not a setting. The nearest is %s.", f.path, typo.Line, typo.Key, meant.key)
 	if strings.EqualFold(typo.Key, meant.key) {
-		notice = fmt.Sprintf("%s line %d is ignored: write %s in capitals.", r.file.path, typo.Line, meant.key)
+		notice = fmt.Sprintf("%s line %d is ignored: write %s in capitals.", f.path, typo.Line, meant.key)
 	}
 	r.notices = append(r.notices, notice)
 	r.roles = meant.roles
-	if meant.restricts && !r.file.ignores(meant.key) && r.get(meant.key).from == fromDefault {
+	if meant.restricts && !f.ignores(meant.key) && r.get(meant.key).from == fromDefault {
 		r.fail(typo, "is not a setting", "Write "+meant.key+", or remove the line.")
 	}
 }

@@ -84,7 +84,7 @@ func (src Source) find(workDir string) (file, error) {
 	target, targetErr := Target(src)
 	if src.named() == "" {
 		if f, ok := checkoutFile(workDir, target); ok {
-			return f, nil
+			return f.beside(target)
 		}
 	}
 	if targetErr == nil {
@@ -120,11 +120,18 @@ func checkoutFile(workDir, usersOwn string) (file, bool) {
 	if sameFile(path, usersOwn) {
 		return file{}, false
 	}
-	if ok {
-		own, _ := readFile(usersOwn) // There may be none.
-		f.mailOnly, f.usersOwn = true, &own
-	}
+	f.mailOnly = true
 	return f, ok
+}
+
+// beside gives a checkout's file the user's own, if there is one, whose guards still count.
+func (f file) beside(usersOwn string) (file, error) {
+	own, err := readFile(usersOwn)
+	if errors.Is(err, fs.ErrNotExist) {
+		return f, nil
+	}
+	f.usersOwn = &own
+	return f, err
 }
 
 // fleetpostFile reads a file that may be another program's, so it reports no errors.
