@@ -21,6 +21,9 @@ func (m *Machine) Secrets() []string {
 			values = append(values, key.Secrets()...)
 		}
 	}
+	if key, found, _ := readSealingKey(m.Path(layout.SealingKey)); found {
+		values = append(values, key.Secret())
+	}
 	return values
 }
 

@@ -44,9 +44,9 @@ func (m *Mail) confined(path string) (rootedPath, error) {
 	return rootedPath{root, filepath.ToSlash(inside)}, err
 }
 
-// ownPaths are this machine's key, mail and settings.
+// ownPaths are this machine's keys, mail and settings.
 func (m *Mail) ownPaths() []string {
-	return append(m.self.Settings.OwnFiles(), m.self.Path(layout.Key))
+	return append(m.self.Settings.OwnFiles(), m.self.Path(layout.Key), m.self.Path(layout.SealingKey))
 }
 
 func ownFileError(name string) error {
