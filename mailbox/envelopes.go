@@ -2,6 +2,7 @@ package mailbox
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"strings"
@@ -12,7 +13,8 @@ import (
 )
 
 // envelopesDir keeps each open letter as it was sealed, so that a second upload has the same bytes.
-const envelopesDir = "state/envelopes"
+// An envelope also shows, after the index is lost, that the letter must not go plain.
+const envelopesDir = "outbox/sealed"
 
 // envelope is a sent letter as it is sealed for one recipient.
 type envelope struct {
@@ -63,19 +65,28 @@ func (f localFiles) seal(s *Sent, d Delivery, key *sealing.PublicKey) (envelope,
 	if err != nil {
 		return d.Envelope, err
 	}
-	// It can be made again, so it is spared the cost of being durable.
-	if err := errors.Join(os.MkdirAll(f.path(envelopesDir), 0o700), os.WriteFile(f.path(s.envelopeFile(d.To)), sealed, 0o600)); err != nil {
+	file := f.path(s.envelopeFile(d.To))
+	if s.Name == letter.SealedName(s.Header) {
+		// The letter's name has the promise, and an envelope can be made again, so it need not be durable.
+		err = errors.Join(os.MkdirAll(f.path(envelopesDir), 0o700), os.WriteFile(file, sealed, 0o600))
+	} else {
+		err = statefile.Write(file, sealed)
+	}
+	if err != nil {
 		return d.Envelope, err
 	}
 	return envelope{name, int64(len(sealed)), Digest(sealed), key.ID()}, nil
 }
 
-// keptEnvelope describes a letter's envelope by its file alone. It is zero if that is missing or cut short.
+// keptEnvelope describes a letter's envelope by its file alone. It has only a name if that is damaged, and is zero if there is none.
 func (f localFiles) keptEnvelope(s Sent, to string) envelope {
-	sealed, _ := statefile.ReadFile(f.path(s.envelopeFile(to)))
+	sealed, err := statefile.ReadFile(f.path(s.envelopeFile(to)))
+	if errors.Is(err, fs.ErrNotExist) {
+		return envelope{}
+	}
 	parsed := letter.Parse("", sealed)
 	if !parsed.NeedsKey() {
-		return envelope{}
+		return envelope{Name: letter.SealedName(s.Header)}
 	}
 	return envelope{letter.SealedName(s.Header), int64(len(sealed)), Digest(sealed), parsed.Envelope.Key}
 }
@@ -93,9 +104,9 @@ func (b *Box) dropEnvelopes() error {
 	}
 	for _, file := range files {
 		id, _, _ := strings.Cut(file.Name(), "-")
-		if sent := ix.sent.Get(id); sent == nil || !sent.Closed.IsZero() {
+		if sent := ix.sent.Get(id); !statefile.IsTemp(file.Name()) && (sent == nil || !sent.Closed.IsZero()) {
 			err = errors.Join(err, statefile.RemoveAll(b.files.path(envelopesDir, file.Name())))
 		}
 	}
-	return err
+	return errors.Join(err, statefile.Sweep(b.files.path(envelopesDir), b.Passed()))
 }

@@ -31,7 +31,7 @@ func (c *courier) followUp(ctx context.Context) (changes []Change, unseen map[st
 	}
 	transitions := transitionsOf(ix.sent.All(), func(d Delivery) bool { return d.State.Open() && d.Tried })
 	inboxes, listErr := listInboxes(ctx, c.visit, transitions)
-	askErr := c.ask(ctx, slices.DeleteFunc(slices.Clone(transitions), func(t *transition) bool { return t.before.Envelope.Key == "" }))
+	askErr := c.ask(ctx, slices.DeleteFunc(slices.Clone(transitions), func(t *transition) bool { return t.before.Envelope.Key == "" && !t.mayNotHaveLeft() }))
 
 	var mu sync.Mutex
 	passed := c.box.Passed()
@@ -39,7 +39,7 @@ func (c *courier) followUp(ctx context.Context) (changes []Change, unseen map[st
 	probeErr := parallel.Each(c.visit.Parallel(), transitions, func(_ int, t *transition) error {
 		found, err := Unknown, error(nil)
 		if inbox, listed := inboxes[t.before.To]; listed {
-			found, err = t.find(ctx, c.visit, inbox)
+			found, err = c.find(ctx, t, inbox)
 		}
 		t.learn(found, passed)
 		if found != Unknown {
@@ -77,11 +77,17 @@ func listInboxes(ctx context.Context, v *Visit, transitions []*transition) (map[
 	})
 }
 
-func (t *transition) find(ctx context.Context, v *Visit, inbox map[string]int64) (State, error) {
-	name := t.letter.NameAt(t.before)
+// mayNotHaveLeft reports whether a letter is looked for under its plain name although it may never have gone, as after the index was lost.
+func (t *transition) mayNotHaveLeft() bool { return t.before.State == Queued && t.before.WentPlain() }
+
+func (c *courier) find(ctx context.Context, t *transition, inbox map[string]int64) (State, error) {
+	v, name := c.visit, t.letter.NameAt(t.before)
 	whole := func(size int64) bool { return size > 0 && size == t.letter.sizeAt(t.before) || t.letter.Size == 0 }
 	if size, listed := inbox[name]; listed && whole(size) {
 		return Pending, nil
+	}
+	if t.mayNotHaveLeft() && !c.route(t).plain {
+		return Missing, nil // To ask for that name would tell the storage its topic.
 	}
 	file, err := v.folder.Stat(ctx, path.Join(handledDir(t.before.To), name))
 	switch {

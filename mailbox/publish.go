@@ -42,6 +42,15 @@ func readPulses(listing remote.Listing) map[string][]Pulse {
 // Pulses gives a machine's pulses: none for shell Fleetpost, two while it is changing them.
 func (v *Visit) Pulses(machine string) []Pulse { return v.pulses[machine] }
 
+// HasPulse is [Visit.Pulses] for any visit. One from [ListRoot] takes a listing for it.
+func (v *Visit) HasPulse(ctx context.Context, machine string) (bool, error) {
+	if v.pulses != nil {
+		return len(v.pulses[machine]) > 0, nil
+	}
+	listing, err := v.folder.List(ctx, pulseDir)
+	return len(readPulses(listing)[machine]) > 0, err
+}
+
 // Page is a file for this machine's folder.
 type Page struct {
 	Name string

@@ -26,12 +26,30 @@ type Sealing struct {
 	Takes Takes
 	// Key is the last that it published, if any. It still has that key when it has asked for plain mail.
 	Key *sealing.PublicKey
+	// Required is set if nothing may go plain, not even the attachments of a letter that was queued earlier.
+	Required bool
 	// Why is the reason for anything but SealedMail, as a clause that names the machine.
 	Why string
 }
 
 // Sealings finds out how letters go to a machine now. It may be called concurrently, and fails only in an outage.
 type Sealings func(ctx context.Context, v *Visit, machine string) (Sealing, error)
+
+// Of asks about several machines at once.
+func (s Sealings) Of(ctx context.Context, v *Visit, machines []string) (map[string]Sealing, error) {
+	answers := make([]Sealing, len(machines))
+	if err := parallel.Each(v.Parallel(), machines, func(i int, machine string) (err error) {
+		answers[i], err = s(ctx, v, machine)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	byName := make(map[string]Sealing, len(machines))
+	for i, machine := range machines {
+		byName[machine] = answers[i]
+	}
+	return byName, nil
+}
 
 // route is how one letter goes to one recipient: sealed to a key, or plain. With neither it waits.
 type route struct {
@@ -50,24 +68,17 @@ func (c *courier) ask(ctx context.Context, transitions []*transition) error {
 			unasked[t.before.To] = true
 		}
 	}
-	names := slices.Collect(maps.Keys(unasked))
-	answers := make([]Sealing, len(names))
-	if err := parallel.Each(c.visit.Parallel(), names, func(i int, name string) (err error) {
-		answers[i], err = c.sealings(ctx, c.visit, name)
-		return err
-	}); err != nil {
-		return err
-	}
-	for i, name := range names {
-		c.answers[name] = answers[i]
-	}
-	return nil
+	answers, err := c.sealings.Of(ctx, c.visit, slices.Collect(maps.Keys(unasked)))
+	maps.Copy(c.answers, answers)
+	return err
 }
 
 // route follows what [courier.ask] has learnt.
 func (c *courier) route(t *transition) route {
 	s, neverPlain := c.answers[t.before.To], t.before.neverPlain()
 	switch {
+	case s.Required && t.letter.HasPlainParcels() && t.letter.AwaitsParcels():
+		return route{why: "its attachments would go plain, which is no longer allowed here; send it again"}
 	case s.Takes == SealedMail || neverPlain && s.Key != nil:
 		return route{key: s.Key}
 	case s.Takes == PlainMail && neverPlain:

@@ -41,7 +41,7 @@ func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry
 	if err != nil {
 		return err
 	}
-	h := j.statusHeader(e.Letter, string(e.State))
+	h := j.statusHeader(e, string(e.State))
 	bare := members.IsRevoked(e.Signer)
 	if bare {
 		// Nothing is sealed to a revoked key, so its status holds only what the roster tells anyone.
@@ -77,8 +77,17 @@ func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry
 	return statefile.RemoveAll(j.Ledger.Path(e.Key, layout.JobOut))
 }
 
-func (j *Jobs) statusHeader(job letter.Header, news string) letter.Header {
-	h := j.mail.NewHeader(letter.Status, plaintext.Cut(news+": "+plaintext.Line(job.Topic), 200), j.self.AnswerExpiry())
+// topicFor is how a letter to that machine names a job, whose own topic holds its arguments.
+func (j *Jobs) topicFor(e ledger.Entry, to string) string {
+	if !j.mail.MayQuote(e.Sealed, to) {
+		return "job " + e.Letter.ID
+	}
+	return plaintext.Line(e.Letter.Topic)
+}
+
+func (j *Jobs) statusHeader(e ledger.Entry, news string) letter.Header {
+	job := e.Letter
+	h := j.mail.NewHeader(letter.Status, plaintext.Cut(news+": "+j.topicFor(e, job.From), 200), j.self.AnswerExpiry())
 	h.To, h.Thread, h.InReplyTo = []string{job.From}, job.Thread, job.ID
 	return h
 }

@@ -48,7 +48,7 @@ func (j *Jobs) cancelSent(ctx context.Context, e ledger.Entry) (warning string, 
 	withdrawn, err := j.self.Box.Withdraw(e.Letter.ID)
 	if err == nil && !withdrawn && (!e.CancelAsked || j.lostCancelOf(e)) {
 		// It outlives the job, which may be running long after it could no longer start.
-		h := j.mail.NewHeader(letter.Cancel, plaintext.Cut("cancel: "+e.Letter.Topic, letter.MaxTopic), time.Now().Add(ledger.LongestLife))
+		h := j.mail.NewHeader(letter.Cancel, plaintext.Cut("cancel: "+j.topicFor(e, e.Letter.To[0]), letter.MaxTopic), time.Now().Add(ledger.LongestLife))
 		h.To, h.Thread, h.InReplyTo = e.Letter.To, e.Letter.Thread, e.Letter.ID
 		var receipt mail.Receipt
 		receipt, err = j.mail.Post(ctx, mail.Draft{Header: h, Body: letter.JobBody(h, "Cancel job "+e.Letter.ID+"."), AllowSecrets: true})

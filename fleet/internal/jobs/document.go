@@ -174,8 +174,11 @@ func (j *Jobs) Find(ref string) (ledger.Entry, error) {
 func (j *Jobs) Document(e ledger.Entry) (Job, error) {
 	view, viewErr := j.view()
 	r, err := j.reportOf(e)
-	if status := view.sent[e.StatusID]; e.Side == ledger.Received && slices.ContainsFunc(status.Deliveries, mailbox.Delivery.WentPlain) {
-		r.Warnings = append(r.Warnings, "Its status was not sealed for "+e.Letter.From+", so whoever reads the storage can read it.")
+	for _, sent := range view.sent {
+		if e.Side == ledger.Received && sent.InReplyTo == e.Letter.ID && slices.ContainsFunc(sent.Deliveries, mailbox.Delivery.WentPlain) {
+			r.Warnings = append(r.Warnings, "Its status is not sealed for "+e.Letter.From+", so whoever reads the storage can read it.")
+			break
+		}
 	}
 	return view.document(e, r), fault.Join(viewErr, err)
 }

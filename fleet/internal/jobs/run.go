@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -197,6 +198,7 @@ func (r *Run) watchForCancel(ctx context.Context, stop context.CancelCauseFunc) 
 }
 
 func (r *Run) reportRunning(ctx context.Context) {
+	ctx = event.WithProgress(ctx, func(event.Event) {}) // What a status says of itself is no step of the job.
 	told := -1
 	for pause := firstRunningStatus; local.Sleep(ctx, pause, nil); pause = min(pause*4, 10*time.Minute) {
 		now, err := r.jobs.reportOf(r.Entry)
@@ -204,7 +206,7 @@ func (r *Run) reportRunning(ctx context.Context) {
 			continue
 		}
 		told = now.EventCount
-		running := mail.Draft{Header: r.jobs.statusHeader(r.Entry.Letter, string(ledger.Running))}
+		running := mail.Draft{Header: r.jobs.statusHeader(r.Entry, string(ledger.Running))}
 		if sent, err := r.jobs.queueStatus(ctx, nil, running, now, ""); err == nil {
 			r.jobs.mail.TrySending(ctx, r.jobs.self.BriefVisit(ctx), sent)
 		}

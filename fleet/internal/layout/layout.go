@@ -34,6 +34,7 @@ const (
 	Retired      = "state/retired.json"
 	RevokedKey   = "keys/id_ed25519.revoked"
 	Roster       = "state/roster.json"
+	Sealing      = "state/sealing"
 	SealingKey   = "keys/age.key"
 	Serial       = "state/serial.json"
 	SignalRecord = "state/signal.json"
@@ -75,7 +76,7 @@ func OwnPage(page string) string { return path.Join(OwnPages, page) }
 func PeerPage(machine, page string) string { return path.Join(PeerPages, machine, page) }
 
 // PeerSealing is what another machine last published of its sealing key.
-func PeerSealing(machine string) string { return path.Join(State, "sealing", machine+".json") }
+func PeerSealing(machine string) string { return path.Join(Sealing, machine+".json") }
 
 // CloserKey is the key that closes an invite which the recovery key made. The name has no other meaning.
 func CloserKey(name string) string { return path.Join("keys", "closer-"+name) }

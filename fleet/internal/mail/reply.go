@@ -45,7 +45,11 @@ func (m *Mail) Reply(ctx context.Context, a Answer) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	topic := plaintext.Cut("Re: "+plaintext.Line(cmp.Or(request.Topic, request.Name)), letter.MaxTopic)
+	about := cmp.Or(request.Topic, request.Name)
+	if !m.MayQuote(request.Sealed(), to) {
+		about = "letter " + request.ID
+	}
+	topic := plaintext.Cut("Re: "+plaintext.Line(about), letter.MaxTopic)
 	h := m.NewHeader(letter.Answer, topic, m.self.AnswerExpiry())
 	h.To, h.Thread, h.InReplyTo = []string{to}, request.Thread, request.ID
 	d := Draft{Header: h, Body: letter.AnswerBody(h, request.Name, a.Text), written: a.Text, Files: a.Attach, AllowSecrets: a.AllowSecrets}

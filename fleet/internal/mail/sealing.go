@@ -11,7 +11,6 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -27,7 +26,8 @@ func (m *Mail) Sealings() mailbox.Sealings {
 			return mailbox.Sealing{Why: m.self.Explain(err)}, nil
 		}
 		s, err := known.CurrentSealing(ctx, visit, machine)
-		if m.requiresSealing() && (s.Takes == mailbox.PlainMail || s.Takes == mailbox.BareMail) {
+		s.Required = m.requiresSealing()
+		if s.Required && (s.Takes == mailbox.PlainMail || s.Takes == mailbox.BareMail) {
 			s.Takes, s.Why = mailbox.Undecided, s.Why+", and SEAL is require here"
 		}
 		return s, err
@@ -48,30 +48,41 @@ func (m *Mail) plan(ctx context.Context, visit local.LazyVisit, to []string, has
 	if err != nil {
 		return plan{}, err
 	}
-	takes, current := make([]mailbox.Takes, len(to)), make([]bool, len(to))
-	_ = parallel.Each(parcelsAtOnce, to, func(i int, name string) error { // In an outage, the letter is queued.
-		takes[i] = known.Sealing(name).Takes
-		if takes[i] == mailbox.SealedMail || visit == nil || !hasParcels && !m.requiresSealing() {
-			return nil
-		}
-		v, err := visit()
-		if err != nil {
-			return err
-		}
-		s, err := known.CurrentSealing(ctx, v, name)
-		if err == nil {
-			takes[i], current[i] = s.Takes, true
-		}
-		return err
-	})
 	p := plan{sealed: make(map[string]bool)}
-	for i, name := range to {
-		p.sealed[name] = takes[i] == mailbox.SealedMail || m.requiresSealing()
-		if takes[i] == mailbox.PlainMail && (current[i] || m.requiresSealing()) {
+	var unsealed []string
+	takes := make(map[string]mailbox.Takes)
+	for _, name := range to {
+		takes[name] = known.Sealing(name).Takes
+		if takes[name] != mailbox.SealedMail {
+			unsealed = append(unsealed, name)
+		}
+	}
+	var current map[string]mailbox.Sealing
+	if len(unsealed) > 0 && visit != nil && (hasParcels || m.requiresSealing()) {
+		if v, err := visit(); err == nil {
+			current, _ = mailbox.Sealings(known.CurrentSealing).Of(ctx, v, unsealed) // In an outage, the letter is queued.
+		}
+	}
+	for _, name := range to {
+		s, isCurrent := current[name]
+		if isCurrent {
+			takes[name] = s.Takes
+		}
+		p.sealed[name] = takes[name] == mailbox.SealedMail || m.requiresSealing()
+		if takes[name] == mailbox.PlainMail && (isCurrent || m.requiresSealing()) {
 			p.plain = append(p.plain, name)
 		}
 	}
 	return p, nil
+}
+
+// MayQuote reports whether a letter to that machine may repeat the topic of another. That of a sealed one never goes plain.
+func (m *Mail) MayQuote(sealed bool, to string) bool {
+	if !sealed || m.requiresSealing() {
+		return true
+	}
+	known, err := m.peers.View()
+	return err == nil && known.Sealing(to).Takes == mailbox.SealedMail
 }
 
 func plainRefused(names []string) error {

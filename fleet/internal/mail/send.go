@@ -214,8 +214,15 @@ func (m *Mail) enqueue(ctx context.Context, d Draft, sources []parcel.Source, p 
 
 // TrySending uploads a queued letter, and leaves what fails to the next cycle.
 func (m *Mail) TrySending(ctx context.Context, visit local.LazyVisit, sent mailbox.Sent) {
-	if v, err := visit(); err == nil {
-		_, _ = m.self.Box.Send(ctx, v, m.Sealings(), sent, transfer(ctx, "upload"))
+	v, err := visit()
+	if err != nil {
+		return
+	}
+	changes, _ := m.self.Box.Send(ctx, v, m.Sealings(), sent, transfer(ctx, "upload"))
+	for _, change := range changes {
+		if change.Plain {
+			event.Tell(ctx, "notice", "The %s %s is not sealed for %s, so whoever reads the storage can read it.", sent.Kind, sent.ID, change.To)
+		}
 	}
 }
 

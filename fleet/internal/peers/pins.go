@@ -2,7 +2,9 @@ package peers
 
 import (
 	"maps"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
@@ -58,6 +60,14 @@ func (p *Peers) storedPins() (map[string]pin, error) {
 		}
 		if fingerprint, err := signing.Fingerprint(peer.Descriptor.Key); err == nil {
 			pins[name] = pin{Fingerprint: fingerprint, State: FirstSeen, Since: peer.Updated}
+		}
+	}
+	// These also cover a machine that only a send has seen, and the loss of both files.
+	records, _ := os.ReadDir(p.self.Path(layout.Sealing)) // There is none before the first descriptor.
+	for _, file := range records {
+		name, isRecord := strings.CutSuffix(file.Name(), ".json")
+		if record := p.storedSealing(name); isRecord && record.Signer != "" && pins[name].Fingerprint == "" {
+			pins[name] = pin{Fingerprint: record.Signer, State: FirstSeen, Since: record.Published}
 		}
 	}
 	return pins, err

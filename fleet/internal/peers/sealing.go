@@ -75,9 +75,14 @@ func (r sealingRecord) sealing(name string) mailbox.Sealing {
 	return mailbox.Sealing{Takes: mailbox.SealedMail, Key: key}
 }
 
+func (p *Peers) storedSealing(name string) sealingRecord {
+	record, _, _ := damage.Load(p.self.Damage, sealingFile(name), sealingFormat.Load) // Without it, the descriptor is read.
+	return record
+}
+
 // storedSealing is zero unless the key that is believed has signed it.
 func (known View) storedSealing(name string) sealingRecord {
-	record, _, _ := damage.Load(known.Self.Damage, sealingFile(name), sealingFormat.Load) // Without it, the descriptor is read.
+	record := known.peers.storedSealing(name)
 	if pinned := known.pin(name).Fingerprint; pinned != "" && pinned != record.Signer {
 		return sealingRecord{}
 	}
@@ -113,13 +118,20 @@ func (known View) CurrentSealing(ctx context.Context, visit *mailbox.Visit, name
 		return mailbox.Sealing{Key: last.Key, Why: name + " has no folder in the shared folder"}, nil
 	}
 	record, err := known.readSealing(ctx, visit, name)
+	if errors.Is(err, remote.ErrNotFound) && known.pin(name).Fingerprint == "" && known.storedSealing(name).Signer == "" {
+		// Only shell Fleetpost has neither a descriptor nor a pulse.
+		switch hasPulse, pulseErr := visit.HasPulse(ctx, name); {
+		case pulseErr != nil:
+			err = pulseErr
+		case !hasPulse:
+			return keyless(name), nil
+		}
+	}
 	switch {
 	case err == nil:
 		return record.sealing(name), nil
 	case remote.IsOutage(err):
 		return mailbox.Sealing{}, err
-	case errors.Is(err, remote.ErrNotFound) && known.pin(name).Fingerprint == "" && known.storedSealing(name).Signer == "":
-		return keyless(name), nil
 	case errors.Is(err, remote.ErrNotFound):
 		err = fault.New(fault.NotFound, "its machine.json is missing").Fix("`fleet sync` there writes it again.")
 	}

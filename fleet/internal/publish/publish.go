@@ -22,6 +22,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/version"
 	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
@@ -72,7 +73,8 @@ func (p *Publisher) Arrive(ctx context.Context, c *local.Cycle) (visit *mailbox.
 // the step that publishes. When nothing changed, neither reads nor writes a page.
 func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) (publish func(context.Context) error, err error) {
 	last := p.lastPublished()
-	if !p.isCurrent(visit, mailbox.DescriptorFile, len(last.File), last) {
+	overwritten := false
+	if !p.isCurrent(visit, mailbox.DescriptorFile, len(last.File), last) || p.awaitsResealing() {
 		found, err := p.checkOwner(ctx, visit)
 		if err != nil {
 			return nil, err
@@ -87,6 +89,7 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 				return nil, err
 			}
 		}
+		overwritten = !bytes.Equal(found.File, last.File)
 	}
 	return func(ctx context.Context) error {
 		pages, next, err := p.ownPages(ctx, c, visit, last)
@@ -104,7 +107,7 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 			return err
 		}
 		// Whoever overwrote a page may have replaced the descriptor too, which keeps its size.
-		anyStale := len(changed) > 0 || slices.ContainsFunc(pages, isStale)
+		anyStale := overwritten || len(changed) > 0 || slices.ContainsFunc(pages, isStale)
 		changed = append(changed, slices.DeleteFunc(pages, func(page mailbox.Page) bool {
 			return !isStale(page) && (!anyStale || page.Name != mailbox.DescriptorFile)
 		})...)
@@ -119,6 +122,13 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 		p.lastPulse.Store(new(time.Now()))
 		return nil
 	}, nil
+}
+
+// awaitsResealing reports whether mail is sealed to a key that this machine lacks. The cause may be
+// that the storage has put an earlier descriptor back, which a listing does not show.
+func (p *Publisher) awaitsResealing() bool {
+	contents, _ := p.self.Box.Contents() // The cycle's other steps report a mailbox that cannot be read.
+	return slices.ContainsFunc(contents.Waiting, func(r mailbox.Received) bool { return r.Envelope.Flaw == letter.OtherKey })
 }
 
 // changedRosterFile gives an admin's roster file, unless the folder has it already. It can be large, so a quiet cycle does not build it.
