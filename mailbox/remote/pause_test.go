@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,6 +75,9 @@ func TestOnlyASoundPauseOfThisRemoteHoldsItBack(t *testing.T) {
 	t.Parallel()
 	r := withState(t.TempDir(), t.TempDir())
 	defer r.Close()
+	if err := os.MkdirAll(filepath.Dir(r.pauses.path), 0o700); err != nil { // The cases come in any order.
+		t.Fatal(err)
+	}
 	stored := func(since time.Time, digest string) func() error {
 		return func() error {
 			return pauseFormat.Save(r.pauses.path, pause{Since: since, Until: since.Add(time.Hour), Digest: digest})
