@@ -159,17 +159,6 @@ func TestLinksInTheOutputSendNothingFromOutside(t *testing.T) {
 	}
 }
 
-// nowhere checks every file of the shared folder for a text.
-func (r *rig) nowhere(text string) {
-	r.t.Helper()
-	testkit.Must(r.t, filepath.WalkDir(r.Dir, func(path string, entry os.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.Contains(testkit.ReadFile(r.t, path), text) {
-			r.t.Errorf("%s holds %q", path, text)
-		}
-		return err
-	}))
-}
-
 func TestArgumentsAreMatchedWhole(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(localRig(t), "")

@@ -155,15 +155,16 @@ func TestSwappedPublishedKeyInheritsNoGrant(t *testing.T) {
 }
 
 func TestSwappedParcelRunsNothing(t *testing.T) {
-	t.Parallel()
-	w := newWorkshop(localRig(t), "")
-	testkit.WriteFile(t, w.path("setup.exe"), "ours")
-	job := w.ask(func(r *fleet.ActionRequest) { r.Attach = []string{w.path("setup.exe")} })
-	parcels, err := filepath.Glob(w.onDisk("laptop/parcels/*/*"))
-	testkit.Must(t, err)
-	testkit.WriteFile(t, parcels[0], "evil")
-	ended(t, w.outcome(job.ID), fleet.JobRefused, fault.Damaged, "setup.exe")
-	equal(t, "runs", w.runs(), 0)
+	inBothForms(t, onLocalRig, onLocalRig, func(t *testing.T, r *rig) {
+		w := newWorkshop(r, "")
+		testkit.WriteFile(t, w.path("setup.exe"), "ours")
+		job := w.ask(func(r *fleet.ActionRequest) { r.Attach = []string{w.path("setup.exe")} })
+		parcels, err := filepath.Glob(w.onDisk("laptop/parcels/*/*"))
+		testkit.Must(t, err)
+		testkit.WriteFile(t, parcels[0], "evil")
+		ended(t, w.outcome(job.ID), fleet.JobRefused, fault.Damaged, "setup.exe")
+		equal(t, "runs", w.runs(), 0)
+	})
 }
 
 func TestForgedStatusChangesNoJob(t *testing.T) {

@@ -47,7 +47,7 @@ func TestBadFilesAreLabelledAndStopNoOtherMail(t *testing.T) {
 		mail.Forged:       sealedBy(stranger, "laptop", nil),
 		mail.UnknownKey:   sealedBy(stranger, "stranger", nil),
 		mail.Misaddressed: sealedBy(laptop, "laptop", func(h *letter.Header) { h.To = []string{"server"} }),
-		mail.NewerFormat:  "---\nfleetpost: 2\n---\nFrom the future.\n",
+		mail.NewerFormat:  "---\nfleetpost: 3\n---\nFrom the future.\n",
 		mail.Empty:        "",
 		mail.Binary:       "\x89PNG\r\n\x1a\n\x00\x00",
 		mail.Oversized:    strings.Repeat("x", letter.MaxFile+1),
@@ -92,26 +92,30 @@ func TestForgeryTakesNothingFromTheRealLetter(t *testing.T) {
 }
 
 func TestLetterCutShortIsAwaitedForAnHour(t *testing.T) {
-	t.Parallel()
-	r := localRig(t)
-	laptop, desktop := r.pair()
-	sent := laptop.send("desktop", "Half way")
-	whole := r.get(desktop.inbox(sent.Filename))
-	for _, size := range []int{0, 5, len(whole) / 2, len(whole) - 10} {
-		desktop.plant(sent.Filename, whole[:size])
-		equal(t, "news", desktop.sync().SomethingNew, false)
-	}
-	earlier := time.Now().Add(-61 * time.Minute)
-	testkit.Must(t, os.Chtimes(r.onDisk(desktop.inbox(sent.Filename)), earlier, earlier))
-	desktop.sync()
-	holds(t, "labels", desktop.read(sent.Filename).Labels, mail.Damaged)
+	inBothForms(t, onLocalRig, onLocalRig, func(t *testing.T, r *rig) {
+		laptop, desktop := r.pair()
+		sent := laptop.send("desktop", "Half way")
+		whole := r.get(desktop.inbox(sent.Filename))
+		for _, size := range []int{0, 5, len(whole) / 2, len(whole) - 10} {
+			desktop.plant(sent.Filename, whole[:size])
+			equal(t, "news", desktop.sync().SomethingNew, false)
+		}
+		earlier := time.Now().Add(-61 * time.Minute)
+		testkit.Must(t, os.Chtimes(r.onDisk(desktop.inbox(sent.Filename)), earlier, earlier))
+		desktop.sync()
+		labels := []mail.Label{mail.Damaged}
+		if sent.Sealed {
+			labels = append(labels, mail.Unopenable)
+		}
+		holds(t, "labels", desktop.read(sent.Filename).Labels, labels...)
 
-	// Clearing the wreck away must not tell the sender that its letter was handled.
-	desktop.handle(sent.Filename)
-	laptop.sync()
-	laptop.sync()
-	equal(t, "news", desktop.sync().SomethingNew, true)
-	holds(t, "labels", desktop.read(sent.ID).Labels, mail.Verified)
+		// Clearing the wreck away must not tell the sender that its letter was handled.
+		desktop.handle(sent.Filename)
+		laptop.sync()
+		laptop.sync()
+		equal(t, "news", desktop.sync().SomethingNew, true)
+		holds(t, "labels", desktop.read(sent.ID).Labels, mail.Verified)
+	})
 }
 
 func TestOversizedFileIsFetchedOnlyOnRequest(t *testing.T) {

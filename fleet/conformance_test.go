@@ -33,11 +33,13 @@ func conforms(t *testing.T, test func(*testing.T, *rig)) {
 }
 
 func TestRequestIsReadAnsweredAndFiled(t *testing.T) {
-	conforms(t, func(t *testing.T, r *rig) {
+	inBothForms(t, conforms, conforms, func(t *testing.T, r *rig) {
 		laptop, desktop := r.pair()
 		sent := laptop.send("desktop", "Sign the installer")
 		equal(t, "state", sent.State, mailbox.Pending)
+		equal(t, "sealed", sent.Sealed, !r.sealOff)
 		holds(t, "desktop's inbox", r.files("desktop/inbox"), sent.Filename)
+		equal(t, "the storage can read it", strings.Contains(r.get(desktop.inbox(sent.Filename)), "Sign the installer"), r.sealOff)
 
 		equal(t, "news", desktop.sync().SomethingNew, true)
 		mentions(t, testkit.ReadFile(t, desktop.local("SIGNAL.md")), sent.Filename)
@@ -127,7 +129,7 @@ func TestOneLetterReachesSeveralMachines(t *testing.T) {
 }
 
 func TestOfflineWorkIsCompletedByALaterCycle(t *testing.T) {
-	conforms(t, func(t *testing.T, r *rig) {
+	inBothForms(t, conforms, onLocalRig, func(t *testing.T, r *rig) {
 		laptop, desktop := r.pair()
 		asked, told := laptop.send("desktop", "To answer"), laptop.send("desktop", "To handle")
 		desktop.sync()
@@ -157,7 +159,7 @@ func TestOfflineWorkIsCompletedByALaterCycle(t *testing.T) {
 }
 
 func TestMissingLetterIsSentAgainAFewTimes(t *testing.T) {
-	conforms(t, func(t *testing.T, r *rig) {
+	inBothForms(t, conforms, onLocalRig, func(t *testing.T, r *rig) {
 		laptop, desktop := r.pair()
 		sent := laptop.send("desktop", "Keeps vanishing")
 		original := r.get(desktop.inbox(sent.Filename))
@@ -203,7 +205,7 @@ func TestLetterExpiresUnhandled(t *testing.T) {
 }
 
 func TestRepeatedDeliveryHasNoSecondEffect(t *testing.T) {
-	conforms(t, func(t *testing.T, r *rig) {
+	inBothForms(t, conforms, onLocalRig, func(t *testing.T, r *rig) {
 		laptop, desktop := r.pair()
 		sent := laptop.send("desktop", "Only once")
 		text := r.get(desktop.inbox(sent.Filename))
@@ -222,7 +224,7 @@ func TestRepeatedDeliveryHasNoSecondEffect(t *testing.T) {
 }
 
 func TestWaitingLetterOutlivesItsRemoteCopy(t *testing.T) {
-	conforms(t, func(t *testing.T, r *rig) {
+	inBothForms(t, conforms, onLocalRig, func(t *testing.T, r *rig) {
 		laptop, desktop := r.pair()
 		deleted, moved := laptop.send("desktop", "Deleted by someone"), laptop.send("desktop", "Moved by its owner")
 		desktop.sync()
@@ -295,19 +297,26 @@ func TestReinstalledMachineGetsBackInWithItsMail(t *testing.T) {
 		mentions(t, strings.Join(installation.Notes, "\n"), "fleet trust add desktop --fingerprint "+installation.Fingerprint)
 		equal(t, "capabilities", testkit.ReadFile(t, desktop.local("self/capabilities.md")), "Written with care.")
 		equal(t, "news", desktop.sync().SomethingNew, true)
-		answer := desktop.reply(sent.ID, "Back again.")
+		holds(t, "labels", desktop.read(sent.Filename).Labels, mail.Unopenable, mail.LostKey)
+		greeting := desktop.send("laptop", "Back again")
 
 		status := laptop.sync().Status
 		equal(t, "key changed", status.Fleet[0].KeyChanged, true)
 		mentions(t, strings.Join(status.Warnings, "\n"), "fleet trust add desktop")
-		holds(t, "labels", laptop.read(answer.ID).Labels, mail.ChangedKey)
-		equal(t, "state", laptop.stateOf(sent.ID), mailbox.Handled)
+		holds(t, "labels", laptop.read(greeting.ID).Labels, mail.ChangedKey)
+		equal(t, "state", laptop.stateOf(sent.ID), mailbox.Pending)
 
 		trust, err := laptop.Peers.TrustAdd(t.Context(), "desktop", installation.Fingerprint, nil)
 		testkit.Must(t, err)
 		holds(t, "grants of the new key", trust.Grants)
 		holds(t, "warnings", laptop.sync().Status.Warnings)
-		holds(t, "labels", laptop.read(answer.ID).Labels, mail.Verified)
+		holds(t, "labels", laptop.read(greeting.ID).Labels, mail.Verified)
+
+		equal(t, "news of the letter that came again", desktop.sync().SomethingNew, true)
+		equal(t, "body", desktop.read(sent.ID).Body, sent.Body)
+		desktop.reply(sent.ID, "Seen to.")
+		holds(t, "waiting", desktop.waiting())
+		laptop.sync()
 		equal(t, "state", laptop.stateOf(sent.ID), mailbox.Answered)
 
 		_, err = old.Sync(t.Context())
@@ -315,9 +324,32 @@ func TestReinstalledMachineGetsBackInWithItsMail(t *testing.T) {
 	})
 }
 
+func TestReinstalledMachineAnswersPlainMailAtOnce(t *testing.T) {
+	t.Parallel()
+	r := localRig(t).withSealOff()
+	laptop, _ := r.pair()
+	sent := laptop.send("desktop", "Waits through the reinstall")
+
+	desktop := r.unused("desktop")
+	_, err := desktop.init(fleet.Setup{Adopt: true})
+	testkit.Must(t, err)
+	equal(t, "news", desktop.sync().SomethingNew, true)
+	answer := desktop.reply(sent.ID, "Back again.")
+
+	laptop.sync()
+	holds(t, "labels", laptop.read(answer.ID).Labels, mail.ChangedKey)
+	equal(t, "state", laptop.stateOf(sent.ID), mailbox.Handled)
+
+	laptop.trust(desktop)
+	holds(t, "warnings", laptop.sync().Status.Warnings)
+	holds(t, "labels", laptop.read(answer.ID).Labels, mail.Verified)
+	equal(t, "state", laptop.stateOf(sent.ID), mailbox.Answered)
+}
+
 func TestOddNamesTravelWhole(t *testing.T) {
 	conforms(t, func(t *testing.T, r *rig) {
-		sender, desktop := r.join("büro-2.lan"), r.join("desktop")
+		sender := r.join("büro-2.lan")
+		desktop := r.withSealOff().join("desktop") // Only a plain letter has its topic in its name.
 		names := []string{"10:30 call.md", "[draft] *.md", "-rf", "100% a+b&c=d#e?.txt", " spaced ", "会议记录.md", "🎉", "no-extension"}
 		if runtime.GOOS == "windows" {
 			names = names[2:3] // The servers could not store the others.
@@ -342,5 +374,10 @@ func TestOddNamesTravelWhole(t *testing.T) {
 		for _, send := range sender.sync().Status.OutstandingSends {
 			equal(t, send.Name, send.State, mailbox.Handled)
 		}
+
+		sealed := desktop.send(sender.name, "构建")
+		sender.sync()
+		reading := sender.read(sealed.Filename)
+		equal(t, "sealed and verified", reading.Sealed && reading.Verified, true)
 	})
 }

@@ -101,7 +101,7 @@ func (r *rig) statusesFor(machine string) (bodies []string) {
 	r.t.Helper()
 	for _, dir := range []string{machine + "/inbox", machine + "/inbox/handled"} {
 		for _, name := range r.files(dir) {
-			if parsed := letter.Parse(name, []byte(r.get(dir+"/"+name))); parsed.Kind == letter.Status && !strings.HasPrefix(parsed.Topic, "running") {
+			if parsed := r.letterAt(dir + "/" + name); parsed.Kind == letter.Status && !strings.HasPrefix(parsed.Topic, "running") {
 				bodies = append(bodies, parsed.Body)
 			}
 		}

@@ -25,7 +25,7 @@ func TestAJobWhoseReportIsDamagedStillEnds(t *testing.T) {
 	job := w.ask()
 	key := mailbox.SignedKey(w.laptop.id().Fingerprint, job.ID)
 	name := w.files("desktop/inbox")[0]
-	sent, book := letter.Parse(name, []byte(w.get(w.desktop.inbox(name)))), ledger.Open(w.desktop.root)
+	sent, book := w.letterAt(w.desktop.inbox(name)), ledger.Open(w.desktop.root)
 	testkit.Must(t, book.Update(func(b *ledger.Book) error {
 		b.Jobs = append(b.Jobs, &ledger.Entry{
 			Key: key, Side: ledger.Received, Letter: sent.Header, Signer: sent.Signer,
@@ -61,7 +61,7 @@ func TestALetterWithAStatussIDCannotReplaceAJobsFiles(t *testing.T) {
 
 	// The other machine's parcel is up, and a second letter names it under the id of the desktop's status.
 	decoy := other.attach("laptop", onDesk(t, "signature", "forged")...)
-	h := letter.Parse(decoy.Filename, []byte(w.get(w.laptop.inbox(decoy.Filename)))).Header
+	h := w.letterAt(w.laptop.inbox(decoy.Filename)).Header
 	from := h.ParcelFolder()
 	h.ID = entry.StatusID
 	testkit.Must(t, os.Rename(w.onDisk(from), w.onDisk(h.ParcelFolder())))

@@ -2,6 +2,8 @@ package fleet_test
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -19,6 +21,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 // tooLargeToCache is a size that a cycle leaves for `fleet read --save`.
@@ -72,11 +76,15 @@ func (m *machine) saved(ref string) (dir string) {
 	return dir
 }
 
-// parcelOf is the path in the shared folder of a letter's nth attachment.
+// parcelOf is the path in the shared folder of a letter's nth attachment, or of its first part if it is sealed.
 func (m *machine) parcelOf(ref string, n int) string {
 	m.t.Helper()
 	reading := m.read(ref)
-	return path.Join(reading.From, "parcels", reading.Attachments[n].KeptUntil+"-"+reading.ID, reading.Attachments[n].SHA256)
+	name := reading.Attachments[n].SHA256
+	if reading.Sealed {
+		name = fmt.Sprintf("%d-0001.age", n+1)
+	}
+	return path.Join(reading.From, "parcels", reading.Attachments[n].KeptUntil+"-"+reading.ID, name)
 }
 
 func isParcelUpload(req *http.Request) bool {
@@ -170,21 +178,37 @@ func TestEachParcelGoesUpOnceAndBeforeItsLetter(t *testing.T) {
 	})
 }
 
+// asStored is what the parcel of one of this machine's open letters holds for a text.
+func (m *machine) asStored(sent fleet.Receipt, text string) string {
+	m.t.Helper()
+	if !sent.Sealed {
+		return text
+	}
+	key, err := sealing.ParseKey(letter.Parse("", []byte(testkit.ReadFile(m.t, m.local("outbox/"+sent.Filename)))).ParcelKey)
+	testkit.Must(m.t, err)
+	sealed, err := key.Seal(strings.NewReader(text))
+	testkit.Must(m.t, err)
+	part, err := io.ReadAll(sealed)
+	testkit.Must(m.t, err)
+	return string(part)
+}
+
 func TestAnUploadThatWasCutOffIsFinishedByALaterCycle(t *testing.T) {
-	t.Parallel()
-	loopback.Each(t, func(t *testing.T, remote *loopback.Remote) {
-		r := newRig(t, remote)
+	inBothForms(t, onEachRemote, onEachRemote, func(t *testing.T, r *rig) {
 		laptop, desktop := r.pair()
-		remote.Refuse()
+		r.Refuse()
 		sent := laptop.attach("desktop", onDesk(t, "first", "went up whole", "second", "was cut short")...)
-		remote.Restore()
-		r.put(laptop.parcelOf(sent.ID, 0), "went up whole")
-		r.put(laptop.parcelOf(sent.ID, 1), "was cut")
+		r.Restore()
+		first, second := laptop.asStored(sent, "went up whole"), laptop.asStored(sent, "was cut short")
+		r.put(laptop.parcelOf(sent.ID, 0), first)
+		r.put(laptop.parcelOf(sent.ID, 1), second[:len(second)-6])
 		whole := r.stat(laptop.parcelOf(sent.ID, 0)).Stamp()
 
 		laptop.reopen()
 		laptop.sync()
 		equal(t, "the parcel that was already there", r.stat(laptop.parcelOf(sent.ID, 0)).Stamp(), whole)
+		equal(t, "its bytes are the same", r.get(laptop.parcelOf(sent.ID, 0)) == first, true)
+		equal(t, "parcels", len(r.files(path.Dir(laptop.parcelOf(sent.ID, 0)))), 2)
 		desktop.reopen()
 		desktop.sync()
 		equal(t, "the other", testkit.ReadFile(t, filepath.Join(desktop.saved(sent.ID), "second")), "was cut short")
@@ -239,13 +263,17 @@ func TestASlowParcelHoldsUpNoOtherMail(t *testing.T) {
 }
 
 func TestABadParcelIsAClearErrorAndLeavesNothing(t *testing.T) {
-	t.Parallel()
-	loopback.Each(t, func(t *testing.T, remote *loopback.Remote) {
-		r := newRig(t, remote)
+	inBothForms(t, onEachRemote, onEachRemote, func(t *testing.T, r *rig) {
 		laptop, desktop := r.pair()
 		sent := laptop.attach("desktop", onDesk(t, "missing", "1 text", "changed", "2 text", "shorter", "3 text", "longer", "4 text", "sound", "5 text")...)
+		sound := make([]string, 4)
+		for n := range sound {
+			sound[n] = r.get(laptop.parcelOf(sent.ID, n))
+		}
 		r.remove(laptop.parcelOf(sent.ID, 0))
-		for n, text := range []string{"2 TEXT", "3", "4 text and more"} {
+		changed := []byte(sound[1])
+		changed[len(changed)-1]++
+		for n, text := range []string{string(changed), sound[2][:1], sound[3] + " and more"} {
 			r.put(laptop.parcelOf(sent.ID, n+1), text)
 		}
 		desktop.sync()
@@ -253,10 +281,16 @@ func TestABadParcelIsAClearErrorAndLeavesNothing(t *testing.T) {
 
 		dir := t.TempDir()
 		_, err := desktop.Mail.Save(t.Context(), sent.ID, dir)
-		refused(t, err, fault.NotFound, `"missing" is missing`, `"changed" is not the file`, `"shorter" is not the file`, `"longer" is not the file`, "send it again")
+		refused(t, err, fault.NotFound, `"missing" is missing`, "send it again")
+		if r.sealOff {
+			refused(t, err, fault.NotFound, `"changed" is not the file`, `"shorter" is not the file`, `"longer" is not the file`)
+		} else {
+			refused(t, err, fault.NotFound, `"changed" was changed or damaged: its part 2-0001.age was altered`,
+				`"shorter" was changed or damaged: its part 3-0001.age is cut short`, `"longer" was changed or damaged: its part 4-0001.age is too long`)
+		}
 		holds(t, "saved", entriesOf(t, dir), "sound")
 
-		for n, text := range []string{"1 text", "2 text", "3 text", "4 text"} {
+		for n, text := range sound {
 			r.put(laptop.parcelOf(sent.ID, n), text)
 		}
 		paths, err := desktop.Mail.Save(t.Context(), sent.ID, dir)

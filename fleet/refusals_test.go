@@ -81,7 +81,7 @@ func TestSecretsDoNotTravel(t *testing.T) {
 
 	sent, err := laptop.Mail.Reply(t.Context(), fleet.Answer{Letter: asked.ID, Text: own, AllowSecrets: true})
 	testkit.Must(t, err)
-	mentions(t, r.get(desktop.inbox(sent.Filename)), own)
+	mentions(t, r.letterAt(desktop.inbox(sent.Filename)).Body, own)
 }
 
 func TestBodyIsLimitedToFourMiB(t *testing.T) {

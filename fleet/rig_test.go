@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -77,10 +78,15 @@ type rig struct {
 	*loopback.Remote
 	t      *testing.T
 	shared *remote.Remote
+	// sealOff is set if the machines that join take plain mail.
+	sealOff bool
+
+	mu       sync.Mutex
+	machines []*machine
 }
 
 func newRig(t *testing.T, on *loopback.Remote) *rig {
-	r := &rig{on, t, remote.New(on.Path + settings.DefaultCoordDir)}
+	r := &rig{Remote: on, t: t, shared: remote.New(on.Path + settings.DefaultCoordDir)}
 	t.Cleanup(r.shared.Close)
 	return r
 }
@@ -102,7 +108,10 @@ func (r *rig) join(name string, lines ...string) *machine {
 	m := r.blank(name)
 	// With no page, Init would start every compiler and interpreter on the PATH to ask for its version.
 	testkit.WriteFile(r.t, m.local("self/capabilities.md"), "# "+name+"\n")
-	_, err := m.init(fleet.Setup{})
+	if r.sealOff {
+		testkit.WriteFile(r.t, m.config, "SEAL=off\n")
+	}
+	_, err := m.init(fleet.Setup{Force: r.sealOff})
 	testkit.Must(r.t, err)
 	m.configure(lines...)
 	return m
@@ -111,7 +120,11 @@ func (r *rig) join(name string, lines ...string) *machine {
 // blank is a computer with nothing on it yet, so it is not open.
 func (r *rig) blank(name string) *machine {
 	home := r.t.TempDir()
-	return &machine{t: r.t, rig: r, name: name, config: filepath.Join(home, "config.env"), root: filepath.Join(home, "local")}
+	m := &machine{t: r.t, rig: r, name: name, config: filepath.Join(home, "config.env"), root: filepath.Join(home, "local")}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.machines = append(r.machines, m)
+	return m
 }
 
 func (r *rig) folder() *remote.Folder {

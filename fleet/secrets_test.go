@@ -237,22 +237,26 @@ func TestASecretAsAnArgumentIsRefused(t *testing.T) {
 }
 
 func TestArgumentsAreInNoNameOnTheRemote(t *testing.T) {
-	t.Parallel()
-	w := newWorkshop(localRig(t), `echo made > "$FLEET_OUT/file"`)
-	withArgument := func(r *fleet.ActionRequest) { r.Args = map[string]string{"note": "zebracorp"} }
-	succeeded(t, w.outcome(w.ask(withArgument).ID))
-	w.laptop.cancel(w.ask(withArgument).ID)
-	w.desktop.work()
-	var names []string
-	testkit.Must(t, filepath.WalkDir(w.Dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			names = append(names, entry.Name())
+	inBothForms(t, onLocalRig, onLocalRig, func(t *testing.T, r *rig) {
+		w := newWorkshop(r, `echo made > "$FLEET_OUT/file"`)
+		withArgument := func(r *fleet.ActionRequest) { r.Args = map[string]string{"note": "zebracorp"} }
+		succeeded(t, w.outcome(w.ask(withArgument).ID))
+		w.laptop.cancel(w.ask(withArgument).ID)
+		w.desktop.work()
+		var names []string
+		testkit.Must(t, filepath.WalkDir(w.Dir, func(_ string, entry fs.DirEntry, err error) error {
+			if err == nil {
+				names = append(names, entry.Name())
+			}
+			return err
+		}))
+		all := strings.Join(names, "\n")
+		equal(t, "an argument among\n"+all, strings.Contains(all, "zebracorp"), false)
+		mentions(t, all, "-from-laptop-", "-from-desktop-")
+		for _, kind := range []string{"-job-action-", "-status-", "-cancel-"} {
+			equal(t, kind+" among\n"+all, strings.Contains(all, kind), r.sealOff)
 		}
-		return err
-	}))
-	all := strings.Join(names, "\n")
-	equal(t, "an argument among\n"+all, strings.Contains(all, "zebracorp"), false)
-	mentions(t, all, "-job-action-", "-status-", "-cancel-")
+	})
 }
 
 func TestASyncToolsPlaceholdersAreNoMail(t *testing.T) {

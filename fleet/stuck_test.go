@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,9 +17,7 @@ import (
 )
 
 func TestADeletedParcelGoesUpAgainWhileItsLetterIsOpen(t *testing.T) {
-	t.Parallel()
-	loopback.Each(t, func(t *testing.T, remote *loopback.Remote) {
-		r := newRig(t, remote)
+	inBothForms(t, onEachRemote, onLocalRig, func(t *testing.T, r *rig) {
 		laptop, desktop := r.pair()
 		sent := laptop.attach("desktop", onDesk(t, "plan", "the plan")...)
 		r.remove(laptop.parcelOf(sent.ID, 0))
@@ -106,10 +105,11 @@ func TestACancelThatWasLostCanBeSentAgain(t *testing.T) {
 	w.Refuse()
 	w.laptop.cancel(job.ID)
 	w.Restore()
-	cancels, err := filepath.Glob(w.laptop.local("outbox/*-cancel-*"))
-	testkit.Must(t, err)
-	zero(t, cancels[0])
+	sends := w.laptop.status().OutstandingSends
+	cancel := sends[slices.IndexFunc(sends, func(s fleet.OutstandingSend) bool { return s.Kind == letter.Cancel })]
+	zero(t, w.laptop.local("outbox/"+cancel.Name))
 	w.laptop.sync()
+	equal(t, "the first cancel", w.laptop.stateOf(cancel.ID), mailbox.Lost)
 	w.laptop.cancel(job.ID)
 	ended(t, w.outcome(job.ID), fleet.JobCancelled, fault.Cancelled)
 }
