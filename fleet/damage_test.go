@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/finding"
 	"github.com/fleetpost/fleetpost/internal/testkit"
@@ -36,9 +37,9 @@ func zero(t *testing.T, path string) {
 // livedIn is a workshop whose desktop has a local file of every kind, and mail and a job yet to fetch.
 type livedIn struct {
 	*workshop
-	waiting, handled, queued, queuedFile, fresh fleet.Receipt
-	done, asked                                 fleet.Job
-	restore                                     func(only ...string)
+	waiting, handled, queued, queuedFile, fresh, vanished fleet.Receipt
+	done, asked                                           fleet.Job
+	restore                                               func(only ...string)
 }
 
 const ownWords = "# desktop\n\nSigns installers.\n"
@@ -63,6 +64,8 @@ func newLivedIn(t *testing.T, withRoster bool) *livedIn {
 	h.done = succeeded(t, h.outcome(h.ask().ID))
 	desktop.sync()
 	desktop.handle(h.handled.ID)
+	h.vanished = desktop.send("laptop", "Vanished")
+	h.remove(laptop.inbox(h.vanished.Filename))
 	h.Refuse()
 	h.queued, h.queuedFile = desktop.send("laptop", "Queued"), desktop.attach("laptop", onDesk(t, "report", "the report")...)
 	h.Restore()
@@ -83,13 +86,16 @@ func (h *livedIn) facts() map[string]func() bool {
 		return err == nil && testkit.ReadFile(h.t, filepath.Join(dir, name)) == text
 	}
 	return map[string]func() bool{
-		"new mail": func() bool { return slices.Contains(h.desktop.waiting(), h.fresh.Filename) },
+		"new mail": func() bool {
+			return slices.ContainsFunc(h.desktop.status().PendingRequests, func(s fleet.Summary) bool { return s.ID == h.fresh.ID && s.Verified })
+		},
 		"waiting mail": func() bool {
 			return saves(h.desktop, h.waiting.ID, "plan", "the plan") && reads(h.desktop, "note.md", "A note.")
 		},
 		"handled mail": func() bool { return reads(h.desktop, h.handled.ID, "Handled") },
 		"no repeat":    func() bool { return !slices.Contains(h.desktop.waiting(), h.handled.Filename) },
 		"queued mail":  func() bool { return reads(h.laptop, h.queued.ID, "Queued") },
+		"resent mail":  func() bool { return reads(h.laptop, h.vanished.ID, "Vanished") },
 		"queued file":  func() bool { return saves(h.laptop, h.queuedFile.ID, "report", "the report") },
 		"job's result": func() bool {
 			job, err := h.desktop.Jobs.Get(h.done.ID)
@@ -123,11 +129,14 @@ type fileKind struct {
 	unnoticed []string
 	// ofRoster is set if only a machine with a roster has the file.
 	ofRoster bool
+	// opensMail is set if no letter in the shared folder can be read without it, until its sender seals it again.
+	opensMail bool
 }
 
 func fileKinds() map[string]fileKind {
 	return map[string]fileKind{
 		"key":            {pattern: `keys/id_ed25519`, hint: "from a backup", follow: func(h *livedIn) { h.restore("keys/id_ed25519") }},
+		"sealing key":    {pattern: `keys/age\.key`, hint: "send their open letters again", follow: func(h *livedIn) { h.laptop.sync() }, opensMail: true},
 		"list of mail":   {pattern: `state/mail\.json`, hint: "No letter was lost"},
 		"log of mail":    {pattern: `state/mail\.json\.[01]\.log`, hint: "No letter was lost"},
 		"history":        {pattern: `state/history\.v1\.log`, hint: "No letter was lost"},
@@ -146,6 +155,8 @@ func fileKinds() map[string]fileKind {
 		"members":          {pattern: `state/members\.json`, ofRoster: true},
 		"last cycle":       {pattern: `state/cycle\.json`},
 		"other machines":   {pattern: `state/peers\.json`},
+		"another's key":    {pattern: `state/sealing/.+\.json`},
+		"sealed copy":      {pattern: `outbox/sealed/.+`},
 		"own descriptor":   {pattern: `state/machine\.json`},
 		"signal":           {pattern: `SIGNAL\.md`},
 		"signal's record":  {pattern: `state/signal\.json`},
@@ -200,10 +211,10 @@ func TestADamagedFileCostsOnlyWhatItAloneHeld(t *testing.T) {
 				h.desktop.reopen()
 				if _, err := h.desktop.SyncAndWait(t.Context()); name != "key" { // With no key, nothing shows the folder to be ours.
 					testkit.Must(t, err)
-					equal(t, "new mail came at once", h.facts()["new mail"](), true)
+					equal(t, "new mail came at once", h.facts()["new mail"](), !kind.opensMail)
 				}
 				h.followDoctor(kind, journalLog.ReplaceAllString(files[i], ""), kind.hint != "" && !slices.Contains(kind.unnoticed, way))
-				h.checkAllBut(kind.costs)
+				h.checkAllBut(kind)
 			})
 		}
 	}
@@ -232,13 +243,21 @@ func (h *livedIn) followDoctor(kind fileKind, file string, fails bool) {
 	}
 }
 
-func (h *livedIn) checkAllBut(costs []string) {
+func (h *livedIn) checkAllBut(kind fileKind) {
 	h.desktop.playBack()
 	h.desktop.work()
+	if kind.opensMail { // Nothing shows that what was played back is a repeat.
+		holds(h.t, "labels", h.desktop.read(h.handled.Filename).Labels, mail.Unopenable, mail.LostKey)
+		for _, waiting := range h.desktop.status().PendingRequests {
+			if waiting.Has(mail.LostKey) {
+				h.desktop.handle(waiting.Name)
+			}
+		}
+	}
 	succeeded(h.t, h.outcome(h.ask().ID))
 	equal(h.t, "runs of the two jobs", h.runs(), 2)
 	for name, holds := range h.facts() {
-		if !slices.Contains(costs, name) && !holds() {
+		if !slices.Contains(kind.costs, name) && !holds() {
 			h.t.Errorf("it also cost this: %s", name)
 		}
 	}

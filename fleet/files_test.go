@@ -48,7 +48,9 @@ func TestWhatCannotBeAttachedIsRefused(t *testing.T) {
 		laptop.wontAttach(fault.HoldsSecret, filepath.Base(secret), paths[0], secret)
 	}
 	laptop.wontAttach(fault.Refused, "never sends", laptop.config)
-	laptop.wontAttach(fault.Refused, "never sends", laptop.local("keys"))
+	for _, name := range []string{"keys", "keys/id_ed25519", "keys/age.key"} {
+		laptop.wontAttach(fault.Refused, "never sends", laptop.local(name))
+	}
 
 	allowed := withFiles("desktop", paths[3])
 	allowed.AllowSecrets = true

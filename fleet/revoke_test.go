@@ -290,7 +290,9 @@ func TestAReplacedMachineHasANewKeyAndNoGrant(t *testing.T) {
 		_, err := c.laptop.Roster.Invite(t.Context(), fleet.InviteRequest{Machines: []string{"stolen"}})
 		refused(t, err, fault.NameTaken, "--replace")
 		fresh := c.laptop.admin().admit("stolen", replacing)
-		holds(t, "its mail", fresh.waiting(), waiting.Filename)
+		again := fresh.read(waiting.ID) // It was sealed again, under another name.
+		holds(t, "its mail", fresh.waiting(), again.Name)
+		equal(t, "body", again.Body, waiting.Body)
 		c.obeys(old, false)
 		c.obeys(fresh, false)
 		c.desktop.listing().hasMembers("laptop!", "desktop", "stolen")

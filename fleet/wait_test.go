@@ -14,6 +14,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 // await returns once the machine is waiting.
@@ -98,7 +99,10 @@ func TestAWaitSeesMailThatAnotherProcessFetched(t *testing.T) {
 	sent := laptop.send("desktop", "Build")
 	visit, err := mailbox.Survey(t.Context(), r.folder(), "desktop")
 	testkit.Must(t, err)
-	testkit.Must(t, mailbox.Open(desktop.root, "desktop").Fetch(t.Context(), visit))
+	box := mailbox.Open(desktop.root, "desktop")
+	key := testkit.ReadFile(t, desktop.local("keys/age.key"))
+	box.SealingKey = func() (*sealing.Key, error) { return sealing.ParseKey(key) }
+	testkit.Must(t, box.Fetch(t.Context(), visit))
 	wantOutcome(t, waited(), fleet.NewMail, sent.ID)
 }
 

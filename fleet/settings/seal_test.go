@@ -107,7 +107,22 @@ func TestTheUsersOwnSealCountsInACheckout(t *testing.T) {
 			testkit.DeepEqual(t, s.Seal, want)
 		}
 	}
-	path := put(t, own, minimal+"SEAL=required\n")
-	_, err := Load(Source{Dir: work})
-	refused(t, err, fault.BadSettings, path+" line 3: SEAL")
+}
+
+func TestACheckoutHidesNoSlipInTheUsersOwnSeal(t *testing.T) {
+	own, work := filepath.Join(newHome(t), ".fleetpost"), t.TempDir()
+	put(t, work, minimal)
+	for line, says := range map[string]string{
+		"SEAL=required": "on, off, require", "seal=require": "Write SEAL", "SEAL require": "is not an assignment",
+	} {
+		path := put(t, own, minimal+line+"\n")
+		_, err := Load(Source{Dir: work})
+		refused(t, err, fault.BadSettings, path+" line 3", says)
+	}
+}
+
+func TestAnEmptySealInTheEnvironmentLeavesRequireInForce(t *testing.T) {
+	path := put(t, newHome(t), minimal+"SEAL=require\n")
+	t.Setenv("SEAL", "")
+	testkit.DeepEqual(t, load(t, Source{Config: path}).Seal, SealRequire)
 }
