@@ -216,7 +216,7 @@ func (known View) checkNotOlder(d Descriptor, last Peer) error {
 		return fault.New(fault.Damaged, "its machine.json is older than its join, and was ignored")
 	case last.Descriptor != nil && last.Descriptor.Key == d.Key && d.Published.Before(last.Descriptor.Published),
 		record.Signer == d.Signer && d.Published.Before(record.Published):
-		return fault.New(fault.Damaged, "its machine.json is older than one seen before, and was ignored").Fix("If `fleet sync` there does not mend that, run `fleet init` there.")
+		return fault.New(fault.Damaged, "its machine.json is older than one seen before, and was ignored").Fix("If `fleet sync` there does not mend that, delete the file and run it again.")
 	}
 	return nil
 }

@@ -92,7 +92,11 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 		overwritten = !bytes.Equal(found.File, last.File)
 	}
 	return func(ctx context.Context) error {
-		pages, next, err := p.ownPages(ctx, c, visit, last)
+		base := last
+		if overwritten {
+			base.File = nil // It is dated anew: after a restore, the others may have seen a later one than the last here.
+		}
+		pages, next, err := p.ownPages(ctx, c, visit, base)
 		if err != nil {
 			return err
 		}
@@ -107,7 +111,7 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 			return err
 		}
 		// Whoever overwrote a page may have replaced the descriptor too, which keeps its size.
-		anyStale := overwritten || len(changed) > 0 || slices.ContainsFunc(pages, isStale)
+		anyStale := len(changed) > 0 || slices.ContainsFunc(pages, isStale)
 		changed = append(changed, slices.DeleteFunc(pages, func(page mailbox.Page) bool {
 			return !isStale(page) && (!anyStale || page.Name != mailbox.DescriptorFile)
 		})...)
@@ -203,7 +207,7 @@ func (p *Publisher) isCurrent(visit *mailbox.Visit, page string, size int, descr
 }
 
 // ownPages gives this machine's files in the order of their upload, and its descriptor:
-// the last one, unless something in it has changed.
+// the last one, unless something in it has changed or it has no file.
 func (p *Publisher) ownPages(ctx context.Context, c *local.Cycle, visit *mailbox.Visit, last peers.Descriptor) ([]mailbox.Page, peers.Descriptor, error) {
 	p.rebuildInventory(c)
 	starter := func() string { return string(descriptors.StarterCapabilities(ctx, p.self.Name)) }
@@ -250,7 +254,7 @@ func (p *Publisher) describeSelf(last peers.Descriptor, self descriptors.Machine
 	self.Host, self.OS, self.Arch, self.Version = host, runtime.GOOS, runtime.GOARCH, version.String()
 	self.CapabilitiesSHA256, self.InventorySHA256 = mailbox.Digest(capabilities), mailbox.Digest(inventory)
 	next.Machine = self
-	if !self.SaysTheSameAs(last.Machine) {
+	if last.File == nil || !self.SaysTheSameAs(last.Machine) {
 		next.Published = p.timeAfter(last)
 		if next.Published.Before(notBefore) {
 			next.Published = notBefore
