@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"runtime"
 	"slices"
 	"time"
 
@@ -142,13 +143,21 @@ func (c *courier) upload(ctx context.Context, letters []*Sent, due func(Delivery
 		return nil, err
 	}
 	passed := c.box.Passed()
-	leaving := slices.DeleteFunc(slices.Clone(transitions), func(t *transition) bool { return !c.prepare(t, passed) })
+	leaving := make([]*transition, len(transitions))
+	if err := parallel.Each(runtime.NumCPU(), transitions, func(i int, t *transition) error {
+		if c.prepare(t, passed) {
+			leaving[i] = t
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
 	closed, err := c.box.record(transitions)
 	if err != nil {
 		return nil, err
 	}
 	// One that was withdrawn meanwhile did not get its mark.
-	leaving = slices.DeleteFunc(leaving, func(t *transition) bool { return t.before != t.after })
+	leaving = slices.DeleteFunc(leaving, func(t *transition) bool { return t == nil || t.before != t.after })
 	uploadErr := parallel.Each(c.visit.Parallel(), leaving, func(_ int, t *transition) error {
 		switch err := c.uploadOne(ctx, t); {
 		case remote.IsOutage(err):

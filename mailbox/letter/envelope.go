@@ -77,8 +77,8 @@ func (l Letter) Open(machine string, key *sealing.Key) (Letter, []byte) {
 	flawed := func(flaw Flaw) (Letter, []byte) {
 		return Letter{Form: Unopenable, Envelope: Envelope{l.Envelope.To, l.Envelope.Key, flaw}}, nil
 	}
-	var inside bytes.Buffer
-	opened := key != nil && key.Open(&inside, armor.NewReader(strings.NewReader(l.armoured))) == nil
+	inside := bytes.NewBuffer(make([]byte, 0, len(l.armoured)*3/4))
+	opened := key != nil && key.Open(inside, armor.NewReader(strings.NewReader(l.armoured))) == nil
 	ourName, ourKey := l.Envelope.To == machine, key != nil && l.Envelope.Key == key.ID()
 	switch {
 	case !opened && !ourKey && !ourName:

@@ -51,6 +51,8 @@ func Parse(name string, data []byte) Letter {
 	switch {
 	case bytes.HasPrefix(data, []byte(opening)):
 		return parseSigned(data)
+	case bytes.HasPrefix(data, []byte(sealedOpening)):
+		return parseSealed(string(data))
 	case HasOurName(name) && len(data) < len(opening) && (strings.HasPrefix(opening, string(data)) || strings.HasPrefix(sealedOpening, string(data))):
 		return Letter{Form: CutShort}
 	}
@@ -61,7 +63,7 @@ func Parse(name string, data []byte) Letter {
 		resaved := parseSigned([]byte(text))
 		return Letter{Header: resaved.Header, Form: Tampered, Body: resaved.Body}
 	case strings.HasPrefix(text, sealedOpening):
-		return parseSealed(text)
+		return parseSealed(text) // Saving it again does not change what is inside.
 	case laterOpening().Match(data):
 		return Letter{Form: NewerFormat, Body: text}
 	case strings.TrimSpace(text) == "":
