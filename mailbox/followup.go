@@ -147,6 +147,6 @@ func (t *transition) followKey(now route) {
 	case now.waits():
 		d.Why = now.why
 	case now.key.ID() != d.Envelope.Key && !safeguard.Removed(safeguard.Reseal):
-		d.State, d.Misses, d.Resends = Queued, 0, 0
+		d.State, d.Misses, d.Resends = Queued, 1, 0 // The miss lets it leave without another look.
 	}
 }
