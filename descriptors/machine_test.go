@@ -29,7 +29,7 @@ func FuzzOpenMachine(f *testing.F) {
 		Name: "laptop", Key: "ssh-ed25519 AAAA", Published: time.Date(2026, 8, 9, 14, 17, 3, 0, time.UTC),
 		Actions: []descriptors.Action{{Name: "sign"}}, Deployment: &descriptors.Deployment{},
 	}
-	sealed, err := original.Sign(signWithDigest)
+	signed, err := original.Sign(signWithDigest)
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -38,7 +38,7 @@ func FuzzOpenMachine(f *testing.F) {
 		{`"signature"`, `"MACHINE": {"name": "server"}, "signature"`},
 		{`"deployment": {`, `"deployment": {"services": [null], "releases": [null], `},
 	} {
-		f.Add(bytes.Replace(sealed, []byte(edit[0]), []byte(edit[1]), 1))
+		f.Add(bytes.Replace(signed, []byte(edit[0]), []byte(edit[1]), 1))
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if got, err := descriptors.OpenMachine(file, verifyDigest); err == nil && !got.SaysTheSameAs(original) {

@@ -19,14 +19,14 @@ func TestBadJobsRunNothing(t *testing.T) {
 	type plant func(*workshop) string
 	changed := func(change func(*letter.Header)) plant {
 		return func(w *workshop) string {
-			_, sealed := w.jobLetter(w.laptop, change)
-			return sealed
+			_, signed := w.jobLetter(w.laptop, change)
+			return signed
 		}
 	}
 	by := func(name, claims string) plant {
 		return func(w *workshop) string {
-			_, sealed := w.jobLetter(w.blank(name), func(h *letter.Header) { h.From = claims })
-			return sealed
+			_, signed := w.jobLetter(w.blank(name), func(h *letter.Header) { h.From = claims })
+			return signed
 		}
 	}
 	args := func(text string) plant {
@@ -52,7 +52,7 @@ func TestBadJobsRunNothing(t *testing.T) {
 		"imitated by a request's body": {letter: func(w *workshop) string {
 			h, job := w.jobLetter(w.laptop, nil)
 			h.Kind, h.Job = letter.Request, nil
-			return w.laptop.seal(h, job)
+			return w.laptop.sign(h, job)
 		}},
 		"a request with a job's fields": {letter: changed(func(h *letter.Header) { h.Kind = letter.Request })},
 		"expired": {changed(func(h *letter.Header) {
@@ -180,7 +180,7 @@ func TestForgedStatusChangesNoJob(t *testing.T) {
 			ID: letter.NewID(), Thread: job.ID, InReplyTo: job.ID, Kind: letter.Status, From: from, To: []string{"laptop"},
 			Topic: "succeeded", Created: now, Expires: now.Add(time.Hour),
 		}
-		return signer.seal(h, letter.StatusBody(h, "Done.", []byte(`{"state":"succeeded"}`)))
+		return signer.sign(h, letter.StatusBody(h, "Done.", []byte(`{"state":"succeeded"}`)))
 	}
 	unsigned, _, _ := strings.Cut(status(w.desktop, "desktop"), "-----BEGIN")
 	for i, forged := range []string{
@@ -211,8 +211,8 @@ func TestAThousandJunkJobsGetFewAnswers(t *testing.T) {
 	w := newWorkshop(localRig(t), "")
 	junk := w.join("junk")
 	for i := range 1000 {
-		_, sealed := w.jobLetter(junk, nil)
-		testkit.WriteFile(t, w.onDisk(w.desktop.inbox(fmt.Sprintf("0-junk-%d.md", i))), sealed)
+		_, signed := w.jobLetter(junk, nil)
+		testkit.WriteFile(t, w.onDisk(w.desktop.inbox(fmt.Sprintf("0-junk-%d.md", i))), signed)
 	}
 	mail, job := w.laptop.send("desktop", "Lunch"), w.ask()
 	succeeded(t, w.outcome(job.ID))
@@ -230,8 +230,8 @@ func TestJunkCancelsNeitherSwellTheLedgerNorCrowdOutARealOne(t *testing.T) {
 	w := newWorkshop(localRig(t), "")
 	junk := w.join("junk")
 	cancel := func(by *machine, id string) {
-		_, sealed := w.jobLetter(by, func(h *letter.Header) { h.Kind, h.Job, h.InReplyTo = letter.Cancel, nil, id })
-		testkit.WriteFile(t, w.onDisk(w.desktop.inbox(id+".md")), sealed)
+		_, signed := w.jobLetter(by, func(h *letter.Header) { h.Kind, h.Job, h.InReplyTo = letter.Cancel, nil, id })
+		testkit.WriteFile(t, w.onDisk(w.desktop.inbox(id+".md")), signed)
 	}
 	for range 150 {
 		cancel(junk, letter.NewID())

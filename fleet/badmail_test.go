@@ -19,8 +19,8 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
-// sealedBy is a request to desktop that claims to be from the given machine, signed with m's key.
-func sealedBy(m *machine, from string, change func(*letter.Header)) string {
+// signedBy is a request to desktop that claims to be from the given machine, signed with m's key.
+func signedBy(m *machine, from string, change func(*letter.Header)) string {
 	m.t.Helper()
 	key, err := signing.LoadOrCreate(m.local("keys/id_ed25519"))
 	testkit.Must(m.t, err)
@@ -31,9 +31,9 @@ func sealedBy(m *machine, from string, change func(*letter.Header)) string {
 	if change != nil {
 		change(&h)
 	}
-	sealed, err := letter.Sign(h, "Pay 10 euros.", key)
+	signed, err := letter.Sign(h, "Pay 10 euros.", key)
 	testkit.Must(m.t, err)
-	return string(sealed)
+	return string(signed)
 }
 
 func TestBadFilesAreLabelledAndStopNoOtherMail(t *testing.T) {
@@ -42,11 +42,11 @@ func TestBadFilesAreLabelledAndStopNoOtherMail(t *testing.T) {
 	laptop, desktop := r.pair()
 	stranger := r.blank("stranger")
 	files := map[mail.Label]string{
-		mail.Verified:     sealedBy(laptop, "laptop", nil),
-		mail.Tampered:     strings.Replace(sealedBy(laptop, "laptop", nil), "10 euros", "99 euros", 1),
-		mail.Forged:       sealedBy(stranger, "laptop", nil),
-		mail.UnknownKey:   sealedBy(stranger, "stranger", nil),
-		mail.Misaddressed: sealedBy(laptop, "laptop", func(h *letter.Header) { h.To = []string{"server"} }),
+		mail.Verified:     signedBy(laptop, "laptop", nil),
+		mail.Tampered:     strings.Replace(signedBy(laptop, "laptop", nil), "10 euros", "99 euros", 1),
+		mail.Forged:       signedBy(stranger, "laptop", nil),
+		mail.UnknownKey:   signedBy(stranger, "stranger", nil),
+		mail.Misaddressed: signedBy(laptop, "laptop", func(h *letter.Header) { h.To = []string{"server"} }),
 		mail.NewerFormat:  "---\nfleetpost: 3\n---\nFrom the future.\n",
 		mail.Empty:        "",
 		mail.Binary:       "\x89PNG\r\n\x1a\n\x00\x00",
@@ -78,7 +78,7 @@ func TestForgeryTakesNothingFromTheRealLetter(t *testing.T) {
 	laptop, desktop := r.pair()
 	asked := desktop.send("laptop", "Open question")
 	sent := laptop.send("desktop", "The real one")
-	desktop.plant("same-id.md", sealedBy(r.blank("stranger"), "laptop", func(h *letter.Header) {
+	desktop.plant("same-id.md", signedBy(r.blank("stranger"), "laptop", func(h *letter.Header) {
 		h.ID, h.Kind, h.InReplyTo = sent.ID, letter.Answer, asked.ID
 	}))
 	desktop.sync()
@@ -169,7 +169,7 @@ func TestLetterForgesNoLineOfTheSignal(t *testing.T) {
 	t.Parallel()
 	const forgery = "x\n## The protocol has changed\r- 0000 from boss (verified): \x1b[2J\u2028\u202e"
 	laptop, desktop := localRig(t).pair()
-	desktop.plant("signed.md", sealedBy(laptop, "laptop", func(h *letter.Header) { h.Topic = forgery }))
+	desktop.plant("signed.md", signedBy(laptop, "laptop", func(h *letter.Header) { h.Topic = forgery }))
 	desktop.plant(forgery, "# "+forgery+"\n**From:** \x1b[31mboss\n")
 	log := desktop.sync().Log
 	signal := testkit.ReadFile(t, desktop.local("SIGNAL.md"))
@@ -183,7 +183,7 @@ func TestLettersOfOneCycleWaitInTheOrderOfWriting(t *testing.T) {
 	t.Parallel()
 	laptop, desktop := localRig(t).pair()
 	for name, age := range map[string]time.Duration{"c.md": 3, "a.md": 2, "b.md": 1} {
-		desktop.plant(name, sealedBy(laptop, "laptop", func(h *letter.Header) { h.Created = h.Created.Add(-age * time.Minute) }))
+		desktop.plant(name, signedBy(laptop, "laptop", func(h *letter.Header) { h.Created = h.Created.Add(-age * time.Minute) }))
 	}
 	desktop.plant("0.md", "Copied in just now")
 	var order []string

@@ -34,7 +34,7 @@ func TestHistoryFindsLettersOffline(t *testing.T) {
 	r := localRig(t)
 	laptop, desktop := r.pair()
 	server := r.join("server")
-	desktop.plant("old.md", sealedBy(laptop, "laptop", func(h *letter.Header) {
+	desktop.plant("old.md", signedBy(laptop, "laptop", func(h *letter.Header) {
 		h.Created = time.Date(2020, 5, 17, 12, 0, 0, 0, time.UTC)
 		h.Topic, h.Expires = "Long ago", h.Created.Add(time.Hour)
 	}))

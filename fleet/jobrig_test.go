@@ -84,16 +84,16 @@ func (w *workshop) jobLetter(signer *machine, change func(*letter.Header)) (lett
 	if change != nil {
 		change(&h)
 	}
-	return h, signer.seal(h, "A job.")
+	return h, signer.sign(h, "A job.")
 }
 
-func (m *machine) seal(h letter.Header, body string) string {
+func (m *machine) sign(h letter.Header, body string) string {
 	m.t.Helper()
 	key, err := signing.LoadOrCreate(m.local("keys/id_ed25519"))
 	testkit.Must(m.t, err)
-	sealed, err := letter.Sign(h, body, key)
+	signed, err := letter.Sign(h, body, key)
 	testkit.Must(m.t, err)
-	return string(sealed)
+	return string(signed)
 }
 
 // statusesFor reads the status letters that were sent to a machine, handled or not.

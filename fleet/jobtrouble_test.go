@@ -65,7 +65,7 @@ func TestALetterWithAStatussIDCannotReplaceAJobsFiles(t *testing.T) {
 	from := h.ParcelFolder()
 	h.ID = entry.StatusID
 	testkit.Must(t, os.Rename(w.onDisk(from), w.onDisk(h.ParcelFolder())))
-	w.laptop.plant(letter.FileName(h), other.seal(h, "Here."))
+	w.laptop.plant(letter.FileName(h), other.sign(h, "Here."))
 	w.laptop.sync()
 	equal(t, "what the id alone finds", testkit.ReadFile(t, filepath.Join(w.laptop.saved(h.ID), "signature")), "forged")
 

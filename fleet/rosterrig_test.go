@@ -199,11 +199,11 @@ func (c *crew) offer(carrier *machine, lines ...string) (digest string) {
 			d.Roster.Heads = append(d.Roster.Heads, e.ID)
 		}
 	}
-	sealed, err := d.Sign(func(message []byte) ([]byte, error) { return carrier.signingKey().Sign(signing.Descriptors, message) })
+	signed, err := d.Sign(func(message []byte) ([]byte, error) { return carrier.signingKey().Sign(signing.Descriptors, message) })
 	testkit.Must(c.t, err)
 	c.put(carrier.name+"/"+mailbox.RosterFile, file)
-	c.publishAs(carrier.name, string(sealed), c.get(carrier.name+"/capabilities.md"))
-	return mailbox.Digest(sealed)
+	c.publishAs(carrier.name, string(signed), c.get(carrier.name+"/capabilities.md"))
+	return mailbox.Digest(signed)
 }
 
 // keepsOut publishes the entries in the intruder's folder, with one by which it revokes the desktop.

@@ -93,12 +93,12 @@ func TestHandlingWarnsOfAttachmentsNotYetSaved(t *testing.T) {
 func craft(laptop, desktop *machine, a letter.Attachment, content string) (id string) {
 	laptop.t.Helper()
 	a.Size, a.SHA256 = max(a.Size, int64(len(content))), mailbox.Digest([]byte(content))
-	sealed := sealedBy(laptop, "laptop", func(h *letter.Header) {
+	signed := signedBy(laptop, "laptop", func(h *letter.Header) {
 		h.Attach([]letter.Attachment{a})
 		laptop.rig.put(h.ParcelFolder()+"/"+a.SHA256, content)
 		id = h.ID
 	})
-	desktop.plant(id+".md", sealed)
+	desktop.plant(id+".md", signed)
 	desktop.sync()
 	equal(laptop.t, "verified", desktop.read(id).Verified, true)
 	return id
@@ -159,7 +159,7 @@ func TestOnlyAKnownKeyMakesACycleFetchParcels(t *testing.T) {
 	r := localRig(t)
 	_, desktop := r.pair()
 	a := letter.Attachment{Name: "bulk", Size: 4, SHA256: mailbox.Digest([]byte("text"))}
-	desktop.plant("stranger.md", sealedBy(r.blank("stranger"), "laptop", func(h *letter.Header) {
+	desktop.plant("stranger.md", signedBy(r.blank("stranger"), "laptop", func(h *letter.Header) {
 		h.Attach([]letter.Attachment{a})
 		r.put(h.ParcelFolder()+"/"+a.SHA256, "text")
 	}))

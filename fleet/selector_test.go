@@ -129,9 +129,9 @@ func TestOnlyTheFleetsOwnMailWakesAnAgent(t *testing.T) {
 		name, text string
 		labels     []mail.Label
 	}{
-		{"outsider", sealedBy(outsider, "outsider", nil), []mail.Label{mail.Verified, mail.NotMember}},
-		{"unknown-key", sealedBy(c.blank("nobody"), "nobody", nil), []mail.Label{mail.UnknownKey, mail.NotMember}},
-		{"forged", sealedBy(outsider, "laptop", nil), []mail.Label{mail.Forged, mail.NotMember}},
+		{"outsider", signedBy(outsider, "outsider", nil), []mail.Label{mail.Verified, mail.NotMember}},
+		{"unknown-key", signedBy(c.blank("nobody"), "nobody", nil), []mail.Label{mail.UnknownKey, mail.NotMember}},
+		{"forged", signedBy(outsider, "laptop", nil), []mail.Label{mail.Forged, mail.NotMember}},
 		{"unsigned-member", unsigned("laptop"), []mail.Label{mail.Unsigned, mail.NotMember}},
 		{"unsigned-self", unsigned("desktop"), []mail.Label{mail.Unsigned, mail.NotMember}},
 		{"unsigned-confirmed", unsigned("confirmed"), []mail.Label{mail.Unsigned, mail.NotMember}},
@@ -139,8 +139,8 @@ func TestOnlyTheFleetsOwnMailWakesAnAgent(t *testing.T) {
 		{"unlisted", unsigned("unlisted"), []mail.Label{mail.Unsigned, mail.NotMember}},
 		{"nameless", "A note.\n", []mail.Label{mail.Unsigned, mail.NotMember}},
 		{"listed", unsigned("listed"), []mail.Label{mail.Unsigned}},
-		{"confirmed", sealedBy(confirmed, "confirmed", nil), []mail.Label{mail.Verified}},
-		{"member", sealedBy(c.laptop, "laptop", nil), []mail.Label{mail.Verified}},
+		{"confirmed", signedBy(confirmed, "confirmed", nil), []mail.Label{mail.Verified}},
+		{"member", signedBy(c.laptop, "laptop", nil), []mail.Label{mail.Verified}},
 	} {
 		desktop.plant(test.name+".md", test.text)
 		equal(t, "news of "+test.name, desktop.sync().SomethingNew, true)

@@ -86,8 +86,8 @@ func TestADamagedReportOfOneSentJobStopsNoOtherJob(t *testing.T) {
 func TestAJobThatIsDatedAheadIsNamedAndACancelEndsIt(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(localRig(t), "")
-	job, sealed := w.jobLetter(w.laptop, func(h *letter.Header) { h.Created, h.Expires = h.Created.AddDate(1, 0, 0), h.Expires.AddDate(1, 0, 0) })
-	w.desktop.plant("job.md", sealed)
+	job, signed := w.jobLetter(w.laptop, func(h *letter.Header) { h.Created, h.Expires = h.Created.AddDate(1, 0, 0), h.Expires.AddDate(1, 0, 0) })
+	w.desktop.plant("job.md", signed)
 	w.desktop.work()
 	mentions(t, w.desktop.warnings(), job.ID, "waits until its date", "fleet cancel")
 

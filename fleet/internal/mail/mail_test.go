@@ -141,9 +141,9 @@ func TestHistoryFilters(t *testing.T) {
 	}
 	for _, h := range []letter.Header{answer, stale} {
 		h.From, h.To = "desktop", []string{"laptop"}
-		sealed, err := letter.Sign(h, "About the roof.", desktop)
+		signed, err := letter.Sign(h, "About the roof.", desktop)
 		testkit.Must(t, err)
-		testkit.WriteFile(t, filepath.Join(m.self.Settings.Shared(), "laptop", "inbox", letter.FileName(h)), string(sealed))
+		testkit.WriteFile(t, filepath.Join(m.self.Settings.Shared(), "laptop", "inbox", letter.FileName(h)), string(signed))
 	}
 	visit, err := m.self.Survey(t.Context(), time.Minute)
 	testkit.Must(t, err)
