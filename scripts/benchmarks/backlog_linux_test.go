@@ -3,7 +3,6 @@ package benchmarks_test
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -39,14 +38,12 @@ func queuedJobs(b *testing.B, program string) {
 }
 
 func runJobs(c *crowd, count int) (r run, writtenMiB float64) {
-	actions, config := filepath.Join(c.laptop.home, "actions.yaml"), filepath.Join(c.laptop.home, ".fleetpost", "config.env")
+	actions := filepath.Join(c.laptop.home, "actions.yaml")
 	write(c.b, actions, []byte("version: 1\nactions:\n  build: {description: Does nothing, command: [/bin/true]}\n"))
-	settings, err := os.ReadFile(config)
-	testkit.Must(c.b, err)
-	write(c.b, config, fmt.Appendf(settings, "\nACTIONS_FILE='%s'\n", actions))
+	c.laptop.configure("ACTIONS_FILE='" + actions + "'")
 	c.laptop.fleet("sync")
 	c.laptop.fleet("trust", "add", "desktop", "--fingerprint", c.desktop.key().Fingerprint(), "--allow", "action:build")
-	c.seal(c.shared("laptop/inbox"), count, c.buildJob())
+	c.deliver(count, shortBody, c.buildJob())
 
 	bytesBefore, pagesBefore := written(c.b)
 	r = c.laptop.fleet("sync", "--wait")
@@ -82,8 +79,9 @@ func (c *crowd) buildJob() func(n int) letter.Header {
 func sendWithBacklog(b *testing.B, program string) {
 	const letters, rounds = 10_000, 15
 	none, inbox, outbox := newCrowd(b, program), newCrowd(b, program), newCrowd(b, program)
-	inbox.seal(inbox.shared("laptop/inbox"), letters, request)
+	inbox.deliver(letters, shortBody, request)
 	inbox.step("receive", func(r run) int { return decode[fleet.SyncResult](b, r).Status.PendingCount }, letters, "sync")
+	inbox.wantVerified(letters)
 	none.laptop.fleet("sync")
 	outbox.queue(letters)
 	outbox.desktop.send("laptop") // The first change converts the index that queue wrote.

@@ -12,7 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
-	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
@@ -23,6 +23,7 @@ type crowd struct {
 	dir             string
 	desktop, laptop machine
 	others          []string // besides the laptop
+	sealed          bool     // unless every machine has SEAL=off
 }
 
 func build(b *testing.B, program string) (path string) {
@@ -32,12 +33,30 @@ func build(b *testing.B, program string) (path string) {
 }
 
 func newCrowd(b *testing.B, program string) *crowd {
-	c := &crowd{b, filepath.Join(b.TempDir(), "bucket"), machine{b, program, b.TempDir()}, machine{b, program, b.TempDir()}, []string{"desktop"}}
+	c := &crowd{b, filepath.Join(b.TempDir(), "bucket"), machine{b, program, b.TempDir()}, machine{b, program, b.TempDir()}, []string{"desktop"}, true}
 	testkit.Must(b, os.Mkdir(c.dir, 0o700))
 	c.desktop.fleet("init", "--remote", c.dir+"/", "--machine", "desktop")
 	c.laptop.fleet("init", "--remote", c.dir+"/", "--machine", "laptop")
 	c.desktop.fleet("sync")
 	return c
+}
+
+// newPlainCrowd has SEAL=off on every machine.
+func newPlainCrowd(b *testing.B, program string) *crowd {
+	c := newCrowd(b, program)
+	c.sealed = false
+	c.desktop.configure("SEAL=off")
+	c.laptop.configure("SEAL=off")
+	for _, m := range []machine{c.desktop, c.laptop, c.desktop} {
+		m.fleet("sync")
+	}
+	return c
+}
+
+// configure adds lines to the machine's settings.
+func (m machine) configure(lines ...string) {
+	config := filepath.Join(m.home, ".fleetpost", "config.env")
+	write(m.b, config, []byte(testkit.ReadFile(m.b, config)+"\n"+strings.Join(lines, "\n")+"\n"))
 }
 
 const sharedFolder = "agent-coordination"
@@ -68,8 +87,14 @@ func (c *crowd) growTo(others int) {
 // add writes a machine's folder and its pulse. The roster is nil for one that is no member.
 func (c *crowd) add(name string, key *signing.Key, roster *descriptors.Roster) {
 	page := []byte(strings.Repeat("It can build and test.\n", 20))
+	var sealingKey string
+	if c.sealed {
+		own, err := sealing.NewKey()
+		testkit.Must(c.b, err)
+		sealingKey = own.String()
+	}
 	descriptor, err := descriptors.Machine{
-		Name: name, Key: key.Public(), Published: time.Now().UTC().Truncate(time.Second), Host: name, OS: "linux", Arch: "amd64", Version: "1.0.0",
+		Name: name, Key: key.Public(), SealingKey: sealingKey, Published: time.Now().UTC().Truncate(time.Second), Host: name, OS: "linux", Arch: "amd64", Version: "1.0.0",
 		CapabilitiesSHA256: mailbox.Digest(page), InventorySHA256: mailbox.Digest(page), CycleSeconds: 3600, Roster: roster,
 	}.Sign(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
 	testkit.Must(c.b, err)
@@ -90,33 +115,4 @@ func (c *crowd) pulseAt(at time.Time) {
 	for _, pulse := range pulses {
 		testkit.Must(c.b, os.Chtimes(pulse, at, at))
 	}
-}
-
-// request is the header of a letter from the desktop to the laptop.
-func request(n int) letter.Header {
-	id, now := letter.NewID(), time.Now().UTC().Truncate(time.Second)
-	return letter.Header{
-		ID: id, Thread: id, Kind: letter.Request, From: "desktop", To: []string{"laptop"},
-		Created: now, Expires: now.Add(72 * time.Hour), Topic: fmt.Sprint("Build and test branch ", n),
-	}
-}
-
-// seal writes signed letters of about 1.5 KB into dir, and gives them as their sender would queue them.
-func (c *crowd) seal(dir string, count int, header func(n int) letter.Header) (queued []mailbox.Sent) {
-	return c.sealWith(strings.Repeat("Build it, run the tests, and say what failed.\n", 20), dir, count, header)
-}
-
-func (c *crowd) sealWith(body, dir string, count int, header func(n int) letter.Header) (queued []mailbox.Sent) {
-	key := c.desktop.key()
-	for n := range count {
-		h := header(n)
-		sealed, err := letter.Sign(h, body, key)
-		testkit.Must(c.b, err)
-		write(c.b, filepath.Join(dir, letter.FileName(h)), sealed)
-		queued = append(queued, mailbox.Sent{
-			Header: h, Name: letter.FileName(h), Size: int64(len(sealed)),
-			Deliveries: []mailbox.Delivery{{To: "laptop", State: mailbox.Queued}},
-		})
-	}
-	return queued
 }

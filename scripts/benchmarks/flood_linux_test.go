@@ -15,11 +15,15 @@ func BenchmarkFlood(b *testing.B) {
 	const letters, capMiB = 200, 512
 	program, line := build(b, "fleet"), "Build it, run the tests, and say what failed in them, and why.\n"
 	body := strings.Repeat(line, letter.MaxBody/len(line))
-	for _, signed := range []bool{true, false} {
-		b.Run(fmt.Sprint("signed=", signed), func(b *testing.B) {
-			c := newCrowd(b, program)
+	for _, form := range []string{"sealed", "signed", "unsigned"} {
+		b.Run(form, func(b *testing.B) {
+			start, signed := newCrowd, form != "unsigned"
+			if form == "signed" {
+				start = newPlainCrowd
+			}
+			c := start(b, program)
 			if signed {
-				c.sealWith(body, c.shared("laptop/inbox"), letters, request)
+				c.deliver(letters, body, request)
 			}
 			for n := 0; !signed && n < letters; n++ {
 				write(b, c.shared(fmt.Sprintf("laptop/inbox/%d.md", n)), fmt.Appendf(nil, "# Letter %d\n\n**From:** desktop\n\n%s", n, body))
@@ -30,6 +34,9 @@ func BenchmarkFlood(b *testing.B) {
 			received := finish(b, capped)
 			if got := decode[fleet.SyncResult](b, received).Status.PendingCount; got != letters {
 				b.Fatalf("%d letters wait, want %d", got, letters)
+			}
+			if signed {
+				c.wantVerified(letters)
 			}
 			b.Log(received.cost())
 			target(b, received.peakMiB(), capMiB, "MiB")

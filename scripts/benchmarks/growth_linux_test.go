@@ -66,15 +66,16 @@ func (c *crowd) step(name string, count func(run) int, want int, args ...string)
 
 func withLetters(c *crowd, size int) []step {
 	waiting := func(r run) int { return decode[fleet.SyncResult](c.b, r).Status.PendingCount }
-	queued := c.seal(c.shared("laptop/inbox"), size, request)
+	names := c.deliver(size, shortBody, request)
 	steps := []step{
 		c.step("receive", waiting, size, "sync"),
 		c.step("quiet", waiting, size, "sync"),
 		c.step("status", func(r run) int { return decode[fleet.Status](c.b, r).PendingCount }, size, "status"),
-		{"handle-one", c.laptop.fleet("handle", queued[0].ID)},
 	}
-	for _, sent := range queued[1:] {
-		testkit.Must(c.b, os.Rename(c.shared("laptop/inbox/"+sent.Name), c.shared("laptop/inbox/handled/"+sent.Name)))
+	c.wantVerified(size)
+	steps = append(steps, step{"handle-one", c.laptop.fleet("handle", names[0])})
+	for _, name := range names[1:] {
+		testkit.Must(c.b, os.Rename(c.shared("laptop/inbox/"+name), c.shared("laptop/inbox/handled/"+name)))
 	}
 	return append(steps, c.step("all-moved-by-hand", waiting, 0, "sync"))
 }
@@ -127,7 +128,7 @@ func withJobs(c *crowd, size int) []step {
 
 	listed := func(r run) int { return decode[fleet.JobList](c.b, r).Total }
 	steps := []step{c.step("list", listed, size, "jobs"), {"quiet", c.laptop.fleet("sync")}}
-	c.seal(c.shared("laptop/inbox"), size, job)
+	c.deliver(size, shortBody, job)
 	return append(steps, step{"as-many-ungranted", c.laptop.fleet("sync")}, c.step("list-with-those", listed, 2*size, "jobs"))
 }
 

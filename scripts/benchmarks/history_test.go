@@ -74,7 +74,7 @@ func inventHistory(m, sender machine) {
 	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 2, 50_000)
 	for n := range pastLetters {
 		r.ID, r.Created = letter.NewID(), time.Now().UTC().Add(-time.Duration(pastLetters-n+100)*30*time.Minute).Truncate(time.Second)
-		r.Thread, r.Key, r.Name = r.ID, r.ID+r.ID, letter.FileName(r.Header)
+		r.Thread, r.Key, r.Name = r.ID, r.ID+r.ID, letter.SealedName(r.Header)
 		words := strings.Fields(strings.ReplaceAll(text, sent.ID, r.ID))
 		for range 200 {
 			words = append(words, fmt.Sprintf("w%05d", zipf.Uint64()))

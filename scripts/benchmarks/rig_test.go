@@ -48,7 +48,11 @@ func (m machine) fleet(args ...string) run {
 
 func (m machine) send(to string, more ...string) run {
 	m.b.Helper()
-	return m.fleet(append([]string{"send", "--json", "--to", to, "--topic", "Build", "--want", "Build main", "--done", "It builds", "--until", "3d"}, more...)...)
+	return m.fleet(sendArgs(to, more...)...)
+}
+
+func sendArgs(to string, more ...string) []string {
+	return append([]string{"send", "--json", "--to", to, "--topic", "Build", "--want", "Build main", "--done", "It builds", "--until", "3d"}, more...)
 }
 
 // run is a process that has ended well.

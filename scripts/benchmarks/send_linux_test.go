@@ -73,7 +73,7 @@ func sendOnce(b *testing.B, program, source string, flags ...string) run {
 	desktop.fleet("init", "--remote", shared, "--machine", "desktop")
 	laptop.fleet("init", "--remote", shared, "--machine", "laptop")
 	laptop.fleet("sync")
-	writeSecrets(b, laptop)
+	laptop.configure("DB_PASSWORD=Xk29vLq8Zt4wRb7n", "MYSQL_PWD=x7Kq2zP", `API_TOKEN='p@ss"w0rd'`)
 	syscall.Sync()
 	send := laptop.send("desktop", append([]string{"--attach", source}, flags...)...)
 	var sent fleet.Receipt
@@ -84,14 +84,6 @@ func sendOnce(b *testing.B, program, source string, flags ...string) run {
 	testkit.Must(b, os.RemoveAll(shared))
 	testkit.Must(b, os.RemoveAll(laptop.home))
 	return send
-}
-
-func writeSecrets(b *testing.B, m machine) {
-	config, err := os.OpenFile(filepath.Join(m.home, ".fleetpost", "config.env"), os.O_APPEND|os.O_WRONLY, 0)
-	testkit.Must(b, err)
-	_, err = config.WriteString("DB_PASSWORD=Xk29vLq8Zt4wRb7n\nMYSQL_PWD=x7Kq2zP\nAPI_TOKEN='p@ss\"w0rd'\n")
-	testkit.Must(b, err)
-	testkit.Must(b, config.Close())
 }
 
 const partBytes = 32 << 20

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"sync/atomic"
@@ -43,11 +44,7 @@ func eachLink(b *testing.B, measure func(*testing.B, link)) {
 
 // serve starts a server over dir. It may not see what is put there from then on.
 func (l link) serve(b *testing.B, dir string) *server {
-	s, behind := &server{link: l}, startServer(b, l.protocol, filepath.Dir(dir))
-	forward := &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", behind },
-		Transport: &http.Transport{MaxIdleConnsPerHost: 128, DisableCompression: true},
-	}
+	s, forward := &server{link: l}, forwardTo(startServer(b, l.protocol, filepath.Dir(dir)))
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.requests.Add(1)
 		time.Sleep(l.delay)
@@ -58,6 +55,26 @@ func (l link) serve(b *testing.B, dir string) *server {
 	b.Cleanup(proxy.Close)
 	s.remote = remoteAt(l.protocol, proxy.Listener.Addr().String(), filepath.Base(dir))
 	return s
+}
+
+func forwardTo(address string) *httputil.ReverseProxy {
+	return &httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", address },
+		Transport: &http.Transport{MaxIdleConnsPerHost: 128, DisableCompression: true},
+	}
+}
+
+// serveS3 has no proxy, which would slow a large transfer and hide what its client costs.
+func (c *crowd) serveS3() *server { return c.s3At(startServer(c.b, "s3", filepath.Dir(c.dir))) }
+
+func (c *crowd) s3At(address string) *server {
+	return &server{remote: remoteAt("s3", address, filepath.Base(c.dir))}
+}
+
+func rclone(b *testing.B, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(b.Context(), "rclone", args...)
+	cmd.Env = []string{"HOME=" + b.TempDir(), "AWS_EC2_METADATA_DISABLED=true"}
+	return cmd
 }
 
 func startServer(b *testing.B, protocol, dir string) (address string) {
@@ -91,10 +108,14 @@ func (s *server) sync(b *testing.B, m machine) run { return s.fleet(b, m, "sync"
 
 // fleet runs a command of m through the server, and starts the count of requests again.
 func (s *server) fleet(b *testing.B, m machine, args ...string) run {
+	s.requests.Store(0)
+	return finish(b, s.command(m, args...))
+}
+
+func (s *server) command(m machine, args ...string) *exec.Cmd {
 	cmd := m.command(args...)
 	cmd.Env = append(cmd.Env, "RCLONE_REMOTE="+s.remote)
-	s.requests.Store(0)
-	return finish(b, cmd)
+	return cmd
 }
 
 // describe logs what the last cycle cost, which a benchmark that misses its target would not report.

@@ -17,8 +17,9 @@ func BenchmarkStatus(b *testing.B) {
 	const waiting = 1000
 	c := newCrowd(b, build(b, "fleet"))
 	c.growTo(10)
-	c.seal(c.shared("laptop/inbox"), waiting, request)
+	c.deliver(waiting, shortBody, request)
 	c.laptop.fleet("sync")
+	c.wantVerified(waiting)
 
 	server := machine{b, build(b, "fleetpost-mcp"), c.laptop.home}.command()
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "bench", Version: "1"}, nil).Connect(b.Context(), &mcp.CommandTransport{Command: server}, nil)
