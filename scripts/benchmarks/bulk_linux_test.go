@@ -27,7 +27,7 @@ func BenchmarkBulk(b *testing.B) {
 			s.speedUp(b, cycle.took, finish(b, rclone(b, "copy", from, to)).took, speedUp, name+"-times-faster")
 		}
 		copies := b.TempDir()
-		race("flush", c.desktop, c.desktop.local("state/envelopes"), s.remote+"copies")
+		race("flush", c.desktop, c.desktop.local("outbox/sealed"), s.remote+"copies")
 		race("receive", c.laptop, s.remote+"copies", copies)
 		copied, err := os.ReadDir(copies)
 		testkit.Must(b, err)
