@@ -101,7 +101,7 @@ func TestFlaws(t *testing.T) {
 func TestTheLargestLetterFitsItsEnvelope(t *testing.T) {
 	key, to := newSealingKey(t), strings.Repeat("m", 48)
 	signed := sign(t, header("Long"), "Text.\n", newKey(t))
-	largest := append(signed, bytes.Repeat([]byte("\n"), letter.MaxFile-len(signed))...)
+	largest := slices.Concat(signed, bytes.Repeat([]byte("\n"), letter.MaxFile-len(signed)))
 	sealed := seal(t, largest, to, key)
 	if got, _ := receive(sealed, to, key); got.Form != letter.Signed || len(sealed) > letter.MaxSealed {
 		t.Errorf("it is %s, in %d bytes", got.Form, len(sealed))

@@ -25,6 +25,13 @@ func newKey(t *testing.T) *sealing.Key {
 	return key
 }
 
+func classicKey(t *testing.T) *age.X25519Identity {
+	t.Helper()
+	key, err := age.GenerateX25519Identity() //nolint:staticcheck // It is the kind that must be refused.
+	testkit.Must(t, err)
+	return key
+}
+
 func seal(t *testing.T, key *sealing.PublicKey, plain []byte) []byte {
 	t.Helper()
 	reader, err := key.Seal(bytes.NewReader(plain))
@@ -101,8 +108,6 @@ func TestKeyFiles(t *testing.T) {
 		testkit.Equal(t, got.Secret()+got.String(), key.Secret()+key.String())
 	}
 
-	classic, err := age.GenerateX25519Identity()
-	testkit.Must(t, err)
 	start := key.Secret()[:len(key.Secret())-1]
 	for name, file := range map[string]string{
 		"empty":            "",
@@ -110,7 +115,7 @@ func TestKeyFiles(t *testing.T) {
 		"zeroed":           strings.Repeat("\x00", 100),
 		"cut short":        start,
 		"a public key":     key.String(),
-		"not post-quantum": classic.String(),
+		"not post-quantum": classicKey(t).String(),
 		"two keys":         byAgeKeygen + newKey(t).Secret(),
 	} {
 		if _, err := sealing.ParseKey(file); err == nil || strings.Contains(err.Error(), start) {
@@ -121,9 +126,7 @@ func TestKeyFiles(t *testing.T) {
 
 func TestOnlyAPostQuantumPublicKeyIsUsed(t *testing.T) {
 	key := newKey(t)
-	classic, err := age.GenerateX25519Identity()
-	testkit.Must(t, err)
-	for _, text := range []string{"", key.String()[:1000], key.String() + "\n", key.Secret(), classic.Recipient().String()} {
+	for _, text := range []string{"", key.String()[:1000], key.String() + "\n", key.Secret(), classicKey(t).Recipient().String()} {
 		if _, err := sealing.ParsePublicKey(text); err == nil || len(err.Error()) > 100 {
 			t.Errorf("%.30q gave %v", text, err)
 		}
