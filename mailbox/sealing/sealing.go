@@ -65,7 +65,7 @@ type opening struct{ plain io.Reader }
 
 func (o opening) Read(buffer []byte) (int, error) {
 	n, err := o.plain.Read(buffer)
-	if err != nil && err != io.EOF { //nolint:errorlint // An end that is wrapped came too early.
+	if err != nil && err != io.EOF { // An end that is wrapped came too early.
 		return n, ErrUnopenable
 	}
 	return n, err
