@@ -18,7 +18,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
-	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
 // signScript counts its runs, and lasts while the file "hold" is there.
@@ -36,25 +35,50 @@ type signers struct {
 
 func newSigners(t *testing.T, remote *loopback.Remote) signers {
 	t.Helper()
-	testkit.Need(t, "sh")
 	laptop, desktop := join(t, remote, "laptop"), join(t, remote, "desktop")
-	desktop.put("actions.yaml", fmt.Sprintf("version: 1\nactions:\n  sign:\n    command: [sh, -c, %q]\n    args: {channel: {pattern: stable|beta}}\n", signScript))
-	desktop.set("ACTIONS_FILE", "~/actions.yaml")
-	desktop.grant(laptop, "action:sign")
-	desktop.sync()
-	laptop.sync()
-	laptop.put("release", "1.0")
+	desktop.signFor(laptop)
 	return signers{t, remote, laptop, desktop}
 }
 
 func (s signers) ask() fleet.Job {
 	s.t.Helper()
-	return s.laptop.job(0, "run", "sign", "--to", "desktop", "--arg", "channel=beta", "--attach", "release")
+	return s.laptop.askToSign(s.desktop)
 }
 
-func (s signers) runsOf(job fleet.Job) int {
-	runs, _ := os.ReadFile(filepath.Join(s.desktop.home, "runs"))
+func (s signers) runsOf(job fleet.Job) int { return s.desktop.runsOf(job) }
+
+// signFor grants another machine the action "sign", and gives it a file to have signed.
+func (m *machine) signFor(other *machine) {
+	m.t.Helper()
+	testkit.Need(m.t, "sh")
+	m.put("actions.yaml", fmt.Sprintf("version: 1\nactions:\n  sign:\n    command: [sh, -c, %q]\n    args: {channel: {pattern: stable|beta}}\n", signScript))
+	m.set("ACTIONS_FILE", "~/actions.yaml")
+	m.grant(other, "action:sign")
+	m.sync()
+	other.sync()
+	other.put("release", "1.0")
+}
+
+func (m *machine) askToSign(signer *machine) fleet.Job {
+	m.t.Helper()
+	return m.job(0, "run", "sign", "--to", signer.name, "--arg", "channel=beta", "--attach", "release")
+}
+
+func (m *machine) runsOf(job fleet.Job) int {
+	runs, _ := os.ReadFile(filepath.Join(m.home, "runs"))
 	return strings.Count(string(runs), job.ID)
+}
+
+// finalStatuses counts those of a job that the shared folder has for this machine, handled or not.
+func (m *machine) finalStatuses(remote *loopback.Remote, job fleet.Job) int {
+	m.t.Helper()
+	finals := make(map[string]bool)
+	for _, status := range m.letters(remote) {
+		if status.InReplyTo == job.ID && !strings.HasPrefix(status.Topic, "running") {
+			finals[status.ID] = true
+		}
+	}
+	return len(finals)
 }
 
 // put writes a file in the machine's home folder.
@@ -158,19 +182,8 @@ func (s signers) settled(job fleet.Job) fleet.Job {
 	if here.State != there.State || s.runsOf(job) > 1 || !cutOff && (here.State != fleet.JobSucceeded || s.runsOf(job) != 1) {
 		s.t.Fatalf("%d runs\nlaptop: %+v\ndesktop: %+v", s.runsOf(job), here, there)
 	}
-	finals := make(map[string]bool)
-	for _, pattern := range []string{"*/laptop/inbox/*.md", "*/laptop/inbox/handled/*.md"} {
-		paths, err := filepath.Glob(filepath.Join(s.remote.Dir, pattern))
-		testkit.Must(s.t, err)
-		for _, path := range paths {
-			data, _ := os.ReadFile(path)
-			if status := letter.Parse(filepath.Base(path), data); status.InReplyTo == job.ID && !strings.HasPrefix(status.Topic, "running") {
-				finals[status.ID] = true
-			}
-		}
-	}
-	if len(finals) != 1 {
-		s.t.Fatalf("final statuses: %v", finals)
+	if finals := s.laptop.finalStatuses(s.remote, job); finals != 1 {
+		s.t.Fatalf("%d final statuses", finals)
 	}
 	return here
 }

@@ -47,12 +47,12 @@ func mailTools() map[string]mailTool {
 			readOnly: true,
 		},
 		"fleet_capabilities": {optional: "machine", result: "capabilities", readOnly: true},
-		"fleet_read_request": {required: "name", result: "name body verified", readOnly: true},
+		"fleet_read_request": {required: "name", result: "name body verified sealed", readOnly: true},
 		"fleet_send_request": {
 			required: "to topic what_is_wanted done_means valid_until", optional: "reply_to",
-			result: "sent_to filename remote_path body id state",
+			result: "sent_to filename remote_path body id state sealed",
 		},
-		"fleet_reply":  {required: "name text", optional: "keep_open", result: "id filename state", destructive: true},
+		"fleet_reply":  {required: "name text", optional: "keep_open", result: "id filename state sealed", destructive: true},
 		"fleet_handle": {required: "name", result: "handled output signal_cleared", destructive: true},
 		"fleet_sync":   {result: "something_new log status"},
 	}
@@ -164,8 +164,8 @@ func TestEachToolGivesItsKeys(t *testing.T) {
 		status := use("fleet_status", nil)
 		want(status, "signal_raised", true)
 		for list, keys := range map[string]string{
-			"pending_requests":  "name bytes modified id from topic verified expired",
-			"outstanding_sends": "to name sent_on state recipient_last_cycle",
+			"pending_requests":  "name bytes modified id from topic verified sealed expired",
+			"outstanding_sends": "to name sent_on state sealed recipient_last_cycle",
 			"fleet":             "machine capabilities_known last_updated last_cycle",
 		} {
 			wantKeys(t, list, recode[[]map[string]any](t, status[list])[0], keys)

@@ -13,6 +13,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
 	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 // shared is a path in the shared folder, on the disk behind the remote.
@@ -21,6 +23,27 @@ func shared(remote *loopback.Remote, parts ...string) string {
 }
 
 func inbox(remote *loopback.Remote, machine string) string { return shared(remote, machine, "inbox") }
+
+// letters gives what the shared folder has for a machine, handled or not, by name. The sealed ones are opened with its key.
+func (m *machine) letters(remote *loopback.Remote) map[string]letter.Letter {
+	m.t.Helper()
+	letters := make(map[string]letter.Letter)
+	for _, pattern := range []string{"*.md", "handled/*.md"} {
+		paths, err := filepath.Glob(filepath.Join(inbox(remote, m.name), pattern))
+		testkit.Must(m.t, err)
+		for _, path := range paths {
+			data, _ := os.ReadFile(path) // A worker may have moved it since.
+			parsed := letter.Parse(filepath.Base(path), data)
+			if parsed.NeedsKey() {
+				key, err := sealing.ParseKey(testkit.ReadFile(m.t, m.local("keys", "age.key")))
+				testkit.Must(m.t, err)
+				parsed, _ = parsed.Open(m.name, key)
+			}
+			letters[filepath.Base(path)] = parsed
+		}
+	}
+	return letters
+}
 
 // offline runs work while a local or HTTP remote fails, in a way that nobody retries.
 func offline(remote *loopback.Remote, work func()) {
