@@ -1,9 +1,13 @@
 package testkit
 
 import (
+	"archive/zip"
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime"
 	"testing"
 )
 
@@ -27,4 +31,30 @@ func Build(source, bin string, packages ...string) error {
 		return fmt.Errorf("building %s: %w\n%s", packages, err, output)
 	}
 	return nil
+}
+
+// FirstRelease is the commit that wrote format 1.
+const FirstRelease = "2f7c130"
+
+// SourceAt gives a folder with the source of an earlier commit, or skips the test if the checkout lacks that.
+// It has today's modules, so that building it fetches nothing and shares their compiled packages.
+func SourceAt(t testing.TB, commit string) string {
+	t.Helper()
+	_, here, _, _ := runtime.Caller(0)
+	checkout, git := filepath.Join(filepath.Dir(here), "..", ".."), Need(t, "git")
+	if exec.Command(git, "-C", checkout, "cat-file", "-e", commit+"^{commit}").Run() != nil {
+		t.Skipf("needs the repository's history, with commit %s: use a clone, and `git fetch --unshallow` in a shallow one", commit)
+	}
+	export := exec.Command(git, "-C", checkout, "archive", "--format=zip", "-0", commit)
+	export.Stderr = t.Output()
+	archive, err := export.Output()
+	Must(t, err)
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	Must(t, err)
+	source := t.TempDir()
+	Must(t, os.CopyFS(source, files))
+	for _, name := range []string{"go.mod", "go.sum"} {
+		WriteFile(t, filepath.Join(source, name), ReadFile(t, filepath.Join(checkout, name)))
+	}
+	return source
 }
