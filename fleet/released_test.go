@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -20,6 +22,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -160,12 +164,21 @@ func TestReleasedFleetCarriesOn(t *testing.T) {
 		for _, topic := range []string{"Waiting", "Queued", "Unfetched"} {
 			equal(t, topic+" is verified", byTopic[topic].Verified, true)
 		}
-		saved, err := desktop.Mail.Save(t.Context(), byTopic["Waiting"].ID, t.TempDir())
-		testkit.Must(t, err)
-		equal(t, "the attachment", testkit.ReadFile(t, saved[0]), "attached")
+		equal(t, "attachments of Waiting", byTopic["Waiting"].AttachmentCount, 1)
+		for topic, s := range byTopic {
+			if s.AttachmentCount > 0 {
+				saved, err := desktop.Mail.Save(t.Context(), s.ID, t.TempDir())
+				testkit.Must(t, err)
+				equal(t, "the attachment of "+topic, testkit.ReadFile(t, saved[0]), "attached")
+			}
+		}
 		answer := desktop.reply(byTopic["Waiting"].ID, "At last.")
 		laptop.sync()
 		equal(t, "the answer is verified", laptop.read(answer.ID).Verified, true)
+		again := laptop.send("desktop", "Again")
+		desktop.sync()
+		equal(t, "a new letter is verified", desktop.read(again.ID).Verified, true)
+		equal(t, "new mail is sealed both ways", laptop.read(answer.ID).Sealed && desktop.read(again.ID).Sealed, true)
 
 		for _, verb := range []watcher.Verb{watcher.Restart, watcher.Remove} {
 			job, err := desktop.Deploys.Control(t.Context(), fleet.ServiceRequest{Verb: verb, Service: "idle"})
@@ -173,6 +186,26 @@ func TestReleasedFleetCarriesOn(t *testing.T) {
 			succeeded(t, job)
 		}
 	})
+}
+
+// A machine opens a letter only once, and a kept job has long expired. So this opens them all afresh, with the kept keys.
+func TestReleasedSealedLettersOpen(t *testing.T) {
+	laptop, desktop := unpack(t, filepath.Join(releasedDir, "format-2.zip"))
+	kinds := make(map[letter.Kind]bool)
+	for _, m := range []*machine{laptop, desktop} {
+		key, err := sealing.ParseKey(testkit.ReadFile(t, m.local("keys/age.key")))
+		testkit.Must(t, err)
+		for _, dir := range []string{m.inbox(""), m.inbox("handled")} {
+			for _, name := range m.rig.files(dir) {
+				if sealed := letter.Parse(name, []byte(m.rig.get(dir+"/"+name))); sealed.NeedsKey() {
+					opened, _ := sealed.Open(m.name, key)
+					equal(t, "the form of "+name, opened.Form, letter.Signed)
+					kinds[opened.Kind] = true
+				}
+			}
+		}
+	}
+	holds(t, "kinds", slices.Collect(maps.Keys(kinds)), letter.Request, letter.Answer, letter.Job, letter.Status, letter.Cancel)
 }
 
 func TestNewerFormatsAreReportedAndLeftUntouched(t *testing.T) {

@@ -4,8 +4,11 @@ import (
 	"archive/zip"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,6 +33,7 @@ func TestFleetToBeKept(t *testing.T) {
 		testkit.Must(t, errors.Join(err, os.Remove(build)))
 		testkit.Must(t, os.CopyFS(build, os.DirFS(folder)))
 	}
+	forgetPaths(t, gathered)
 	stem := filepath.Join(t.TempDir(), "now")
 	if name := os.Getenv("KEEP_RELEASE"); name != "" {
 		stem = filepath.Join(releasedDir, name)
@@ -46,7 +50,27 @@ func TestFleetToBeKept(t *testing.T) {
 	testkit.Must(t, errors.Join(err, os.WriteFile(stem+".json", encoded, 0o644)))
 }
 
-// fleetWithAPast has letters in every state, jobs that ended in each way, and a stopped service.
+// forgetPaths takes this computer's folders out of the files. Only the watcher stores any.
+func forgetPaths(t *testing.T, gathered string) {
+	program, err := os.Executable()
+	testkit.Must(t, err)
+	known := strings.NewReplacer(program, "/gone/fleet", os.Getenv("PATH"), "/usr/bin:/bin")
+	temporary := regexp.MustCompile(regexp.QuoteMeta(filepath.Clean(os.TempDir())) + `\b[^"\s]*`)
+	testkit.Must(t, filepath.WalkDir(gathered, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text := testkit.ReadFile(t, name)
+		without := temporary.ReplaceAllString(known.Replace(text), "/gone")
+		if without != text {
+			mentions(t, name, filepath.Join("desktop", "watcher"))
+			testkit.WriteFile(t, name, without)
+		}
+		return nil
+	}))
+}
+
+// fleetWithAPast has sealed letters in every state and a plain one, jobs that ended in each way, and a stopped service.
 func fleetWithAPast(r *rig) *workshop {
 	t := r.t
 	w := newWorkshop(r, `echo done; echo made > "$FLEET_OUT/made"`)
@@ -61,6 +85,13 @@ func fleetWithAPast(r *rig) *workshop {
 		return receipt
 	}
 	testkit.WriteFile(t, w.path("file.txt"), "attached")
+	w.desktop.configure("SEAL=off")
+	w.desktop.sync()
+	w.laptop.sync()
+	equal(t, "sealed with SEAL=off", lasting("Plain", w.path("file.txt")).Sealed, false)
+	w.desktop.configure("SEAL=on")
+	w.desktop.sync()
+	w.laptop.sync()
 	answered, handled := lasting("Answered"), lasting("Handled")
 	lasting("Waiting", w.path("file.txt"))
 	w.desktop.plant("2026-01-01-from-server-by-hand.md", "Unsigned.\n")
@@ -71,10 +102,10 @@ func fleetWithAPast(r *rig) *workshop {
 	w.ask(func(r *fleet.ActionRequest) { r.Action = "ungranted" })
 	succeeded(t, w.outcome(w.ask().ID))
 	deployAndStop(w)
-	lasting("Unfetched")
+	lasting("Unfetched", w.path("file.txt"))
 	w.Refuse()
 	defer w.Restore()
-	lasting("Queued")
+	lasting("Queued", w.path("file.txt"))
 	return w
 }
 
