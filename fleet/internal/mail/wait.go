@@ -103,7 +103,11 @@ func (m *Mail) awaitAnswer(ctx context.Context, ref string) (awaited, error) {
 			Fix("Name one that it sent, or none to wait for any new mail.")
 	}
 	event.Tell(ctx, "wait", "waiting for the answer to %s", record.Sent.ID)
-	sent, closedAt := *record.Sent, -1
+	// Only a cycle begun after the letter closed is sure to have seen its answer. tooEarly counts those before.
+	sent, tooEarly := *record.Sent, -1
+	if !sent.State().Open() {
+		tooEarly = 0
+	}
 	return func(known peers.View, contents mailbox.Contents, cycles int) (Outcome, []mailbox.Received, error) {
 		answers := func(r mailbox.Received) bool {
 			if r.InReplyTo != sent.ID || !slices.Contains(sent.To, r.From) {
@@ -125,10 +129,9 @@ func (m *Mail) awaitAnswer(ctx context.Context, ref string) (awaited, error) {
 		case slices.ContainsFunc(sent.Deliveries, func(d mailbox.Delivery) bool { return d.State == mailbox.Answered }):
 			handled, err := m.pastAnswers(sent, answers)
 			return AnswerArrived, handled, err
-		case closedAt < 0:
-			closedAt = cycles
-		case cycles > closedAt+1 || closedAt == 0 && cycles > 0:
-			// Only a cycle begun after the letter closed is sure to have seen its answer.
+		case tooEarly < 0:
+			tooEarly = cycles + 1
+		case cycles > tooEarly:
 			return Outcome(state), nil, nil
 		}
 		return "", nil, nil
