@@ -13,19 +13,12 @@ import (
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
-// formatOne is the commit of the first release.
-const formatOne = "2f7c130"
-
-// buildReleased builds that release's watcher, with today's modules so that nothing needs fetching.
+// buildReleased builds the first release's watcher.
 func buildReleased(t *testing.T) (program string) {
-	if exec.Command("git", "cat-file", "-e", formatOne).Run() != nil {
-		t.Skip("needs the repository's history, with commit " + formatOne)
-	}
-	dir := t.TempDir()
-	cmd := exec.Command("sh", "-ec", `git archive "$1" | tar -x -C "$2"
-		cp go.mod go.sum "$2" && cp -R watcher/testdata/released "$2/standin" && cd "$2"
-		CGO_ENABLED=0 go build -trimpath -buildvcs=false -o released ./standin`, "sh", formatOne, dir)
-	cmd.Dir = ".."
+	dir := testkit.SourceAt(t, testkit.FirstRelease)
+	testkit.Must(t, os.CopyFS(filepath.Join(dir, "standin"), os.DirFS("testdata/released")))
+	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", "released", "./standin")
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
