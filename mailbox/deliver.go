@@ -144,7 +144,7 @@ func (c *courier) upload(ctx context.Context, letters []*Sent, due func(Delivery
 	}
 	passed := c.box.Passed()
 	leaving := make([]*transition, len(transitions))
-	if err := parallel.Each(runtime.NumCPU(), transitions, func(i int, t *transition) error {
+	if err := parallel.Each(runtime.GOMAXPROCS(0), transitions, func(i int, t *transition) error {
 		if c.prepare(t, passed) {
 			leaving[i] = t
 		}

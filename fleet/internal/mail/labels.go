@@ -124,6 +124,9 @@ func Judge(known peers.View, r mailbox.Received) Summary {
 		add(label, warning)
 		s.Verified = label == Verified
 	}
+	if r.Sealed() && len(r.Attachments) > 0 && r.ParcelKey == "" {
+		warnings = append(warnings, "Its attachments are not sealed.")
+	}
 	if r.Misnamed() {
 		add(Misnamed, "It lies under the name of another letter, so someone has renamed or swapped it in the shared folder.")
 	}

@@ -122,6 +122,9 @@ func (f finder) find(ref string) (mailbox.Record, error) {
 		}
 		matches = past
 	}
+	if len(matches) == 0 {
+		matches = f.unopened(ref)
+	}
 	switch len(matches) {
 	case 0:
 		return mailbox.Record{}, fault.New(fault.NotFound, "no letter is called %q", ref).
@@ -145,6 +148,16 @@ func (f finder) inHistory(ref string) ([]mailbox.Record, error) {
 		return []mailbox.Record{slices.MaxFunc(named, func(a, b mailbox.Record) int { return a.Closed.Compare(b.Closed) })}, err
 	}
 	return found, err
+}
+
+// unopened finds the letters that cannot be opened by the id that their senders know, which only their names have.
+func (f finder) unopened(ref string) (matches []mailbox.Record) {
+	for i, r := range f.waiting {
+		if r.Envelope.Flaw != "" && strings.HasPrefix(letter.IDInName(r.Name), strings.ToLower(ref)) {
+			matches = append(matches, mailbox.Record{Received: &f.waiting[i], State: mailbox.Waiting})
+		}
+	}
+	return matches
 }
 
 // received is [finder.find] for what only makes sense with mail that came in.

@@ -210,13 +210,14 @@ func (c *refresh) accept(ctx context.Context, known View, l *look) error {
 
 // checkNotOlder keeps a descriptor from being played back.
 func (known View) checkNotOlder(d Descriptor, last Peer) error {
+	const fix = "If `fleet sync` there does not mend that, delete the file and run it again."
 	record := known.storedSealing(d.Name)
 	switch {
 	case d.Published.Before(known.member(d.Name).Published):
-		return fault.New(fault.Damaged, "its machine.json is older than its join, and was ignored")
+		return fault.New(fault.Damaged, "its machine.json is older than its join, and was ignored").Fix(fix)
 	case last.Descriptor != nil && last.Descriptor.Key == d.Key && d.Published.Before(last.Descriptor.Published),
 		record.Signer == d.Signer && d.Published.Before(record.Published):
-		return fault.New(fault.Damaged, "its machine.json is older than one seen before, and was ignored").Fix("If `fleet sync` there does not mend that, delete the file and run it again.")
+		return fault.New(fault.Damaged, "its machine.json is older than one seen before, and was ignored").Fix(fix)
 	}
 	return nil
 }
