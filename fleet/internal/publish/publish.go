@@ -5,11 +5,9 @@ package publish
 import (
 	"bytes"
 	"context"
-	"errors"
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,7 +21,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/version"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
-	"github.com/fleetpost/fleetpost/mailbox/remote"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
@@ -74,7 +71,7 @@ func (p *Publisher) Arrive(ctx context.Context, c *local.Cycle) (visit *mailbox.
 func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) (publish func(context.Context) error, err error) {
 	last := p.lastPublished()
 	overwritten := false
-	if !p.isCurrent(visit, mailbox.DescriptorFile, len(last.File), last) || p.awaitsResealing() {
+	if !p.isCurrent(visit, mailbox.DescriptorFile, len(last.File), last) {
 		found, err := p.checkOwner(ctx, visit)
 		if err != nil {
 			return nil, err
@@ -91,41 +88,52 @@ func (p *Publisher) Prepare(ctx context.Context, c *local.Cycle, visit *mailbox.
 		}
 		overwritten = !bytes.Equal(found.File, last.File)
 	}
-	return func(ctx context.Context) error {
-		base := last
-		if overwritten {
-			base.File = nil // It is dated anew: after a restore, the others may have seen a later one than the last here.
-		}
-		pages, next, err := p.ownPages(ctx, c, visit, base)
+	return func(ctx context.Context) error { return p.publish(ctx, c, visit, last, overwritten) }, nil
+}
+
+// publish writes what has changed since the last descriptor. overwritten says that the folder no longer holds that.
+func (p *Publisher) publish(ctx context.Context, c *local.Cycle, visit *mailbox.Visit, last peers.Descriptor, overwritten bool) error {
+	// This follows the fetch, since such a letter may be handled before the next cycle.
+	if !overwritten && p.awaitsResealing() {
+		found, err := p.checkOwner(ctx, visit)
 		if err != nil {
 			return err
 		}
-		digests := map[string]string{
-			mailbox.CapabilitiesFile: last.CapabilitiesSHA256, mailbox.InventoryFile: last.InventorySHA256, mailbox.DescriptorFile: mailbox.Digest(last.File),
-		}
-		isStale := func(page mailbox.Page) bool {
-			return mailbox.Digest(page.Data) != digests[page.Name] || !p.isCurrent(visit, page.Name, len(page.Data), last)
-		}
-		changed, err := p.changedRosterFile(c, visit, last)
-		if err != nil {
-			return err
-		}
-		// Whoever overwrote a page may have replaced the descriptor too, which keeps its size.
-		anyStale := len(changed) > 0 || slices.ContainsFunc(pages, isStale)
-		changed = append(changed, slices.DeleteFunc(pages, func(page mailbox.Page) bool {
-			return !isStale(page) && (!anyStale || page.Name != mailbox.DescriptorFile)
-		})...)
-		if len(changed) > 0 {
-			c.Say("published this machine's capabilities and key")
-		} else if last := p.lastPulse.Load(); last != nil && time.Since(last.Round(0)).Abs() < pulsePeriod {
-			return nil
-		}
-		if err := visit.Publish(ctx, changed, mailbox.Digest(next.File)); err != nil {
-			return err
-		}
-		p.lastPulse.Store(new(time.Now()))
+		overwritten = !bytes.Equal(found.File, last.File)
+	}
+	base := last
+	if overwritten {
+		base.File = nil // It is dated anew: after a restore, the others may have seen a later one than the last here.
+	}
+	pages, next, err := p.ownPages(ctx, c, visit, base)
+	if err != nil {
+		return err
+	}
+	digests := map[string]string{
+		mailbox.CapabilitiesFile: last.CapabilitiesSHA256, mailbox.InventoryFile: last.InventorySHA256, mailbox.DescriptorFile: mailbox.Digest(last.File),
+	}
+	isStale := func(page mailbox.Page) bool {
+		return mailbox.Digest(page.Data) != digests[page.Name] || !p.isCurrent(visit, page.Name, len(page.Data), last)
+	}
+	changed, err := p.changedRosterFile(c, visit, last)
+	if err != nil {
+		return err
+	}
+	// Whoever overwrote a page may have replaced the descriptor too, which keeps its size.
+	anyStale := len(changed) > 0 || slices.ContainsFunc(pages, isStale)
+	changed = append(changed, slices.DeleteFunc(pages, func(page mailbox.Page) bool {
+		return !isStale(page) && (!anyStale || page.Name != mailbox.DescriptorFile)
+	})...)
+	if len(changed) > 0 {
+		c.Say("published this machine's capabilities and key")
+	} else if last := p.lastPulse.Load(); last != nil && time.Since(last.Round(0)).Abs() < pulsePeriod {
 		return nil
-	}, nil
+	}
+	if err := visit.Publish(ctx, changed, mailbox.Digest(next.File)); err != nil {
+		return err
+	}
+	p.lastPulse.Store(new(time.Now()))
+	return nil
 }
 
 // awaitsResealing reports whether mail is sealed to a key that this machine lacks. The cause may be
@@ -276,53 +284,6 @@ func (p *Publisher) timeAfter(last peers.Descriptor) time.Time {
 		return now
 	}
 	return last.Published.Add(time.Second)
-}
-
-// checkOwner fails if another machine's key is published under our name. It returns
-// our own descriptor as published, or the zero value if there is none to be read.
-func (p *Publisher) checkOwner(ctx context.Context, visit *mailbox.Visit) (peers.Descriptor, error) {
-	file, err := visit.Own().Read(ctx, mailbox.DescriptorFile)
-	if err != nil && !errors.Is(err, remote.ErrNotFound) && !fault.Is(err, fault.TooLarge) {
-		return peers.Descriptor{}, err
-	}
-	found, err := peers.OpenDescriptor(file)
-	if fault.Is(err, fault.NewerFormat) {
-		return found, err
-	}
-	key, err := p.self.Key()
-	if err == nil && found.File != nil && found.Signer != key.Fingerprint() {
-		return found, p.nameTaken("key " + found.Signer + " on host " + plaintext.Line(found.Host))
-	}
-	return found, err
-}
-
-func (p *Publisher) nameTaken(by string) error {
-	taken := fault.New(fault.NameTaken, "the name %q belongs to another machine (%s), so its mail was left alone", p.self.Name, by)
-	if r, _ := p.peers.Roster(); r.Exists() {
-		return taken.Fix("Look at `fleet roster` on an admin. If that key is a member and not yours, someone else has used this machine's token: run `fleet invite %s --replace` there. Otherwise `fleet init --adopt` takes the name back.", p.self.Name)
-	}
-	return taken.Fix("Choose another name with `fleet init --force --machine NAME`. If this is that machine after a reinstall, run `fleet init --adopt`.")
-}
-
-// CheckName refuses a name that is another machine's, and reports whether adopt replaces that one's key.
-func (p *Publisher) CheckName(ctx context.Context, visit *mailbox.Visit, nameIsNew, adopt bool) (replacesKey bool, err error) {
-	if i := slices.IndexFunc(visit.Folders(), func(name string) bool { return name != p.self.Name && strings.EqualFold(name, p.self.Name) }); i >= 0 {
-		return false, fault.New(fault.NameTaken, "%q differs from the machine %q only by case", p.self.Name, visit.Folders()[i]).
-			Fix("Choose another name with --machine.")
-	}
-	ours, err := p.checkOwner(ctx, visit)
-	// A shell-Fleetpost folder counts as ours only if the settings already had its name.
-	lived := slices.ContainsFunc([]string{mailbox.CapabilitiesFile, mailbox.HeartbeatFile}, func(name string) bool {
-		_, found := visit.Own().File(name)
-		return found
-	})
-	switch {
-	case fault.Is(err, fault.NameTaken) && adopt:
-		return true, nil
-	case err == nil && ours.File == nil && lived && nameIsNew && !adopt:
-		return false, p.nameTaken("one that runs shell Fleetpost")
-	}
-	return false, err
 }
 
 // FirstPages gives the pages with which `fleet init` moves in, and the descriptor among them.
