@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -42,7 +43,7 @@ type plan struct {
 	plain []string
 }
 
-// plan looks at the remote, which may be nil, only if the letter itself depends on what it finds.
+// plan looks at the remote, which may be nil, only where that is worth delaying the letter's acceptance.
 func (m *Mail) plan(ctx context.Context, visit local.LazyVisit, to []string, hasParcels bool) (plan, error) {
 	known, err := m.peers.View()
 	if err != nil {
@@ -50,15 +51,16 @@ func (m *Mail) plan(ctx context.Context, visit local.LazyVisit, to []string, has
 	}
 	p := plan{sealed: make(map[string]bool)}
 	var unsealed []string
+	newcomer := false // The remote has been reached already to find it.
 	takes := make(map[string]mailbox.Takes)
 	for _, name := range to {
 		takes[name] = known.Sealing(name).Takes
 		if takes[name] != mailbox.SealedMail {
-			unsealed = append(unsealed, name)
+			unsealed, newcomer = append(unsealed, name), newcomer || !slices.Contains(known.Others, name)
 		}
 	}
 	var current map[string]mailbox.Sealing
-	if len(unsealed) > 0 && visit != nil && (hasParcels || m.requiresSealing()) {
+	if len(unsealed) > 0 && visit != nil && (hasParcels || newcomer || m.requiresSealing()) {
 		if v, err := visit(); err == nil {
 			current, _ = mailbox.Sealings(known.CurrentSealing).Of(ctx, v, unsealed) // In an outage, the letter is queued.
 		}
