@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fleetpost/fleetpost/internal/parallel"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
@@ -89,7 +90,9 @@ func (c *courier) route(t *transition) route {
 	return route{why: s.Why}
 }
 
-func (d Delivery) neverPlain() bool { return d.Sealed || d.Envelope != envelope{} }
+func (d Delivery) neverPlain() bool {
+	return d.Sealed && !safeguard.Removed(safeguard.NeverPlain) || d.Envelope != envelope{}
+}
 
 // WentPlain reports whether an upload of the letter, as it is, was begun for this recipient.
 func (d Delivery) WentPlain() bool { return d.Tried && !d.neverPlain() }

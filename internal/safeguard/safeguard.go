@@ -5,7 +5,7 @@ package safeguard
 // Name says what a safeguard ensures.
 type Name string
 
-// The safeguards. A new one also belongs in the list of fleet/internal/sim/safeguards.
+// The safeguards. The simulation's runner finds them in this file.
 const (
 	Deduplication  Name = "a repeated delivery is recognised"
 	Resend         Name = "a missing letter is sent again"
@@ -14,6 +14,7 @@ const (
 	OwnPulsesOnly  Name = "a machine removes only its own pulses"
 	OutboxCheck    Name = "a damaged letter is not uploaded"
 	Reseal         Name = "a letter is sealed again when its recipient has a new key"
+	NeverPlain     Name = "a letter that was reported as sealed never goes plain"
 	GrantCheck     Name = "a job needs its grant"
 	PublishRemoval Name = "the removal of a grant is published at once"
 	LedgerFirst    Name = "the ledger records a job before it starts"

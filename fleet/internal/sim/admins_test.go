@@ -143,7 +143,7 @@ func signedWith(recoveryKey string) string {
 
 // acknowledge checks that a command which succeeded has stored an entry that does what was asked.
 func (a *admins) acknowledge(p *process, what milestone, act roster.Act, matches func(roster.Signed) bool) {
-	a.w.roster.reached[what]++
+	a.w.reached[what]++
 	if !p.machine.stored.has(act, matches) {
 		a.w.violated("%s succeeded, and has stored no such %s entry", p.name, act)
 	}
@@ -191,7 +191,7 @@ func (a *admins) join(m *machine, grant bool) *process {
 		m.invitation.used = m.invitation.token == r.Token
 		a.acknowledge(p, joined, roster.Join, func(e roster.Signed) bool { return e.By == m.fingerprint && e.Invite == inviteOf(r.Token) })
 		if again {
-			a.w.roster.reached[joinedAgain]++
+			a.w.reached[joinedAgain]++
 		}
 	}
 	return p

@@ -57,7 +57,11 @@ func (b *backend) Features() *fs.Features {
 
 func (b *backend) List(ctx context.Context, dir string) (fs.DirEntries, error) {
 	return ask(ctx, b.process, list, dir+"/", func(a access) (entries fs.DirEntries, _ error) {
-		for _, v := range b.drive.list(a, dir) {
+		files := b.drive.list(a, dir)
+		if dir == ".pulse" {
+			b.outlook.notePulses(files)
+		}
+		for _, v := range files {
 			entries = append(entries, &object{b, v})
 		}
 		for _, name := range b.drive.subfolders(dir) {
@@ -186,6 +190,7 @@ func (o *object) Update(context.Context, io.Reader, fs.ObjectInfo, ...fs.OpenOpt
 
 func (o *object) Open(ctx context.Context, _ ...fs.OpenOption) (io.ReadCloser, error) {
 	return onFile(ctx, o, read, "", func(a access, file *version) io.ReadCloser {
+		o.backend.world.secrecy.noteRead(o.backend.process, *file)
 		if file.exported {
 			return io.NopCloser(strings.NewReader(string(file.data) + "\nExported at " + a.now.String()))
 		}

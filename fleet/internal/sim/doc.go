@@ -4,6 +4,7 @@
 // its machine's clock. A process stops at every request. The seed decides which process goes
 // on, which of its requests is served, and what goes wrong, so a seed always runs the same way.
 // Most seeds also have one kind of upheaval: restored backups, clones, a clock a year off, or damaged files.
+// Mail is sealed, except to machines with SEAL=off. That setting changes, and sealing keys and descriptors get lost.
 // When the faults have stopped and the fleet has come to rest, the invariants are checked.
 //
 //	go test ./fleet/internal/sim                                  # the quick set

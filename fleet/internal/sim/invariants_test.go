@@ -27,6 +27,7 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 		return nil, nil, err
 	}
 	w.checkSendersView(status)
+	w.secrecy.noteSends(m, status.OutstandingSends)
 	for _, s := range status.PendingRequests {
 		// Until a cycle has its sender's key, a careful reader leaves it alone.
 		if slices.Contains(s.Labels, mail.UnknownKey) {
@@ -38,6 +39,15 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 		}
 		if err != nil {
 			return nil, nil, err
+		}
+		if s.Has(mail.LostKey) {
+			w.reached[shownUnopenable]++
+			if w.sealers.awaits(m, s.Name) {
+				continue
+			}
+		}
+		if s.Verified && s.Sealed && !w.secrecy.wentSealed[delivery{s.ID, m.name}] {
+			w.violated("%s shows %s as sealed, and it came plain", m.name, s.Name)
 		}
 		r := new(receipt)
 		if l := w.letters[letterText.FindString(reading.Body)]; l != nil && (s.Verified || s.Has(mail.Revoked) || l.from == person) {
@@ -88,6 +98,7 @@ func (w *world) calm() {
 		audit{w}.checkLetters()
 		audit{w}.checkJobs(views)
 	}
+	w.secrecy.checkPromises()
 }
 
 // comeToRest has everyone read their mail until nothing is left to do.
@@ -96,6 +107,9 @@ func (w *world) comeToRest() map[string]view {
 	var unfinished []string
 	for round := range maxRounds {
 		w.now = w.now.Add(4 * time.Hour)
+		if round == maxRounds/2-1 {
+			w.sealers.renewDescriptors(views)
+		}
 		rosterMoves := len(w.roster.unfinished(views)) > 0
 		for _, m := range w.machines {
 			// The first cycle follows up whatever a kill left. After that, one with nothing to do only costs time.
@@ -122,8 +136,30 @@ type view struct {
 	fleet.Status
 	jobs   []fleet.JobSummary
 	roster fleet.Roster
-	// open names the letters that it still follows, statuses and cancels included.
-	open []string
+	// open has the letters that it still follows, statuses and cancels included.
+	open []mailbox.Sent
+}
+
+// followed gives a machine's open letters, without those that only wait for their date because nothing goes to a revoked key.
+func (w *world) followed(m *machine) (open []mailbox.Sent, err error) {
+	contents, err := mailbox.Open(m.path("root"), m.name).Contents()
+	for _, sent := range contents.Sent {
+		follows := false
+		for _, d := range sent.Deliveries {
+			heldBack := w.machine(d.To).out && (d.State == mailbox.Withdrawn || d.State.Open() && strings.Contains(d.Why, d.To+" is revoked"))
+			if heldBack && sent.Kind != letter.Cancel && sent.InReplyTo != "" {
+				w.unanswered[sent.InReplyTo] = true
+			}
+			if d.Sealed && len(sent.Attachments) == 0 {
+				w.secrecy.promise(m, delivery{sent.ID, d.To}) // No list shows a status or a cancel.
+			}
+			follows = follows || d.State.Open() && !heldBack
+		}
+		if follows {
+			open = append(open, sent)
+		}
+	}
+	return open, err
 }
 
 func (w *world) attend(m *machine) (v view) {
@@ -139,12 +175,12 @@ func (w *world) attend(m *machine) (v view) {
 		}
 		status, statusErr := f.Status(fleet.Page{})
 		jobs, jobsErr := f.Jobs.List(fleet.Page{})
-		contents, boxErr := mailbox.Open(m.path("root"), m.name).Contents()
+		open, boxErr := w.followed(m)
 		roster, rosterErr := f.Roster.List()
-		v = view{Status: status, jobs: jobs.Jobs, roster: roster}
-		for _, sent := range contents.Sent {
-			if sent.State().Open() {
-				v.open = append(v.open, fmt.Sprintf("%s as %s", sent.Name, sent.State()))
+		v = view{Status: status, jobs: jobs.Jobs, roster: roster, open: open}
+		for _, job := range v.jobs {
+			if job.From == m.name && *job.Sealed {
+				w.secrecy.promise(m, delivery{job.ID, job.To})
 			}
 		}
 		return errors.Join(err, statusErr, jobsErr, boxErr, rosterErr)
@@ -159,14 +195,16 @@ func (w *world) attend(m *machine) (v view) {
 func (w *world) unfinished(m *machine, views map[string]view) (what []string) {
 	add := func(format string, args ...any) { what = append(what, m.name+" "+fmt.Sprintf(format, args...)) }
 	v := views[m.name]
-	for _, open := range v.open {
-		add("still follows %s", open)
+	for _, sent := range v.open {
+		if !w.unanswered[sent.ID] {
+			add("still follows %s as %s: %+v", sent.Name, sent.State(), sent.Deliveries)
+		}
 	}
 	for _, s := range v.PendingRequests {
 		add("still shows %s (%s)", s.Name, s.LabelText())
 	}
 	for _, file := range w.drive.present(inbox(m.name)) {
-		if !letter.IsLitter(file.name()) {
+		if !letter.IsLitter(file.name()) && !w.unanswered[idOf(file.name())] {
 			add("never filed %s", file.path)
 		}
 	}
@@ -196,9 +234,10 @@ func (v view) job(id string) (fleet.JobSummary, bool) {
 	return fleet.JobSummary{}, false
 }
 
-// isDoubtful adds the jobs whose target may be revoked, since no status of it counts then.
+// isDoubtful adds the jobs whose target may be revoked, since no status of it counts then,
+// and those whose sender was revoked before their status could reach it.
 func (w *world) isDoubtful(job fleet.JobSummary) bool {
-	return w.doubtful[job.ID] || w.machine(job.To).out
+	return w.doubtful[job.ID] || w.machine(job.To).out || w.unanswered[job.ID]
 }
 
 func isBrief(job fleet.JobSummary) bool { return job.Expires.Sub(*job.Created) < time.Hour }
@@ -275,9 +314,9 @@ func (a audit) checkJob(job fleet.JobSummary, target view) {
 	switch {
 	case job.State != fleet.JobRefused:
 	case job.Error.Message == peers.RevokedError(job.From).Message:
-		a.w.roster.reached[refusedRevoked]++
+		a.w.reached[refusedRevoked]++
 	case needsTag && a.w.machine(job.To).grantsToTag && job.Error.Code == faults.NoGrant:
-		a.w.roster.reached[refusedByTag]++
+		a.w.reached[refusedByTag]++
 	}
 	explained := map[fleet.JobState]bool{
 		fleet.JobSucceeded: ran,

@@ -41,6 +41,12 @@ type machine struct {
 	// upheaved is set by any upheaval, and mayRefuse by one that costs it its grants or its memory of jobs.
 	upheaved, mayRefuse bool
 	wasRestored         bool
+	seal                settings.Seal
+	// newest is the date of the last descriptor that it has believed of each machine. forgotKeys is set once it may have lost one.
+	newest     map[string]time.Time
+	forgotKeys bool
+	// forgotItself is set once it may not know its own latest descriptor.
+	forgotItself bool
 	membership
 }
 
@@ -53,25 +59,41 @@ const actionsFile = `version: 1
 actions:
   work:
     description: Works
+    args: {note: {pattern: "arg-.*"}}
     command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"', %[1]q]
   spare:
     description: Works until its grant is removed
+    args: {note: {pattern: "arg-.*"}}
     command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"', %[1]q]
   tagged:
     description: Works for those who have the tag
+    args: {note: {pattern: "arg-.*"}}
     command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"', %[1]q]
   crash:
     description: Crashes the machine
+    args: {note: {pattern: "arg-.*"}}
     command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"; exec ln -sfn /dev/null "$0/root"', %[1]q]
 `
 
 func newMachine(t *testing.T, dir, name string) *machine {
-	m := &machine{t: t, name: name, home: filepath.Join(dir, name), membership: newMembership()}
-	m.write("config.env", fmt.Sprintf("RCLONE_REMOTE=:sim:\nCOORD_DIR=fleet\nMACHINE_NAME=%s\nLOCAL_ROOT='%s'\nACTIONS_FILE='%s'\n",
-		name, m.path("root"), m.path("actions.yaml")))
+	m := &machine{t: t, name: name, home: filepath.Join(dir, name), newest: make(map[string]time.Time), membership: newMembership()}
+	m.setSeal(settings.SealOn)
 	m.write("actions.yaml", fmt.Sprintf(actionsFile, m.home))
 	m.plugIn()
 	return m
+}
+
+// setSeal writes the settings. A process that is under way keeps those that it has read.
+func (m *machine) setSeal(to settings.Seal) {
+	m.seal = to
+	m.write("config.env", fmt.Sprintf("RCLONE_REMOTE=:sim:\nCOORD_DIR=fleet\nMACHINE_NAME=%s\nLOCAL_ROOT='%s'\nACTIONS_FILE='%s'\nSEAL=%s\n",
+		m.name, m.path("root"), m.path("actions.yaml"), to))
+}
+
+// forgetKeys follows the loss of what it knew of the others' descriptors.
+func (m *machine) forgetKeys() {
+	m.forgotKeys = true
+	clear(m.newest)
 }
 
 func (m *machine) write(name, text string) {
@@ -130,16 +152,26 @@ func (m *machine) ledger(job string) (files map[string]string, hasJob bool) {
 	return files, hasJob
 }
 
-// sentJobs are those in the outbox.
-func (m *machine) sentJobs() (jobs []letter.Header) {
+type outboxFile struct {
+	name string
+	signedLetter
+}
+
+// isPromised reports whether the letter was sealed for all its recipients from the start, as its name then says.
+func (f outboxFile) isPromised() bool { return strings.HasSuffix(f.name, letter.SealedName(f.Header)) }
+
+func (f outboxFile) mayHavePlainParcels() bool { return len(f.Attachments) > 0 && !f.isPromised() }
+
+// outbox gives the whole letters in it.
+func (m *machine) outbox() (letters []outboxFile) {
 	entries, _ := os.ReadDir(m.path("disk/outbox")) // There is none before the first letter.
 	for _, entry := range entries {
-		data, _ := os.ReadFile(m.path("disk/outbox/" + entry.Name())) // A folder holds no job.
-		if l := letter.Parse(entry.Name(), data); l.Kind == letter.Job {
-			jobs = append(jobs, l.Header)
+		data, _ := os.ReadFile(m.path("disk/outbox/" + entry.Name())) // A folder holds no letter.
+		if l := letter.Parse(entry.Name(), data); l.Form == letter.Signed {
+			letters = append(letters, outboxFile{entry.Name(), signedLetter{l, data}})
 		}
 	}
-	return jobs
+	return letters
 }
 
 func copyDisk(t *testing.T, from, to string) {

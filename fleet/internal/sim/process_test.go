@@ -51,8 +51,9 @@ type process struct {
 	// accepted is called if it ends by itself and without an error.
 	accepted func()
 	// joins is set for `fleet join`. knows has the entries that were stored before it began, or by it.
-	joins bool
-	knows entries
+	joins   bool
+	knows   entries
+	outlook outlook
 
 	orders       chan func()
 	idle, exited chan struct{}

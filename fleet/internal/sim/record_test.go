@@ -27,10 +27,12 @@ type record struct {
 	doubtful, mustRun, mustNotRun map[string]bool
 	// mailed has each job that was written to an inbox, accepted or not.
 	mailed map[string]mailedJob
+	// unanswered has the letters whose answer or status stays with its writer, because their sender is revoked.
+	unanswered map[string]bool
 }
 
 type mailedJob struct {
-	from     string
+	from, to string
 	needsTag bool
 }
 
@@ -41,7 +43,7 @@ func newRecord() record {
 		letters: make(map[string]*sentLetter), cancelled: make(map[string]bool),
 		finals: make(map[string][]string), uploads: make(map[string]int), removed: make(map[grant]bool),
 		doubtful: make(map[string]bool), mustRun: make(map[string]bool), mustNotRun: make(map[string]bool),
-		mailed: make(map[string]mailedJob),
+		mailed: make(map[string]mailedJob), unanswered: make(map[string]bool),
 	}
 }
 

@@ -23,7 +23,7 @@ func scenario(t *testing.T, kind traits, steps func(w *world, laptop, desktop *m
 
 // rosterScenario is [scenario] in a fleet that has its roster.
 func rosterScenario(t *testing.T, steps func(w *world, laptop, desktop, pi *machine)) {
-	w := foundBoth(t).withRoster.copy(t, 0, traits{Times: time.Second, Partial: true})
+	w := found(t).withRoster(t).copy(t, 0, traits{Times: time.Second, Partial: true})
 	steps(w, w.machine(laptop), w.machine(desktop), w.machine(newcomer))
 	w.calm()
 	w.report()

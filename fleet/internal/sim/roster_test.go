@@ -19,32 +19,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
-// milestone is something that the seeds must come to, or the checks of the roster would pass for want of work.
-type milestone string
-
-const (
-	invited           milestone = "invited"
-	joined            milestone = "joined"
-	joinedAgain       milestone = "joined at a later try"
-	untagged          milestone = "tag removed"
-	revoked           milestone = "revoked"
-	revokedByRecovery milestone = "revoked by the recovery key"
-	left              milestone = "left"
-	ranByTag          milestone = "job ran by a tag"
-	refusedByTag      milestone = "job refused for want of the tag"
-	refusedRevoked    milestone = "revoked key's job refused"
-	labelledRevoked   milestone = "letter labelled revoked"
-	rosterDamaged     milestone = "roster's file damaged"
-	rosterRestored    milestone = "entries lost in a restore"
-)
-
-func milestones() []milestone {
-	return []milestone{
-		invited, joined, joinedAgain, untagged, revoked, revokedByRecovery, left,
-		ranByTag, refusedByTag, refusedRevoked, labelledRevoked, rosterDamaged, rosterRestored,
-	}
-}
-
 // membership is what the model knows of a machine's part in the roster.
 type membership struct {
 	invitation invitation
@@ -88,11 +62,10 @@ type rosterModel struct {
 	// written has every entry that a machine has stored. Those in mayVanish were lost before they were published.
 	written   entries
 	mayVanish map[roster.ID]bool
-	reached   map[milestone]int
 }
 
 func newRosterModel(w *world) *rosterModel {
-	return &rosterModel{w: w, written: entries{}, mayVanish: make(map[roster.ID]bool), reached: make(map[milestone]int)}
+	return &rosterModel{w: w, written: entries{}, mayVanish: make(map[roster.ID]bool)}
 }
 
 // read takes in a change to a machine's roster.json, and gives the entries that it has gained and lost.
@@ -167,7 +140,7 @@ func (rm *rosterModel) checkStart(m *machine, id string) {
 	case !m.learnt.mayHaveTag(key):
 		w.violated("job %s started on %s by a tag that %s does not have there", id, m.name, job.from)
 	default:
-		rm.reached[ranByTag]++
+		rm.w.reached[ranByTag]++
 	}
 }
 
@@ -179,7 +152,7 @@ func (rm *rosterModel) checkLabel(m *machine, s fleet.Summary, from *machine) {
 	case labelled && !from.out:
 		rm.w.violated("%s labels a letter of %s revoked, which nobody has revoked", m.name, from.name)
 	case labelled:
-		rm.reached[labelledRevoked]++
+		rm.w.reached[labelledRevoked]++
 	}
 }
 
@@ -314,7 +287,7 @@ func misjudged(all entries, r fleet.Roster, key string) string {
 func (rm *rosterModel) try() (sent bool) {
 	w := rm.w
 	if rm.isSplit() {
-		rm.reached["split by a loss, and not compared"]++
+		rm.w.reached["split by a loss, and not compared"]++
 		return false
 	}
 	all := rm.lasting()

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -38,6 +39,7 @@ func TestMain(m *testing.M) {
 		*seedCount = 10
 	}
 	debug.SetGCPercent(400)
+	runtime.GOMAXPROCS(1) // Letters that are sealed at once would share the seed's randomness in any order.
 	m.Run()
 }
 
@@ -55,17 +57,21 @@ func isolate(home string) error {
 	return err
 }
 
-// origins are the fleets that seeds start from.
-type origins struct{ plain, withRoster *world }
+// origin is a fleet that seeds start from, before and after it has founded its roster.
+type origin struct{ withoutRoster, withRoster *world }
 
-func foundBoth(t *testing.T) origins {
-	plain := found(t)
-	return origins{plain, plain.withRoster(t)}
+// foundOrigins gives a fleet in which every machine has a sealing key, and one in which the desktop never had one.
+func foundOrigins(t *testing.T) (origins []origin) {
+	for _, w := range []*world{found(t), found(t, desktop)} {
+		origins = append(origins, origin{w, w.withRoster(t)})
+	}
+	return origins
 }
 
 // simulate runs one seed. Of three seeds, one has no roster, one founds it under the faults, and one starts with it.
-func simulate(t *testing.T, from origins, seed uint64) *world {
-	w := []*world{from.plain, from.plain, from.withRoster}[seed%3].copy(t, seed, traits{})
+func simulate(t *testing.T, origins []origin, seed uint64) *world {
+	from := origins[seed%2]
+	w := []*world{from.withoutRoster, from.withoutRoster, from.withRoster}[seed%3].copy(t, seed, traits{})
 	w.usesRoster = seed%3 > 0
 	w.drive.traits, w.weather = w.chooseTraits(), w.forecast()
 	w.log("", "the drive is %+v", w.drive.traits)
@@ -73,6 +79,7 @@ func simulate(t *testing.T, from origins, seed uint64) *world {
 		m.skew = w.chooseSkew()
 		w.log(m.name, "%s %s", clockSet, m.skew)
 	}
+	w.sealers.begin()
 	movingOver := 0
 	if w.usesRoster && w.admins.founder == nil {
 		movingOver = 8
@@ -93,16 +100,16 @@ func simulate(t *testing.T, from origins, seed uint64) *world {
 }
 
 func TestSeeds(t *testing.T) {
-	origin, faults, reached := foundBoth(t), make(map[fault]int), make(map[milestone]int)
+	origins, faults, reached := foundOrigins(t), make(map[fault]int), make(map[milestone]int)
 	var seeds, commands, letters, jobs int
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			w := simulate(t, origin, seed)
+			w := simulate(t, origins, seed)
 			seeds, commands, letters, jobs = seeds+1, commands+w.started, letters+len(w.letters), jobs+len(w.jobs)
 			for f, n := range w.faults {
 				faults[f] += n
 			}
-			for what, n := range w.roster.reached {
+			for what, n := range w.reached {
 				reached[what] += n
 			}
 			if len(w.violations) > 0 {
@@ -113,13 +120,13 @@ func TestSeeds(t *testing.T) {
 			}
 		})
 	}
-	t.Logf("%d seeds: %d commands, %d letters, %d jobs; faults: %v; roster: %v", seeds, commands, letters, jobs, faults, reached)
+	t.Logf("%d seeds: %d commands, %d letters, %d jobs; faults: %v; reached: %v", seeds, commands, letters, jobs, faults, reached)
 	for _, what := range milestones() {
 		if seeds >= quickSeeds && reached[what] == 0 {
 			t.Errorf("no seed came to this: %s", what)
 		}
 	}
-	for _, f := range slices.Concat(requestFaults(), upheavals(), []fault{killedAtCommit, killedInJob, lost, restored, clockSet}) {
+	for _, f := range slices.Concat(requestFaults(), upheavals(), sealingFaults(), []fault{killedAtCommit, killedInJob, lost, restored, clockSet}) {
 		if seeds >= quickSeeds && faults[f] == 0 {
 			t.Errorf("no seed had the fault %q", f)
 		}
@@ -127,9 +134,9 @@ func TestSeeds(t *testing.T) {
 }
 
 func TestASeedRunsTheSameWayAgain(t *testing.T) {
-	origin := foundBoth(t)
+	origins := foundOrigins(t)
 	for seed := *firstSeed; seed < *firstSeed+*seedCount/10; seed++ {
-		first, second := simulate(t, origin, seed).trace, simulate(t, origin, seed).trace
+		first, second := simulate(t, origins, seed).trace, simulate(t, origins, seed).trace
 		if !slices.Equal(first, second) {
 			at := 0
 			for at < min(len(first), len(second))-1 && first[at] == second[at] {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/internal/event"
 	faults "github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
@@ -113,9 +114,12 @@ func (u *upheaval) restore(m *machine) {
 	m.page, m.upheaved, m.mayRefuse, m.kills = "", true, true, m.kills+1
 	m.wasRestored, m.learnt = true, maps.Clone(m.marked)
 	if w.roster.loseEntries(m) {
-		w.roster.reached[rosterRestored]++
+		w.reached[rosterRestored]++
 	}
 	maps.Copy(m.learnt, m.stored)
+	m.forgetKeys()
+	m.forgotItself = true
+	w.secrecy.forget(m)
 	u.doubtJobsOf(m)
 	for _, l := range w.letters {
 		l.mayBeLost = l.mayBeLost || l.from == m.name
@@ -167,6 +171,9 @@ func (u *upheaval) clone(m *machine) {
 	m.clone = newMachine(u.w.t, m.path("clone"), m.name)
 	m.clone.skew, m.clone.fingerprint, m.clone.grantsToTag = m.skew, m.fingerprint, m.grantsToTag
 	copyDisk(u.w.t, m.path("disk"), m.clone.path("disk"))
+	m.clone.setSeal(m.seal)
+	m.forgotItself = true
+	u.w.secrecy.forget(m)
 	u.w.roster.read(m.clone)
 	m.upheaved, m.mayRefuse = true, true
 	u.w.faults[cloned]++
@@ -177,14 +184,24 @@ func (u *upheaval) clone(m *machine) {
 func (u *upheaval) damage(m *machine) {
 	u.cutPower(m)
 	prefix := pick(u.w, "state/", "state/", "outbox/", "inbox/", "jobs/", "")
+	if u.w.chance(0.2) {
+		prefix = pick(u.w, "state/sealing/", "outbox/sealed/", "outbox/sealed/", layout.SealingKey)
+	}
 	if len(m.stored) > 0 && u.w.chance(0.4) {
 		prefix = pick(u.w, "state/roster.json", "state/members.json")
-		u.w.roster.reached[rosterDamaged]++
+		u.w.reached[rosterDamaged]++
 	}
 	u.damageFile(m, pick(u.w, m.filesOf(prefix)...))
 }
 
 func (u *upheaval) damageFile(m *machine, name string) {
+	u.w.faults[fileDamaged]++
+	u.allowLossOf(m, name, u.spoil(m, name))
+	u.w.roster.loseEntries(m)
+}
+
+// spoil gives what the file held.
+func (u *upheaval) spoil(m *machine, name string) []byte {
 	w := u.w
 	file := m.path("disk/" + name)
 	data, err := os.ReadFile(file)
@@ -199,10 +216,8 @@ func (u *upheaval) damageFile(m *machine, name string) {
 		testkit.Must(w.t, os.Truncate(file, int64(len(data)/2)))
 	}
 	m.upheaved = true
-	w.faults[fileDamaged]++
 	w.log(m.name, "%s %s: %s", fileDamaged, name, way)
-	u.allowLossOf(m, name, data)
-	w.roster.loseEntries(m)
+	return data
 }
 
 func (u *upheaval) allowLossOf(m *machine, name string, data []byte) {
@@ -213,7 +228,15 @@ func (u *upheaval) allowLossOf(m *machine, name string, data []byte) {
 		u.doubtJobsOf(m)
 	case name == "state/trust.json" || name == "state/serial.json" || name == "state/roster.json":
 		m.mayRefuse = true
+	case name == layout.Published:
+		m.forgotItself = true
+	case strings.HasPrefix(name, "state/sealing/"):
+		m.forgetKeys()
+		u.w.reached[sealingDamaged]++
+	case strings.HasPrefix(name, "outbox/sealed/"):
+		u.w.reached[sealingDamaged]++
 	case strings.HasPrefix(name, "state/mail.json"):
+		u.w.secrecy.forget(m)
 		for _, l := range u.w.letters {
 			if r := l.receipts[m.name]; r != nil && l.from == person {
 				r.mayRepeat = true // Only the list told a note that was handled from one that is copied in again.
@@ -230,14 +253,15 @@ func (u *upheaval) allowLossOf(m *machine, name string, data []byte) {
 	}
 }
 
-// filesOf names the files with that prefix or, if there are none, all. It leaves out the key, without which nothing works.
+// filesOf names the files with that prefix or, if there are none, all. It leaves out the keys that sign, without which nothing works.
 func (m *machine) filesOf(prefix string) (names []string) {
 	testkit.Must(m.t, fs.WalkDir(os.DirFS(m.path("disk")), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case name == "keys" || name == "damaged" || name == "state/sending":
+		case name == "damaged" || name == "state/sending":
 			return fs.SkipDir
+		case parent(name) == "keys" && name != layout.SealingKey:
 		case !entry.IsDir() && strings.HasPrefix(name, prefix) && !strings.HasSuffix(name, "lock") && !strings.Contains(name, "/."):
 			names = append(names, name)
 		}
@@ -253,19 +277,15 @@ func (m *machine) filesOf(prefix string) (names []string) {
 func (u *upheaval) doubtJobsOf(m *machine) {
 	w := u.w
 	for _, sender := range w.machines {
-		for _, job := range sender.sentJobs() {
-			w.doubtful[job.ID] = w.doubtful[job.ID] || job.From == m.name || job.To[0] == m.name
+		for _, l := range sender.outbox() {
+			w.doubtful[l.ID] = w.doubtful[l.ID] || l.Kind == letter.Job && (l.From == m.name || l.To[0] == m.name)
 		}
 	}
 	for _, job := range w.jobs {
 		w.doubtful[job.ID] = w.doubtful[job.ID] || job.From == m.name || job.To == m.name
 	}
-	for _, v := range w.drive.versions {
-		if isInInbox(v.path) {
-			if l := letter.Parse(v.name(), v.data); l.Kind == letter.Job && (l.From == m.name || parent(v.path) == inbox(m.name)) {
-				w.doubtful[l.ID] = true
-			}
-		}
+	for id, job := range w.mailed {
+		w.doubtful[id] = w.doubtful[id] || job.from == m.name || job.to == m.name
 	}
 }
 
@@ -324,6 +344,7 @@ func (u *upheaval) settleDown() {
 			w.editPage(m) // With no times, a listing cannot show that the clone overwrote a page with one of its size.
 		}
 	}
+	w.sealers.settleDown()
 	w.roster.checkLeaves()
 	for _, m := range w.machines {
 		if !m.mayRefuse {

@@ -25,6 +25,8 @@ func (w *world) act(m *machine) {
 	switch n := w.random.IntN(100); {
 	case w.upheaval.kind != noFault && w.chance(0.2):
 		w.upheaval.advance(m, other)
+	case len(w.sealers.faults) > 0 && w.chance(0.08):
+		w.sealers.act(m, other)
 	case m.leap != 0:
 		if w.chance(0.8) {
 			w.sync(m, w.chance(0.3))
@@ -67,6 +69,10 @@ func (w *world) sync(m *machine, wait bool) *process {
 	var result fleet.SyncResult
 	p := w.start(m, command, func(ctx context.Context, f *fleet.Machine) (err error) {
 		result, err = run(f, ctx)
+		w.secrecy.noteSends(m, result.Status.OutstandingSends)
+		if slices.ContainsFunc(w.machines, func(m *machine) bool { return m.out }) {
+			_, _ = w.followed(m) // The last cycles report a failure.
+		}
 		return err
 	})
 	p.accepted = func() {
@@ -79,7 +85,7 @@ func (w *world) sync(m *machine, wait bool) *process {
 
 func (w *world) send(m *machine, to string, attach bool) *process {
 	l := w.newLetter(m.name)
-	request := fleet.Request{To: []string{to}, Topic: "request", Want: l.text, Done: "It is read.", Until: "9d"}
+	request := fleet.Request{To: []string{to}, Topic: fmt.Sprintf("topic-%d-", w.started), Want: l.text, Done: "It is read.", Until: "9d"}
 	l.attached = attach
 	if attach {
 		m.write(l.text, l.text)
@@ -90,7 +96,10 @@ func (w *world) send(m *machine, to string, attach bool) *process {
 		receipt, err = f.Mail.Send(ctx, request)
 		return err
 	})
-	p.accepted = func() { l.accept(receipt) }
+	p.accepted = func() {
+		l.accept(receipt)
+		w.secrecy.checkReceipt(m, receipt)
+	}
 	return p
 }
 
@@ -148,6 +157,7 @@ func (w *world) readMail(m *machine, answer bool) *process {
 		}
 		if reply != nil {
 			reply.accept(sent)
+			w.secrecy.checkReceipt(m, sent)
 		}
 	}
 	return p
@@ -155,12 +165,16 @@ func (w *world) readMail(m *machine, answer bool) *process {
 
 func (w *world) runAction(m *machine, to, action, until string) *process {
 	var job fleet.Job
+	args := map[string]string{"note": fmt.Sprintf("arg-%d-", w.started)}
 	p := w.start(m, fmt.Sprintf("run %s %s --until %s", to, action, until), func(ctx context.Context, f *fleet.Machine) (err error) {
-		job, err = f.Actions.Run(ctx, fleet.ActionRequest{Dispatch: fleet.Dispatch{To: to, Until: until}, Action: action})
+		job, err = f.Actions.Run(ctx, fleet.ActionRequest{Dispatch: fleet.Dispatch{To: to, Until: until}, Action: action, Args: args})
 		return err
 	})
 	barred := action == "spare" && w.removed[grant{to, m.name}]
-	p.accepted = func() { w.jobs, w.mustNotRun[job.ID] = append(w.jobs, job.Summary), barred }
+	p.accepted = func() {
+		w.jobs, w.mustNotRun[job.ID] = append(w.jobs, job.Summary), barred
+		w.secrecy.checkReport(m, delivery{job.ID, to}, *job.Sealed, strings.Join(job.Warnings, " "))
+	}
 	return p
 }
 

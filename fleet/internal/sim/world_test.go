@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
@@ -40,19 +41,25 @@ type world struct {
 	roster   *rosterModel
 	admins   *admins
 	upheaval *upheaval
+	keys     keyring
+	sealers  *sealers
+	secrecy  *secrecy
 
 	trace, violations []string
 	faults            map[fault]int
+	reached           map[milestone]int
 }
 
 func emptyWorld(t *testing.T, seed uint64, d *drive) *world {
 	testkit.Need(t, "sh")
 	w := &world{
-		t: t, random: rand.New(rand.NewPCG(seed, 0)), drive: d, record: newRecord(), faults: make(map[fault]int),
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), drive: d, record: newRecord(), keys: newKeyring(),
+		faults: make(map[fault]int), reached: make(map[milestone]int),
 		// Local files have real times. To a clock in the future, one that is being written would look abandoned.
 		now: time.Date(2020, time.March, 1, 9, 0, 0, 0, time.UTC), behind: []int{2, 6, 20, 60},
 	}
 	w.roster, w.admins, w.upheaval = newRosterModel(w), &admins{w: w}, &upheaval{w: w}
+	w.sealers, w.secrecy = &sealers{w: w}, newSecrecy(w)
 	cryptotest.SetGlobalRandom(t, w.random.Uint64()) // Keys and the ids of letters follow from the seed too.
 	dir := t.TempDir()
 	for _, name := range []string{laptop, desktop, newcomer} {
@@ -61,11 +68,14 @@ func emptyWorld(t *testing.T, seed uint64, d *drive) *world {
 	return w
 }
 
-// found sets a fleet up, once, for worlds to be copied from.
-func found(t *testing.T) *world {
+// found sets a fleet up, once, for worlds to be copied from. The machines that are named have SEAL=off, and so no sealing key.
+func found(t *testing.T, unsealed ...string) *world {
 	w := emptyWorld(t, 0, &drive{traits: traits{Times: time.Nanosecond}, folders: make(map[string]bool)})
 	w.now = w.now.AddDate(0, 0, -1)
 	for _, m := range w.machines {
+		if slices.Contains(unsealed, m.name) {
+			m.setSeal(settings.SealOff)
+		}
 		m.write("disk/self/capabilities.md", "# "+m.name+"\n")
 		w.complete(w.spawn(m, "init", func(ctx context.Context) error {
 			installed, err := fleet.Init(ctx, m.source(), fleet.Setup{})
@@ -108,7 +118,9 @@ func (w *world) withRoster(t *testing.T) *world {
 // copy is the same fleet a day later, on a drive with those traits.
 func (w *world) copy(t *testing.T, seed uint64, kind traits) *world {
 	twin := emptyWorld(t, seed+1, w.drive.clone(kind))
+	twin.keys = w.keys.clone()
 	for i, m := range twin.machines {
+		m.setSeal(w.machines[i].seal)
 		copyDisk(t, w.machines[i].path("disk"), m.path("disk"))
 		m.fingerprint, m.invitation, m.grantsToTag = w.machines[i].fingerprint, w.machines[i].invitation, w.machines[i].grantsToTag
 		if m.invitation.from != nil {
@@ -164,7 +176,10 @@ func (w *world) spawn(m *machine, command string, work func(context.Context) err
 		p.name += "'" // It is a clone's.
 	}
 	w.log(p.name, "$ fleet %s", command)
-	p.launch(w.now.Add(m.skew+m.leap), work)
+	p.launch(w.now.Add(m.skew+m.leap), func(ctx context.Context) error {
+		p.outlook = w.secrecy.outlookOf(m)
+		return work(ctx)
+	})
 	w.processes = append(w.processes, p)
 	return p
 }
@@ -219,6 +234,9 @@ func (w *world) step(p *process) {
 	case !p.ended.Load():
 		return
 	case p.err != nil:
+		if strings.Contains(p.err.Error(), "SEAL is require") {
+			w.reached[refusedPlain]++
+		}
 		w.log(p.name, "failed: %v", strings.ReplaceAll(p.err.Error(), p.machine.home, ""))
 	default:
 		if w.log(p.name, "done"); p.accepted != nil {

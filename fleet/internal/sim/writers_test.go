@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -39,20 +40,25 @@ func (r writeRules) checkWrite(by, name string, data []byte, old *version) {
 	if old != nil && isHandled(name) && r.isAlone(by) && !bytes.HasPrefix(data, old.data) {
 		r.w.violated("%s overwrote %s with other bytes", by, old.path)
 	}
-	if !isInInbox(name) {
-		return
+	switch p := running.Load(); {
+	case isHandled(name):
+		r.w.secrecy.checkFiling(name)
+	case path.Base(name) == mailbox.DescriptorFile:
+		r.w.keys.add(p.machine)
+	case strings.Contains(name, "/parcels/"):
+		r.w.secrecy.checkParcel(p, name, data)
+	case isInInbox(name):
+		r.w.uploads[name]++
+		r.noteLetter(r.w.secrecy.checkUpload(p, name, data))
 	}
-	r.w.uploads[name]++
-	if bytes.Contains(data, []byte("\nkind: job\n")) {
-		if l := letter.Parse(path.Base(name), data); l.Form == letter.Signed {
-			r.w.mailed[l.ID] = mailedJob{by, bytes.Contains(l.Job.Args.RawMessage, []byte("tagged"))}
-		}
-	}
-	if !bytes.Contains(data, []byte("\nkind: status\n")) {
-		return
-	}
-	l := letter.Parse(path.Base(name), data)
-	if l.Form == letter.Signed && !strings.HasPrefix(l.Topic, "running") && !slices.Contains(r.w.finals[l.InReplyTo], l.ID) {
+}
+
+func (r writeRules) noteLetter(l letter.Letter) {
+	switch {
+	case l.Form != letter.Signed:
+	case l.Kind == letter.Job:
+		r.w.mailed[l.ID] = mailedJob{l.From, l.To[0], bytes.Contains(l.Job.Args.RawMessage, []byte("tagged"))}
+	case l.Kind == letter.Status && !strings.HasPrefix(l.Topic, "running") && !slices.Contains(r.w.finals[l.InReplyTo], l.ID):
 		r.w.finals[l.InReplyTo] = append(r.w.finals[l.InReplyTo], l.ID)
 	}
 }
@@ -69,7 +75,7 @@ func (r writeRules) checkRemove(by string, file version) {
 	if !mine && !mayWrite(by, file.path) {
 		r.w.violated("%s removed %s, which is not its own", by, file.path)
 	}
-	kept := func(v version) bool { return v.id != file.id && bytes.HasPrefix(v.data, file.data) }
+	kept := func(v version) bool { return v.id != file.id && holds(v, file) }
 	if mine && r.replacedItsHalf(by, file) {
 		return
 	}
@@ -78,10 +84,19 @@ func (r writeRules) checkRemove(by string, file version) {
 	}
 }
 
+// holds reports whether a file has all that part has. Two uploads of a letter differ if it was sealed again.
+func holds(file, part version) bool {
+	if bytes.HasPrefix(file.data, part.data) {
+		return true
+	}
+	isWhole := letter.Parse(file.name(), file.data).Form != letter.CutShort
+	return isWhole && isEnvelope(file.data) && isEnvelope(part.data) && idOf(file.name()) == idOf(part.name())
+}
+
 // replacedItsHalf reports whether a letter's sender overwrote a broken-off upload of it while that was
 // being filed. No remote can prevent that race, and the letter must then be sent again.
 func (r writeRules) replacedItsHalf(machine string, file version) bool {
 	return letter.HasOurName(file.name()) && slices.ContainsFunc(r.w.drive.present(inbox(machine)+"/handled"), func(v version) bool {
-		return v.name() != file.name() && strings.HasPrefix(v.name(), strings.TrimSuffix(file.name(), ".md")) && bytes.HasPrefix(file.data, v.data)
+		return v.name() != file.name() && strings.HasPrefix(v.name(), strings.TrimSuffix(file.name(), ".md")) && holds(file, v)
 	})
 }

@@ -15,15 +15,11 @@ import (
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 )
 
-const maxSeeds = "2000"
-
-var safeguards = []safeguard.Name{
-	safeguard.Deduplication, safeguard.Resend, safeguard.HandledLookup, safeguard.NoOverwrite,
-	safeguard.OwnPulsesOnly, safeguard.OutboxCheck, safeguard.GrantCheck, safeguard.PublishRemoval,
-	safeguard.LedgerFirst, safeguard.BegunCheck, safeguard.NoRerun, safeguard.FixedStatusID,
-	safeguard.MayHaveRun, safeguard.RestorePause, safeguard.ClockCheck,
-	safeguard.SettledOnly, safeguard.TagRemoval, safeguard.RosterMark, safeguard.Reseal,
-}
+const (
+	maxSeeds = "2000"
+	// The safeguards are read from their source, since a program cannot list a package's constants.
+	declarations = "internal/safeguard/safeguard.go"
+)
 
 func main() {
 	if err := run(); err != nil {
@@ -33,6 +29,14 @@ func main() {
 }
 
 func run() error {
+	source, err := os.ReadFile(declarations)
+	if err != nil {
+		return err
+	}
+	declared := declaration.FindAllSubmatch(source, -1)
+	if len(declared) == 0 {
+		return fmt.Errorf("%s declares no safeguard", declarations)
+	}
 	scratch, err := os.MkdirTemp("", "safeguards-")
 	if err != nil {
 		return err
@@ -43,15 +47,16 @@ func run() error {
 		return fmt.Errorf("%w\n%s", err, output)
 	}
 	var errs []error
-	for _, name := range safeguards {
-		errs = append(errs, expectMissed(simulation, name))
+	for _, match := range declared {
+		errs = append(errs, expectMissed(simulation, safeguard.Name(match[1])))
 	}
 	return errors.Join(errs...)
 }
 
 var (
-	violation  = regexp.MustCompile(`VIOLATION +(.*)`)
-	failedSeed = regexp.MustCompile(`--- FAIL: TestSeeds/(\d+)`)
+	declaration = regexp.MustCompile(` Name = "(.+)"`)
+	violation   = regexp.MustCompile(`VIOLATION +(.*)`)
+	failedSeed  = regexp.MustCompile(`--- FAIL: TestSeeds/(\d+)`)
 )
 
 // expectMissed also runs the seed with the safeguard back in, so that nothing else can be why it failed.

@@ -1,0 +1,49 @@
+//go:build unix
+
+package sim
+
+// milestone is something that the seeds must come to, or the checks would pass for want of work.
+type milestone string
+
+const (
+	invited           milestone = "invited"
+	joined            milestone = "joined"
+	joinedAgain       milestone = "joined at a later try"
+	untagged          milestone = "tag removed"
+	revoked           milestone = "revoked"
+	revokedByRecovery milestone = "revoked by the recovery key"
+	left              milestone = "left"
+	ranByTag          milestone = "job ran by a tag"
+	refusedByTag      milestone = "job refused for want of the tag"
+	refusedRevoked    milestone = "revoked key's job refused"
+	labelledRevoked   milestone = "letter labelled revoked"
+	rosterDamaged     milestone = "roster's file damaged"
+	rosterRestored    milestone = "entries lost in a restore"
+
+	searchedFor       milestone = "sealed letter searched for on the drive"
+	sealedParcel      milestone = "sealed parcel"
+	plainParcel       milestone = "plain parcel"
+	warnedOfPlain     milestone = "sender told of a plain letter"
+	sealedAndPlain    milestone = "letter both sealed and plain"
+	answeredPlain     milestone = "sealed letter answered plain"
+	bareStatus        milestone = "bare status to a revoked key"
+	refusedPlain      milestone = "send refused by SEAL=require"
+	readOlderKeyless  milestone = "older descriptor without a key read"
+	shownUnopenable   milestone = "letter labelled lost-key"
+	filedUnopened     milestone = "unopenable letter filed"
+	sealedAgain       milestone = "letter sealed to a new key"
+	openedAfterAll    milestone = "unopenable letter opened after all"
+	sealingDamaged    milestone = "kept key or envelope damaged"
+	descriptorRenewed milestone = "ignored descriptor deleted by its owner"
+	endedPlain        milestone = "machine at rest with SEAL=off"
+)
+
+// milestones leaves out those that are only counted, being too rare for the quick set.
+func milestones() []milestone {
+	return []milestone{
+		invited, joined, joinedAgain, untagged, revoked, revokedByRecovery, left,
+		ranByTag, refusedByTag, refusedRevoked, labelledRevoked, rosterDamaged, rosterRestored,
+		searchedFor, sealedParcel, plainParcel, warnedOfPlain, sealedAndPlain, answeredPlain, bareStatus, refusedPlain,
+		shownUnopenable, filedUnopened, sealedAgain, openedAfterAll, endedPlain,
+	}
+}

@@ -1,0 +1,89 @@
+//go:build unix
+
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/settings"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/mailbox"
+)
+
+// Each of these is a case of sealed mail that few seeds come to.
+
+// descriptorOf gives the one that is on the drive.
+func (w *world) descriptorOf(m *machine) version {
+	return *w.drive.occupant(access{by: person, now: w.now}, m.name+"/"+mailbox.DescriptorFile)
+}
+
+func TestADescriptorThatIsRolledBackGetsNoPlainMail(t *testing.T) {
+	scenario(t, traits{Times: time.Second}, func(w *world, laptop, desktop *machine) {
+		w.sealers.set(desktop, settings.SealOff)
+		w.cycle(desktop)
+		keyless := w.descriptorOf(desktop)
+		w.sealers.set(desktop, settings.SealOn)
+		w.cycle(desktop)
+		w.cycle(laptop)
+		w.sealers.rollBack(desktop, keyless, true)
+		w.cycle(laptop)
+		w.complete(w.send(laptop, desktop.name, true))
+		w.expect(w.reached[readOlderKeyless] > 0 && len(w.secrecy.promised) == 1, "the laptop reads the older descriptor, and still seals")
+	})
+}
+
+func TestANewSealingKeyIsPublishedAgainAfterARollback(t *testing.T) {
+	onEachClock(t, func(t *testing.T, kind traits) {
+		scenario(t, kind, func(w *world, laptop, desktop *machine) {
+			w.cycle(laptop)
+			before := w.descriptorOf(desktop)
+			w.sealers.loseKey(desktop)
+			w.cycle(desktop)
+			w.sealers.rollBack(desktop, before, false)
+			w.complete(w.send(laptop, desktop.name, false))
+		})
+	})
+}
+
+func TestAMachineThatIsRestoredOverALostDescriptorGetsItsMail(t *testing.T) {
+	for name, change := range map[string]func(*world, *machine){
+		"a new key": func(w *world, m *machine) { w.sealers.loseKey(m) },
+		"no key":    func(w *world, m *machine) { w.sealers.set(m, settings.SealOff) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, traits{Times: time.Second}, func(w *world, laptop, desktop *machine) {
+				t.Cleanup(func() { testkit.Equal(t, w.reached[descriptorRenewed], 0) })
+				w.cycle(desktop)
+				w.upheaval.backUp(desktop)
+				w.now = w.now.Add(time.Hour)
+				change(w, desktop)
+				w.cycle(desktop)
+				w.cycle(laptop)
+				w.sealers.spoilDescriptor(desktop, descriptorLost)
+				w.upheaval.restore(desktop)
+				w.sealers.set(desktop, settings.SealOn)
+				w.now = w.now.Add(time.Hour)
+				w.cycle(desktop)
+				w.complete(w.send(laptop, desktop.name, false))
+			})
+		})
+	}
+}
+
+func TestAFounderThatIsRestoredToBeforeItsRosterGetsMailOnceItsDescriptorIsDeleted(t *testing.T) {
+	scenario(t, traits{Times: time.Second}, func(w *world, laptop, desktop *machine) {
+		t.Cleanup(func() { testkit.Equal(t, w.reached[descriptorRenewed], 1) })
+		w.usesRoster = true
+		w.sealers.set(desktop, settings.SealOff)
+		w.cycle(desktop)
+		w.cycle(laptop)
+		w.upheaval.backUp(desktop)
+		w.now = w.now.Add(time.Hour)
+		w.strike(w.admins.invite(desktop, fleet.InviteRequest{Machines: []string{laptop.name}}), errorBefore, write, mailbox.DescriptorFile)
+		w.complete(w.admins.join(laptop, false))
+		w.upheaval.restore(desktop)
+		w.complete(w.send(laptop, desktop.name, false))
+	})
+}
