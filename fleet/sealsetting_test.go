@@ -242,3 +242,11 @@ func TestAQuietCycleMakesTheSameRequestsSealedOrNot(t *testing.T) {
 		holds(t, "the requests with SEAL=off", quietRequests("off"), sealed...)
 	})
 }
+
+func TestBothMachinesAreToldThatASealedJobsStatusWillBePlain(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(localRig(t), "")
+	publishSeal(w.laptop, "off")
+	mentions(t, strings.Join(w.ask().Warnings, " "), "status comes back plain")
+	mentions(t, w.desktop.sync().Log, "will not be sealed, since laptop publishes no sealing key")
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -158,6 +159,10 @@ func receivedEntry(r mailbox.Received) *ledger.Entry {
 func (in *intake) record(e *ledger.Entry) {
 	in.book.Jobs = append(in.book.Jobs, e)
 	in.Say("job %s from %s (%s): %s", e.Letter.ID, e.Letter.From, e.Letter.Topic, e.State)
+	// A worker sends the status, where nobody sees it leave.
+	if s := in.known.Sealing(e.Letter.From); s.Takes == mailbox.PlainMail && in.jobs.self.Settings.Seal != settings.SealRequire {
+		in.Say("job %s: its status, output and files will not be sealed, since %s", e.Letter.ID, s.Why)
+	}
 }
 
 // refuseSome refuses a few jobs that lack their grant. The keys take turns, so that one's junk cannot crowd out another.

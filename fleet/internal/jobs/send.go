@@ -13,6 +13,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/internal/until"
+	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
@@ -54,6 +55,9 @@ func (j *Jobs) Submit(ctx context.Context, d Dispatch, o Order, attach []string,
 	}
 	h.Job.ToKey = known.Trust(d.To).Fingerprint
 	warnings = append(warnings, likelyRefusals(known, d.To, o)...)
+	if j.self.Settings.Seal == settings.SealOff && known.Sealing(d.To).Takes == mailbox.SealedMail {
+		warnings = append(warnings, "SEAL is off here, so the job's status comes back plain, with its output and files.")
+	}
 	if d.Wait > 0 && len(warnings) > 0 {
 		event.Tell(ctx, "warning", "%s", strings.Join(warnings, "\n")) // Now, and not only after the wait.
 	}
