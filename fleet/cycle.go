@@ -129,7 +129,7 @@ func (m *Machine) learnOfOthers(ctx context.Context, c *local.Cycle, visit *mail
 func (m *Machine) deliver(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) error {
 	changes, err := m.self.Box.Deliver(ctx, visit, m.Mail.Sealings())
 	c.Changes(changes)
-	return err
+	return fault.Join(err, m.Mail.ResealClosed(ctx, c, visit))
 }
 
 func (m *Machine) fileHandled(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) error {

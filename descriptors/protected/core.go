@@ -62,7 +62,7 @@ var ownCore = []group{
 		"/fleet/settings", "/fleet/internal/{layout,local}", "/fleet/internal/mail/files*", "/cmd/fleetpost-mcp", "/{fleet,cmd}/**/*selfdev*",
 	}},
 	{"the code of Fleetpost's signatures", []string{"/mailbox/{signing,letter}", "/descriptors/machine*", "/fleet/internal/{membership,peers,publish}", "/fleet/{join,leave}*", "/cmd/**/{ask,join,roster}*", "/mailbox/remote/{address,keep,pack,place,portable,unpack}*", "/fleet/internal/mail/labels*"}},
-	{"the code that seals Fleetpost's mail", []string{"/mailbox/{sealing,arrival*,deliver*,envelopes*,followup*,outbox*,parcel{up,down}load*,route*}", "/fleet/internal/mail/{sealing,send}*"}},
+	{"the code that seals Fleetpost's mail", []string{"/mailbox/{sealing,arrival*,deliver*,envelopes*,followup*,outbox*,parcel{up,down}load*,reseal*,route*}", "/fleet/internal/mail/{sealing,send}*"}},
 	{"the code of Fleetpost's grants", []string{"/{fleet,cmd}/**/{trust,grant,job,ledger,action,worker}*", "/fleet/{machine,cycle,child}*", "/fleet/internal/serial", "/descriptors/action*", "/internal/statefile"}},
 	{"the code of Fleetpost's watcher", []string{"/watcher", "/{fleet,cmd}/**/{watcher,deploy,outcomes}*"}},
 }

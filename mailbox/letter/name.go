@@ -41,6 +41,14 @@ func ResealedName(h Header, key string) string {
 	return start + key[:8] + end
 }
 
+var keyInName = lazyregexp.New(`^[0-9a-f]{8}$`)
+
+// IsSealedName reports whether name is one that the letter has when it is sealed, to any key.
+func IsSealedName(name string, h Header) bool {
+	start, end := nameEnds(h)
+	return name == SealedName(h) || IsNameOf(name, h) && keyInName.MatchString(strings.TrimSuffix(name[len(start):], end))
+}
+
 func nameEnds(h Header) (start, end string) {
 	return fmt.Sprintf("%s-from-%s-", h.Created.UTC().Format(time.DateOnly), h.From), "-" + h.ID + ".md"
 }

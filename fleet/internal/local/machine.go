@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -117,9 +118,12 @@ func (m *Machine) GiveUpLostKey() error {
 	return m.forgetKey()
 }
 
-// forgetKey drops the sealing key too, since whoever has the one key may have the other.
+// forgetKey sets the sealing key aside too, since whoever has the one key may have the other.
 func (m *Machine) forgetKey() error {
-	return errors.Join(statefile.Remove(m.Path(layout.SealingKey)), statefile.Remove(m.Path(layout.Published)), statefile.Remove(m.Path(layout.Left)))
+	if err := statefile.Rename(m.Path(layout.SealingKey), m.Path(layout.OldSealingKey)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return errors.Join(statefile.Remove(m.Path(layout.Published)), statefile.Remove(m.Path(layout.Left)))
 }
 
 // DeleteKey is for a machine that has left its fleet.

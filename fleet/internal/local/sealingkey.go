@@ -18,7 +18,7 @@ import (
 
 var sealingKeyFile = damage.File{
 	Name: layout.SealingKey, Cost: "the letters that were sealed to that key and not yet fetched cannot be opened",
-	Fix: "A cycle publishes a new key, and the other machines then send their open letters again. For one that has expired, restore the file from a backup.",
+	Fix: "A cycle publishes a new key, and the other machines then send those letters again.",
 }
 
 // SealingKey gives the key that opens this machine's mail, or nil if it has none. A damaged one is set aside.

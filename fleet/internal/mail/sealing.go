@@ -1,7 +1,6 @@
 package mail
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,7 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/mailbox"
-	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 func (m *Mail) requiresSealing() bool { return m.self.Settings.Seal == settings.SealRequire }
@@ -33,6 +32,13 @@ func (m *Mail) Sealings() mailbox.Sealings {
 		}
 		return s, err
 	}
+}
+
+// ResealClosed sends the machines that have a new sealing key the closed letters that still wait in their inboxes.
+func (m *Mail) ResealClosed(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) error {
+	return c.WarnUnlessOutage("Sealing letters to a new key", m.peers.EachRekeyed(func(name string, key *sealing.PublicKey) error {
+		return m.self.Box.ResealClosed(ctx, visit, name, key)
+	}))
 }
 
 // plan is what is known, when a letter is written, of how it will go. The rest is decided as it leaves.
@@ -118,50 +124,4 @@ func plainWarning(known peers.View, sent mailbox.Sent) string {
 		sentences = append(sentences, fmt.Sprintf("It is not known yet whether %s can take sealed mail. If not, the letter goes plain.", strings.Join(undecided, ", ")))
 	}
 	return strings.Join(sentences, " ")
-}
-
-// judgeEnvelope names why a sealed letter cannot be opened.
-func judgeEnvelope(known peers.View, e mailbox.Envelope, from string) (Label, string) {
-	const handleIt = "Handle it, and its sender sends it again if it is still open."
-	switch e.Flaw {
-	case letter.Incomplete:
-		return Damaged, "It is sealed, and was cut short. " + handleIt
-	case letter.ForAnother:
-		return Misaddressed, fmt.Sprintf("It is sealed for %q, not for this machine.", e.To)
-	case letter.OtherKey:
-		return LostKey, "It is sealed to a key that this machine does not have. " + awaitsNewKey(known, cmp.Or(from, "its sender"))
-	case letter.UnsignedInside:
-		return Unsigned, "What is sealed in it has no valid signature, so it is not shown."
-	case letter.SealedInside:
-		return SealedTwice, "What is sealed in it is another sealed letter, which is not opened."
-	case letter.TooLargeInside:
-		return Oversized, fmt.Sprintf("What is sealed in it is over the limit of %d MiB.", letter.MaxBody>>20)
-	}
-	return Tampered, "It was changed after it was sealed. " + handleIt
-}
-
-func awaitsNewKey(known peers.View, sender string) string {
-	switch {
-	case known.Self.Settings.Seal == settings.SealOff:
-		return "A sealed letter never goes plain, so turn SEAL on, or ask " + sender + " to write it anew."
-	case known.IsMember(known.Self.Name):
-		return "It is waiting for " + sender + " to accept this machine's new key. The next cycle there does that, and sends it again if it is still open."
-	}
-	return fmt.Sprintf("It is waiting for %s to accept this machine's new key, and then comes again if it is still open. "+
-		"After a reinstall, run `fleet id` here and `fleet trust add %s --fingerprint F` there.", sender, known.Self.Name)
-}
-
-// AwaitingKey names the senders that have yet to seal a waiting letter to this machine's new key.
-func AwaitingKey(known peers.View, waiting []mailbox.Received) (warnings []string) {
-	met := make(map[string]bool)
-	for _, r := range waiting {
-		if r.Envelope.Flaw != letter.OtherKey {
-			continue
-		}
-		if sender := cmp.Or(senderOf(known, r), "its sender"); !met[sender] {
-			met[sender] = true
-			warnings = append(warnings, "Mail is sealed to a key that this machine does not have. "+awaitsNewKey(known, sender))
-		}
-	}
-	return warnings
 }

@@ -159,6 +159,8 @@ func (m *Mail) Check(_ context.Context, d *doctor.Diagnosis) {
 					"Correct the cause, and run `fleet sync`. A letter that cannot leave expires by itself.")
 			case delivery.State == mailbox.Queued:
 				d.Warn("outbox", fmt.Sprintf("%s to %s is queued", sent.ID, delivery.To), "The next cycle sends it: `fleet sync`.")
+			case delivery.State.Open() && delivery.Why != "" && sent.Kind != letter.Status && sent.Kind != letter.Cancel:
+				d.Warn("outbox", fmt.Sprintf("%s to %s is held up: %s", sent.ID, delivery.To, delivery.Why), "Correct the cause, and run `fleet sync`. Otherwise the letter expires by itself.")
 			case delivery.State == mailbox.Missing:
 				d.Warn("outbox", fmt.Sprintf("%s has vanished from the inbox of %s", sent.ID, delivery.To),
 					"Cycles send it again a few times. Find out what deletes files from that inbox.")

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -57,11 +59,40 @@ func (p *Peers) noteSealing(d Descriptor) (sealingRecord, error) {
 		return record, err
 	}
 	err = damage.Update(p.self.Damage, sealingFile(d.Name), sealingFormat, func(stored *sealingRecord) error {
-		*stored = stored.after(d)
+		earlier := *stored
+		*stored = earlier.after(d)
 		record = *stored
-		return nil
+		if earlier.Signer == "" || record.Key == "" || record.Key == earlier.Key {
+			return nil
+		}
+		return statefile.Write(p.rekeyedPath(d.Name), nil)
 	})
 	return record, err
+}
+
+func (p *Peers) rekeyedPath(name string) string { return p.self.Path(path.Join(layout.Rekeyed, name)) }
+
+// EachRekeyed offers each machine that has a new sealing key, in every cycle until work has succeeded for it.
+func (p *Peers) EachRekeyed(work func(name string, key *sealing.PublicKey) error) error {
+	files, _ := os.ReadDir(p.self.Path(layout.Rekeyed)) // There is seldom such a folder.
+	if len(files) == 0 {
+		return nil
+	}
+	known, err := p.View()
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		var workErr error
+		if key := known.Sealing(file.Name()).Key; key != nil {
+			workErr = work(file.Name(), key)
+		}
+		if workErr == nil && !statefile.IsTemp(file.Name()) {
+			workErr = statefile.Remove(p.rekeyedPath(file.Name()))
+		}
+		err = fault.Join(err, workErr)
+	}
+	return err
 }
 
 func (r sealingRecord) sealing(name string) mailbox.Sealing {

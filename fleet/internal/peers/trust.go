@@ -104,7 +104,7 @@ func (p *Peers) TrustAdd(ctx context.Context, name, fingerprint string, grants [
 	}
 	if replaced {
 		p.publishRemoval(ctx)
-		event.Tell(ctx, "notice", "Any open letters to %s are sealed to its new key in the next cycle here: `fleet sync`.", name)
+		event.Tell(ctx, "notice", "If %s publishes a sealing key, the next cycle here seals its waiting letters to that: `fleet sync`.", name)
 	}
 	p.Granted(ctx, grants)
 	known, err := p.View()
