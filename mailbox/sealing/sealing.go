@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"filippo.io/age"
@@ -42,6 +43,11 @@ func ParseKey(text string) (*Key, error) {
 		return nil, errors.New("it is not one post-quantum age key")
 	}
 	return keyOf(identity), nil
+}
+
+// Secrets gives the keys in a file's text. That is far cheaper than to parse one.
+func Secrets(text string) []string {
+	return slices.DeleteFunc(strings.Fields(text), func(word string) bool { return !strings.HasPrefix(word, "AGE-SECRET-KEY-") })
 }
 
 // Secret is the key as text.

@@ -10,6 +10,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 // Secrets are the values that must never leave this machine.
@@ -21,10 +23,8 @@ func (m *Machine) Secrets() []string {
 			values = append(values, key.Secrets()...)
 		}
 	}
-	if key, found, _ := readSealingKey(m.Path(layout.SealingKey)); found {
-		values = append(values, key.Secret())
-	}
-	return values
+	file, _ := statefile.ReadFile(m.Path(layout.SealingKey)) // There may be none.
+	return append(values, sealing.Secrets(plaintext.Decode(file))...)
 }
 
 // Scanner finds this machine's secrets, and anything else that looks like one.
