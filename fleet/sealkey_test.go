@@ -258,3 +258,16 @@ func TestNothingIsSealedToARevokedKey(t *testing.T) {
 	ended(t, stolen.job(job.ID), fleet.JobCancelled, fault.NoGrant, "revoked")
 	keptPrivate(c.rig)
 }
+
+func TestARebuiltMailIndexKnowsThatALetterWasSealedAgain(t *testing.T) {
+	t.Parallel()
+	r := localRig(t)
+	laptop, desktop := r.pair()
+	sent := laptop.send("desktop", privateWord)
+	loseLocal(desktop, ageKeyFile)
+	syncEach(desktop, laptop)
+	r.remove(desktop.inbox(deliveryOf(laptop, sent.ID, "desktop").Name)) // The first file, of the same size, stays.
+	loseLocal(laptop, "state/mail.json")
+	syncEach(laptop, desktop)
+	readsPrivate(desktop, sent.ID, true)
+}

@@ -211,11 +211,8 @@ func (c *courier) pack(t *transition, key *sealing.PublicKey) (leaves bool) {
 }
 
 func (c *courier) uploadOne(ctx context.Context, t *transition) error {
-	name, size := t.letter.file(), t.letter.sizeAt(t.after)
-	if t.after.neverPlain() {
-		name = t.letter.envelopeFile(t.after.To)
-	}
-	file, err := statefile.Open(c.box.files.path(name))
+	size := t.letter.sizeAt(t.after)
+	file, err := statefile.Open(c.box.files.path(t.letter.fileAt(t.after)))
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 
+	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/sealing"
@@ -25,7 +25,21 @@ type envelope struct {
 	Key string `json:"key"`
 }
 
-func (s Sent) envelopeFile(to string) string { return path.Join(envelopesDir, s.ID+"-"+to) }
+// envelopeFile also shows whether the letter was sealed again, so that a rebuilt index knows its name.
+func (s Sent) envelopeFile(to string, resealed bool) string {
+	if resealed {
+		return path.Join(envelopesDir, s.ID+"+"+to)
+	}
+	return path.Join(envelopesDir, s.ID+"-"+to)
+}
+
+// fileAt is the local file that one recipient gets.
+func (s Sent) fileAt(d Delivery) string {
+	if !d.neverPlain() {
+		return s.file()
+	}
+	return s.envelopeFile(d.To, s.NameAt(d) != letter.SealedName(s.Header))
+}
 
 // NameAt is the letter's name in one recipient's inbox.
 func (s Sent) NameAt(d Delivery) string {
@@ -50,9 +64,10 @@ func (s Sent) sizeAt(d Delivery) int64 {
 func (f localFiles) seal(s *Sent, d Delivery, key *sealing.PublicKey) (envelope, error) {
 	name := letter.SealedName(s.Header)
 	switch {
-	case d.Envelope.Key == key.ID() && f.keptEnvelope(*s, d.To).SHA256 == d.Envelope.SHA256:
-		return d.Envelope, nil
 	case d.Envelope.Key == key.ID():
+		if kept, err := statefile.ReadFile(f.path(s.fileAt(d))); err == nil && Digest(kept) == d.Envelope.SHA256 {
+			return d.Envelope, nil
+		}
 		name = d.Envelope.Name
 	case d.Envelope.Key != "":
 		name = letter.ResealedName(s.Header, key.ID()) // The earlier file may still be in the inbox.
@@ -65,7 +80,7 @@ func (f localFiles) seal(s *Sent, d Delivery, key *sealing.PublicKey) (envelope,
 	if err != nil {
 		return d.Envelope, err
 	}
-	file := f.path(s.envelopeFile(d.To))
+	file := f.path(s.envelopeFile(d.To, name != letter.SealedName(s.Header)))
 	if s.Name == letter.SealedName(s.Header) {
 		// The letter's name has the promise, and an envelope can be made again, so it need not be durable.
 		err = errors.Join(os.MkdirAll(f.path(envelopesDir), 0o700), os.WriteFile(file, sealed, 0o600))
@@ -80,15 +95,19 @@ func (f localFiles) seal(s *Sent, d Delivery, key *sealing.PublicKey) (envelope,
 
 // keptEnvelope describes a letter's envelope by its file alone. It has only a name if that is damaged, and is zero if there is none.
 func (f localFiles) keptEnvelope(s Sent, to string) envelope {
-	sealed, err := statefile.ReadFile(f.path(s.envelopeFile(to)))
-	if errors.Is(err, fs.ErrNotExist) {
-		return envelope{}
+	for _, resealed := range []bool{true, false} {
+		sealed, err := statefile.ReadFile(f.path(s.envelopeFile(to, resealed)))
+		switch parsed := letter.Parse("", sealed); {
+		case errors.Is(err, fs.ErrNotExist):
+		case !parsed.NeedsKey():
+			return envelope{Name: letter.SealedName(s.Header)}
+		case resealed:
+			return envelope{letter.ResealedName(s.Header, parsed.Envelope.Key), int64(len(sealed)), Digest(sealed), parsed.Envelope.Key}
+		default:
+			return envelope{letter.SealedName(s.Header), int64(len(sealed)), Digest(sealed), parsed.Envelope.Key}
+		}
 	}
-	parsed := letter.Parse("", sealed)
-	if !parsed.NeedsKey() {
-		return envelope{Name: letter.SealedName(s.Header)}
-	}
-	return envelope{letter.SealedName(s.Header), int64(len(sealed)), Digest(sealed), parsed.Envelope.Key}
+	return envelope{}
 }
 
 // dropEnvelopes deletes those of the letters that are no longer open.
@@ -103,7 +122,7 @@ func (b *Box) dropEnvelopes() error {
 		return err
 	}
 	for _, file := range files {
-		id, _, _ := strings.Cut(file.Name(), "-")
+		id := plaintext.Cut(file.Name(), letter.IDLength)
 		if sent := ix.sent.Get(id); !statefile.IsTemp(file.Name()) && (sent == nil || !sent.Closed.IsZero()) {
 			err = errors.Join(err, statefile.RemoveAll(b.files.path(envelopesDir, file.Name())))
 		}
