@@ -136,7 +136,7 @@ type fileKind struct {
 func fileKinds() map[string]fileKind {
 	return map[string]fileKind{
 		"key":            {pattern: `keys/id_ed25519`, hint: "from a backup", follow: func(h *livedIn) { h.restore("keys/id_ed25519") }},
-		"sealing key":    {pattern: `keys/age\.key`, hint: "send their open letters again", follow: func(h *livedIn) { h.laptop.sync() }, opensMail: true},
+		"sealing key":    {pattern: `keys/age\.key`, hint: "send those letters again", follow: func(h *livedIn) { h.laptop.sync() }, opensMail: true},
 		"list of mail":   {pattern: `state/mail\.json`, hint: "No letter was lost"},
 		"log of mail":    {pattern: `state/mail\.json\.[01]\.log`, hint: "No letter was lost"},
 		"history":        {pattern: `state/history\.v1\.log`, hint: "No letter was lost"},
