@@ -61,8 +61,11 @@ func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err er
 			return err
 		}
 		defer turn.Release(1)
-		if file, found := seen.among(byName[seen.Name]); found {
+		for _, file := range seen.among(byName[seen.Name]) {
 			moved[i], err = v.fileAway(ctx, file, seen)
+			if moved[i] || err != nil {
+				break
+			}
 		}
 		settled[i] = err == nil
 		return v.passOver(err, "%q cannot be moved to handled/", seen.Name)
@@ -80,17 +83,17 @@ func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err er
 	}))
 }
 
-// among picks a letter's file from those of its name. One with another stamp may hold the same
-// text, if it was only touched, or was fetched by an out-of-date listing.
-func (s seenFile) among(files []remote.File) (remote.File, bool) {
-	at := slices.IndexFunc(files, func(f remote.File) bool { return s.Stamp == "" || s.Stamp == f.Stamp() })
-	if at < 0 {
-		at = slices.IndexFunc(files, s.canCompare)
+// among picks the files of its name that may be a letter's. Two envelopes of it can have one stamp. A file with
+// another stamp may hold the same text, if it was only touched, or was fetched by an out-of-date listing.
+func (s seenFile) among(files []remote.File) []remote.File {
+	stamped := slices.DeleteFunc(slices.Clone(files), func(f remote.File) bool { return s.Stamp != "" && s.Stamp != f.Stamp() })
+	if len(stamped) > 0 {
+		return stamped
 	}
-	if at < 0 {
-		return remote.File{}, false
+	if at := slices.IndexFunc(files, s.canCompare); at >= 0 {
+		return files[at : at+1]
 	}
-	return files[at], true
+	return nil
 }
 
 // canCompare reports whether reading a file shows if it is this letter.
