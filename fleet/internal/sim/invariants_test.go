@@ -35,7 +35,12 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 		}
 		reading, err := f.Mail.Read(s.ID, fleet.Page{})
 		if faults.Is(err, faults.Damaged) && w.weather == nil && w.upheaval.kind == fileDamaged {
-			continue // The drive lost it too, so it must be sent again before the fleet is at rest.
+			// The drive lost it too, so it must be sent again before the fleet is at rest, unless
+			// the drive has it for a lost key and its sender has lost it as well.
+			if _, lacked := w.keys.keysOf(m); lacked > 0 && !w.isInAnOutbox(s.ID) {
+				waiting, receipts = append(waiting, s), append(receipts, new(receipt))
+			}
+			continue
 		}
 		if err != nil {
 			return nil, nil, err
@@ -280,7 +285,8 @@ func (a audit) checkJobs(views map[string]view) {
 		case ran && (!granted(job.From) && !a.w.mailed[job.ID].needsTag || a.w.mustNotRun[job.ID]):
 			a.w.violated("job %s from %s ran without a grant", job.ID, job.From)
 		case !ran && a.w.mustRun[job.ID]:
-			a.w.violated("job %s never ran, with no fault to blame", job.ID)
+			there, _ := views[job.To].job(job.ID)
+			a.w.violated("job %s never ran, with no fault to blame: %v", job.ID, there.Error)
 		}
 	}
 	for _, m := range a.w.machines {

@@ -45,8 +45,8 @@ type machine struct {
 	// newest is the date of the last descriptor that it has believed of each machine. forgotKeys is set once it may have lost one.
 	newest     map[string]time.Time
 	forgotKeys bool
-	// forgotItself is set once it may not know its own latest descriptor.
-	forgotItself bool
+	// forgotItself is set once it may not know its own latest descriptor, and rolledBack once the drive has put an earlier one back.
+	forgotItself, rolledBack bool
 	membership
 }
 

@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
@@ -14,16 +15,11 @@ import (
 
 // Each of these is a case of sealed mail that few seeds come to.
 
-// descriptorOf gives the one that is on the drive.
-func (w *world) descriptorOf(m *machine) version {
-	return *w.drive.occupant(access{by: person, now: w.now}, m.name+"/"+mailbox.DescriptorFile)
-}
-
 func TestADescriptorThatIsRolledBackGetsNoPlainMail(t *testing.T) {
 	scenario(t, traits{Times: time.Second}, func(w *world, laptop, desktop *machine) {
 		w.sealers.set(desktop, settings.SealOff)
 		w.cycle(desktop)
-		keyless := w.descriptorOf(desktop)
+		keyless := *w.descriptorOf(desktop)
 		w.sealers.set(desktop, settings.SealOn)
 		w.cycle(desktop)
 		w.cycle(laptop)
@@ -38,7 +34,7 @@ func TestANewSealingKeyIsPublishedAgainAfterARollback(t *testing.T) {
 	onEachClock(t, func(t *testing.T, kind traits) {
 		scenario(t, kind, func(w *world, laptop, desktop *machine) {
 			w.cycle(laptop)
-			before := w.descriptorOf(desktop)
+			before := *w.descriptorOf(desktop)
 			w.sealers.loseKey(desktop)
 			w.cycle(desktop)
 			w.sealers.rollBack(desktop, before, false)
@@ -85,5 +81,18 @@ func TestAFounderThatIsRestoredToBeforeItsRosterGetsMailOnceItsDescriptorIsDelet
 		w.complete(w.admins.join(laptop, false))
 		w.upheaval.restore(desktop)
 		w.complete(w.send(laptop, desktop.name, false))
+	})
+}
+
+func TestTwoEnvelopesOfOneLetterAreBothFiled(t *testing.T) {
+	scenario(t, traits{ByID: true}, func(w *world, laptop, desktop *machine) {
+		w.cycle(laptop)
+		w.strike(w.send(laptop, desktop.name, false), errorBefore, list, "/")
+		w.upheaval.clone(laptop)
+		w.cycle(laptop)
+		w.behind = []int{1000} // So far that the write finds no file to replace.
+		w.strike(w.sync(laptop.clone, false), stale, write, "/inbox/")
+		twins := w.drive.present(inbox(desktop.name))
+		w.expect(len(twins) == 2 && !bytes.Equal(twins[0].data, twins[1].data), "the letter is there in two envelopes")
 	})
 }

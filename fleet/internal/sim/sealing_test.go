@@ -107,13 +107,12 @@ func (s *sealers) loseKey(m *machine) {
 // spoilDescriptor has the drive lose a machine's descriptor, or put an earlier one back.
 func (s *sealers) spoilDescriptor(m *machine, f fault) {
 	w := s.w
-	a, name := access{by: person, now: w.now, clock: w.now}, m.name+"/"+mailbox.DescriptorFile
-	current := w.drive.occupant(a, name)
+	current := w.descriptorOf(m)
 	if current == nil || m.out { // One that has left runs no cycle to mend it.
 		return
 	}
 	earlier := slices.DeleteFunc(slices.Clone(w.drive.versions), func(v version) bool {
-		return v.path != name || bytes.Equal(v.data, current.data) || bytes.HasPrefix(current.data, v.data)
+		return v.path != current.path || bytes.Equal(v.data, current.data) || bytes.HasPrefix(current.data, v.data)
 	})
 	if f == rolledBack && len(earlier) == 0 {
 		return
@@ -123,8 +122,9 @@ func (s *sealers) spoilDescriptor(m *machine, f fault) {
 	}
 	if f == rolledBack {
 		s.rollBack(m, pick(w, earlier...), w.chance(0.5))
+		m.rolledBack = true
 	} else {
-		w.drive.remove(a, current)
+		w.drive.remove(access{by: person, now: w.now}, current)
 	}
 	m.upheaved = true
 	w.faults[f]++
@@ -152,6 +152,9 @@ func (s *sealers) rollBack(m *machine, old version, withPulse bool) {
 func (s *sealers) settleDown() {
 	w := s.w
 	for _, m := range w.machines {
+		if !m.hasLeft {
+			s.mendRollback(m)
+		}
 		if m.seal == settings.SealRequire && slices.ContainsFunc(m.outbox(), outboxFile.mayHavePlainParcels) {
 			s.set(m, settings.SealOn) // It was queued under that setting.
 		}
@@ -171,10 +174,13 @@ func (s *sealers) settleDown() {
 // awaits reports whether a reader waits for the file of that name to be sealed again.
 func (s *sealers) awaits(m *machine, name string) bool {
 	id := idOf(name)
-	stillOpen := func(sender *machine) bool {
-		return slices.ContainsFunc(sender.outbox(), func(l outboxFile) bool { return l.ID == id })
-	}
-	return s.patient && !m.out && !s.w.secrecy.opened[delivery{id, m.name}] && slices.ContainsFunc(s.w.othersOf(m), stillOpen)
+	return s.patient && !m.out && !s.w.secrecy.opened[delivery{id, m.name}] && s.w.isInAnOutbox(id)
+}
+
+func (w *world) isInAnOutbox(id string) bool {
+	return slices.ContainsFunc(w.machines, func(m *machine) bool {
+		return slices.ContainsFunc(m.outbox(), func(l outboxFile) bool { return l.ID == id })
+	})
 }
 
 // renewDescriptors does as the warning says for a descriptor that the others still ignore as an old one.
@@ -190,10 +196,27 @@ func (s *sealers) renewDescriptors(views map[string]view) {
 		if !m.forgotItself || !slices.ContainsFunc(w.othersOf(m), warned) {
 			continue
 		}
-		a := access{by: person, now: w.now, clock: w.now}
-		w.drive.remove(a, w.drive.occupant(a, m.name+"/"+mailbox.DescriptorFile))
-		w.log(person, "deletes the descriptor of %s", m.name)
-		w.reached[descriptorRenewed]++
+		s.deleteDescriptor(m)
 		views[m.name] = w.attend(m)
 	}
+}
+
+// mendRollback is for a descriptor that was rolled back to one of its size. A listing cannot show that to its machine.
+func (s *sealers) mendRollback(m *machine) {
+	own, _ := os.ReadFile(m.path("disk/" + layout.Published)) // Without it, the next cycle reads the one on the drive.
+	if shown := s.w.descriptorOf(m); m.rolledBack && shown != nil && len(shown.data) == len(own) && !bytes.Equal(shown.data, own) {
+		s.deleteDescriptor(m)
+	}
+}
+
+func (s *sealers) deleteDescriptor(m *machine) {
+	w := s.w
+	w.drive.remove(access{by: person, now: w.now}, w.descriptorOf(m))
+	w.log(person, "deletes the descriptor of %s", m.name)
+	w.reached[descriptorRenewed]++
+}
+
+// descriptorOf gives the one that is on the drive, or nil.
+func (w *world) descriptorOf(m *machine) *version {
+	return w.drive.occupant(access{by: person, now: w.now}, m.name+"/"+mailbox.DescriptorFile)
 }

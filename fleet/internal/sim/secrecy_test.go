@@ -35,6 +35,8 @@ type secrecy struct {
 	opened, shut map[delivery]bool
 	// forgotten has the letters of which only the sender's index said how they go, when an upheaval struck it.
 	forgotten map[string]bool
+	// forgetful names the machines that may since have written a second status under one id.
+	forgetful map[string]bool
 }
 
 type signedLetter struct {
@@ -44,7 +46,7 @@ type signedLetter struct {
 
 func newSecrecy(w *world) *secrecy {
 	return &secrecy{
-		w: w, letters: make(map[string]signedLetter), forgotten: make(map[string]bool),
+		w: w, letters: make(map[string]signedLetter), forgotten: make(map[string]bool), forgetful: make(map[string]bool),
 		promised: make(map[delivery]bool), wentSealed: make(map[delivery]bool), wentPlain: make(map[delivery]bool),
 		opened: make(map[delivery]bool), shut: make(map[delivery]bool),
 	}
@@ -222,6 +224,7 @@ func (s *secrecy) checkReceipt(m *machine, r fleet.Receipt) {
 
 // forget follows the loss, or the copying, of a machine's index.
 func (s *secrecy) forget(m *machine) {
+	s.forgetful[m.name] = true
 	for _, l := range m.outbox() {
 		if !l.isPromised() {
 			s.forgotten[l.ID] = true
@@ -257,16 +260,17 @@ func (s *secrecy) checkPromises() {
 	w := s.w
 	for _, id := range slices.Sorted(maps.Keys(s.letters)) {
 		l, toAll := s.letters[id], true
+		waived := s.forgotten[id] || l.Kind == letter.Status && s.forgetful[l.From]
 		var plain, sealed bool
 		for _, to := range l.To {
 			d := delivery{id, to}
 			toAll, plain, sealed = toAll && s.promised[d], plain || s.wentPlain[d], sealed || s.wentSealed[d]
-			if s.promised[d] && s.wentPlain[d] && !s.forgotten[id] {
+			if s.promised[d] && s.wentPlain[d] && !waived {
 				w.violated("%s reported letter %s as sealed for %s, and it went plain", l.From, id, to)
 			}
 		}
 		switch {
-		case toAll && !s.forgotten[id]:
+		case toAll && !waived:
 			s.search(l)
 		case plain && sealed:
 			w.reached[sealedAndPlain]++

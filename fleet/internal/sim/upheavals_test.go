@@ -385,7 +385,7 @@ func (u *upheaval) carryOn() (sent bool) {
 			continue
 		}
 		w.complete(w.send(from, m.name, false))
-		w.mustRun[w.sendJob(from, m, "work")], sent = true, true
+		w.mustRun[w.sendJob(from, m, "work")], sent = !w.roster.isStranded(m), true
 	}
 	return w.roster.try() || sent
 }
