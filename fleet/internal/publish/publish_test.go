@@ -73,7 +73,7 @@ func published(t *testing.T, p *Publisher) peers.Descriptor {
 }
 
 // Every other machine fetches a descriptor that has changed, and ignores one that is dated earlier.
-func TestTheDescriptorChangesOnlyWithItsContent(t *testing.T) {
+func TestTheDescriptorChangesOnlyWithItsContentOrWhenItIsLost(t *testing.T) {
 	var can descriptors.Machine
 	p := openPublisher(t, loopback.Local(t), &can)
 	testkit.Must(t, cycle(t, p))
@@ -85,7 +85,8 @@ func TestTheDescriptorChangesOnlyWithItsContent(t *testing.T) {
 		{"nothing", func() {}, false},
 		{"a forced pulse", p.ForcePulse, false},
 		{"the local copy is lost", func() { testkit.Must(t, os.Remove(p.self.Path(layout.Published))) }, false},
-		{"the shared copy is lost", func() { testkit.Must(t, os.Remove(sharedPath(p, mailbox.DescriptorFile))) }, false},
+		// It may have been later than the local one, and readers would ignore anything older.
+		{"the shared copy is lost", func() { testkit.Must(t, os.Remove(sharedPath(p, mailbox.DescriptorFile))) }, true},
 		{"a shared page is overwritten", func() { testkit.WriteFile(t, sharedPath(p, mailbox.CapabilitiesFile), "# Somebody else's words\n") }, false},
 		{"a page is edited", func() { testkit.WriteFile(t, p.self.Path(layout.OwnPage(mailbox.InventoryFile)), "# A scanner\n") }, true},
 		{"an action is added", func() { can.Actions = []descriptors.Action{{Name: "sign"}} }, true},
