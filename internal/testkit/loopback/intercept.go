@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 )
 
 type (
@@ -28,13 +29,18 @@ func (f interceptor) roundTrip(send sender, req *http.Request) (*http.Response, 
 		req.Body, detached.Body = replay(body), replay(body)
 	}
 	forward := sync.OnceValues(func() (*http.Response, error) { return fetchWhole(send, detached) })
+	var forwarded atomic.Bool
 	status := f(req, func() int {
+		forwarded.Store(true)
 		resp, err := forward() //nolint:bodyclose // the body is in memory
 		if err != nil {
 			return http.StatusBadGateway
 		}
 		return resp.StatusCode
 	})
+	if status == 0 && req.Method == http.MethodGet && !forwarded.Load() {
+		return send(req) // To hold a large download would look like silence to the client.
+	}
 	if status == 0 {
 		return forward()
 	}
