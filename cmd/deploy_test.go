@@ -97,7 +97,7 @@ func TestFollowingGivesWayToAStopByMail(t *testing.T) {
 	wantJob(t, s.edge.jobNow(stop), fleet.JobSucceeded, "")
 }
 
-func TestABuildsOutputIsPublishedWithoutRclonesSecrets(t *testing.T) {
+func TestABuildsOutputIsMailedWithoutRclonesSecretsAndNotPublished(t *testing.T) {
 	t.Parallel()
 	const password = "the-remotes-own-secret"
 	s := newSite(t, loopback.Local(t), "RCLONE_CONFIG", "~/rclone.conf", "WATCHER_NOTIFY", "laptop")
@@ -111,8 +111,15 @@ func TestABuildsOutputIsPublishedWithoutRclonesSecrets(t *testing.T) {
 		published = slices.Concat(published, []byte(path), data)
 		return err
 	}))
-	if !bytes.Contains(published, []byte("secret_access_key")) || bytes.Contains(published, []byte(password)) {
+	if bytes.Contains(published, []byte("secret_access_key")) || bytes.Contains(published, []byte(password)) {
 		t.Errorf("the shared folder holds:\n%s", published)
+	}
+	news := s.laptop.sync().Status.PendingRequests
+	testkit.Equal(t, len(news), 1)
+	for _, told := range []*run{s.laptop.fleet("read", news[0].ID), s.edge.fleet("services")} {
+		if text := told.stdout.String(); !strings.Contains(text, "secret_access_key") || strings.Contains(text, password) {
+			t.Errorf("%v printed:\n%s", told.cmd.Args, text)
+		}
 	}
 }
 
