@@ -27,8 +27,11 @@ func (m *Mail) Sealings() mailbox.Sealings {
 		}
 		s, err := known.CurrentSealing(ctx, visit, machine)
 		s.Required = m.requiresSealing()
-		if s.Required && (s.Takes == mailbox.PlainMail || s.Takes == mailbox.BareMail) {
+		switch {
+		case s.Required && s.Takes == mailbox.PlainMail:
 			s.Takes, s.Why = mailbox.Undecided, s.Why+", and SEAL is require here"
+		case s.Required && s.Takes == mailbox.BareMail:
+			s.Takes = mailbox.Undecided
 		}
 		return s, err
 	}

@@ -127,7 +127,7 @@ func keyless(name string) mailbox.Sealing {
 // Sealing says how letters go to a machine, as of the last look. It makes no request.
 func (known View) Sealing(name string) mailbox.Sealing {
 	if known.IsRevoked(name) && known.IsInvited(name) {
-		return mailbox.Sealing{Takes: mailbox.BareMail, Why: "it is waiting for " + name + " to join with a new key, and is then sealed to that"}
+		return mailbox.Sealing{Takes: mailbox.BareMail, Why: "the key of " + name + " is revoked, so it is waiting for that machine to join with a new key"}
 	}
 	if known.IsRevoked(name) {
 		return mailbox.Sealing{Takes: mailbox.BareMail, Why: "the key of " + name + " is revoked"}
