@@ -131,3 +131,21 @@ func TestARebuiltMailIndexAsksForNoLetterByItsTopic(t *testing.T) {
 		equal(t, request+" has the topic", strings.Contains(request, privateWord), false)
 	}
 }
+
+func TestAPlainAnswerQuotesNoSealedTopicAfterTheRecordsAreLost(t *testing.T) {
+	t.Parallel()
+	r := localRig(t)
+	desktop := r.join("desktop")
+	plain := joinUnsealed(r, "plain")
+	waiting, handled := wentSealed(t, plain.send("desktop", privateWord)), plain.send("desktop", privateWord)
+	desktop.sync()
+	desktop.handle(handled.ID)
+	loseLocal(desktop, "state/history.v1.log")
+	desktop.sync()
+	loseLocal(desktop, "state/mail.json")
+	equal(t, "it came sealed", desktop.read(waiting.ID).Sealed, true)
+	for _, id := range []string{waiting.ID, handled.ID} {
+		equal(t, "the answer is sealed", desktop.reply(id, "Done.").Sealed, false)
+	}
+	keptPrivate(r)
+}

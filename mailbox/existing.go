@@ -22,6 +22,9 @@ func (b *Box) indexExistingFiles(ix *index) error {
 		// One that we would keep under another name is fetched again instead.
 		if r.file() == "inbox/"+info.Name() && r.Form != letter.CutShort && ix.waiting.Get(r.Key) == nil {
 			r.Announced = true
+			if r.Form == letter.Signed && letter.IsSealedName(r.Name, r.Header) {
+				r.Envelope = Envelope{Size: r.Size, SHA256: r.SHA256} // Until it is fetched again, only its name says how it came.
+			}
 			ix.waiting.Put(r.Key, &r)
 			ix.see(seenFile{Name: r.Name, Key: r.Key, SHA256: r.SHA256, Form: r.Form})
 		}

@@ -86,6 +86,7 @@ func (l historyLog) recordFromArchive(key string) []Record {
 	}
 	r := describe(name, data, parsed, closed)
 	r.identify(key)
+	r.Recovered = true
 	return []Record{{Received: &r, State: Handled, Closed: closed}}
 }
 

@@ -27,6 +27,8 @@ type Received struct {
 	SHA256 string `json:"sha256,omitempty"`
 	// Envelope is zero unless it came sealed.
 	Envelope Envelope `json:"envelope,omitzero"`
+	// Recovered is set if history was rebuilt from its copy, which does not show how it came.
+	Recovered bool `json:"recovered,omitempty"`
 
 	Modified time.Time `json:"modified"`
 	Arrived  time.Time `json:"arrived"`

@@ -214,10 +214,9 @@ func (v view) summarise(e ledger.Entry) Summary {
 	if h.Job != nil {
 		s.Kind = h.Job.Kind
 	}
-	if sent, found := v.sent[h.ID]; found && e.Side == ledger.Sent {
-		s.Sealed = new(sent.Sealed())
-	} else if e.Side != ledger.Local {
-		s.Sealed = new(e.Sealed)
+	if e.Side != ledger.Local {
+		sent, found := v.sent[h.ID]
+		s.Sealed = new(e.Sealed || e.Side == ledger.Sent && found && sent.Sealed())
 	}
 	switch {
 	case e.State.Final():

@@ -165,7 +165,7 @@ func recordSent(book *ledger.Book, s mailbox.Sent) {
 		e = &ledger.Entry{Key: sentKey(s.ID), Side: ledger.Sent, Letter: s.Header, State: ledger.Queued, Recorded: time.Now().UTC()}
 		book.Jobs = append(book.Jobs, e)
 	}
-	e.Sealed = s.Sealed()
+	e.Sealed = e.Sealed || s.Sealed() // A rebuilt mail index may not know.
 	switch {
 	case isRecorded(book, s):
 	case s.State() == mailbox.Withdrawn:
@@ -181,7 +181,7 @@ func recordSent(book *ledger.Book, s mailbox.Sent) {
 func isRecorded(book *ledger.Book, s mailbox.Sent) bool {
 	e := book.ByKey(sentKey(s.ID))
 	neverLeft := s.State() == mailbox.Withdrawn || (s.State() == mailbox.Expired || s.State() == mailbox.Lost) && !s.Deliveries[0].Tried
-	return e != nil && e.Sealed == s.Sealed() && (e.State.Final() || !neverLeft)
+	return e != nil && (e.Sealed || !s.Sealed()) && (e.State.Final() || !neverLeft)
 }
 
 func endWithdrawn(e *ledger.Entry) {

@@ -45,14 +45,14 @@ func (m *Mail) Reply(ctx context.Context, a Answer) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	about := cmp.Or(request.Topic, request.Name)
-	if !m.MayQuote(request.Sealed(), to) {
-		about = "letter " + request.ID
+	about, name := cmp.Or(request.Topic, request.Name), request.Name
+	if !m.MayQuote(request.Sealed() || request.Recovered, to) {
+		about, name = "letter "+request.ID, request.ID
 	}
 	topic := plaintext.Cut("Re: "+plaintext.Line(about), letter.MaxTopic)
 	h := m.NewHeader(letter.Answer, topic, m.self.AnswerExpiry())
 	h.To, h.Thread, h.InReplyTo = []string{to}, request.Thread, request.ID
-	d := Draft{Header: h, Body: letter.AnswerBody(h, request.Name, a.Text), written: a.Text, Files: a.Attach, AllowSecrets: a.AllowSecrets}
+	d := Draft{Header: h, Body: letter.AnswerBody(h, name, a.Text), written: a.Text, Files: a.Attach, AllowSecrets: a.AllowSecrets}
 	if !a.KeepOpen {
 		d.Handles = []string{request.Key}
 	}
