@@ -81,7 +81,7 @@ func (o opened) has(name string) bool {
 func (b *Box) dropUnopened(ix *index, again opened) error {
 	var keys []string
 	for _, r := range ix.waiting.All() {
-		if r.Form == letter.Unopenable && again.has(r.Name) {
+		if r.Envelope.Flaw != "" && again.has(r.Name) {
 			keys = append(keys, r.Key)
 		}
 	}

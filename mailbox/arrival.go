@@ -77,8 +77,12 @@ func (in reader) read(ctx context.Context, file remote.File) (a arrival, local [
 	return a, local, nil
 }
 
-// canNowOpen reports whether the key that a letter lacked is back.
-func (in reader) canNowOpen(r *Received) bool {
+// mayNowOpen reports whether the key that a letter lacked is back, or the letter may have been replaced unseen:
+// another envelope of it has the same size, so storage that keeps no times shows no change.
+func (in reader) mayNowOpen(r *Received) bool {
+	if r.Form == letter.Unopenable && !(remote.File{Modified: r.Modified}).HasTime() {
+		return true
+	}
 	if r.Envelope.Flaw != letter.OtherKey {
 		return false
 	}

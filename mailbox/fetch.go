@@ -98,7 +98,7 @@ func (f localFiles) held(ix *index, in reader) map[string]bool {
 	held := make(map[string]bool)
 	for _, seen := range ix.seen.All() {
 		waiting := ix.waiting.Get(seen.Key)
-		held[seen.version()] = seen.Key != "" && (waiting == nil || f.looksWhole(waiting) && !in.canNowOpen(waiting))
+		held[seen.version()] = seen.Key != "" && (waiting == nil || f.looksWhole(waiting) && !in.mayNowOpen(waiting))
 	}
 	return held
 }
