@@ -148,7 +148,7 @@ func (p *Peers) SaveBook(b *Book) error {
 	if err := rosterFormat.Save(p.self.Path(layout.Roster), stored); err != nil {
 		return err
 	}
-	if takes {
+	if takes || earlier.Roster.IsLost() { // What was lost cannot show what these entries take.
 		err := p.marks.Update(func(r *serial.Record) {
 			r.RosterHeads = append(slices.DeleteFunc(r.RosterHeads, b.Has), b.Verdict().Heads...)
 		})
