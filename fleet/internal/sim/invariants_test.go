@@ -36,8 +36,8 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 		reading, err := f.Mail.Read(s.ID, fleet.Page{})
 		if faults.Is(err, faults.Damaged) && w.weather == nil && w.upheaval.kind == fileDamaged {
 			// The drive lost it too, so it must be sent again before the fleet is at rest, unless
-			// the drive has it for a lost key and its sender has lost it as well.
-			if _, lacked := w.keys.keysOf(m); lacked > 0 && !w.isInAnOutbox(s.ID) {
+			// the drive has it for a lost key and its sender has lost it as well. One that never came whole is only handled.
+			if _, lacked := w.keys.keysOf(m); lacked > 0 && !w.isInAnOutbox(s.ID) || s.Has(mail.Damaged) {
 				waiting, receipts = append(waiting, s), append(receipts, new(receipt))
 			}
 			continue
@@ -242,7 +242,8 @@ func (v view) job(id string) (fleet.JobSummary, bool) {
 // isDoubtful adds the jobs whose target may be revoked, since no status of it counts then,
 // and those whose sender was revoked before their status could reach it.
 func (w *world) isDoubtful(job fleet.JobSummary) bool {
-	return w.doubtful[job.ID] || w.machine(job.To).out || w.unanswered[job.ID]
+	// A status for a revoked key is withdrawn, which an index that was lost since no longer shows.
+	return w.doubtful[job.ID] || w.machine(job.To).out || w.unanswered[job.ID] || w.machine(job.From).out && w.secrecy.forgetful[job.To]
 }
 
 func isBrief(job fleet.JobSummary) bool { return job.Expires.Sub(*job.Created) < time.Hour }

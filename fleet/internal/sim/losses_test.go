@@ -79,8 +79,8 @@ func (rm *rosterModel) isSplit() bool {
 	return false
 }
 
-// isStranded reports whether a machine has got only its own join back, and no machine has the founding. It then honours no grant.
+// isStranded reports whether a machine is the founder or has got only its own join back, and no machine has the founding. It then honours no grant.
 func (rm *rosterModel) isStranded(m *machine) bool {
-	founding := rm.written.founding().ID
-	return len(m.stored) > 0 && rm.mayVanish[founding] && !rm.isStored(founding)
+	founding := rm.written.founding()
+	return (len(m.stored) > 0 || founding.Machine == m.name) && rm.mayVanish[founding.ID] && !rm.isStored(founding.ID)
 }

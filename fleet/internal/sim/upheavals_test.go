@@ -351,8 +351,8 @@ func (u *upheaval) settleDown() {
 			continue
 		}
 		p := u.putRight(m)
-		if w.finish(p); faults.Is(p.err, faults.NotFound) {
-			// It has lost a key whose machine was cut off while publishing.
+		if w.finish(p); faults.Is(p.err, faults.NotFound) || faults.Is(p.err, faults.Damaged) {
+			// It has lost a key whose machine was cut off while publishing, or its roster.
 			for _, other := range w.machines {
 				w.finish(w.sync(other, false))
 			}
