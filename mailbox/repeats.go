@@ -48,8 +48,12 @@ func (b *Box) renew(ctx context.Context, v *Visit, a *arrival, inPlay map[string
 		key = keyOf("again", key)
 	}
 	if key != a.Key && !inPlay[key] {
-		if _, err := v.folder.Stat(ctx, path.Join(inboxDir(v.me), a.Name)); err != nil {
+		there, err := v.folder.Stat(ctx, path.Join(inboxDir(v.me), a.Name))
+		if err != nil {
 			return err
+		}
+		if there.IsNot(a.source) {
+			return remote.ErrNotFound // Another file has taken its name.
 		}
 	}
 	a.identify(key)

@@ -60,6 +60,11 @@ func (f File) Is(other File) bool {
 	return idOf(f.object) != "" && idOf(f.object) == idOf(other.object)
 }
 
+// IsNot reports whether two files are known to be different ones, which only ids can show.
+func (f File) IsNot(other File) bool {
+	return idOf(f.object) != "" && idOf(other.object) != "" && !f.Is(other)
+}
+
 func idOf(object fs.Object) string {
 	if known, ok := object.(fs.IDer); ok {
 		return known.ID()
