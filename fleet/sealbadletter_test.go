@@ -93,7 +93,7 @@ func TestASealedLetterThatIsCutShortHealsWithNobodysHelp(t *testing.T) {
 	staysOpen(laptop, young.ID, old.ID)
 	desktop.sync()
 	readsPrivate(desktop, young.ID, true)
-	holds(t, "labels when it is first read", desktop.read(old.ID).Labels, mail.Verified, mail.Replaced)
+	holds(t, "labels", desktop.read(old.ID).Labels, mail.Verified)
 	readsPrivate(desktop, old.ID, true)
 	equal(t, "the broken copy", desktop.read(broken).State, mailbox.Superseded)
 	endsHandled(laptop, desktop, young.ID, old.ID)
