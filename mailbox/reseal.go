@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/fleetpost/fleetpost/internal/parallel"
-	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 	"github.com/fleetpost/fleetpost/mailbox/sealing"
@@ -33,13 +32,13 @@ func (b *Box) ResealClosed(ctx context.Context, v *Visit, machine string, key *s
 	var closed []*Sent
 	for _, id := range slices.Sorted(maps.Keys(names)) {
 		if sent := ix.sent.Get(id); sent == nil {
-			closed = append(closed, &Sent{Header: letter.Header{ID: id}}) // If it is ours, the archive has it.
+			closed = append(closed, &Sent{Header: letter.Header{ID: id}, Name: LocalName(names[id][0])}) // If it is ours, the archive has it.
 		} else if d := sent.delivery(machine); d != nil && !d.State.Open() {
 			closed = append(closed, sent)
 		}
 	}
 	return parallel.Each(partsAtOnce, closed, func(_ int, sent *Sent) error {
-		signed := b.files.signedCopy(sent)
+		signed, _ := b.files.readCopy(Record{Sent: sent}) // Without a copy there is nothing to seal.
 		l := letter.Parse("", signed)
 		name := letter.ResealedName(l.Header, key.ID())
 		cameSealed := slices.ContainsFunc(names[sent.ID], func(name string) bool { return letter.IsSealedName(name, l.Header) })
@@ -52,14 +51,4 @@ func (b *Box) ResealClosed(ctx context.Context, v *Visit, machine string, key *s
 		}
 		return v.folder.Upload(ctx, path.Join(inboxDir(machine), name), remote.Bytes(sealed))
 	})
-}
-
-// signedCopy is empty if this machine has no copy of the letter. It is in the outbox while it is open for another recipient.
-func (f localFiles) signedCopy(sent *Sent) []byte {
-	file := archiveFile(sent.key())
-	if sent.State().Open() {
-		file = sent.file()
-	}
-	signed, _ := statefile.ReadFile(f.path(file))
-	return signed
 }
