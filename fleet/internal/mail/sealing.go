@@ -105,8 +105,10 @@ func plainRefused(names []string) error {
 func plainWarning(known peers.View, sent mailbox.Sent) string {
 	var plain, undecided, sentences []string
 	for _, d := range sent.Deliveries {
+		if d.Sealed {
+			continue
+		}
 		switch takes := known.Sealing(d.To).Takes; {
-		case d.Sealed:
 		case d.WentPlain() || takes == mailbox.PlainMail:
 			plain = append(plain, d.To)
 		case takes != mailbox.SealedMail:
