@@ -30,7 +30,14 @@ type Summary struct {
 	Topic     string       `json:"topic"`
 	From      string       `json:"from"`
 	FromAgent string       `json:"from_agent,omitempty"`
-	To        string       `json:"to"`
+	// To is a machine, or a group's selector. Machine is where the job runs, and is absent for a group.
+	To      string `json:"to"`
+	Machine string `json:"machine,omitempty"`
+	// Group is the id of the group that the job is one of. Counts is only for a group itself, and has how many of its jobs are in each state.
+	Group  string               `json:"group,omitempty"`
+	Counts map[ledger.State]int `json:"counts,omitempty"`
+	// Scheduled is set on a job that an action's schedule asked for.
+	Scheduled bool `json:"scheduled,omitempty"`
 	// Sealed is that of the job's letter. A job that a machine runs for itself has none.
 	Sealed  *bool      `json:"sealed,omitempty"`
 	Created *time.Time `json:"created"`
@@ -41,6 +48,8 @@ type Summary struct {
 	Error *fault.Error `json:"error,omitempty"`
 	// Note says what a job under way is waiting for.
 	Note string `json:"note,omitempty"`
+	// WaitingFor is that in a word, for a job that is pending.
+	WaitingFor Cause `json:"waiting_for,omitempty"`
 	// NextCycle is when the target is expected to look at its inbox, if it publishes a timer.
 	NextCycle   *time.Time `json:"next_cycle,omitempty"`
 	CancelAsked bool       `json:"cancel_asked,omitempty"`
@@ -50,6 +59,18 @@ type Summary struct {
 	// MayHaveNews is set on a job that has ended and can still get a Later from another machine.
 	MayHaveNews bool `json:"-"`
 }
+
+// Cause is why a job is pending.
+type Cause string
+
+// Its machine has yet to run a cycle, is overdue for one, runs other jobs, or does not know the sender's key. Or earlier jobs have yet to succeed.
+const (
+	NextCycle   Cause = "cycle"
+	Asleep      Cause = "asleep"
+	Busy        Cause = "busy"
+	UnknownKey  Cause = "key"
+	EarlierJobs Cause = "jobs"
+)
 
 // Job is the job document.
 type Job struct {
@@ -152,6 +173,12 @@ func (j *Jobs) list(page paging.Page, keep func(*ledger.Entry) bool) (List, erro
 	return list, nil
 }
 
+// All gives every job, those of groups included, and every group. Both are newest first.
+func (j *Jobs) All() (jobs, groups []Summary, err error) {
+	list, err := j.List(paging.Page{})
+	return list.Jobs, nil, err
+}
+
 // Get reads local files only. A job is named like its letter.
 func (j *Jobs) Get(ref string) (Job, error) {
 	e, err := j.Find(ref)
@@ -221,7 +248,7 @@ func (v view) document(e ledger.Entry, r report) Job {
 func (v view) summarise(e ledger.Entry) Summary {
 	h := e.Letter
 	s := Summary{
-		ID: h.ID, State: e.State, Topic: h.Topic, From: h.From, FromAgent: h.FromAgent, To: h.To[0], CancelAsked: e.CancelAsked,
+		ID: h.ID, State: e.State, Topic: h.Topic, From: h.From, FromAgent: h.FromAgent, To: h.To[0], Machine: h.To[0], CancelAsked: e.CancelAsked,
 		Created: local.Timestamp(h.Created), Expires: local.Timestamp(h.Expires), Started: local.Timestamp(e.Started), Ended: local.Timestamp(e.Ended),
 	}
 	if h.Job != nil {
