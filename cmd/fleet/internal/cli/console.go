@@ -114,15 +114,20 @@ const (
 	plain  style = ""
 	bold   style = "1"
 	red    style = "31"
+	green  style = "32"
 	yellow style = "33"
 )
 
 func (s screen) styled(st style, format string, args ...any) {
-	text := plaintext.Block(fmt.Sprintf(format, args...))
-	if s.colour && st != plain {
-		text = "\x1b[" + string(st) + "m" + text + "\x1b[0m"
+	fmt.Fprintln(s, s.paint(st, plaintext.Block(fmt.Sprintf(format, args...))))
+}
+
+// paint colours text that has been cleaned.
+func (s screen) paint(st style, text string) string {
+	if !s.colour || st == plain || text == "" {
+		return text
 	}
-	fmt.Fprintln(s, text)
+	return "\x1b[" + string(st) + "m" + text + "\x1b[0m"
 }
 
 // Write notes a failure, so that a result which was not printed is no success.
