@@ -2,9 +2,12 @@ package mailbox
 
 import (
 	"context"
+	"io/fs"
 	"path"
 	"slices"
+	"strings"
 
+	"github.com/fleetpost/fleetpost/internal/machinename"
 	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
@@ -26,6 +29,18 @@ func (v *Visit) PagesOf(ctx context.Context, machine string) (Pages, error) {
 	listing, err := v.folder.List(ctx, machine)
 	return Pages{v.folder, listing}, err
 }
+
+// ReadOf fetches a file of at most limit bytes from a machine's folder, without a listing. It fails
+// with [remote.ErrNotFound] if there is none.
+func (v *Visit) ReadOf(ctx context.Context, machine, name string, limit int64) ([]byte, error) {
+	if machinename.Check(machine) != nil || !fs.ValidPath(name) || name == "." || strings.Contains(name, `\`) {
+		return nil, remote.ErrNotFound // The names may come from a letter, and must not lead out of that folder.
+	}
+	return v.folder.ReadNamed(ctx, path.Join(machine, name), limit)
+}
+
+// ReadsByName reports whether [Visit.ReadOf] takes one request. Otherwise it takes two, and several files cost less after a listing.
+func (v *Visit) ReadsByName() bool { return v.folder.ReadsByName() }
 
 // IsMachine tells a machine's folder from one that people made for something else.
 func (p Pages) IsMachine() bool {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rclone/rclone/backend/overview"
 	"github.com/rclone/rclone/fs"
@@ -36,6 +37,8 @@ type connection struct {
 	// slots limits the calls that run at once. It is nil where there is no limit.
 	slots    chan struct{}
 	stopFeed context.CancelFunc
+	// needsHead is set once a layer is opened that may ask the ones below it whether a file exists, as a union does.
+	needsHead atomic.Bool
 
 	mu     sync.Mutex // A union opens its layers at once.
 	layers []layer

@@ -174,6 +174,9 @@ func storableName(name string) string {
 func (f *Folder) Stat(ctx context.Context, name string) (File, error) {
 	return call(ctx, f, func(ctx context.Context, _ *progress) (File, error) {
 		object, err := f.backend.NewObject(ctx, name)
+		if err == nil {
+			err = f.confirm(ctx, object)
+		}
 		if err != nil {
 			return File{}, notFound(err)
 		}
@@ -206,8 +209,12 @@ func (f *Folder) Download(ctx context.Context, file File, limit int64, to io.Wri
 			return notFound(err)
 		}
 		defer body.Close()
+		expected := file.Size
+		if expected < 0 {
+			expected = smallTransfer
+		}
 		n, err := io.CopyBuffer(localWriter{to}, io.LimitReader(&meter{Reader: body, progress: p}, limit+1),
-			make([]byte, min(max(file.Size, 512), 1<<20)))
+			make([]byte, min(max(expected, 512), 1<<20)))
 		if n > limit {
 			return tooLarge(file, limit)
 		}

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"slices"
 
 	"github.com/rclone/rclone/fs"
 	"github.com/rclone/rclone/fs/config/configmap"
@@ -9,12 +10,19 @@ import (
 
 // optionsFor gives the options in which a mailbox differs from what rclone would do with a backend.
 func (c *connection) optionsFor(ctx context.Context, info *fs.RegInfo, config *configmap.Map) (configmap.Simple, error) {
+	if !slices.Contains([]string{"alias", "crypt", "s3"}, info.Name) {
+		c.needsHead.Store(true)
+	}
 	if info.Name == "sftp" {
 		return c.remote.hostKeyOptions(ctx, info, config)
 	}
 	options := configmap.Simple{}
 	if info.Name == "ftp" && c.listHidden {
 		options["force_list_hidden"] = "true"
+	}
+	// A download_url has its own way of saying that a file is absent, and a look-up of an old version is a listing.
+	if info.Name == "s3" && !c.needsHead.Load() && !isSet(config, "download_url") && !isSet(config, "version_at") {
+		options["no_head_object"] = "true" // See [Folder.ReadNamed].
 	}
 	// Such a batch is committed after the upload has returned, or never if the process ends first.
 	if mode, _ := config.Get("batch_mode"); mode == "async" {

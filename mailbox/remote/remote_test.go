@@ -189,3 +189,40 @@ func TestAMistakeInTheRemoteComesWithItsFix(t *testing.T) {
 		}
 	}
 }
+
+func TestReadingByName(t *testing.T) {
+	overHTTP(t, func(t *testing.T, on *loopback.Remote) {
+		folder := visit(t, on, time.Minute)
+		testkit.Must(t, folder.Write(t.Context(), "a/b/file", []byte("12345")))
+		testkit.Must(t, folder.Write(t.Context(), "a/empty", nil))
+		on.Requests()
+		data, err := folder.ReadNamed(t.Context(), "a/b/file", 5)
+		testkit.Must(t, err)
+		testkit.Equal(t, string(data), "12345")
+		if requests := on.Requests(); len(requests) > 2 || folder.ReadsByName() != (len(requests) == 1) {
+			t.Errorf("ReadsByName is %v, and it took %q", folder.ReadsByName(), requests)
+		}
+		if strings.HasSuffix(t.Name(), "/s3") && !folder.ReadsByName() {
+			t.Error("S3 takes more than one request")
+		}
+		if data, err := folder.ReadNamed(t.Context(), "a/empty", 5); err != nil || len(data) > 0 {
+			t.Errorf("an empty file gave %q, %v", data, err)
+		}
+		if _, err := folder.ReadNamed(t.Context(), "a/b/file", 4); !fault.Is(err, fault.TooLarge) {
+			t.Errorf("a file over the limit gave %v", err)
+		}
+		for _, name := range []string{"a/b/absent", "absent/file"} {
+			if _, err := folder.ReadNamed(t.Context(), name, 5); !errors.Is(err, remote.ErrNotFound) {
+				t.Errorf("%s gave %v", name, err)
+			}
+		}
+		file, err := folder.Stat(t.Context(), "a/b/file")
+		if err != nil || file.Size != 5 || !file.HasTime() {
+			t.Errorf("Stat gave %+v, %v", file, err)
+		}
+		on.Refuse()
+		if _, err := folder.ReadNamed(t.Context(), "a/b/file", 5); !fault.Is(err, fault.Unreachable) {
+			t.Errorf("a refusing remote gave %v", err)
+		}
+	})
+}

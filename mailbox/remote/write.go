@@ -154,7 +154,11 @@ func (f *Folder) Move(ctx context.Context, file File, to string) error {
 func (f *Folder) copy(ctx context.Context, p *progress, file File, to string) error {
 	if onServer := f.backend.Features().Copy; onServer != nil {
 		p.grace.Store(file.Size >> 22 * int64(time.Second)) // The server is silent while it copies, at 4 MiB a second or more.
-		if _, err := onServer(ctx, file.object, to); !errors.Is(err, fs.ErrorCantCopy) {
+		copied, err := onServer(ctx, file.object, to)
+		if err == nil {
+			return f.confirm(ctx, copied) // The original is about to be deleted.
+		}
+		if !errors.Is(err, fs.ErrorCantCopy) {
 			return err
 		}
 	}
