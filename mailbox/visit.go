@@ -36,6 +36,7 @@ type Visit struct {
 
 	root, own, inbox remote.Listing
 	pulses           map[string][]Pulse
+	busy             map[string][]string
 	problems         problems
 }
 
@@ -55,7 +56,7 @@ func Survey(ctx context.Context, folder *remote.Folder, me string) (*Visit, erro
 		v.list(ctx, me, &v.own),
 		v.list(ctx, inboxDir(me), &v.inbox),
 	)
-	v.pulses = readPulses(pulses)
+	v.pulses, v.busy = readPulses(pulses), readBusy(pulses)
 	return v, err
 }
 
@@ -69,7 +70,7 @@ func (v *Visit) LookAtOwn(ctx context.Context) error {
 	var pulses remote.Listing
 	err := parallel.All(v.list(ctx, pulseDir, &pulses), v.list(ctx, v.me, &v.own))
 	if err == nil {
-		v.pulses = readPulses(pulses)
+		v.pulses, v.busy = readPulses(pulses), readBusy(pulses)
 	}
 	return err
 }

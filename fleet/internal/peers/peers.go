@@ -73,6 +73,8 @@ type Peer struct {
 	Digest     string               `json:"digest,omitempty"`
 	Updated    time.Time            `json:"updated,omitzero"`
 	LastCycle  time.Time            `json:"last_cycle,omitzero"`
+	// Busy has the roles in which it took no more work at the last cycle here.
+	Busy []string `json:"busy,omitempty"`
 	// Offered is a key that it published in place of the pinned one.
 	Offered *offer `json:"offered,omitempty"`
 	// Stamps are those of the files of a machine with no pulse, by name.

@@ -76,6 +76,7 @@ func (c *refresh) all(ctx context.Context, visit *mailbox.Visit, awaited map[str
 	fetchErr := parallel.Each(visit.Parallel(), looks, func(i int, _ look) error {
 		l := &looks[i]
 		l.Stamps, l.Copies = maps.Clone(l.Stamps), maps.Clone(l.Copies) // The cache has them too.
+		l.Busy = visit.Busy(l.name)
 		if len(visit.Pulses(l.name)) == 0 {
 			return c.refreshShellPeer(ctx, visit, l.name, &l.Peer, known.IsMember(l.name))
 		}
