@@ -3,7 +3,6 @@ package mailbox
 import (
 	"context"
 	"errors"
-	"maps"
 	"path"
 	"slices"
 	"sync"
@@ -24,21 +23,59 @@ const (
 	workAllowance = 30 * 24 * time.Hour
 )
 
-// followUp looks for each open letter that may have left: one listing for each recipient,
-// and a probe of handled/ for what that lacks. It also names the recipients it could not see.
+// followUp looks for the open letters that may have left: one listing for each recipient that is due,
+// and a probe of handled/ for what that lacks. It also names the recipients it did not see.
 func (c *courier) followUp(ctx context.Context) (changes []Change, unseen map[string]bool, err error) {
 	ix, err := c.box.load()
 	if err != nil {
 		return nil, nil, err
 	}
-	transitions := transitionsOf(ix.sent.All(), func(d Delivery) bool { return d.State.Open() && d.Tried })
-	inboxes, listErr := listInboxes(ctx, c.visit, transitions)
-	askErr := c.ask(ctx, slices.DeleteFunc(slices.Clone(transitions), func(t *transition) bool { return t.before.Envelope.Key == "" && !t.mayNotHaveLeft() }))
+	open := transitionsOf(ix.sent.All(), Delivery.isFollowed)
+	looks := newFollowUpLooks(c.visit, c.box.files, open)
+	askErr := c.ask(ctx, slices.DeleteFunc(slices.Clone(open), func(t *transition) bool { return t.before.Envelope.Key == "" && t.before.State != Queued }))
+	due := looks.choose(ix, c.isUrgent)
+	unseen, lookErr := c.lookAt(ctx, due, open)
+	for _, t := range open {
+		if _, looked := slices.BinarySearch(due, t.before.To); looked {
+			continue
+		}
+		unseen[t.before.To] = true
+		if looks.isUnchanged(t.before.To) {
+			t.recall()
+		}
+	}
+	changes, err = c.box.record(open)
+	if err == nil { // Otherwise what the looks showed is lost, and they are still due.
+		looks.save(due, unseen)
+	}
+	return changes, unseen, fault.Join(askErr, lookErr, err)
+}
 
+func (d Delivery) isFollowed() bool { return d.State.Open() && d.Tried }
+
+// isUrgent reports whether only a look stands between a letter and its next upload, so that it waits for no turn.
+func (c *courier) isUrgent(t *transition) bool {
+	d, now := t.before, c.route(t)
+	switch {
+	case d.State == Queued:
+		return c.visit.Has(d.To) && !now.waits() && (d.Misses == 0 || !t.letter.AwaitsParcels())
+	case d.Envelope.Key != "" && now.key != nil && now.key.ID() != d.Envelope.Key:
+		return true
+	}
+	return d.Misses > 0 && d.Resends < maxResends
+}
+
+// lookAt learns where the letters to those recipients are, and names the recipients for which it could not.
+func (c *courier) lookAt(ctx context.Context, sortedRecipients []string, open []*transition) (failed map[string]bool, err error) {
+	inboxes, listErr := listInboxes(ctx, c.visit, sortedRecipients)
+	due := slices.DeleteFunc(slices.Clone(open), func(t *transition) bool {
+		_, isDue := slices.BinarySearch(sortedRecipients, t.before.To)
+		return !isDue
+	})
 	var mu sync.Mutex
 	passed := c.box.Passed()
-	unseen = make(map[string]bool)
-	probeErr := parallel.Each(c.visit.Parallel(), transitions, func(_ int, t *transition) error {
+	failed = make(map[string]bool)
+	probeErr := parallel.Each(c.visit.Parallel(), due, func(_ int, t *transition) error {
 		found, err := Unknown, error(nil)
 		if inbox, listed := inboxes[t.before.To]; listed {
 			found, err = c.find(ctx, t, inbox)
@@ -49,22 +86,17 @@ func (c *courier) followUp(ctx context.Context) (changes []Change, unseen map[st
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		unseen[t.before.To] = unseen[t.before.To] || found == Unknown
+		failed[t.before.To] = failed[t.before.To] || found == Unknown
 		return c.visit.passOver(err, "Letter %s cannot be looked for at %s", t.letter.ID, t.before.To)
 	})
-	changes, err = c.box.record(transitions)
-	return changes, unseen, fault.Join(listErr, askErr, probeErr, err)
+	return failed, fault.Join(listErr, probeErr)
 }
 
 // listInboxes gives the sizes of the files in each recipient's inbox that could be listed.
-func listInboxes(ctx context.Context, v *Visit, transitions []*transition) (map[string]map[string]int64, error) {
-	recipients := make(map[string]bool)
-	for _, t := range transitions {
-		recipients[t.before.To] = true
-	}
+func listInboxes(ctx context.Context, v *Visit, recipients []string) (map[string]map[string]int64, error) {
 	var mu sync.Mutex
 	inboxes := make(map[string]map[string]int64)
-	return inboxes, parallel.Each(v.Parallel(), slices.Collect(maps.Keys(recipients)), func(_ int, to string) error {
+	return inboxes, parallel.Each(v.Parallel(), recipients, func(_ int, to string) error {
 		listing, err := v.folder.List(ctx, inboxDir(to))
 		if err != nil {
 			return v.passOver(err, "The inbox of %s cannot be listed", to)
@@ -141,6 +173,17 @@ func (t *transition) learn(found State, passed time.Time) {
 		d.State, d.Resends = Queued, d.Resends+1
 	default:
 		d.State, d.Misses = Missing, min(d.Misses+1, missesBeforeResend)
+	}
+}
+
+// recall gives a letter back the state that it had before an outage. Nothing has happened at its recipient since.
+func (t *transition) recall() {
+	switch d := &t.after; {
+	case d.State != Unknown:
+	case d.Misses > 0:
+		d.State = Missing
+	default:
+		d.State = Pending
 	}
 }
 
