@@ -75,6 +75,8 @@ type Peer struct {
 	LastCycle  time.Time            `json:"last_cycle,omitzero"`
 	// Busy has the roles in which it took no more work at the last cycle here.
 	Busy []string `json:"busy,omitempty"`
+	// Turn is that of the last look at its heartbeat, while it is awaited and its pulse has no time.
+	Turn int `json:"turn,omitempty"`
 	// Offered is a key that it published in place of the pinned one.
 	Offered *offer `json:"offered,omitempty"`
 	// Stamps are those of the files of a machine with no pulse, by name.

@@ -28,9 +28,14 @@ type refresh struct {
 }
 
 // Refresh discovers machines, fetches the descriptors that changed, stores new entries of the roster and pins new keys.
-// It also reads the heartbeats of the awaited machines, where their pulses have no time.
+// Where pulses have no time, it also reads the heartbeats of a few awaited machines, in turn. awaited is nil
+// unless the caller goes on to follow up the open letters.
 func (p *Peers) Refresh(ctx context.Context, c *local.Cycle, visit *mailbox.Visit, awaited map[string]bool) error {
-	return (&refresh{c, p.self, p}).all(ctx, visit, awaited)
+	err := (&refresh{c, p.self, p}).all(ctx, visit, awaited)
+	if awaited == nil {
+		return fault.Join(err, visit.NotePulses(p.self.Box))
+	}
+	return err
 }
 
 // look is what a cycle learns of one machine.
@@ -42,6 +47,8 @@ type look struct {
 	fetched *Descriptor
 	// earlierHeads are those that the descriptor before the fetched one named.
 	earlierHeads []roster.ID
+	// heartbeatDue is set if it is this machine's turn to have its heartbeat read.
+	heartbeatDue bool
 }
 
 func (l *look) list(ctx context.Context, visit *mailbox.Visit) (mailbox.Pages, error) {
@@ -53,6 +60,41 @@ func (l *look) list(ctx context.Context, visit *mailbox.Visit) (mailbox.Pages, e
 		l.pages = &pages
 	}
 	return *l.pages, nil
+}
+
+// read takes one request where the backend can read by name. Elsewhere one listing serves all files.
+func (l *look) read(ctx context.Context, visit *mailbox.Visit, name string, limit int64) ([]byte, error) {
+	if visit.ReadsByName() {
+		return visit.ReadOf(ctx, l.name, name, limit)
+	}
+	pages, err := l.list(ctx, visit)
+	if err != nil {
+		return nil, err
+	}
+	return pages.ReadUpTo(ctx, name, limit)
+}
+
+// takeTurns chooses a few of the awaited machines whose pulses have no time.
+func takeTurns(visit *mailbox.Visit, looks []look, awaited map[string]bool) {
+	var timeless []string
+	last := make(mailbox.Looks)
+	for _, l := range looks {
+		if pulses := visit.Pulses(l.name); awaited[l.name] && len(pulses) > 0 && newestTime(pulses).IsZero() {
+			timeless, last[l.name] = append(timeless, l.name), mailbox.Look{Turn: l.Turn}
+		}
+	}
+	due := last.InTurn(timeless)
+	next := last.After(visit, timeless, due)
+	for i, l := range looks {
+		looks[i].heartbeatDue = slices.Contains(due, l.name)
+		if awaited != nil {
+			looks[i].Turn = next[l.name].Turn
+		}
+	}
+}
+
+func newestTime(pulses []mailbox.Pulse) time.Time {
+	return slices.MaxFunc(pulses, func(a, b mailbox.Pulse) int { return a.At.Compare(b.At) }).At
 }
 
 // all fetches the descriptors first, since the entries in them say whose keys to accept.
@@ -73,6 +115,7 @@ func (c *refresh) all(ctx context.Context, visit *mailbox.Visit, awaited map[str
 			looks = append(looks, look{name: name, Peer: peers[name]})
 		}
 	}
+	takeTurns(visit, looks, awaited)
 	fetchErr := parallel.Each(visit.Parallel(), looks, func(i int, _ look) error {
 		l := &looks[i]
 		l.Stamps, l.Copies = maps.Clone(l.Stamps), maps.Clone(l.Copies) // The cache has them too.
@@ -80,7 +123,7 @@ func (c *refresh) all(ctx context.Context, visit *mailbox.Visit, awaited map[str
 		if len(visit.Pulses(l.name)) == 0 {
 			return c.refreshShellPeer(ctx, visit, l.name, &l.Peer, known.IsMember(l.name))
 		}
-		return c.WarnUnlessOutage(l.name, c.refreshPeer(ctx, visit, known, l, awaited[l.name]))
+		return c.WarnUnlessOutage(l.name, c.refreshPeer(ctx, visit, known, l))
 	})
 	rosterErr := c.learnEntries(ctx, visit, s, looks)
 	known.summary, err = c.peers.summary()
@@ -88,7 +131,7 @@ func (c *refresh) all(ctx context.Context, visit *mailbox.Visit, awaited map[str
 		return err
 	}
 	acceptErr := parallel.Each(visit.Parallel(), looks, func(i int, _ look) error {
-		return c.WarnUnlessOutage(looks[i].name, c.accept(ctx, known, &looks[i]))
+		return c.WarnUnlessOutage(looks[i].name, c.accept(ctx, visit, known, &looks[i]))
 	})
 
 	updated := make(map[string]Peer, len(looks))
@@ -131,10 +174,10 @@ func (c *refresh) distinctFolders(visit *mailbox.Visit, known View) []string {
 }
 
 // refreshPeer notes a machine's heartbeat, and fetches its descriptor if that has changed.
-func (c *refresh) refreshPeer(ctx context.Context, visit *mailbox.Visit, known View, l *look, awaited bool) error {
+func (c *refresh) refreshPeer(ctx context.Context, visit *mailbox.Visit, known View, l *look) error {
 	l.isMachine = true
 	pulses, pinned := visit.Pulses(l.name), known.pin(l.name).Fingerprint
-	newest := slices.MaxFunc(pulses, func(a, b mailbox.Pulse) int { return a.At.Compare(b.At) }).At
+	newest := newestTime(pulses)
 	whole := l.Descriptor == nil || c.self.Has(layout.PeerSealing(l.name)) &&
 		c.hasCopy(l.name, mailbox.CapabilitiesFile, l.Descriptor.CapabilitiesSHA256) && c.hasCopy(l.name, mailbox.InventoryFile, l.Descriptor.InventorySHA256)
 	seen := func(digest string) bool {
@@ -142,17 +185,22 @@ func (c *refresh) refreshPeer(ctx context.Context, visit *mailbox.Visit, known V
 			l.Offered != nil && digest == l.Offered.Digest && l.Offered.Fingerprint != pinned
 	}
 	changed := slices.ContainsFunc(pulses, func(pulse mailbox.Pulse) bool { return pulse.At.Equal(newest) && !seen(pulse.Digest) })
-	if err := c.noteHeartbeat(l.name, &l.Peer, newest); err != nil || !changed && (!newest.IsZero() || !awaited) {
+	if err := c.noteHeartbeat(l.name, &l.Peer, newest); err != nil {
 		return err
 	}
-	pages, err := l.list(ctx, visit)
-	if err == nil && newest.IsZero() {
-		err = c.fetchHeartbeat(ctx, pages, l.name, &l.Peer)
+	if l.heartbeatDue || changed && newest.IsZero() {
+		pages, err := l.list(ctx, visit)
+		if err != nil {
+			return err
+		}
+		if err := c.fetchHeartbeat(ctx, pages, l.name, &l.Peer); err != nil {
+			return err
+		}
 	}
-	if err != nil || !changed {
-		return err
+	if !changed {
+		return nil
 	}
-	file, err := pages.Read(ctx, mailbox.DescriptorFile)
+	file, err := l.read(ctx, visit, mailbox.DescriptorFile, mailbox.MaxPage)
 	if err != nil {
 		return err
 	}
@@ -170,7 +218,7 @@ func (c *refresh) refreshPeer(ctx context.Context, visit *mailbox.Visit, known V
 }
 
 // accept takes a fetched descriptor, with its pages, if it has the key that is believed.
-func (c *refresh) accept(ctx context.Context, known View, l *look) error {
+func (c *refresh) accept(ctx context.Context, visit *mailbox.Visit, known View, l *look) error {
 	pinned, member := known.pin(l.name).Fingerprint, known.member(l.name)
 	if member.Key != "" && l.Descriptor != nil && !isOf(member, *l.Descriptor) {
 		l.Descriptor, l.Digest, l.Updated = nil, "", time.Time{}
@@ -196,8 +244,8 @@ func (c *refresh) accept(ctx context.Context, known View, l *look) error {
 		return err
 	}
 	if err := errors.Join(
-		c.fetchPage(ctx, *l.pages, l.name, mailbox.CapabilitiesFile, d.CapabilitiesSHA256),
-		c.fetchPage(ctx, *l.pages, l.name, mailbox.InventoryFile, d.InventorySHA256),
+		c.fetchPage(ctx, visit, l, mailbox.CapabilitiesFile, d.CapabilitiesSHA256),
+		c.fetchPage(ctx, visit, l, mailbox.InventoryFile, d.InventorySHA256),
 	); err != nil {
 		return err
 	}
@@ -235,18 +283,18 @@ func (c *refresh) hasCopy(machine, page, digest string) bool {
 	return err == nil && mailbox.Digest(have) == digest
 }
 
-func (c *refresh) fetchPage(ctx context.Context, pages mailbox.Pages, machine, name, digest string) error {
-	if c.hasCopy(machine, name, digest) {
+func (c *refresh) fetchPage(ctx context.Context, visit *mailbox.Visit, l *look, name, digest string) error {
+	if c.hasCopy(l.name, name, digest) {
 		return nil
 	}
-	data, err := pages.Read(ctx, name)
+	data, err := l.read(ctx, visit, name, mailbox.MaxPage)
 	if err != nil {
 		return err
 	}
 	if mailbox.Digest(data) != digest {
 		return local.ErrChanging
 	}
-	return statefile.Write(c.self.Path(layout.PeerPage(machine, name)), data)
+	return statefile.Write(c.self.Path(layout.PeerPage(l.name, name)), data)
 }
 
 func (c *refresh) fetchHeartbeat(ctx context.Context, pages mailbox.Pages, name string, p *Peer) error {

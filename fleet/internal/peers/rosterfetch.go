@@ -183,12 +183,8 @@ func (c *refresh) learnEntries(ctx context.Context, visit *mailbox.Visit, s summ
 
 // fetchEntries tries a member's file in every cycle until it is whole. Anyone else's costs one try for each change of the roster.
 func (c *refresh) fetchEntries(ctx context.Context, visit *mailbox.Visit, b *Book, l *look, inline []roster.Signed) error {
-	pages, err := l.list(ctx, visit)
-	var lines []string
-	if err == nil {
-		lines, err = ReadEntries(ctx, pages)
-	}
-	fetched := b.Read(lines)
+	file, err := l.read(ctx, visit, mailbox.RosterFile, roster.MaxFile)
+	fetched := b.Read(roster.Lines(file))
 	b.merge(c.Cycle, slices.Concat(fetched, inline))
 	l.Offers.Tried = len(b.Entries())
 
