@@ -19,6 +19,8 @@ type Action struct {
 	Name        string              `json:"name"`
 	Description string              `json:"description,omitempty"`
 	Args        map[string]Argument `json:"args,omitempty"`
+	// Idempotent is its owner's word that running it twice does no harm.
+	Idempotent bool `json:"idempotent,omitempty"`
 }
 
 // Argument is a choice that an action leaves to the requester.

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -34,6 +35,12 @@ type Machine struct {
 	// CycleSeconds is its timer's period, if it has one.
 	CycleSeconds int      `json:"cycle_seconds,omitempty"`
 	Actions      []Action `json:"actions,omitempty"`
+	// Parallel is how many of those it runs at once, if that is more than one.
+	Parallel int `json:"parallel,omitempty"`
+	// Features are the parts of the protocol that it knows, beyond those that every release does.
+	Features []Feature `json:"features,omitempty"`
+	// UnknownKeys names machines whose jobs it holds, because it has not accepted their keys.
+	UnknownKeys []string `json:"unknown_keys,omitempty"`
 	// Agents are the names that its agents were given outright.
 	Agents []string `json:"agents,omitempty"`
 	// Deployment is nil unless it is a watcher.
@@ -43,6 +50,23 @@ type Machine struct {
 	// Roster is nil unless it has founded or joined one.
 	Roster *Roster `json:"roster,omitempty"`
 }
+
+// Feature is a part of the protocol that an older release lacks.
+type Feature string
+
+// A machine finds attachments that a group shares, leaves and awaits receipts, signs that a job never started, and shows output as it comes.
+const (
+	Groups   Feature = "groups"
+	Receipts Feature = "receipts"
+	Any      Feature = "any"
+	Follow   Feature = "follow"
+)
+
+// Features are those of this release.
+func Features() []Feature { return []Feature{Groups, Receipts, Any, Follow} }
+
+// Has reports whether the machine has published a feature. One with no descriptor has none.
+func (m *Machine) Has(feature Feature) bool { return m != nil && slices.Contains(m.Features, feature) }
 
 // Roster is what a machine knows of its fleet's roster.
 type Roster struct {

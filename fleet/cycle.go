@@ -94,6 +94,7 @@ func (m *Machine) moveMail(ctx context.Context, c *local.Cycle) error {
 		box.Fetch(ctx, visit),
 		m.Mail.NoteArrivals(c),
 		m.Jobs.Take(ctx, c, visit),
+		parallel.All(func() error { return m.Jobs.Receipts.Keep(ctx, c, visit) }, func() error { return m.workers.LowerFlags(ctx, c, visit) }),
 		m.fileHandled(ctx, c, visit),
 		c.FetchProtocolChanges(ctx, visit),
 		m.Jobs.NoteStarted(),
@@ -151,5 +152,5 @@ func (m *Machine) moveParcelsAndMail(ctx context.Context, log *local.Journal) er
 }
 
 func (m *Machine) moveParcels(ctx context.Context, log *local.Journal) error {
-	return m.self.AddFailure(fault.Join(m.self.Box.Tidy(), m.Mail.MoveParcels(ctx, log, m.Jobs.CloseStatuses)))
+	return m.self.AddFailure(fault.Join(m.self.Box.Tidy(), m.Jobs.Sent.Tend(ctx, log), m.Mail.MoveParcels(ctx, log, m.Jobs.CloseStatuses)))
 }

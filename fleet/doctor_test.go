@@ -179,7 +179,7 @@ func TestTheDoctorFindsWhatIsWrong(t *testing.T) {
 		},
 		"a letter queued long ago": func(t *testing.T, _ *rig, laptop *machine) {
 			h := letter.Header{ID: letter.NewID(), From: "laptop", To: []string{"desktop"}, Created: time.Now().Add(-5 * time.Hour)}
-			_, err := mailbox.Open(laptop.root, "laptop").Queue(h, []byte("text"), mailbox.Posting{})
+			_, err := mailbox.Open(laptop.root, "laptop").Queue(mailbox.Outgoing{Header: h, Signed: []byte("text")})
 			testkit.Must(t, err)
 			laptop.doctor().finds(finding.Warning, "outbox", "queued for 5 h", "fleet sync")
 		},

@@ -221,7 +221,7 @@ func TestJobFromAKeyNotYetPinnedWaits(t *testing.T) {
 func TestWaitingForAJob(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(localRig(t), "")
-	request := fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop", Wait: time.Minute}, Action: "work"}
+	request := fleet.ActionRequest{Dispatch: fleet.Dispatch{To: "desktop", Watch: fleet.Watch{Wait: time.Minute}}, Action: "work"}
 	// whenPending acts once the wait has said what it is waiting for.
 	whenPending := func(ctx context.Context, act func()) context.Context {
 		return event.WithProgress(ctx, func(e event.Event) {

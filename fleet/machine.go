@@ -89,7 +89,7 @@ func open(s *settings.Settings) (*Machine, error) {
 	m.Deploys = deploy.Open(self, m.Peers, m.Mail, m.Jobs, m.servicesChanged)
 	m.SelfDev = selfdev.Open(self, m.Peers, m.Jobs)
 	m.Jobs.AddKinds(m.Actions, m.Deploys, m.SelfDev)
-	m.Alerts = alerts.Open(self, m.Mail, m.Agents, m.Timer, protocolChangesPage, m.Deploys.Alerts)
+	m.Alerts = alerts.Open(self, m.Mail, m.Agents, m.Timer, protocolChangesPage, alerts.Standing{Services: m.Deploys.Alerts, Schedules: m.Actions.Alerts})
 
 	// What a package needs from one that it may not import.
 	self.Hooks = local.Hooks{
@@ -101,7 +101,12 @@ func open(s *settings.Settings) (*Machine, error) {
 	return m, remote.Setenv(s.RcloneEnv)
 }
 
-func (m *Machine) abilities() (descriptors.Machine, []string) { return m.abilitiesOf(m.Jobs.Kinds...) }
+func (m *Machine) abilities() (descriptors.Machine, []string) {
+	self, warnings := m.abilitiesOf(m.Jobs.Kinds...)
+	known, contents, _ := m.Mail.Contents() // The cycle's other steps report what cannot be read.
+	self.UnknownKeys = jobs.UnknownKeys(known, contents.Waiting)
+	return self, warnings
+}
 
 func (m *Machine) abilitiesOf(kinds ...jobs.Kind) (descriptors.Machine, []string) {
 	self, warnings := m.Jobs.Abilities(kinds...)

@@ -68,7 +68,7 @@ func (m *Machine) needsCycle() bool {
 // describeAgain leaves out self-dev, whose part of the descriptor takes a run of the sandbox.
 func (m *Machine) describeAgain(self *descriptors.Machine) {
 	now, _ := m.abilitiesOf(m.Actions, m.Deploys) // A cycle gives the warnings.
-	self.Actions, self.Deployment, self.Agents, self.CycleSeconds = now.Actions, now.Deployment, now.Agents, now.CycleSeconds
+	self.Actions, self.Parallel, self.Deployment, self.Agents, self.CycleSeconds = now.Actions, now.Parallel, now.Deployment, now.Agents, now.CycleSeconds
 }
 
 // inboxChanged is also true if the inbox cannot be listed, so that a cycle records why.

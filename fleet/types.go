@@ -69,6 +69,10 @@ type (
 	OpenInvite    = membership.OpenInvite
 
 	Dispatch   = jobs.Dispatch
+	Watch      = jobs.Watch
+	Output     = jobs.Output
+	Preview    = jobs.Preview
+	LeftOut    = ledger.LeftOut
 	Job        = jobs.Job
 	JobSummary = jobs.Summary
 	JobList    = jobs.List
@@ -116,6 +120,7 @@ const (
 	JobRefused   = ledger.Refused
 	JobExpired   = ledger.Expired
 	JobCancelled = ledger.Cancelled
+	Asleep       = jobs.Asleep
 
 	NewMail        = mail.NewMail
 	AnswerArrived  = mail.AnswerArrived

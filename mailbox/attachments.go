@@ -94,7 +94,7 @@ func (b *Box) Tidy() error {
 		statefile.Sweep(b.files.path("state"), passed), statefile.Sweep(b.files.path("outbox"), passed),
 	}
 	for _, folder := range folders {
-		if dir := path.Join(parcelsDir, folder.Name()); pastKeeping(folder.Name(), passed) && !needed[dir] {
+		if dir := path.Join(parcelsDir, folder.Name()); PastKeeping(folder.Name(), passed) && !needed[dir] {
 			errs = append(errs, statefile.RemoveAll(b.files.path(dir)))
 		}
 	}

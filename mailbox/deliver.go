@@ -90,15 +90,25 @@ func (b *Box) record(transitions []*transition) (changes []Change, err error) {
 	return changes, err
 }
 
-// Send uploads one queued letter, its attachments first. It needs no mail lock.
-func (b *Box) Send(ctx context.Context, v *Visit, sealings Sealings, sent Sent, progress Progress) ([]Change, error) {
+// Send uploads queued letters, their attachments first. It needs no mail lock.
+func (b *Box) Send(ctx context.Context, v *Visit, sealings Sealings, progress Progress, letters ...Sent) (changes []Change, err error) {
 	c := b.courier(v, sealings)
-	if sent.AwaitsParcels() {
-		if lost, err := c.uploadParcels(ctx, sent, progress); len(lost) > 0 || err != nil {
-			return lost, err
+	for _, sharing := range ByParcels(letters) {
+		if !sharing[0].AwaitsParcels() {
+			continue
+		}
+		lost, err := c.uploadParcels(ctx, sharing[0], progress)
+		changes = append(changes, lost...)
+		if err != nil {
+			return changes, err
 		}
 	}
-	return c.upload(ctx, []*Sent{&sent}, func(d Delivery) bool { return !d.Tried || d.Misses > 0 })
+	queued := make([]*Sent, len(letters))
+	for i := range letters {
+		queued[i] = &letters[i]
+	}
+	uploaded, err := c.uploadAll(ctx, queued, func(d Delivery) bool { return !d.Tried || d.Misses > 0 })
+	return append(changes, uploaded...), err
 }
 
 // Deliver follows up the open letters and then uploads the queued ones, so that a
@@ -112,13 +122,18 @@ func (b *Box) Deliver(ctx context.Context, v *Visit, sealings Sealings) ([]Chang
 	if err != nil {
 		return changes, err
 	}
-	errs := []error{outboxErr, followErr, c.followUpParcels(ctx, ix.sent.All())}
+	parcelsErr := c.followUpParcels(ctx, ix.sent.All())
 	queued := slices.DeleteFunc(ix.sent.All(), func(s *Sent) bool { return s.State() != Queued })
-	for letters := range slices.Chunk(queued, batch) {
-		uploaded, err := c.upload(ctx, letters, func(d Delivery) bool { return !d.Tried || !unseen[d.To] })
-		changes, errs = append(changes, uploaded...), append(errs, err)
+	uploaded, err := c.uploadAll(ctx, queued, func(d Delivery) bool { return !d.Tried || !unseen[d.To] })
+	return append(changes, uploaded...), fault.Join(outboxErr, followErr, parcelsErr, err)
+}
+
+func (c *courier) uploadAll(ctx context.Context, letters []*Sent, due func(Delivery) bool) (changes []Change, err error) {
+	for some := range slices.Chunk(letters, batch) {
+		uploaded, uploadErr := c.upload(ctx, some, due)
+		changes, err = append(changes, uploaded...), fault.Join(err, uploadErr)
 	}
-	return changes, fault.Join(errs...)
+	return changes, err
 }
 
 func (c *courier) upload(ctx context.Context, letters []*Sent, due func(Delivery) bool) ([]Change, error) {

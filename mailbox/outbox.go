@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -29,6 +30,8 @@ type Posting struct {
 	Handles []string
 	// About is the id of the sent letter that it withdraws, or about which it answers a question.
 	About string
+	// ReceiptSecret opens a job's receipt. It is kept with the letter, and does not travel.
+	ReceiptSecret string
 }
 
 // SealsAll reports whether the letter goes plain to nobody.
@@ -36,47 +39,74 @@ func (p Posting) SealsAll(h letter.Header) bool {
 	return !slices.ContainsFunc(h.To, func(to string) bool { return !p.Sealed[to] })
 }
 
-// Queue accepts a signed letter for sending and, in the same step, handles the letters that it
-// answers. Once it returns, the letter cannot be lost. Queueing an id again does nothing.
-func (b *Box) Queue(h letter.Header, signed []byte, p Posting) (Sent, error) {
-	name := letter.FileName(h)
-	if p.SealsAll(h) {
-		name = letter.SealedName(h) // So the promise outlasts the index.
+// Outgoing is a signed letter that is about to be queued.
+type Outgoing struct {
+	Header letter.Header
+	Signed []byte
+	Posting
+}
+
+func (o Outgoing) sent() Sent {
+	name := letter.FileName(o.Header)
+	if o.SealsAll(o.Header) {
+		name = letter.SealedName(o.Header) // So the promise outlasts the index.
 	}
-	sent := newSent(h, name, signed)
-	sent.Bare, sent.Handles, sent.About = p.Bare, p.Handles, p.About
+	sent := newSent(o.Header, name, o.Signed)
+	sent.Bare, sent.Handles, sent.About, sent.ReceiptSecret = o.Bare, o.Handles, o.About, o.ReceiptSecret
 	for i, d := range sent.Deliveries {
-		sent.Deliveries[i].Sealed = p.Sealed[d.To]
+		sent.Deliveries[i].Sealed = o.Sealed[d.To]
 	}
+	return sent
+}
+
+// writesAtOnce lets the disk flush many small files together.
+const writesAtOnce = 16
+
+// Queue accepts all of these letters for sending, or none, and in the same step handles the letters that they
+// answer. Once it returns, they cannot be lost. Queueing an id again does nothing.
+func (b *Box) Queue(letters ...Outgoing) ([]Sent, error) {
+	queued := make([]Sent, len(letters))
 	err := b.update(func(ix *index) error {
-		if ix.sent.Get(h.ID) != nil || b.files.archived(sent.key()) {
-			return nil
+		var fresh []int
+		for i, o := range letters {
+			queued[i] = o.sent()
+			if earlier := ix.sent.Get(o.Header.ID); earlier != nil {
+				queued[i] = *earlier
+			} else if !b.files.archived(queued[i].key()) {
+				fresh = append(fresh, i)
+			}
 		}
-		if err := statefile.Write(b.files.path(sent.draft()), signed); err != nil {
+		if err := parallel.Each(writesAtOnce, fresh, func(_, i int) error {
+			return statefile.Write(b.files.path(queued[i].draft()), letters[i].Signed)
+		}); err != nil {
 			return err
 		}
-		ix.sent.Put(sent.ID, &sent)
-		ix.Drafts = append(ix.Drafts, sent.Name)
-		if err := b.noteQueued(ix, p.About, h); err != nil {
-			return err
+		for _, i := range fresh {
+			sent := queued[i]
+			queued[i].justCopied = true
+			ix.sent.Put(sent.ID, &sent)
+			ix.Drafts = append(ix.Drafts, sent.Name)
+			if err := errors.Join(b.noteQueued(ix, sent.About, sent.Header), b.close(ix, Handled, sent.Handles...)); err != nil {
+				return err
+			}
 		}
-		return b.close(ix, Handled, p.Handles...)
+		return nil
 	})
-	sent.justCopied = true
-	return sent, err
+	return queued, err
 }
 
 // nameDrafts gives committed letters their names. It may be repeated.
 func (f localFiles) nameDrafts(ix *index) error {
+	renamed := false
 	for _, name := range ix.Drafts {
 		sent := Sent{Name: name}
 		err := statefile.Rename(f.path(sent.draft()), f.path(sent.file()))
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err != nil {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
+		renamed = renamed || err == nil
+	}
+	if renamed {
 		if err := statefile.SyncDir(f.path("outbox")); err != nil {
 			return err
 		}

@@ -25,13 +25,39 @@ const (
 // Progress is told how many of a transfer's bytes are done. It may be called concurrently, and must not be nil.
 type Progress func(name string, done, total int64)
 
-func (s Sent) snapshots() string { return path.Join("outbox", parcelsDir, s.ID) }
+func (s Sent) snapshots() string { return path.Join("outbox", parcelsDir, s.Parcels()) }
+
+// parcelLock is held while the attachments go up. Unless letters share them, it is the letter's own lock.
+func (s Sent) parcelLock() string { return path.Join("state", "sending", s.Parcels()) }
+
+// parcelsInUse has the ids of the attachments that the open ones of these letters need.
+func parcelsInUse(letters []*Sent) map[string]bool {
+	ids := make(map[string]bool)
+	for _, sent := range letters {
+		if sent.State().Open() {
+			ids[sent.Parcels()] = true
+		}
+	}
+	return ids
+}
+
+// ByParcels puts the letters together that share their attachments. It keeps their order.
+func ByParcels[T interface{ Parcels() string }](letters []T) (sets [][]T) {
+	places := make(map[string]int)
+	for _, l := range letters {
+		if _, met := places[l.Parcels()]; !met {
+			places[l.Parcels()], sets = len(sets), append(sets, nil)
+		}
+		sets[places[l.Parcels()]] = append(sets[places[l.Parcels()]], l)
+	}
+	return sets
+}
 
 // copyLock is held from the first snapshot until the letter is queued. It is not the lock for uploads,
 // since a sender takes whoever holds that one to be uploading.
-func (s Sent) copyLock() string { return s.lockFile() + ".copy" }
+func (s Sent) copyLock() string { return s.parcelLock() + ".copy" }
 
-// Snapshot copies what the letter with that id will carry into the outbox, so that later
+// Snapshot copies what the letters with that id for their parcels will carry into the outbox, so that later
 // changes to the files do not travel. Call release once the letter is queued or given up.
 func (b *Box) Snapshot(ctx context.Context, id string, sources []parcel.Source, progress Progress) (attachments []letter.Attachment, release func(), err error) {
 	if len(sources) == 0 {
@@ -114,8 +140,9 @@ func (b *Box) dropOrphans() error {
 	if err != nil {
 		return err
 	}
+	needed := parcelsInUse(queued.sent.All())
 	for _, folder := range folders {
-		if queued.sent.Get(folder.Name()) != nil {
+		if needed[folder.Name()] {
 			continue
 		}
 		orphan := Sent{Header: letter.Header{ID: folder.Name()}}
@@ -124,7 +151,7 @@ func (b *Box) dropOrphans() error {
 			continue
 		}
 		ix, loadErr := b.load()
-		if loadErr == nil && ix.sent.Get(orphan.ID) == nil {
+		if loadErr == nil && !parcelsInUse(ix.sent.All())[orphan.ID] {
 			err = statefile.RemoveAll(b.files.path(orphan.snapshots()))
 		}
 		unlock()

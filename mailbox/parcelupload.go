@@ -43,24 +43,26 @@ func (s Sent) AwaitsParcels() bool {
 
 func (s Sent) hasSealedParcels() bool { return len(s.Attachments) > 0 && !s.HasPlainParcels() }
 
-// uploadParcels sends a letter's attachments, once for all its recipients. If another process is at
-// it, it does nothing. It fails only in an outage: any other cause is recorded on the letter.
+// uploadParcels sends a letter's attachments, once for all its recipients and for all letters that share them. If another
+// process is at it, it does nothing. It fails only in an outage: any other cause is recorded on the letters.
 func (c *courier) uploadParcels(ctx context.Context, queued Sent, progress Progress) (lost []Change, err error) {
-	unlock, err := statefile.TryLock(c.box.files.path(queued.lockFile()))
+	unlock, err := statefile.TryLock(c.box.files.path(queued.parcelLock()))
 	if unlock == nil {
 		return nil, c.visit.passOver(err, "Letter %s cannot be uploaded", queued.ID)
 	}
 	defer unlock()
 	ix, err := c.box.load()
-	sent := ix.sent.Get(queued.ID)
-	if sent == nil || !sent.AwaitsParcels() || sent.Expired(c.box.Passed()) {
+	passed := c.box.Passed()
+	letters := slices.DeleteFunc(ix.sharing(queued), func(s *Sent) bool { return !s.AwaitsParcels() || s.Expired(passed) })
+	if len(letters) == 0 {
 		return nil, err
 	}
+	sent := letters[0]
 	if sent.Refused.holds() {
 		sent.Refused.Skip--
-		return nil, c.box.recordParcels(sent.ID, sent.Refused)
+		return nil, c.recordParcels(letters, sent.Refused)
 	}
-	if due, err := c.chooseForm(ctx, sent); !due || err != nil {
+	if due, err := c.chooseForm(ctx, letters); !due || err != nil {
 		return nil, err
 	}
 	sent.justCopied = queued.justCopied
@@ -68,33 +70,50 @@ func (c *courier) uploadParcels(ctx context.Context, queued Sent, progress Progr
 	case remote.IsOutage(err):
 		return nil, err
 	case err != nil:
-		return nil, c.box.recordParcels(sent.ID, sent.Refused.after("its attachments cannot be uploaded: "+c.box.Explain(err)))
+		return nil, c.recordParcels(letters, sent.Refused.after("its attachments cannot be uploaded: "+c.box.Explain(err)))
 	case !whole:
-		transitions := transitionsOf([]*Sent{sent}, func(d Delivery) bool { return d.State.Open() })
+		transitions := transitionsOf(letters, func(d Delivery) bool { return d.State.Open() })
 		for _, t := range transitions {
 			t.after.State, t.after.Why = Lost, "the copy of its attachment in the outbox is missing or damaged"
 		}
 		return c.box.record(transitions)
 	}
-	return nil, c.box.recordParcels(sent.ID, backoff{})
+	return nil, c.recordParcels(letters, backoff{})
 }
 
-// recordParcels notes that a letter's attachments are up, or with a backoff why they are not.
-func (b *Box) recordParcels(id string, refused backoff) error {
-	return b.updateSent([]string{id}, func(s *Sent, d *Delivery) {
+// sharing gives the letters that have the same parcels as that one, itself included.
+func (ix *index) sharing(sent Sent) []*Sent {
+	if sent.ParcelID == "" {
+		return ix.sentWith([]string{sent.ID})
+	}
+	return slices.DeleteFunc(ix.sent.All(), func(other *Sent) bool { return other.ParcelID != sent.ParcelID })
+}
+
+func idsOf(letters []*Sent) (ids []string) {
+	for _, sent := range letters {
+		ids = append(ids, sent.ID)
+	}
+	return ids
+}
+
+// recordParcels notes that the letters' attachments are up, or with a backoff why they are not.
+func (c *courier) recordParcels(letters []*Sent, refused backoff) error {
+	return c.box.updateSent(idsOf(letters), func(s *Sent, d *Delivery) {
 		s.ParcelsUp, s.Refused, d.Why = refused.Why == "", refused, refused.Why
 	})
 }
 
-// chooseForm makes a letter's parcels plain if one recipient needs that. It reports whether any recipient can use them yet.
-func (c *courier) chooseForm(ctx context.Context, sent *Sent) (due bool, err error) {
-	open := transitionsOf([]*Sent{sent}, func(d Delivery) bool { return d.State.Open() })
+// chooseForm makes the parcels of these letters plain if one recipient needs that. It reports whether any recipient can use them yet.
+func (c *courier) chooseForm(ctx context.Context, letters []*Sent) (due bool, err error) {
+	open := transitionsOf(letters, func(d Delivery) bool { return d.State.Open() })
 	if err := c.ask(ctx, open); err != nil {
 		return false, err
 	}
-	if sent.hasSealedParcels() && slices.ContainsFunc(open, func(t *transition) bool { return c.route(t).plain }) {
-		sent.PlainParcels, sent.ParcelsUp = true, false
-		err = c.box.updateSent([]string{sent.ID}, func(s *Sent, _ *Delivery) { s.PlainParcels, s.ParcelsUp = true, false })
+	if letters[0].hasSealedParcels() && slices.ContainsFunc(open, func(t *transition) bool { return c.route(t).plain }) {
+		for _, sent := range letters {
+			sent.PlainParcels, sent.ParcelsUp = true, false
+		}
+		err = c.box.updateSent(idsOf(letters), func(s *Sent, _ *Delivery) { s.PlainParcels, s.ParcelsUp = true, false })
 	}
 	return slices.ContainsFunc(open, func(t *transition) bool { return !c.route(t).waits() }), err
 }
@@ -179,21 +198,21 @@ func (c *courier) uploadMissing(ctx context.Context, sent Sent, progress Progres
 
 // followUpParcels finds the open letters whose attachments have left the shared folder, or are now needed plain, for [Box.Send] to upload again.
 func (c *courier) followUpParcels(ctx context.Context, letters []*Sent) error {
-	open := slices.DeleteFunc(letters, func(s *Sent) bool { return !s.ParcelsUp || !s.State().Open() })
-	for _, sent := range open {
-		if !sent.hasSealedParcels() {
+	open := ByParcels(slices.DeleteFunc(letters, func(s *Sent) bool { return !s.ParcelsUp || !s.State().Open() }))
+	for _, sharing := range open {
+		if !sharing[0].hasSealedParcels() {
 			continue
 		}
-		if _, err := c.chooseForm(ctx, sent); err != nil {
+		if _, err := c.chooseForm(ctx, sharing); err != nil {
 			return err
 		}
 	}
-	return parallel.Each(c.visit.Parallel(), open, func(_ int, sent *Sent) error {
-		missing, err := c.visit.missingParcels(ctx, *sent)
+	return parallel.Each(c.visit.Parallel(), open, func(_ int, sharing []*Sent) error {
+		missing, err := c.visit.missingParcels(ctx, *sharing[0])
 		if len(missing) == 0 {
-			return c.visit.passOver(err, "The attachments of letter %s cannot be looked for", sent.ID)
+			return c.visit.passOver(err, "The attachments of letter %s cannot be looked for", sharing[0].ID)
 		}
-		return c.box.updateSent([]string{sent.ID}, func(s *Sent, _ *Delivery) { s.ParcelsUp = false })
+		return c.box.updateSent(idsOf(sharing), func(s *Sent, _ *Delivery) { s.ParcelsUp = false })
 	})
 }
 
@@ -205,15 +224,15 @@ func (b *Box) SweepParcels(ctx context.Context, v *Visit) error {
 	dir, passed := path.Join(v.me, parcelsDir), b.Passed()
 	listing, err := v.folder.List(ctx, dir)
 	for _, name := range listing.Folders {
-		if pastKeeping(name, passed) {
+		if PastKeeping(name, passed) {
 			err = fault.Join(err, v.folder.RemoveFolder(ctx, path.Join(dir, name)))
 		}
 	}
 	return v.passOver(err, "Attachments that are past their date cannot be removed")
 }
 
-// pastKeeping reads the date that begins a parcel folder's name.
-func pastKeeping(name string, passed time.Time) bool {
+// PastKeeping reads the date that begins the name of a parcel folder or a receipt.
+func PastKeeping(name string, passed time.Time) bool {
 	day, err := time.Parse(time.DateOnly, name[:min(len(name), len(time.DateOnly))])
 	return err == nil && passed.After(day.AddDate(0, 0, 1))
 }

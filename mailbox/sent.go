@@ -57,9 +57,10 @@ type Sent struct {
 	ParcelsUp bool `json:"parcels_up,omitempty"`
 	// PlainParcels is set before they first go up plain, as they do from then on.
 	PlainParcels bool `json:"plain_parcels,omitempty"`
-	// Bare and About are as in [Posting].
-	Bare  bool   `json:"bare,omitempty"`
-	About string `json:"about,omitempty"`
+	// Bare, About and ReceiptSecret are as in [Posting].
+	Bare          bool   `json:"bare,omitempty"`
+	About         string `json:"about,omitempty"`
+	ReceiptSecret string `json:"receipt_secret,omitempty"`
 	// Refused is set while the remote does not take its attachments.
 	Refused backoff `json:"refused,omitzero"`
 	// Handles has the keys of the letters that it answers. They are not moved to handled/
@@ -155,11 +156,12 @@ func (b *Box) FindSent(id string) (sent Sent, found bool, err error) {
 	return sent, b.files.archived(sent.key()), err
 }
 
-// Withdraw takes a letter back, if no upload of it was ever begun.
-func (b *Box) Withdraw(id string) (withdrawn bool, err error) {
+// Withdraw takes back those of the letters of which no upload was ever begun, and says which.
+func (b *Box) Withdraw(ids ...string) (withdrawn map[string]bool, err error) {
+	withdrawn = make(map[string]bool)
 	err = b.update(func(ix *index) error {
-		for _, t := range transitionsOf(ix.sentWith([]string{id}), func(d Delivery) bool { return !d.Tried && (d.State == Queued || d.State == Withdrawn) }) {
-			t.letter.delivery(t.before.To).State, withdrawn = Withdrawn, true
+		for _, t := range transitionsOf(ix.sentWith(ids), func(d Delivery) bool { return !d.Tried && (d.State == Queued || d.State == Withdrawn) }) {
+			t.letter.delivery(t.before.To).State, withdrawn[t.letter.ID] = Withdrawn, true
 			if t.before.State == Queued {
 				ix.askAgain(t.letter, t.before.To)
 			}
@@ -234,7 +236,9 @@ func (ix *index) sentWith(ids []string) (letters []*Sent) {
 func (b *Box) settle(ix *index) error {
 	var records []Record
 	now, passed, closed := time.Now().UTC(), b.Passed(), 0
-	for _, sent := range ix.sent.All() {
+	letters := ix.sent.All()
+	needed := parcelsInUse(letters)
+	for _, sent := range letters {
 		if sent.State().Open() {
 			continue
 		}
@@ -243,7 +247,11 @@ func (b *Box) settle(ix *index) error {
 			continue
 		}
 		sent.Closed = now
-		ix.Spent = append(ix.Spent, sent.lockFile(), sent.copyLock(), sent.snapshots())
+		ix.Spent = append(ix.Spent, sent.lockFile())
+		if !needed[sent.Parcels()] {
+			ix.Spent = append(ix.Spent, sent.parcelLock(), sent.copyLock(), sent.snapshots())
+			needed[sent.Parcels()] = true // Once is enough.
+		}
 		if err := b.files.archive(ix, sent.file(), sent.key()); err != nil {
 			return err
 		}

@@ -29,7 +29,7 @@ func (v *Visit) Doubled() (dirs []string) {
 // MergeDoubled joins this machine's doubled folders, outermost first, so that mail in
 // either half is found. It returns a fresh survey if it changed anything.
 func (v *Visit) MergeDoubled(ctx context.Context) (*Visit, error) {
-	for _, dir := range []string{pulseDir, v.me, inboxDir(v.me), handledDir(v.me), path.Join(v.me, parcelsDir)} {
+	for _, dir := range []string{pulseDir, v.me, inboxDir(v.me), handledDir(v.me), path.Join(v.me, parcelsDir), path.Join(v.me, receiptsDir)} {
 		if !slices.Contains(v.Doubled(), dir) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package letter
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,12 +25,18 @@ const parcelLife = 30 * 24 * time.Hour
 func (h *Header) Attach(attachments []Attachment) {
 	h.Attachments = attachments
 	if len(attachments) > 0 {
-		h.KeepUntil = h.Expires.UTC().Add(parcelLife).Format(time.DateOnly)
+		h.KeepUntil = h.LastDayKept()
 	}
 }
 
+// LastDayKept is the day until which the letter's attachments are kept, and a job's receipt.
+func (h Header) LastDayKept() string { return h.Expires.UTC().Add(parcelLife).Format(time.DateOnly) }
+
+// Parcels is the id under which the letter's attachments are stored.
+func (h Header) Parcels() string { return cmp.Or(h.ParcelID, h.ID) }
+
 // ParcelFolder is where the letter's attachments lie in the shared folder. A plain one is named by its hash.
-func (h Header) ParcelFolder() string { return h.From + "/parcels/" + h.KeepUntil + "-" + h.ID }
+func (h Header) ParcelFolder() string { return h.From + "/parcels/" + h.KeepUntil + "-" + h.Parcels() }
 
 // PartSize is how much of an attachment one sealed file holds. Drive takes only about two new files a second.
 const PartSize = 32 << 20

@@ -14,6 +14,8 @@ const (
 	Job    Kind = "job"
 	Cancel Kind = "cancel"
 	Status Kind = "status"
+	// Follow asks for a running job's output.
+	Follow Kind = "follow"
 )
 
 // Order is what a job asks for. It stands only in signed front matter, never in a body.
@@ -22,6 +24,19 @@ type Order struct {
 	// ToKey is the fingerprint of the one key that may run it.
 	ToKey string    `yaml:"to_key" json:"to_key"`
 	Args  Arguments `yaml:"args" json:"args"`
+
+	// A target that does not know the rest still runs the job as it was meant.
+
+	// Group is the id of the group that the job is one of.
+	Group string `yaml:"group,omitempty" json:"group,omitempty"`
+	// Any is the id of the first try, if its sender offers the job to one machine after another.
+	Any string `yaml:"any,omitempty" json:"any,omitempty"`
+	// Follow asks for the output as it comes.
+	Follow bool `yaml:"follow,omitempty" json:"follow,omitempty"`
+	// ReceiptKey is the public key to which the job's receipt is sealed. It has 2 KB, so only the letter itself keeps it.
+	ReceiptKey string `yaml:"receipt_key,omitempty" json:"-"`
+	// AfterKeys open the receipts of the jobs that this one waits for.
+	AfterKeys []string `yaml:"after_keys,omitempty" json:"after_keys,omitempty"`
 }
 
 // Arguments is a job's arguments as JSON, for the code of its kind to decode. In a letter they are YAML.

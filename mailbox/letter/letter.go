@@ -55,7 +55,9 @@ const (
 )
 
 // IsConversation reports whether letters of this kind are the turns of people and agents, and not for a cycle to act on.
-func (k Kind) IsConversation() bool { return k != Job && k != Status && k != Cancel && k != Withdrawal }
+func (k Kind) IsConversation() bool {
+	return k != Job && k != Status && k != Cancel && k != Follow && k != Withdrawal
+}
 
 // Header is a letter's front matter. For unsigned mail it holds what the text claims.
 type Header struct {
@@ -87,8 +89,12 @@ type Header struct {
 	KeepUntil string `yaml:"keep_until,omitempty" json:"keep_until,omitempty"`
 	// ParcelKey is the one-time key that opens the attachments, if they went sealed.
 	ParcelKey string `yaml:"parcel_key,omitempty" json:"parcel_key,omitempty"`
+	// ParcelID names the attachments' folder in place of ID, where the letters of a group share them.
+	ParcelID string `yaml:"parcel_id,omitempty" json:"parcel_id,omitempty"`
 
 	Job *Order `yaml:"job,omitempty" json:"job,omitempty"`
+	// JobSHA256 is the digest of the job's letter, on a status that its target also leaves in its own folder.
+	JobSHA256 string `yaml:"job_sha256,omitempty" json:"job_sha256,omitempty"`
 	// Attention is set on a status that a person should look at.
 	Attention bool `yaml:"attention,omitempty" json:"attention,omitempty"`
 }
@@ -114,12 +120,17 @@ func NewID() string {
 	return hex.EncodeToString(id[:])
 }
 
+// IsID reports whether text is shaped like a letter's id.
+func IsID(text string) bool { return idShape.MatchString(text) }
+
 func (h Header) check() error {
 	switch {
 	case !idShape.MatchString(h.ID) || !idShape.MatchString(h.Thread):
 		return errors.New("its id or thread is not 16 hex digits")
 	case h.InReplyTo != "" && !idShape.MatchString(h.InReplyTo):
 		return errors.New("in_reply_to is not an id")
+	case h.ParcelID != "" && !idShape.MatchString(h.ParcelID):
+		return errors.New("parcel_id is not an id")
 	case h.Kind == "" || len(h.Kind) > 32:
 		return errors.New("it has no kind")
 	case len(h.To) == 0 || slices.ContainsFunc(h.To, badName) || badName(h.From) || h.ReplyTo != "" && badName(h.ReplyTo):

@@ -63,7 +63,7 @@ func title(h Header) string {
 	switch {
 	case h.Kind == Job && h.Job != nil:
 		return "job " + h.Job.Kind
-	case h.Kind == Job || h.Kind == Status || h.Kind == Cancel:
+	case h.Kind == Job || h.Kind == Status || h.Kind == Cancel || h.Kind == Follow:
 		return string(h.Kind)
 	}
 	return h.Topic

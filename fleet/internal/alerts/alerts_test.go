@@ -39,7 +39,7 @@ func openAlerts(t *testing.T) *Alerts {
 	}
 	speaker := agents.Open(self)
 	letters := mail.Open(self, peers.Open(self, serial.Open(self)), speaker)
-	return Open(self, letters, speaker, timer.Open(self), firstRules, func() []string { return nil })
+	return Open(self, letters, speaker, timer.Open(self), firstRules, Standing{Services: func() []string { return nil }, Schedules: func() []string { return nil }})
 }
 
 // receive fetches unsigned letters from "desktop".
@@ -123,7 +123,7 @@ func TestEachChangeOfTheRulesIsSignalledUntilDismissed(t *testing.T) {
 func TestAServiceRaisesTheSignalOnceForEachProblem(t *testing.T) {
 	a := openAlerts(t)
 	var problems []string
-	a.services = func() []string { return problems }
+	a.standing.Services = func() []string { return problems }
 
 	problems = []string{"web is down"}
 	testkit.Equal(t, cycle(t, a), outcome{news: true, raised: true})

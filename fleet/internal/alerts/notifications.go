@@ -46,6 +46,7 @@ type AlertType string
 const (
 	letterAlert   AlertType = "letter"
 	serviceAlert  AlertType = "service"
+	scheduleAlert AlertType = "schedule"
 	rosterAlert   AlertType = "roster"
 	protocolAlert AlertType = "protocol"
 )

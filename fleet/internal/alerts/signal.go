@@ -35,13 +35,15 @@ type Alerts struct {
 	timer  *timer.Installer
 	// firstRules is PROTOCOL-CHANGES.md as `fleet init` writes it, which lists no change.
 	firstRules string
-	// services gives a line for each service that needs a person.
-	services func() []string
+	standing   Standing
 }
 
+// Standing gives a line for each service that needs a person, and for each schedule whose last run has failed.
+type Standing struct{ Services, Schedules func() []string }
+
 // Open touches no file.
-func Open(self *local.Machine, letters *mail.Mail, speaker *agents.Agents, installer *timer.Installer, firstRules string, services func() []string) *Alerts {
-	return &Alerts{self, letters, speaker, installer, firstRules, services}
+func Open(self *local.Machine, letters *mail.Mail, speaker *agents.Agents, installer *timer.Installer, firstRules string, standing Standing) *Alerts {
+	return &Alerts{self, letters, speaker, installer, firstRules, standing}
 }
 
 // State reports whether SIGNAL.md is there, and whether the fleet's rules have a change that nobody has dismissed.
@@ -54,7 +56,7 @@ func (a *Alerts) State() (raised, rulesChanged bool, err error) {
 type signalRecord struct {
 	// Showed is the digest of the protocol changes that SIGNAL.md tells of, if it does.
 	Showed string `json:"showed,omitempty"`
-	// Alerts are the services' problems and the roster's doubts that have raised the signal, and still stand.
+	// Alerts are the problems of services, schedules and the roster that have raised the signal, and still stand.
 	Alerts []string `json:"alerts,omitempty"`
 }
 
@@ -112,9 +114,8 @@ func (a *Alerts) Refresh(log *local.Journal) (fresh []mail.Summary, err error) {
 			news = append(news, a.alert(protocolAlert, mailbox.ProtocolFile+" has changed"))
 			log.Alert("%s has changed", mailbox.ProtocolFile)
 		}
-		services, doubts := a.services(), known.Doubts()
-		s.alerts = slices.Concat(services, doubts)
-		for _, alert := range slices.Concat(a.alertsOf(serviceAlert, services), a.alertsOf(rosterAlert, doubts)) {
+		for _, alert := range slices.Concat(a.alertsOf(serviceAlert, a.standing.Services()), a.alertsOf(scheduleAlert, a.standing.Schedules()), a.alertsOf(rosterAlert, known.Doubts())) {
+			s.alerts = append(s.alerts, alert.Message)
 			if slices.Contains(s.Alerts, alert.Message) {
 				continue
 			}

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
@@ -18,13 +15,11 @@ import (
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
-	"github.com/fleetpost/fleetpost/mailbox/parcel"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
 )
 
@@ -33,6 +28,9 @@ const reportedEvents = 200
 
 // answer queues a job's one final status, which also handles the job's letter, and tries to send it.
 func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry) error {
+	if e.Side == ledger.Local {
+		return notifyOfFailure(ctx, j, visit, e)
+	}
 	r, err := j.reportOf(e)
 	if err != nil {
 		return err
@@ -61,25 +59,64 @@ func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry
 		h.ID = letter.NewID()
 	}
 	sent, queued, err := j.self.Box.FindSent(h.ID)
+	receiptKey := j.Receipts.keyOf(e)
+	if receiptKey != nil && !bare {
+		h.JobSHA256 = e.Digest
+	}
+	if err == nil && !queued && !bare {
+		r.NeverStarted, err = vouchUnstarted(ctx, j, visit, e)
+	}
 	if err == nil && !queued {
 		sent, err = j.queueStatus(ctx, visit, mail.Draft{Header: h, Handles: []string{e.Key}, Bare: bare}, r, j.Ledger.Path(e.Key, layout.JobOut))
 	}
 	if err != nil {
 		return err
 	}
-	if _, err := j.Ledger.Change(e.Key, func(e *ledger.Entry) { e.Answered = true }); err != nil {
+	if _, err := j.Ledger.Change(e.Key, func(e *ledger.Entry) { e.Answered, e.HasReceipt = true, h.JobSHA256 != "" }); err != nil {
 		return err
 	}
 	j.mail.TrySending(ctx, visit, sent)
+	if h.JobSHA256 != "" {
+		_ = j.Receipts.leave(ctx, visit, e, receiptKey) // Each cycle leaves those that are missing.
+	}
 	if len(r.Files) == 0 {
 		return nil // Files that could not be sent stay as long as the job is remembered.
 	}
 	return statefile.RemoveAll(j.Ledger.Path(e.Key, layout.JobOut))
 }
 
+// vouchUnstarted reports whether a job that its sender may offer to another machine has never started here, and never will.
+// That needs all that starting it would: a ledger older than the job, and a mark that no copy of this machine contradicts.
+func vouchUnstarted(ctx context.Context, j *Jobs, visit local.LazyVisit, e ledger.Entry) (bool, error) {
+	if e.Order().Any == "" || !e.Started.IsZero() {
+		return false, nil
+	}
+	if safeguard.Removed(safeguard.NeverStarted) {
+		return true, nil
+	}
+	created := e.Letter.Created
+	book, _, ledgerErr := j.Ledger.Read()
+	key, keyErr := j.self.Key()
+	if err := fault.Join(ledgerErr, keyErr); err != nil {
+		return false, err
+	}
+	if e.Order().ToKey != key.Fingerprint() || !created.After(book.Begun) || time.Until(created) > maxDatedAhead || j.leftFiles(e.Key) {
+		return false, nil
+	}
+	v, err := visit()
+	if err != nil {
+		return false, err
+	}
+	if err := j.marks.Publish(ctx, v, func(r *serial.Record) { r.NoteJob(created) }); err != nil {
+		return false, err
+	}
+	record, err := j.marks.Record()
+	return created.After(record.MayHaveRun), err
+}
+
 // topicFor is how a letter to that machine names a job, whose own topic holds its arguments.
-func (j *Jobs) topicFor(e ledger.Entry, to string) string {
-	if !j.mail.MayQuote(e.Sealed, to) {
+func topicFor(known peers.View, e ledger.Entry, to string) string {
+	if !mail.MayQuote(known, e.Sealed, to) {
 		return "job " + e.Letter.ID
 	}
 	return plaintext.Line(e.Letter.Topic)
@@ -87,7 +124,11 @@ func (j *Jobs) topicFor(e ledger.Entry, to string) string {
 
 func (j *Jobs) statusHeader(e ledger.Entry, news string) letter.Header {
 	job := e.Letter
-	h := j.mail.NewHeader(letter.Status, plaintext.Cut(news+": "+j.topicFor(e, job.From), 200), j.self.AnswerExpiry())
+	known, _ := j.peers.View() // What cannot be read counts as not sealed.
+	if group := e.Order().Group; letter.IsID(group) && mail.MayQuote(known, e.Sealed, job.From) {
+		news += " in group " + group
+	}
+	h := j.mail.NewHeader(letter.Status, plaintext.Cut(news+": "+topicFor(known, e, job.From), 200), j.self.AnswerExpiry())
 	h.To, h.Thread, h.InReplyTo = []string{job.From}, job.Thread, job.ID
 	return h
 }
@@ -104,18 +145,12 @@ func (j *Jobs) queueStatus(ctx context.Context, visit local.LazyVisit, d mail.Dr
 		r.Result, r.Events, r.Warnings = nil, nil, append(r.Warnings, "The result was too long for a letter. `fleet job` shows it on "+j.self.Name+".")
 		return j.queueStatus(ctx, visit, d, r, dir)
 	}
-	var sources []parcel.Source
-	if len(r.Files) > 0 {
-		root, err := os.OpenRoot(dir)
-		if err != nil {
-			r.Files, r.Warnings = nil, append(r.Warnings, "The files that the job made were lost before they could be sent.")
-			return j.queueStatus(ctx, visit, d, r, dir)
-		}
-		defer root.Close()
-		for _, name := range r.Files {
-			sources = append(sources, parcel.Source{Root: root, Path: name, Name: name})
-		}
+	sources, err := sourcesIn(dir, r.Files)
+	if err != nil {
+		r.Files, r.Warnings = nil, append(r.Warnings, "The files that the job made were lost before they could be sent.")
+		return j.queueStatus(ctx, visit, d, r, dir)
 	}
+	defer mail.CloseSources(sources)
 	d.Body = letter.StatusBody(d.Header, j.self.Mask(r.words(d.Header)), encoded)
 	return j.mail.Queue(ctx, visit, d, sources)
 }
@@ -170,51 +205,4 @@ func (j *Jobs) idOf(news News) (string, error) {
 	}
 	signature, err := key.Sign(signing.IDs, fmt.Append(nil, j.self.Name, news.ID, news.Time.UnixNano()))
 	return mailbox.Digest(signature)[:letter.IDLength], err
-}
-
-var (
-	// takesTo is a quoted command that can be sent to another machine, and runsThere one that must be typed on it.
-	takesTo   = lazyregexp.New("`fleet (validate|plan|deploy|rollback|service|services|releases|logs)( [^`]*)?`")
-	runsThere = lazyregexp.New("`(fleet selfdev (audit|renew)|kill)( [^`]*)?`( on )?")
-)
-
-// AimAt makes the commands that a machine suggests work for a reader on another.
-// It changes the first line only, since a program's own output may follow that.
-func AimAt(machine, text string) string {
-	first, _, _ := strings.Cut(text, "\n")
-	aimed := takesTo.ReplaceAllStringFunc(first, func(command string) string {
-		if strings.Contains(command, " --to ") {
-			return command
-		}
-		return strings.TrimSuffix(command, "`") + " --to " + machine + "`"
-	})
-	aimed = runsThere.ReplaceAllStringFunc(aimed, func(command string) string {
-		if strings.HasSuffix(command, " on ") {
-			return command
-		}
-		return command + " on " + machine
-	})
-	return aimed + text[len(first):]
-}
-
-// aimedAt gives a report as it is mailed. Its result is aimed by the order, which knows its shape.
-func (r report) aimedAt(machine string) report {
-	if r.Error != nil {
-		r.Error = &fault.Error{Code: r.Error.Code, Message: AimAt(machine, r.Error.Message), Hint: AimAt(machine, r.Error.Hint)}
-	}
-	r.Events, r.Later = slices.Clone(r.Events), slices.Clone(r.Later)
-	for _, events := range [][]event.Event{r.Events, r.Later} {
-		for i := range events {
-			events[i].Message = AimAt(machine, events[i].Message)
-		}
-	}
-	return r
-}
-
-// ForSender aims the commands in a text of the job's result at this machine, if the job was mailed.
-func (r *Run) ForSender(text string) string {
-	if !r.Mailed() {
-		return text
-	}
-	return AimAt(r.jobs.self.Name, text)
 }

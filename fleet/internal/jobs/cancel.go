@@ -4,73 +4,102 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
-	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
-// Cancel stops a job, or keeps it from starting. For a job on another machine it sends
+// Cancel stops a job or all of a group, or keeps them from starting. For a job on another machine it sends
 // a cancel letter, and only that machine's status says whether it came in time.
 func (j *Jobs) Cancel(ctx context.Context, ref string) (Job, error) {
-	e, err := j.Find(ref)
+	v, s, err := j.lookUp(ref)
 	if err != nil {
 		return Job{}, err
 	}
-	if e.State.Final() {
-		job, err := j.Document(e)
+	if v.summaryOf(s).State.Final() {
+		job, err := v.documentOf(s)
 		job.Note = "It had already ended, so there was nothing to cancel."
 		return job, err
 	}
 	var warning string
-	if e.Side == ledger.Sent {
-		warning, err = j.cancelSent(ctx, e)
+	if s.jobs[0].Side == ledger.Sent {
+		warning, err = j.Sent.cancelAll(ctx, s)
 	} else {
-		err = j.cancelHere(ctx, e)
+		err = j.cancelHere(ctx, *s.jobs[0])
 	}
 	if err != nil {
 		return Job{}, err
 	}
-	job, err := j.Get(e.Key)
+	job, err := j.Get(s.ref)
 	if warning != "" {
 		job.Warnings = append(job.Warnings, warning)
 	}
 	return job, err
 }
 
-func (j *Jobs) cancelSent(ctx context.Context, e ledger.Entry) (warning string, err error) {
-	withdrawn, err := j.self.Box.Withdraw(e.Letter.ID)
-	if err == nil && !withdrawn && (!e.CancelAsked || j.lostCancelOf(e)) {
-		// It outlives the job, which may be running long after it could no longer start.
-		h := j.mail.NewHeader(letter.Cancel, plaintext.Cut("cancel: "+j.topicFor(e, e.Letter.To[0]), letter.MaxTopic), time.Now().Add(ledger.LongestLife))
-		h.To, h.Thread, h.InReplyTo = e.Letter.To, e.Letter.Thread, e.Letter.ID
-		var receipt mail.Receipt
-		receipt, err = j.mail.Post(ctx, mail.Draft{Header: h, Body: letter.JobBody(h, "Cancel job "+e.Letter.ID+"."), AllowSecrets: true})
-		warning = receipt.Warning
+// cancelAll first keeps a job for any machine from moving on.
+func (s *Sent) cancelAll(ctx context.Context, what subject) (warning string, err error) {
+	jobs := what.jobs
+	if what.series != nil {
+		err = s.Ledger.Update(func(book *ledger.Book) error {
+			if now, found := seriesOf(book, what.jobs[0]); found {
+				now.Cancelled, jobs = true, now.tries
+			}
+			return nil
+		})
 	}
 	if err != nil {
 		return "", err
 	}
-	_, err = j.Ledger.Change(e.Key, func(e *ledger.Entry) {
-		e.CancelAsked = true
-		if withdrawn {
-			endWithdrawn(e)
-		}
-	})
-	return warning, err
+	return s.cancel(ctx, jobs)
 }
 
-func (j *Jobs) lostCancelOf(e ledger.Entry) bool {
-	contents, _ := j.self.Box.Contents() // Withdrawing has just read it.
-	return slices.ContainsFunc(contents.Sent, func(s mailbox.Sent) bool {
-		return s.Kind == letter.Cancel && s.InReplyTo == e.Letter.ID && s.State() == mailbox.Lost
+// cancel takes back the jobs that have not left, and sends a cancel after the others that have not ended.
+func (s *Sent) cancel(ctx context.Context, jobs []*ledger.Entry) (warning string, err error) {
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(e *ledger.Entry) bool { return e.State.Final() })
+	if len(jobs) == 0 {
+		return "", nil
+	}
+	withdrawn, err := s.self.Box.Withdraw(idsOf(jobs)...)
+	if err != nil {
+		return "", err
+	}
+	lost := s.lostCancels()
+	unasked := slices.DeleteFunc(slices.Clone(jobs), func(e *ledger.Entry) bool { return withdrawn[e.Letter.ID] || e.CancelAsked && !lost[e.Letter.ID] })
+	// A cancel outlives its job, which may be running long after it could no longer start.
+	posted, err := s.writeAbout(ctx, unasked, letter.Cancel, ledger.LongestLife)
+	if err != nil {
+		return "", err
+	}
+	return posted.Warning, s.Ledger.Update(func(book *ledger.Book) error {
+		for _, job := range jobs {
+			e := book.ByKey(job.Key)
+			if e == nil {
+				continue
+			}
+			e.CancelAsked, e.Halt = true, job.Halt
+			if withdrawn[e.Letter.ID] {
+				endWithdrawn(e)
+			}
+		}
+		return nil
 	})
+}
+
+// lostCancels has the ids of the jobs whose cancels were lost from the outbox.
+func (s *Sent) lostCancels() map[string]bool {
+	contents, _ := s.self.Box.Contents() // Withdrawing has just read it.
+	lost := make(map[string]bool)
+	for _, sent := range contents.Sent {
+		if sent.Kind == letter.Cancel && sent.State() == mailbox.Lost {
+			lost[sent.InReplyTo] = true
+		}
+	}
+	return lost
 }
 
 // cancelHere waits a little for a running job to stop, so that the caller sees the outcome.

@@ -24,13 +24,13 @@ const JobCommand = "__job"
 // If it cannot run the job, it writes the error to its stdout.
 type detachedJob struct {
 	Letter      letter.Header `json:"letter"`
-	Attach      []string      `json:"attach"`
+	Inputs      inputs        `json:"inputs"`
 	Confinement *string       `json:"confinement"`
 }
 
-// runDetached has another process do [Jobs.runHere], and follows the job for as long as d says.
-func (j *Jobs) runDetached(ctx context.Context, d Dispatch, h letter.Header, attach []string) (Job, error) {
-	request, err := json.Marshal(detachedJob{h, attach, j.mail.Files.Confinement})
+// runDetached has another process do [runHere], and follows the job for as long as d says.
+func (j *Jobs) runDetached(ctx context.Context, d Dispatch, h letter.Header, files inputs) (Job, error) {
+	request, err := json.Marshal(detachedJob{h, files, j.mail.Files.Confinement})
 	if err != nil {
 		return Job{}, err
 	}
@@ -109,7 +109,7 @@ func (j *Jobs) RunFromStdin(ctx context.Context) error {
 		return err
 	}
 	j.mail.Files.Confinement = job.Confinement
-	_, err = j.runHere(ctx, job.Letter, o, job.Attach)
+	_, err = runHere(ctx, j, job.Letter, o, job.Inputs)
 	return err
 }
 

@@ -8,12 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 
-	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
-	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/internal/secrets"
@@ -34,35 +31,92 @@ func freshFolder(dir string) (*os.Root, error) {
 	return os.OpenRoot(dir)
 }
 
-// fetchInputs checks every attachment against the signed letter before anything runs.
+// fetchInputs checks every file against the signed letter or receipt that names it before anything runs.
 func (r *Run) fetchInputs(ctx context.Context) error {
-	in, err := freshFolder(r.In())
+	open := freshFolder
+	if !r.Mailed() {
+		open = os.OpenRoot // Its own files were copied there when it was typed.
+	}
+	in, err := open(r.In())
 	if err != nil {
 		return err
 	}
 	defer in.Close()
-	record := mailbox.Record{Received: &mailbox.Received{Header: r.Entry.Letter, Key: r.Entry.Key}}
 	visit := r.jobs.self.LazyVisit(ctx, local.CycleTimeout)
-	for _, a := range r.Entry.Letter.Attachments {
-		if err := parcel.Save(in, a, r.jobs.mail.Fetcher(ctx, visit, record, a)); err != nil {
+	if err := r.fetchAttachments(ctx, visit, in, mailbox.Received{Header: r.Entry.Letter, Key: r.Entry.Key}); err != nil {
+		return err
+	}
+	known, knownErr := r.jobs.peers.View()
+	o, orderErr := r.jobs.OrderOf(r.Entry.Letter)
+	if err := fault.Join(knownErr, orderErr); err != nil || !o.Profile().Inherits {
+		return err
+	}
+	earlier := r.jobs.Receipts.evidenceFor(known, r.Entry)
+	for _, receipt := range earlier.receipts {
+		if err := r.inherit(ctx, visit, in, receipt); err != nil {
+			return err
+		}
+	}
+	return earlier.verdict()
+}
+
+// inherit fetches the files of an earlier job.
+func (r *Run) inherit(ctx context.Context, visit local.LazyVisit, in *os.Root, from receipt) error {
+	dir := "."
+	if from.inFolder {
+		dir = from.From
+	}
+	err := in.MkdirAll(dir, 0o700)
+	if err == nil {
+		in, err = in.OpenRoot(dir)
+	}
+	if err == nil {
+		defer in.Close()
+		err = r.fetchAttachments(ctx, visit, in, mailbox.Received{Header: from.Header, Key: mailbox.SignedKey(from.Signer, from.ID)})
+	}
+	if fault.Is(err, fault.Exists) || errors.Is(err, fs.ErrExist) {
+		return fault.New(fault.Refused, "the files of job %s on %s clash with the job's other files in $FLEET_IN", from.InReplyTo, from.From).
+			Fix("Give them different names, and send the job again.")
+	}
+	return err
+}
+
+func (r *Run) fetchAttachments(ctx context.Context, visit local.LazyVisit, into *os.Root, of mailbox.Received) error {
+	for _, a := range of.Attachments {
+		there, err := parcel.Holds(ctx, into, a)
+		if err == nil && !there {
+			err = parcel.Save(into, a, r.jobs.mail.Fetcher(ctx, visit, mailbox.Record{Received: &of}, a))
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *Run) copyInputs(ctx context.Context, attach []string) error {
-	sources, err := r.jobs.mail.Files.Sources(attach, true)
+// copyInto empties a folder, and fills it with files that are already here.
+func copyInto(ctx context.Context, dir string, sources []parcel.Source) error {
+	root, err := freshFolder(dir)
 	if err != nil {
 		return err
 	}
-	defer mail.CloseSources(sources)
-	in, err := freshFolder(r.In())
-	if err != nil {
-		return err
+	defer root.Close()
+	return copySources(ctx, sources, root)
+}
+
+// sourcesIn opens the named files of a folder. The caller closes them with [mail.CloseSources].
+func sourcesIn(dir string, names []string) (sources []parcel.Source, err error) {
+	if len(names) == 0 {
+		return nil, nil
 	}
-	defer in.Close()
-	return copySources(ctx, sources, in)
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		sources = append(sources, parcel.Source{Root: root, Path: name, Name: name})
+	}
+	return sources, nil
 }
 
 // copySources copies files as if they had travelled, so that a local job sees what a mailed one would.
@@ -177,59 +231,4 @@ func checkOutput(out *os.Root, name string, inspect parcel.Inspect) error {
 		return fault.New(fault.HoldsSecret, "it holds %w", found)
 	}
 	return err
-}
-
-// finalStatus finds the letter that carries a mailed job's files. Its id alone would not do: anyone can copy that.
-func (j *Jobs) finalStatus(e ledger.Entry) (mailbox.Record, error) {
-	found, err := j.self.Box.History(mailbox.Search{Named: e.StatusID, Match: func(r mailbox.Record) bool {
-		if e.Side == ledger.Received {
-			return r.Sent != nil && r.Sent.ID == e.StatusID
-		}
-		return r.Received != nil && r.Received.Key == mailbox.SignedKey(e.Letter.Job.ToKey, e.StatusID)
-	}})
-	if err == nil && len(found) == 0 {
-		err = fault.New(fault.NotFound, "the status that has the files of job %s is not on this machine", e.Letter.ID).Fix("Send the job again.")
-	}
-	if err != nil {
-		return mailbox.Record{}, err
-	}
-	return found[0], nil
-}
-
-// Save puts the files that a job made in dir, and gives their paths. It never overwrites.
-func (j *Jobs) Save(ctx context.Context, ref, dir string) (saved []string, err error) {
-	e, err := j.Find(ref)
-	if err != nil {
-		return nil, err
-	}
-	r, err := j.reportOf(e)
-	switch {
-	case err != nil:
-		return nil, err
-	case !e.State.Final():
-		return nil, fault.New(fault.NotFound, "job %s has not ended, and has no files yet", e.Letter.ID).Fix("Wait for it with --wait.")
-	case len(r.Files) == 0:
-		return nil, nil
-	case e.Side != ledger.Local:
-		status, err := j.finalStatus(e)
-		if err != nil {
-			return nil, err
-		}
-		return j.mail.SaveRecord(ctx, status, dir)
-	}
-	out, err := os.OpenRoot(j.Ledger.Path(e.Key, layout.JobOut))
-	if err != nil {
-		return nil, err
-	}
-	defer out.Close()
-	folder, err := j.mail.Files.SaveFolder(dir, r.Files)
-	if err != nil {
-		return nil, err
-	}
-	defer folder.Close()
-	var sources []parcel.Source
-	for _, name := range r.Files {
-		sources, saved = append(sources, parcel.Source{Root: out, Path: name, Name: name}), append(saved, filepath.Join(folder.Name(), name))
-	}
-	return saved, copySources(ctx, sources, folder)
 }

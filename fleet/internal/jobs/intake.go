@@ -38,8 +38,33 @@ type intake struct {
 	done []string
 }
 
-// Take records what has arrived, and answers the jobs that will never start. It runs none.
+// Take records what has arrived, looks for receipts, and answers the jobs that will never start. It runs none.
 func (j *Jobs) Take(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) error {
+	in := intake{Cycle: c, jobs: j}
+	if err := in.takeLetters(); err != nil {
+		return err
+	}
+	_, awaitErr := j.Receipts.Await(ctx, c.Journal, local.Visited(visit))
+	book, _, ledgerErr := j.Ledger.Read()
+	for _, e := range book.Jobs {
+		if !endedUnstarted(e) || in.known.Serial.Paused {
+			continue
+		}
+		if err := j.answer(ctx, local.Visited(visit), *e); err != nil {
+			c.Warn("Job %s from %s cannot be answered: %s", e.Letter.ID, e.Letter.From, j.self.Explain(err))
+		}
+		c.PulseDue = true // Its receipt may be awaited.
+	}
+	err := fault.Join(awaitErr, ledgerErr, j.self.Box.Handle(in.done...))
+	if in.book == nil {
+		return err
+	}
+	return fault.Join(err, j.CloseStatuses())
+}
+
+// takeLetters commits nothing, and leaves the book nil, if nothing is new.
+func (in *intake) takeLetters() error {
+	j := in.jobs
 	known, contents, mailErr := j.mail.Contents()
 	book, found, ledgerErr := j.Ledger.Read()
 	if err := fault.Join(mailErr, ledgerErr); err != nil {
@@ -52,14 +77,14 @@ func (j *Jobs) Take(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) e
 	sent := slices.DeleteFunc(contents.Sent, func(s mailbox.Sent) bool {
 		return (s.Job == nil || isRecorded(&book, s)) && lostStatus(&book, s) == nil
 	})
-	if found && len(arrived)+len(sent) == 0 && book.Find(endedUnstarted) == nil {
+	in.known = known
+	if found && len(arrived)+len(sent) == 0 {
 		return nil
 	}
-	in := intake{Cycle: c, jobs: j, known: known}
 	if len(ofKind(arrived, letter.Job)) > 0 {
 		in.self, _ = j.Abilities(j.Kinds...)
 	}
-	if err := j.Ledger.Update(func(book *ledger.Book) error {
+	return j.Ledger.Update(func(book *ledger.Book) error {
 		in.book = book
 		for _, s := range sent {
 			if s.Job != nil {
@@ -73,20 +98,10 @@ func (j *Jobs) Take(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) e
 		if !j.self.Settings.MailOnly {
 			in.admit(ofKind(arrived, letter.Job))
 		}
+		in.takeFollows(ofKind(arrived, letter.Follow))
 		in.takeStatuses(ofKind(arrived, letter.Status))
 		return nil
-	}); err != nil {
-		return err
-	}
-	for _, e := range in.book.Jobs {
-		if !endedUnstarted(e) || known.Serial.Paused {
-			continue
-		}
-		if err := j.answer(ctx, local.Visited(visit), *e); err != nil {
-			c.Warn("Job %s from %s cannot be answered: %s", e.Letter.ID, e.Letter.From, j.self.Explain(err))
-		}
-	}
-	return fault.Join(j.self.Box.Handle(in.done...), j.CloseStatuses())
+	})
 }
 
 // lostStatus gives the job whose final status that letter was, if it was lost from the outbox.
@@ -111,6 +126,16 @@ func (in *intake) takeCancels(cancels []mailbox.Received) {
 			in.Say("job %s: %s asks to cancel it", e.Letter.ID, r.From)
 		} else if in.known.Trust(r.From).HasGrants() && !in.known.Roster.IsRevoked(r.Signer) || len(in.book.Cancels) < maxUngrantedCancels {
 			in.book.Cancels = append(in.book.Cancels, ledger.Cancel{Signer: r.Signer, ID: r.InReplyTo, Until: in.known.Now.Add(ledger.LongestLife)})
+		}
+	}
+}
+
+// takeFollows drops an ask that has waited so long that nobody is watching any more.
+func (in *intake) takeFollows(asks []mailbox.Received) {
+	for _, r := range asks {
+		in.done = append(in.done, r.Key)
+		if e := in.book.ByKey(mailbox.SignedKey(r.Signer, r.InReplyTo)); e != nil && !e.State.Final() && !r.Expired(in.known.Now) {
+			e.FollowedUntil = in.known.Now.Add(followLease).UTC()
 		}
 	}
 }
@@ -153,6 +178,7 @@ func receivedEntry(r mailbox.Received) *ledger.Entry {
 	return &ledger.Entry{
 		Key: r.Key, Side: ledger.Received, Letter: r.Header, Signer: r.Signer, Sealed: r.Sealed(),
 		State: ledger.Pending, Recorded: time.Now().UTC(), StatusID: letter.NewID(),
+		Digest: r.SHA256, Waiting: r.Job != nil && len(conditionsOf(*r.Job)) > 0,
 	}
 }
 
@@ -198,7 +224,7 @@ func (j *Jobs) checkJob(known peers.View, e *ledger.Entry, ledgerBegun time.Time
 		e.Ungranted = !known.Trust(h.From).HasGrants() || known.Roster.IsRevoked(e.Signer)
 		return err
 	}
-	if err := known.CheckGrant(h.From, e.Signer, o.Profile().Grant); err != nil {
+	if err := known.CheckGrant(h.From, e.Signer, o.Profile().Grant); err != nil && e.Side != ledger.Local {
 		e.Ungranted = true
 		return err
 	}
@@ -210,7 +236,7 @@ func (j *Jobs) checkJob(known peers.View, e *ledger.Entry, ledgerBegun time.Time
 		return fault.New(fault.Refused, "a job has one recipient").Fix("Send one job to each machine.")
 	case o.Profile().Bare && len(h.Attachments) > 0:
 		return fault.New(fault.Refused, "this job takes no attachments").Fix("Send jobs with `fleet`.")
-	case h.Job.ToKey != key.Fingerprint():
+	case h.Job.ToKey != key.Fingerprint() && e.Side != ledger.Local:
 		return fault.New(fault.Refused, "the job is addressed to a key that %s does not have", j.self.Name).Fix("Accept its new key with `fleet trust add`, and send the job again.")
 	case h.Expires.Sub(h.Created) > ledger.LongestLife+time.Minute:
 		return fault.New(fault.Refused, "a job lives at most 30 days").Fix("Send it again with an earlier --until.")
@@ -228,7 +254,7 @@ func (j *Jobs) checkJob(known peers.View, e *ledger.Entry, ledgerBegun time.Time
 
 // CanStart reports whether a pending job would be allowed to start now.
 func (j *Jobs) CanStart(known peers.View, e ledger.Entry) bool {
-	return j.checkJob(known, &e, time.Time{}, j.abilitiesFor(e.Letter)) == nil
+	return !e.Waiting && j.checkJob(known, &e, time.Time{}, j.abilitiesOf(e.Order().Kind)) == nil
 }
 
 func isDatedAhead(known peers.View, h letter.Header) bool {
@@ -245,7 +271,7 @@ func stateFor(err error) ledger.State {
 	switch fault.From(err).Code {
 	case fault.Expired:
 		return ledger.Expired
-	case fault.Cancelled:
+	case fault.Cancelled, fault.Halted:
 		return ledger.Cancelled
 	}
 	return ledger.Refused

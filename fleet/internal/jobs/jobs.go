@@ -1,11 +1,13 @@
 // Package jobs sends, takes in, runs and answers jobs of any kind. What a job does is up to its [Kind].
 //
-// A received job passes through intake.go, which records it in the ledger, then worker.go, start.go
-// and run.go, which run it once, and answer.go, which tells its sender. There, status.go takes the answer in.
+// A job is sent by submit.go, to the machines of targets.go. A received one passes through intake.go, which records it
+// in the ledger, and await.go, which holds it until earlier jobs have succeeded. Then worker.go, start.go and run.go run it
+// once, and answer.go and receipts.go say how it ended. At its sender, status.go takes that in.
 package jobs
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
@@ -21,8 +23,10 @@ import (
 
 // Jobs is the jobs that this machine has sent, received or run for itself.
 type Jobs struct {
-	Ledger ledger.Ledger
-	Kinds  []Kind
+	Ledger   ledger.Ledger
+	Kinds    []Kind
+	Receipts *Receipts
+	Sent     *Sent
 
 	self  *local.Machine
 	peers *peers.Peers
@@ -33,7 +37,7 @@ type Jobs struct {
 // Open touches no file.
 func Open(self *local.Machine, known *peers.Peers, letters *mail.Mail, marks *serial.Marks) *Jobs {
 	j := &Jobs{Ledger: ledger.Open(self.Settings.LocalRoot), self: self, peers: known, mail: letters, marks: marks}
-	j.Ledger.KnownSince = j.knownSince
+	j.Ledger.KnownSince, j.Receipts, j.Sent = j.knownSince, &Receipts{j}, &Sent{j}
 	return j
 }
 
@@ -70,10 +74,10 @@ func (j *Jobs) NoteStarted() error {
 	return j.marks.Update(func(r *serial.Record) { r.NoteJob(newest) })
 }
 
-// AwaitsStart reports whether a received job has yet to start. It must follow a cycle, which may learn that its key is revoked.
+// AwaitsStart reports whether a job waits for a cycle, which may find a receipt, or learn that its key is revoked.
 func (j *Jobs) AwaitsStart() bool {
 	book, _, err := j.Ledger.Read()
-	return err != nil || book.Find(func(e *ledger.Entry) bool { return e.Side == ledger.Received && e.State == ledger.Pending }) != nil
+	return err != nil || book.Find(func(e *ledger.Entry) bool { return e.Side == ledger.Received && e.State == ledger.Pending || e.Waits() }) != nil
 }
 
 // Verify reports the jobs whose results are missing or damaged.
@@ -107,6 +111,20 @@ func (j *Jobs) Stuck(known peers.View, waiting []mailbox.Received) (warnings []s
 		}
 	}
 	return warnings
+}
+
+// maxUnknownKeys bounds what strangers can add to the descriptor.
+const maxUnknownKeys = 20
+
+// UnknownKeys names the machines whose jobs wait until their keys are accepted here.
+func UnknownKeys(known peers.View, waiting []mailbox.Received) (machines []string) {
+	for _, r := range ofKind(waiting, letter.Job) {
+		if mail.Judge(known, r).Has(mail.UnknownKey, mail.ChangedKey) {
+			machines = append(machines, r.From)
+		}
+	}
+	machines = slices.Compact(slices.Sorted(slices.Values(machines)))
+	return machines[:min(len(machines), maxUnknownKeys)]
 }
 
 func datedAheadNote(job letter.Header) string {

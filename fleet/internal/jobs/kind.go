@@ -8,13 +8,14 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
 // Kind is one kind of job, with a worker of its own, so that a long job holds up no other kind.
-// It must be a pointer, and may also be a [Tender] or a [Reviser].
+// It must be a pointer, and may also be a [Tender], a [Reviser], a [Scheduler] or [Parallel].
 type Kind interface {
 	// Role names the worker and its files, so it never changes.
 	Role() string
@@ -45,7 +46,19 @@ type Reviser interface {
 	Revisions() func(ledger.Entry, *Job)
 }
 
-// Order is what a job asks for. Its exported fields are the job's arguments.
+// Scheduler is a [Kind] that asks for jobs by itself.
+type Scheduler interface {
+	// Schedule records the jobs that are due. Any number of processes may call it at once.
+	Schedule(*local.Journal) error
+}
+
+// Parallel is a [Kind] whose worker can run several jobs at once.
+type Parallel interface {
+	// Slots is at least 1.
+	Slots() int
+}
+
+// Order is what a job asks for. Its exported fields are the job's arguments. It may also be [Tailored] or [Repeatable].
 type Order interface {
 	Profile() Profile
 	// Check says why the machine with that descriptor cannot do the job. The sender
@@ -55,6 +68,19 @@ type Order interface {
 	Run(context.Context, *Run) (result any, err error)
 	// Recover settles a run that a crash cut off, from what that run recorded. It must not repeat an effect.
 	Recover(context.Context, *Run) (result any, err error)
+}
+
+// Tailored is an [Order] that depends on where it goes.
+type Tailored interface {
+	// Prepare gives the files that those machines need, and what speaks against sending it to them.
+	Prepare(ctx context.Context, machines []string) (attach, warnings []string, err error)
+	// For gives the order for one of them.
+	For(machine string) Order
+}
+
+// Repeatable is an [Order] that a machine's owner may have declared safe to run twice.
+type Repeatable interface {
+	IsIdempotent(descriptors.Machine) bool
 }
 
 // Profile is what this package needs to know of an order.
@@ -67,6 +93,8 @@ type Profile struct {
 	Review bool
 	// Bare is set if it takes no attachments.
 	Bare bool
+	// Inherits is set if it gets the files of the jobs that it waits for.
+	Inherits bool
 }
 
 // Refuse is how an order's run says that it declined, and changed nothing.
@@ -90,10 +118,10 @@ func (j *Jobs) AddKinds(kinds ...Kind) {
 	}
 }
 
-// kindOf gives the kind whose worker attends to a job.
-func (j *Jobs) kindOf(h letter.Header) Kind {
+// kindNamed gives the kind whose worker attends to the jobs with that name in their letters.
+func (j *Jobs) kindNamed(name string) Kind {
 	for _, kind := range j.Kinds {
-		if h.Job != nil && kind.NewOrder(h.Job.Kind) != nil {
+		if kind.NewOrder(name) != nil {
 			return kind
 		}
 	}
@@ -105,11 +133,15 @@ func (j *Jobs) OrderOf(h letter.Header) (Order, error) {
 	if h.Job == nil {
 		return nil, fault.New(fault.Refused, "the letter names no job").Fix("Send jobs with `fleet`.")
 	}
-	o := j.kindOf(h).NewOrder(h.Job.Kind)
+	o := j.kindNamed(h.Job.Kind).NewOrder(h.Job.Kind)
 	if o == nil {
 		return nil, fault.New(fault.Refused, "this machine knows no job of kind %q", plaintext.Cut(h.Job.Kind, 40)).Fix("Upgrade Fleetpost on it.")
 	}
-	if err := DecodeStrictly(h.Job.Args.RawMessage, o); err != nil {
+	own, _, err := splitArgs(*h.Job)
+	if err == nil {
+		err = DecodeStrictly(own, o)
+	}
+	if err != nil {
 		return nil, fault.New(fault.Refused, "this machine does not understand the job's arguments: %s", plaintext.Cut(err.Error(), 200)).Fix("Upgrade Fleetpost on it.")
 	}
 	return o, nil
@@ -124,7 +156,7 @@ func DecodeStrictly(args []byte, into any) error {
 
 // Abilities is the part of the descriptor that says which jobs of these kinds this machine can do.
 func (j *Jobs) Abilities(kinds ...Kind) (self descriptors.Machine, warnings []string) {
-	self.Name = j.self.Name
+	self.Name, self.Features = j.self.Name, descriptors.Features()
 	for _, kind := range kinds {
 		if warning := kind.Describe(&self); warning != "" {
 			warnings = append(warnings, warning)
@@ -133,9 +165,9 @@ func (j *Jobs) Abilities(kinds ...Kind) (self descriptors.Machine, warnings []st
 	return self, warnings
 }
 
-// abilitiesFor describes only the job's own kind, since self-dev's part takes a run of the sandbox.
-func (j *Jobs) abilitiesFor(h letter.Header) descriptors.Machine {
-	self, _ := j.Abilities(j.kindOf(h))
+// abilitiesOf describes only the kind that has such jobs, since self-dev's part takes a run of the sandbox.
+func (j *Jobs) abilitiesOf(name string) descriptors.Machine {
+	self, _ := j.Abilities(j.kindNamed(name))
 	return self
 }
 

@@ -19,7 +19,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -42,6 +41,10 @@ type report struct {
 	EventCount int `json:"event_count,omitempty"`
 	// Later is what became of the job's work after it had ended.
 	Later []event.Event `json:"later,omitempty"`
+	// NeverStarted lets the sender offer the job to another machine.
+	NeverStarted bool `json:"never_started,omitempty"`
+	// Output is only in the file for a follower.
+	Output *window `json:"output,omitempty"`
 }
 
 func reportFile(key string) damage.File {
@@ -116,8 +119,8 @@ func (r report) ends(e *ledger.Entry) bool {
 	return r.State.Final() && (!e.State.Final() || ledger.IsUncertain(e.Error) && knowsOutcome)
 }
 
-func parseReport(r mailbox.Received, data []byte) (told report, ok bool) {
-	if json.Unmarshal(letter.Report(letter.Parse(r.Name, data).Body), &told) != nil {
+func parseReport(status letter.Letter) (told report, ok bool) {
+	if json.Unmarshal(letter.Report(status.Body), &told) != nil {
 		return report{}, false
 	}
 	return told, true

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
 	"time"
 
@@ -14,7 +15,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
 const (
@@ -28,8 +28,9 @@ const (
 
 // Run is a job in the hands of the one process that holds its lock.
 type Run struct {
-	jobs  *Jobs
-	Entry ledger.Entry
+	jobs   *Jobs
+	Entry  ledger.Entry
+	output *outputLog
 }
 
 // In is the folder with the job's attachments.
@@ -41,41 +42,11 @@ func (r *Run) Out() string { return r.jobs.Ledger.Path(r.Entry.Key, layout.JobOu
 // Work is a folder that lasts until the job ends.
 func (r *Run) Work() string { return r.jobs.Ledger.Path(r.Entry.Key, layout.JobWork) }
 
+// Output takes what the job prints, masked and in UTF-8, for whoever follows it.
+func (r *Run) Output() io.Writer { return r.output }
+
 // Mailed reports whether another machine asked for the job.
 func (r *Run) Mailed() bool { return r.Entry.Side == ledger.Received }
-
-// runHere does a job that this machine asks of itself, in this process.
-func (j *Jobs) runHere(ctx context.Context, h letter.Header, o Order, attach []string) (Job, error) {
-	if _, err := j.self.Key(); err != nil { // The ledger begins with the key.
-		return Job{}, err
-	}
-	now := time.Now().UTC()
-	r := &Run{j, ledger.Entry{Key: "local-" + h.ID, Side: ledger.Local, Letter: h, State: ledger.Running, Recorded: now, Started: now}}
-	unlock, err := statefile.Lock(ctx, j.Ledger.Path(r.Entry.Key, layout.JobLock))
-	if err != nil {
-		return Job{}, err
-	}
-	defer unlock()
-	reason := o.Check(j.abilitiesFor(h))
-	if reason != nil {
-		r.Entry.Started = time.Time{}
-		r.Entry.End(ledger.Refused, fault.From(reason))
-	} else if err := r.copyInputs(ctx, attach); err != nil {
-		return Job{}, errors.Join(err, statefile.RemoveAll(j.Ledger.Path(r.Entry.Key, "")))
-	}
-	if err := j.Ledger.Update(func(book *ledger.Book) error {
-		book.Jobs = append(book.Jobs, new(r.Entry))
-		return nil
-	}); err != nil {
-		return Job{}, err
-	}
-	if reason == nil {
-		if err := r.perform(ctx, o.Run); err != nil {
-			return Job{}, err
-		}
-	}
-	return j.Document(r.Entry)
-}
 
 // attend takes a job as far as it can go: it starts one that is pending, settles one that
 // was cut off, and answers one that has ended. It waits for the job's lock until wait ends.
@@ -93,10 +64,14 @@ func (j *Jobs) attend(ctx, wait context.Context, key string) error {
 	begun, err := r.hasBegun()
 	switch {
 	case err != nil || r.Entry.State.Final():
+	case r.Entry.Waits() && !begun:
 	case r.Entry.State == ledger.Pending && !begun:
 		err = r.start(ctx)
 	default:
 		err = r.settle(ctx)
+	}
+	if r.Entry.Scheduled && r.Entry.State.Final() {
+		_ = j.mail.Changed() // The next cycle raises or clears the signal too.
 	}
 	if err != nil || !r.Entry.State.Final() || !r.Entry.Owed() {
 		return err
@@ -148,8 +123,10 @@ func (r *Run) perform(ctx context.Context, work func(context.Context, *Run) (any
 		return err
 	}
 	defer out.Close()
-	running, stop := context.WithCancelCause(r.jobs.logEvents(ctx, r.jobs.Ledger.Path(r.Entry.Key, layout.JobEvents)))
+	r.output = newOutputLog(r.jobs, r.Entry)
+	running, stop := context.WithCancelCause(r.jobs.logEvents(r.output.takeEvents(ctx), r.jobs.Ledger.Path(r.Entry.Key, layout.JobEvents)))
 	var watchers sync.WaitGroup
+	watchers.Go(func() { r.output.share(ctx, running.Done()) })
 	watchers.Go(func() { r.watchForCancel(running, stop) })
 	if r.Mailed() {
 		watchers.Go(func() { r.reportRunning(running) })

@@ -15,7 +15,8 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
-// start runs a received job, once the ledger and the shared folder both say that it is running.
+// start runs a job that has waited its turn, once the ledger and the shared folder both say that it is running.
+// A scheduled one needs only the ledger, since it has no letter to play back.
 func (r *Run) start(ctx context.Context) error {
 	visit, reason := r.prepare(ctx)
 	if ctx.Err() != nil {
@@ -35,8 +36,10 @@ func (r *Run) start(ctx context.Context) error {
 	if err != nil || r.Entry.State != ledger.Running {
 		return errors.Join(err, statefile.RemoveAll(r.In()))
 	}
-	if err := r.jobs.marks.Publish(ctx, visit, func(s *serial.Record) { s.NoteJob(r.Entry.Letter.Created) }); err != nil {
-		return r.postpone(err)
+	if !r.Entry.Scheduled {
+		if err := r.jobs.marks.Publish(ctx, visit, func(s *serial.Record) { s.NoteJob(r.Entry.Letter.Created) }); err != nil {
+			return r.postpone(err)
+		}
 	}
 	// Fetching and publishing can take long enough for a cancel to come, or a grant to be removed.
 	if reason := r.checkNow(); reason != nil {
@@ -51,7 +54,7 @@ func (r *Run) start(ctx context.Context) error {
 
 // prepare fetches a job's files, or says why it may not start.
 func (r *Run) prepare(ctx context.Context) (*mailbox.Visit, error) {
-	if err := r.checkNow(); err != nil {
+	if err := r.checkNow(); err != nil || r.Entry.Scheduled {
 		return nil, err
 	}
 	visit, err := r.jobs.self.Visit(ctx, local.CycleTimeout)
@@ -76,7 +79,10 @@ func (r *Run) checkNow() error {
 		return serial.PausedError()
 	}
 	// The ledger has recorded this job, so how old the ledger is no longer matters.
-	return r.jobs.checkJob(known, new(r.Entry), time.Time{}, r.jobs.abilitiesFor(r.Entry.Letter))
+	if err := r.jobs.checkJob(known, new(r.Entry), time.Time{}, r.jobs.abilitiesOf(r.Entry.Order().Kind)); err != nil {
+		return err
+	}
+	return r.jobs.Receipts.evidenceFor(known, r.Entry).verdict()
 }
 
 // decline ends a job that may not start, unless a later cycle could start it after all.
@@ -96,7 +102,8 @@ func (r *Run) isTemporary(reason error) bool {
 	case fault.Unreachable, fault.NoFolder, fault.LoginExpired, fault.Throttled, fault.RemoteFull, fault.NameTaken, fault.BadSettings, fault.Restored, fault.Busy:
 		return true
 	case fault.NotFound:
-		return r.jobs.self.Passed().Sub(r.Entry.Recorded) < parcelTimeout
+		// An earlier job's files are awaited like its receipt.
+		return r.jobs.self.Passed().Sub(r.Entry.Recorded) < parcelTimeout || len(conditionsOf(r.Entry.Order())) > 0
 	case fault.Failed: // This machine's own trouble, such as a full disk.
 		return !r.Entry.Letter.Expired(r.jobs.self.Passed())
 	}
@@ -107,6 +114,9 @@ func (r *Run) isTemporary(reason error) bool {
 func (r *Run) postpone(why error) error {
 	return r.change(func(e *ledger.Entry) {
 		e.State, e.Started, e.Error, e.Trouble = ledger.Pending, time.Time{}, r.jobs.self.Describe(why), r.jobs.self.Explain(why)
+		if errors.As(why, new(unmet)) {
+			e.Waiting, e.Trouble = true, ""
+		}
 		if e.CancelAsked {
 			askToCancel(e)
 		}

@@ -54,10 +54,13 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 	if err != nil {
 		return err
 	}
-	told, ok := parseReport(r, data)
+	told, ok := parseReport(letter.Parse(r.Name, data))
 	if !ok {
 		in.Warn("The status %s from %s cannot be read.", r.ID, r.From)
 		return nil // No later cycle could read it either.
+	}
+	if g := in.book.Group(e.Order().Group); g != nil && r.Attention {
+		g.NoteSignal(r.Key, !told.State.Final())
 	}
 	kept, _, err := in.jobs.savedReport(e.Key)
 	if err != nil {
@@ -77,7 +80,9 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 	}
 	e.State, e.Error, e.Started, e.Ended = told.State, told.Error, told.Started, told.Ended
 	if told.State.Final() {
-		e.StatusID = r.ID
+		// A machine that was reinstalled cannot speak for its earlier key.
+		fromTarget := r.Signer == e.Order().ToKey
+		e.StatusID, e.HasReceipt, e.NeverStarted = r.ID, fromTarget && e.Digest != "" && r.JobSHA256 == e.Digest, fromTarget && told.NeverStarted
 	}
 	in.Say("job %s on %s (%s): %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, e.State)
 	return nil
@@ -98,6 +103,7 @@ func (j *Jobs) CloseStatuses() error {
 			continue
 		}
 		e := book.ByKey(sentKey(r.InReplyTo))
+		r.Attention = r.Attention && !isMuted(known, &book, e, r)
 		if !r.Counted && e != nil && e.StatusID == r.ID {
 			final = append(final, r)
 		}
@@ -112,13 +118,25 @@ func (j *Jobs) CloseStatuses() error {
 	return j.self.Box.Handle(quiet...)
 }
 
+// isMuted reports whether a status must not raise the signal: another has done so for its group, or its job goes on elsewhere.
+func isMuted(known peers.View, book *ledger.Book, e *ledger.Entry, r mailbox.Received) bool {
+	if e == nil || e.Letter.To[0] != r.From {
+		return false
+	}
+	if g := book.Group(e.Order().Group); g != nil {
+		return g.Signal != r.Key && g.LateSignal != r.Key
+	}
+	s, found := seriesOf(book, e)
+	return found && (s.current() != e || s.movesOn(known))
+}
+
 // isUsedUp reports whether neither the ledger nor a person needs a status any more. The job may be nil.
 func (j *Jobs) isUsedUp(e *ledger.Entry, r mailbox.Received) bool {
 	if e == nil || e.Letter.To[0] != r.From || e.StatusID == r.ID {
 		return !r.Attention
 	}
 	data, err := j.self.Box.Read(r)
-	told, _ := parseReport(r, data)
+	told, _ := parseReport(letter.Parse(r.Name, data))
 	if err != nil || told.ends(e) {
 		return false
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/mailbox"
 )
 
 // WorkerCommand is the first argument of a worker's process.
@@ -45,12 +46,12 @@ func (w *Workers) path(kind Kind, suffix string) string {
 	return w.jobs.self.Path(layout.Worker(kind.Role(), suffix))
 }
 
-// owed gives the jobs that a kind's worker must attend to, oldest first. A paused machine attends to no received job.
+// owed gives the jobs that a kind's worker must attend to, oldest first. A paused machine starts none, and attends to no received one.
 func (w *Workers) owed(kind Kind) ([]*ledger.Entry, error) {
 	book, _, ledgerErr := w.jobs.Ledger.Read()
 	record, serialErr := w.jobs.marks.Record()
 	jobs := slices.DeleteFunc(book.Jobs, func(e *ledger.Entry) bool {
-		return !e.Owed() || w.jobs.kindOf(e.Letter) != kind || record.Paused && e.Side == ledger.Received
+		return !e.Owed() || w.jobs.kindNamed(e.Order().Kind) != kind || e.Waits() || record.Paused && (e.Side == ledger.Received || e.State == ledger.Pending)
 	})
 	slices.SortStableFunc(jobs, func(a, b *ledger.Entry) int { return a.Letter.Created.Compare(b.Letter.Created) })
 	return jobs, errors.Join(ledgerErr, serialErr)
@@ -68,7 +69,9 @@ func (w *Workers) Start(log *local.Journal) (err error) {
 }
 
 func (w *Workers) startIfDue(kind Kind, log *local.Journal) error {
+	scheduleErr := w.schedule(kind, log)
 	jobs, err := w.owed(kind)
+	err = fault.Join(scheduleErr, err)
 	tender, ok := kind.(Tender)
 	tending := ok && tender.Due()
 	if tending {
@@ -86,6 +89,18 @@ func (w *Workers) startIfDue(kind Kind, log *local.Journal) error {
 		log.Say("started the %s worker", kind.Role())
 	}
 	return fault.Join(err, startErr)
+}
+
+// schedule adds nothing while the machine is paused, since it may be a copy.
+func (w *Workers) schedule(kind Kind, log *local.Journal) error {
+	scheduler, ok := kind.(Scheduler)
+	if !ok {
+		return nil
+	}
+	if record, err := w.jobs.marks.Record(); err != nil || record.Paused {
+		return err
+	}
+	return scheduler.Schedule(log)
 }
 
 func (w *Workers) start(kind Kind) error {
@@ -110,37 +125,17 @@ func (w *Workers) Work(ctx context.Context, role string) error {
 	if i < 0 {
 		return fault.New(fault.BadInput, "there is no worker called %q", role)
 	}
+	w.Detached = true // It starts the worker of another kind whose job was waiting for one of its own.
 	return w.work(ctx, w.jobs.Kinds[i])
 }
 
 // work attends to each of a kind's jobs once.
-func (w *Workers) work(ctx context.Context, kind Kind) (err error) {
-	attended := make(map[string]bool)
-	waiting := func() []*ledger.Entry {
-		jobs, owedErr := w.owed(kind)
-		err = fault.Join(err, owedErr)
-		return slices.DeleteFunc(jobs, func(e *ledger.Entry) bool { return attended[e.Key] })
-	}
-	next := func() (key string) {
-		if jobs := waiting(); len(jobs) > 0 && ctx.Err() == nil {
-			return jobs[0].Key
-		}
-		return ""
-	}
-	runJobs := func() {
-		before := len(attended)
-		for key := next(); key != ""; key = next() {
-			attended[key] = true
-			err = fault.Join(err, w.attendOnce(ctx, key))
-		}
-		if len(attended) > before {
-			w.jobs.fileAnswered(ctx)
-		}
-	}
+func (w *Workers) work(ctx context.Context, kind Kind) error {
+	q := &queue{workers: w, kind: kind, attended: make(map[string]bool)}
 	events, due := w.path(kind, layout.WorkerEvents), w.path(kind, layout.WorkerDue)
 	ctx = w.jobs.logEvents(ctx, events)
 	// A job that arrives just as the lock is let go starts no worker, hence the second look.
-	for first := true; first || next() != "" || statefile.Exists(due) && ctx.Err() == nil; first = false {
+	for first := true; first || q.next(ctx) != "" || statefile.Exists(due) && ctx.Err() == nil; first = false {
 		wait, cancel := context.WithTimeout(ctx, lockProbe)
 		unlock, lockErr := statefile.Lock(wait, w.path(kind, layout.WorkerLock))
 		cancel()
@@ -155,13 +150,13 @@ func (w *Workers) work(ctx context.Context, kind Kind) (err error) {
 			return dueErr
 		}
 		if tender, ok := kind.(Tender); ok {
-			tender.Tend(ctx, runJobs, waiting)
+			tender.Tend(ctx, func() { q.run(ctx) }, q.waiting)
 		} else {
-			runJobs()
+			q.run(ctx)
 		}
 		unlock()
 	}
-	return err
+	return q.err
 }
 
 func (w *Workers) attendOnce(ctx context.Context, key string) error {
@@ -179,6 +174,16 @@ func (w *Workers) attendOnce(ctx context.Context, key string) error {
 		event.Tell(ctx, "job", "job %s from %s (%s): %s", e.Letter.ID, e.Letter.From, e.Letter.Topic, e.State)
 	}
 	return err
+}
+
+// LowerFlags takes back this machine's word that a worker is busy, if that worker was killed.
+func (w *Workers) LowerFlags(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) (err error) {
+	for _, role := range visit.Busy(w.jobs.self.Name) {
+		if working, _ := statefile.IsLocked(w.jobs.self.Path(layout.Worker(role, layout.WorkerLock))); !working {
+			err = fault.Join(err, visit.SetBusy(ctx, role, false))
+		}
+	}
+	return c.WarnUnlessOutage("Saying that no job is running", err)
 }
 
 // Follow notes how far the workers' logs have come. The function that it gives passes on

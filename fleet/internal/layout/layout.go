@@ -40,6 +40,7 @@ const (
 	Retired       = "state/retired.json"
 	RevokedKey    = "keys/id_ed25519.revoked"
 	Roster        = "state/roster.json"
+	Schedule      = "state/schedule.json"
 	Sealing       = "state/sealing"
 	SealingKey    = "keys/age.key"
 	Serial        = "state/serial.json"
@@ -66,6 +67,10 @@ const (
 	JobEvents = "events.v1.jsonl"
 	JobReport = "report.json"
 	JobLater  = "later.json"
+	JobOutput = "output.json"
+	// JobReceipts has the receipts of the jobs that it waits for, and JobLooks what was seen of their machines.
+	JobReceipts = "receipts"
+	JobLooks    = "looks.json"
 )
 
 // The files that each worker has. See [Worker].

@@ -97,7 +97,7 @@ func (s Summary) What() string {
 	switch {
 	case s.Final != nil && !*s.Final:
 		return "progress"
-	case slices.Contains([]letter.Kind{letter.Answer, letter.Question, letter.Note, letter.Withdrawal, letter.Job, letter.Status, letter.Cancel}, s.Kind):
+	case slices.Contains([]letter.Kind{letter.Answer, letter.Question, letter.Note, letter.Withdrawal, letter.Job, letter.Status, letter.Cancel, letter.Follow}, s.Kind):
 		return string(s.Kind)
 	}
 	return string(letter.Request) // The sender chooses the kind, which could be any text.

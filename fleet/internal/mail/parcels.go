@@ -41,8 +41,8 @@ func (m *Mail) MoveParcels(ctx context.Context, log *local.Journal, moved func()
 	err = parallel.All(
 		func() error { return m.cacheParcels(ctx, visit, incoming) },
 		func() error {
-			return parallel.Each(parcelsAtOnce, outgoing, func(_ int, sent mailbox.Sent) error {
-				changes, err := m.self.Box.Send(ctx, visit, sealings, sent, transfer(ctx, "upload"))
+			return parallel.Each(parcelsAtOnce, mailbox.ByParcels(outgoing), func(_ int, sharing []mailbox.Sent) error {
+				changes, err := m.self.Box.Send(ctx, visit, sealings, transfer(ctx, "upload"), sharing...)
 				log.Changes(changes)
 				return err
 			})

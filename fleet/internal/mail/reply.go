@@ -146,7 +146,7 @@ func (m *Mail) draftReply(known peers.View, record mailbox.Record, a Answer) (d 
 		warning = strings.TrimSpace(warning + " The letter had expired, so its sender may have stopped waiting.")
 	}
 	about, name, agents := cmp.Or(r.Topic, r.Name), r.Name, agentsToAnswer(r, kind)
-	if _, machine, _ := cutAddress(to); !m.MayQuote(r.Sealed() || r.Recovered, machine) {
+	if _, machine, _ := cutAddress(to); !MayQuote(known, r.Sealed() || r.Recovered, machine) {
 		about, name, agents = "letter "+r.ID, r.ID, nil // The sender knows which agent asked.
 	}
 	topic := plaintext.Cut("Re: "+strings.TrimPrefix(plaintext.Line(about), "Re: "), letter.MaxTopic)

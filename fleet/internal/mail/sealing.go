@@ -88,12 +88,8 @@ func (m *Mail) plan(ctx context.Context, visit local.LazyVisit, to []string, has
 }
 
 // MayQuote reports whether a letter to that machine may repeat the topic of another. That of a sealed one never goes plain.
-func (m *Mail) MayQuote(sealed bool, to string) bool {
-	if !sealed || m.requiresSealing() {
-		return true
-	}
-	known, err := m.peers.View()
-	return err == nil && known.Sealing(to).Takes == mailbox.SealedMail
+func MayQuote(known peers.View, sealed bool, to string) bool {
+	return !sealed || known.Self.Settings.Seal == settings.SealRequire || known.Sealing(to).Takes == mailbox.SealedMail
 }
 
 func plainRefused(names []string) error {

@@ -16,7 +16,6 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/parcel"
-	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 // Request is a letter that asks for something. All of To, Topic, Want, Done and Until are needed.
@@ -136,8 +135,8 @@ type Draft struct {
 	Handles []string
 	// Bare is as in [mailbox.Posting].
 	Bare bool
-	// Queued, if set, is called before the letter can leave. Its error ends the send.
-	Queued func(mailbox.Sent) error
+	// ReceiptSecret is as in [mailbox.Posting].
+	ReceiptSecret string
 	// about is as in [mailbox.Posting].
 	about string
 	// written is what the sender put into the body, where that is less than all of it.
@@ -160,11 +159,6 @@ func (m *Mail) Post(ctx context.Context, d Draft) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	if d.Queued != nil {
-		if err := d.Queued(sent); err != nil {
-			return Receipt{}, err
-		}
-	}
 	return m.dispatch(ctx, visit, d, sent), nil
 }
 
@@ -172,7 +166,7 @@ func (m *Mail) Post(ctx context.Context, d Draft) (Receipt, error) {
 func (m *Mail) dispatch(ctx context.Context, visit local.LazyVisit, d Draft, sent mailbox.Sent) Receipt {
 	v, sendErr := visit()
 	if sendErr == nil {
-		_, sendErr = m.self.Box.Send(ctx, v, m.Sealings(), sent, transfer(ctx, "upload"))
+		_, sendErr = m.self.Box.Send(ctx, v, m.Sealings(), transfer(ctx, "upload"), sent)
 	}
 	if len(d.Handles) > 0 {
 		// The letter is accepted, and a later cycle makes up for whatever fails here.
@@ -183,33 +177,14 @@ func (m *Mail) dispatch(ctx context.Context, visit local.LazyVisit, d Draft, sen
 }
 
 func (m *Mail) queue(ctx context.Context, visit local.LazyVisit, d Draft) (mailbox.Sent, error) {
-	if err := letter.CheckSize(len(d.Body)); err != nil {
+	b := Batch{Drafts: []Draft{d}, Files: d.Files, AllowSecrets: d.AllowSecrets}
+	if err := b.checkText(m.self); err != nil {
 		return mailbox.Sent{}, err
 	}
-	if !d.AllowSecrets {
-		if what, found := m.self.Scanner().Find(d.text()); found {
-			return mailbox.Sent{}, SecretError("the letter", &secrets.Found{What: what})
-		}
-	}
-	if err := m.address(ctx, visit, &d.Header); err != nil {
+	if err := m.address(ctx, visit, &b.Drafts[0].Header); err != nil {
 		return mailbox.Sent{}, err
 	}
-	if own, _ := m.peers.Announcement(); own.Roster != nil && own.Roster.Out { // Addressing has just read it.
-		event.Tell(ctx, "notice", "This machine's key is revoked, so no member acts on what it sends.")
-	}
-	sources, err := m.Files.Sources(d.Files, d.AllowSecrets)
-	if err != nil {
-		return mailbox.Sent{}, err
-	}
-	defer CloseSources(sources)
-	p, err := m.plan(ctx, visit, d.To, len(sources) > 0)
-	if err != nil {
-		return mailbox.Sent{}, err
-	}
-	if m.requiresSealing() && len(p.plain) > 0 {
-		return mailbox.Sent{}, plainRefused(p.plain)
-	}
-	return m.enqueue(ctx, d, sources, p)
+	return theLetter(b.accept(ctx, m, visit))
 }
 
 // Queue is for a letter that nobody is there to be refused: one that may not go yet waits in the outbox. The visit may be nil.
@@ -218,35 +193,14 @@ func (m *Mail) Queue(ctx context.Context, visit local.LazyVisit, d Draft, source
 	if err != nil {
 		return mailbox.Sent{}, err
 	}
-	return m.enqueue(ctx, d, sources, p)
+	return theLetter(Batch{Drafts: []Draft{d}, Sources: sources}.enqueue(ctx, m, p))
 }
 
-// enqueue copies the attachments, signs the letter and puts it in the outbox.
-func (m *Mail) enqueue(ctx context.Context, d Draft, sources []parcel.Source, p plan) (mailbox.Sent, error) {
-	key, err := m.self.Key()
+func theLetter(letters []mailbox.Sent, err error) (mailbox.Sent, error) {
 	if err != nil {
 		return mailbox.Sent{}, err
 	}
-	attachments, release, err := m.self.Box.Snapshot(ctx, d.ID, sources, transfer(ctx, "copy"))
-	if err != nil {
-		return mailbox.Sent{}, err
-	}
-	defer release()
-	d.Attach(attachments)
-	d.Roster = m.peers.LetterHeads()
-	posting := mailbox.Posting{Sealed: p.sealed, Bare: d.Bare && !m.requiresSealing(), Handles: d.Handles, About: d.about}
-	if len(attachments) > 0 && (len(p.plain) == 0 || posting.SealsAll(d.Header)) {
-		parcelKey, err := sealing.NewKey()
-		if err != nil {
-			return mailbox.Sent{}, err
-		}
-		d.ParcelKey = parcelKey.Secret()
-	}
-	signed, err := letter.Sign(d.Header, d.Body+letter.AttachmentsSection(d.Header, posting.SealsAll(d.Header)), key)
-	if err != nil {
-		return mailbox.Sent{}, err
-	}
-	return m.self.Box.Queue(d.Header, signed, posting)
+	return letters[0], nil
 }
 
 // TrySending uploads a queued letter, and leaves what fails to the next cycle.
@@ -255,7 +209,7 @@ func (m *Mail) TrySending(ctx context.Context, visit local.LazyVisit, sent mailb
 	if err != nil {
 		return
 	}
-	changes, _ := m.self.Box.Send(ctx, v, m.Sealings(), sent, transfer(ctx, "upload"))
+	changes, _ := m.self.Box.Send(ctx, v, m.Sealings(), transfer(ctx, "upload"), sent)
 	for _, change := range changes {
 		if change.Plain {
 			event.Tell(ctx, "notice", "The %s %s is not sealed for %s, so whoever reads the storage can read it.", sent.Kind, sent.ID, change.To)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/paging"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/duration"
@@ -63,14 +64,20 @@ func (m *Mail) receipt(sent mailbox.Sent, d Draft, sendErr error) Receipt {
 		r.warn(unpublishedWarning(known, sent.Header))
 	}
 	r.Body, r.Total = paging.CutText(d.Body+letter.AttachmentsSection(sent.Header, sent.Name == letter.SealedName(sent.Header)), paging.Page{}, &r.More)
-	if r.State == mailbox.Queued {
-		why := "another process is sending it"
-		for _, delivery := range sent.Deliveries {
-			why = cmp.Or(delivery.Why, why)
-		}
-		r.Note = m.self.LeftToCycle("The letter is queued", why, sendErr)
-	}
+	r.Note = queuedNote(m.self, sent, sendErr)
 	return r
+}
+
+// queuedNote says why a letter that was just sent has not left, if it has not.
+func queuedNote(self *local.Machine, sent mailbox.Sent, sendErr error) string {
+	if sent.Shown() != mailbox.Queued {
+		return ""
+	}
+	why := "another process is sending it"
+	for _, delivery := range sent.Deliveries {
+		why = cmp.Or(delivery.Why, why)
+	}
+	return self.LeftToCycle("The letter is queued", why, sendErr)
 }
 
 // latest gives a sent letter as it stands now, or as it was if that cannot be read.

@@ -85,6 +85,7 @@ func (m *Mail) sendWithdrawal(ctx context.Context, sent mailbox.Sent) (Receipt, 
 	if err != nil {
 		return Receipt{}, err
 	}
+	known, _ := m.peers.View() // What cannot be read counts as not sealed.
 	about, name := sent.Topic, sent.Name
 	var to []string
 	for _, d := range sent.Deliveries {
@@ -92,7 +93,7 @@ func (m *Mail) sendWithdrawal(ctx context.Context, sent mailbox.Sent) (Receipt, 
 			continue
 		}
 		to = append(to, d.To)
-		if !m.MayQuote(!d.WentPlain(), d.To) {
+		if !MayQuote(known, !d.WentPlain(), d.To) {
 			about, name = "letter "+sent.ID, sent.ID
 		}
 	}

@@ -111,15 +111,21 @@ func offerTags(o *offer, m *fleet.Machine) {
 	}
 }
 
-// offerRecipients also completes after a comma.
 func offerRecipients(o *offer, m *fleet.Machine) {
+	offerSelector(o, m, offerMachines, offerAgents, offerTags)
+}
+
+func offerTargets(o *offer, m *fleet.Machine) { offerSelector(o, m, offerMachines, offerTags) }
+
+// offerSelector also completes after a comma.
+func offerSelector(o *offer, m *fleet.Machine, kinds ...offerFunc) {
 	o.prefix = o.typed[:strings.LastIndex(o.typed, ",")+1]
 	for name := range strings.SplitSeq(o.prefix, ",") {
 		o.named = append(o.named, o.prefix+name)
 	}
-	offerMachines(o, m)
-	offerAgents(o, m)
-	offerTags(o, m)
+	for _, add := range kinds {
+		add(o, m)
+	}
 	o.add(machinename.All, "every other machine")
 }
 

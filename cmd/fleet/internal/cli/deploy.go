@@ -56,7 +56,7 @@ func validateCommand(a *app) *cobra.Command {
 		Example: "  fleet validate\n  fleet validate --to edge --wait 2h",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			err := validate(cmd, args)
-			if fault.Is(err, fault.NoSettings) && request.To == "" && request.Source == (fleet.Source{}) {
+			if fault.Is(err, fault.NoSettings) && request.To == "" && request.Source == (fleet.Source{}) && len(request.After) == 0 && !request.DryRun {
 				job, err := fleet.ValidateCheckout(cmd.Context(), a.source)
 				return a.showJob(jobPrinter{job: job}, err)
 			}

@@ -3,10 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -14,34 +15,38 @@ import (
 
 func jobCommand(a *app) *cobra.Command {
 	var saveDir string
-	var wait time.Duration
+	var watch fleet.Watch
 	cmd := &cobra.Command{
 		Use:               "job ID",
-		Short:             "Show a job: its state, its steps and its result",
-		Long:              "Reads local files only, unless --wait or --save is given. Exits 1 if the job ended without success, or the wait ran out.",
-		Example:           "  fleet job 3f2a\n  fleet job 3f2a --wait 10m --save signed/",
+		Short:             "Show a job or a group: its state, its steps and its result",
+		Long:              "Reads local files only, unless --wait, --follow or --save is given. Exits 1 if the job ended without success, or the wait ran out.",
+		Example:           "  fleet job 3f2a\n  fleet job 3f2a --follow\n  fleet job 3f2a --wait 10m --save signed/",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeArgs(offerJobs),
 		RunE: a.withMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
 			job, err := m.Jobs.Get(args[0])
 			steps := job.Events
-			if err == nil && wait > 0 {
+			if err == nil && watch.Waits() {
 				steps = nil // The wait shows them as they come.
-				job, err = m.Jobs.Wait(ctx, args[0], wait)
+				job, err = m.Jobs.Wait(ctx, args[0], watch)
 			}
-			if err == nil && saveDir != "" && job.State.Final() {
+			if err == nil && saveDir != "" && (job.State.Final() || job.IsGroup()) {
 				job.Saved, err = m.Jobs.Save(ctx, args[0], saveDir)
 			}
-			return a.showJob(jobPrinter{job: job, steps: steps, waited: wait > 0}, err)
+			return a.showJob(jobPrinter{job: job, steps: steps, waited: watch.Waits()}, err)
 		}),
 	}
-	durationFlag(cmd, &wait, "wait", "wait this long for it to end")
-	cmd.Flags().StringVar(&saveDir, "save", "", "once it has ended, save the files that it made in `dir`; never overwrites")
+	durationFlag(cmd, &watch.Wait, "wait", "wait this long for it to end")
+	followFlag(a, cmd, &watch)
+	cmd.Flags().StringVar(&saveDir, "save", "", "once it has ended, save the files that it made in `dir`, a group's in a folder for each machine; never overwrites")
 	return cmd
 }
 
 // showJob prints the job document, and sets exit code 1 if the job failed or the wait ran out.
 func (a *app) showJob(p jobPrinter, err error) error {
+	if p.job.Preview != nil {
+		return show(a.console, *p.job.Preview, err, printPreview)
+	}
 	if p.job.Unsuccessful() || p.waited && !p.job.State.Final() {
 		a.exit = exitError
 	}
@@ -53,23 +58,51 @@ func (a *app) showJob(p jobPrinter, err error) error {
 func onJob(a *app, d *fleet.Dispatch, run operation[fleet.Job]) runFunc {
 	return a.withMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
 		job, err := run(ctx, m, args)
-		return a.showJob(jobPrinter{job: job, waited: d.Wait > 0}, err)
+		return a.showJob(jobPrinter{job: job, waited: d.Waits()}, err)
 	})
 }
 
-// dispatchFlags are the flags of a command whose job can be sent to another machine.
+// dispatchFlags are the flags of a command whose job can be sent to other machines.
 func dispatchFlags(a *app, cmd *cobra.Command, d *fleet.Dispatch) {
-	cmd.Flags().StringVar(&d.To, "to", "", "the `machine` to ask by mail (default: run it on this machine now)")
+	var to []string
+	cmd.Flags().StringArrayVar(&to, "to", nil, "the `machines` to ask by mail: names, tag:NAME, a pattern or all; may be repeated (default: run it on this machine now)")
+	cmd.Flags().StringArrayVar(&d.After, "after", nil, "start only once this `job` or group has succeeded; may be repeated")
 	cmd.Flags().StringVar(&d.Until, "until", "", "`when` the job may no longer start (default 24h)")
+	cmd.Flags().BoolVar(&d.DryRun, "dry-run", false, "show which machines would get the job, and send nothing")
 	durationFlag(cmd, &d.Wait, "wait", "wait this long for the result, and exit 1 if it has not come; Ctrl+C then cancels the job")
-	a.completeFlag(cmd, "to", offerMachines)
-	cmd.PreRunE = refuseBlanks
+	a.completeFlag(cmd, "to", offerTargets)
+	a.completeFlag(cmd, "after", offerJobs)
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		d.To = strings.Join(slices.Compact(to), ",")
+		return refuseBlanks(cmd)
+	}
+}
+
+// followFlag makes a command print its job's output as it comes.
+func followFlag(a *app, cmd *cobra.Command, watch *fleet.Watch) {
+	var follow bool
+	cmd.Flags().BoolVar(&follow, "follow", false, "show the output as it comes, until the job ends or --wait runs out")
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if follow {
+			watch.Follow = a.console.printOutput
+		}
+		return run(cmd, args)
+	}
 }
 
 // refuseBlanks keeps a script's unset variable from meaning this machine, every service or the whole branch.
-func refuseBlanks(cmd *cobra.Command, _ []string) error {
-	for _, name := range []string{"to", "only", "service", "ref"} {
-		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && strings.Trim(flag.Value.String(), "[]") == "" {
+func refuseBlanks(cmd *cobra.Command) error {
+	for _, name := range []string{"to", "after", "only", "service", "ref"} {
+		flag := cmd.Flags().Lookup(name)
+		if flag == nil || !flag.Changed {
+			continue
+		}
+		values := []string{flag.Value.String()}
+		if list, isList := flag.Value.(pflag.SliceValue); isList {
+			values = list.GetSlice()
+		}
+		if len(values) == 0 || slices.Contains(values, "") {
 			return fault.New(fault.BadInput, "--%s is empty", name).Fix("Give it a value, or leave it out.")
 		}
 	}
@@ -87,7 +120,7 @@ func jobsCommand(a *app) *cobra.Command {
 		}, func(c *console, list fleet.JobList) {
 			c.out.line("Jobs: %d.", list.Total)
 			c.out.table("  ", rows(list.Jobs, func(j fleet.JobSummary) []string {
-				return []string{j.ID, ago(j.Created), j.From + " -> " + j.To, j.Headline(), cmp.Or(j.Topic, j.Kind)}
+				return []string{j.ID, ago(j.Created), j.From + " -> " + j.To, cmp.Or(j.Tally(), j.Headline()), cmp.Or(j.Topic, j.Kind)}
 			}))
 			c.out.more(list.More)
 		}),
@@ -104,7 +137,10 @@ func runCommand(a *app) *cobra.Command {
 		Short: "Run an action that a machine's owner has defined",
 		Long:  "`fleet capabilities MACHINE` lists a machine's actions and their arguments.\nIn a pipe, stdout is the action's output alone, and the rest goes to stderr.",
 		Example: `  fleet run sign --to builder --arg channel=stable --attach setup.exe --wait 2h
-  fleet run sign --attach setup.exe    # on this machine`,
+  fleet run sign --attach setup.exe    # on this machine
+  fleet run test --to tag:ci --wait 1h
+  fleet run train --to tag:gpu --any --follow
+  fleet run publish --to edge --after 3f2a`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, args []string) (fleet.Job, error) {
@@ -122,6 +158,8 @@ func runCommand(a *app) *cobra.Command {
 	cmd.Flags().StringArrayVar(&pairs, "arg", nil, "an argument, as `NAME=VALUE`; may be repeated")
 	cmd.Flags().StringArrayVar(&request.Attach, "attach", nil, attachHelp)
 	cmd.Flags().BoolVar(&request.AllowSecrets, "allow-secrets", false, allowSecretsHelp)
+	cmd.Flags().BoolVar(&request.Any, "any", false, "run it on only one of the machines, which are all if --to is left out")
 	dispatchFlags(a, cmd, &request.Dispatch)
+	followFlag(a, cmd, &request.Watch)
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
@@ -24,7 +25,7 @@ func printJob(c *console, job fleet.Job) { jobPrinter{console: c, job: job}.prin
 
 // report is where Fleetpost's own messages about the job go. In a pipe, stdout is kept for what a program printed.
 func (p jobPrinter) report() screen {
-	if !p.out.terminal && (p.job.Kind == "action" || p.job.Kind == "logs") {
+	if !p.out.terminal && !p.job.IsGroup() && (p.job.Kind == "action" || p.job.Kind == "logs") {
 		return p.errOut
 	}
 	return p.out
@@ -32,6 +33,10 @@ func (p jobPrinter) report() screen {
 
 func (p jobPrinter) print() {
 	job, report := p.job, p.report()
+	if job.IsGroup() {
+		p.printGroup()
+		return
+	}
 	if job.LateFailure != "" { // This comes first, because the steps and the result still show a success.
 		p.headline()
 	}
@@ -43,17 +48,31 @@ func (p jobPrinter) print() {
 	if job.LateFailure == "" {
 		p.headline()
 	}
+	report.text(job.Why)
+	for _, try := range job.Tries {
+		if try.Machine != job.Machine {
+			report.line("It was offered to %s too: %s", try.Machine, cmp.Or(messageOf(try.Error), string(try.State)))
+		}
+	}
 	report.text(job.Note)
+	printLeftOut(report, job.LeftOut)
 	report.warn(job.Warnings...)
 	for _, ev := range job.Later {
 		report.line("Later, %s: %s", clock(ev.Time), ev.Message)
 	}
+	p.nextStep(strings.Join(job.Files, ", "))
+}
+
+// nextStep names what was saved, or else how to get the files that were made, and how to wait.
+func (p jobPrinter) nextStep(made string) {
+	job, report := p.job, p.report()
 	for _, path := range job.Saved {
 		report.line("Saved %s", path)
 	}
+	if made != "" && len(job.Saved) == 0 {
+		report.line("It made %s. Get that with `fleet job %s --save DIR`.", made, job.ID)
+	}
 	switch {
-	case len(job.Files) > 0 && len(job.Saved) == 0:
-		report.line("It made %s. Get that with `fleet job %s --save DIR`.", strings.Join(job.Files, ", "), job.ID)
 	case !job.State.Final() && p.waited:
 		report.line("The wait ended before the job did. Follow it with `fleet job %s --wait 10m`.", job.ID)
 	case !job.State.Final():
@@ -77,6 +96,9 @@ func (p jobPrinter) result() {
 	switch c, job := p.console, p.job; job.Kind {
 	case "action":
 		printAs(job, func(result fleet.ActionResult) {
+			if job.Followed {
+				return
+			}
 			c.out.output(result.Output)
 			if result.OmittedBytes > 0 {
 				p.report().styled(yellow, "%d bytes in the middle of the output were left out. Have the action write long results to $FLEET_OUT.", result.OmittedBytes)
@@ -106,6 +128,13 @@ func (p jobPrinter) result() {
 	case "logs":
 		printAs(job, func(logs fleet.Logs) { printLogs(c.out, p.report(), logs) })
 	}
+}
+
+func messageOf(err *fault.Error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Message
 }
 
 // printAs prints a job's result if it has one.

@@ -3,15 +3,21 @@ package server
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/clip"
+	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
 const (
 	jobEvents      = 30
-	jobDescription = "Fetch a job's state and result."
+	jobDescription = "Fetch a job's or a group's state and result."
+	// A call that follows a job lasts this long unless it is told otherwise, and keeps so many bytes of output.
+	followWait  = 10 * time.Second
+	maxFollowed = 16 << 10
 )
 
 func (s *server) addJobTools() {
@@ -25,15 +31,47 @@ func listJobs(_ context.Context, c call, in paging) (fleet.JobList, error) {
 }
 
 type dispatching struct {
-	To    string `json:"to,omitempty" jsonschema:"a machine; this one if left out"`
-	Until string `json:"until,omitempty" jsonschema:"latest start, such as 24h"`
+	To     names  `json:"to,omitempty" jsonschema:"machines, tag:NAME or all; this one if left out"`
+	Until  string `json:"until,omitempty" jsonschema:"latest start, such as 24h"`
+	After  names  `json:"after,omitempty" jsonschema:"jobs to succeed first"`
+	DryRun bool   `json:"dry_run,omitempty"`
+}
+
+func (in dispatching) dispatch(c call, anyOne bool, asked timeout) fleet.Dispatch {
+	d := c.dispatch(strings.Join(in.To, ","), asked, 0)
+	if anyOne || len(in.After) > 0 { // It does not run here and now.
+		d.Wait = asked.or(0, c.limits)
+	}
+	d.Any, d.Until, d.After, d.DryRun = anyOne, in.Until, in.After, in.DryRun
+	return d
+}
+
+// following is the argument of a tool that can show output as it comes.
+type following struct {
+	Follow bool `json:"follow,omitempty" jsonschema:"give output so far"`
+}
+
+// watch gives the output to the client as progress. The function that it gives has the latest of it.
+func (in following) watch(ctx context.Context, watch *fleet.Watch) (output func() string) {
+	latest := clip.New(maxFollowed)
+	if in.Follow {
+		watch.Wait = cmp.Or(watch.Wait, followWait)
+		watch.Follow = func(o fleet.Output) {
+			text := o.Labelled()
+			_, _ = latest.Write([]byte(text)) // It takes everything.
+			event.Tell(ctx, "output", "%s", text)
+		}
+	}
+	return latest.String
 }
 
 type runActionInput struct {
 	Action string            `json:"action" jsonschema:"a name from fleet_capabilities"`
 	Args   map[string]string `json:"args,omitempty" jsonschema:"values by name"`
 	dispatching
+	Any bool `json:"any,omitempty" jsonschema:"only one of them"`
 	attaching
+	following
 	timeout
 }
 
@@ -42,19 +80,29 @@ func (c call) dispatch(to string, asked timeout, fallback time.Duration) fleet.D
 	if to == "" || to == c.Settings().Machine {
 		fallback = c.limits.Timeout
 	}
-	return fleet.Dispatch{To: to, Wait: asked.or(fallback, c.limits), Detach: true}
+	return fleet.Dispatch{To: to, Watch: fleet.Watch{Wait: asked.or(fallback, c.limits)}, Detach: true}
 }
 
 func runAction(ctx context.Context, c call, in runActionInput) (fleet.Job, error) {
-	request := fleet.ActionRequest{Dispatch: c.dispatch(in.To, in.timeout, 0), Action: in.Action, Args: in.Args, Attach: in.Attach}
-	request.Until = in.Until
-	return jobResult(c.Actions.Run(ctx, request))
+	request := fleet.ActionRequest{Dispatch: in.dispatch(c, in.Any, in.timeout), Action: in.Action, Args: in.Args, Attach: in.Attach}
+	output := in.watch(ctx, &request.Watch)
+	job, err := c.Actions.Run(ctx, request)
+	return jobResult(withOutput(job, output()), err)
+}
+
+// withOutput adds what was followed to a job that has no result yet.
+func withOutput(job fleet.Job, output string) fleet.Job {
+	if !job.State.Final() {
+		job.Output = output
+	}
+	return job
 }
 
 type jobInput struct {
 	ID     string `json:"id" jsonschema:"the job's id"`
 	SaveTo string `json:"save_to,omitempty" jsonschema:"a folder for its files"`
 	Events int    `json:"events,omitempty" jsonschema:"how many steps to show"`
+	following
 	timeout
 }
 
@@ -62,30 +110,34 @@ func (s *server) job(ctx context.Context, c call, in jobInput) (fleet.Job, error
 	if in.Events < 0 {
 		return fleet.Job{}, fault.New(fault.BadInput, "events cannot be negative").Fix("Leave it out for the last %d.", jobEvents)
 	}
-	wait := in.or(0, c.limits)
+	watch := fleet.Watch{Wait: in.or(0, c.limits)}
+	output := in.watch(ctx, &watch)
 	job, err := c.Jobs.Get(in.ID)
 	switch {
 	case err != nil || job.State.Final() && !job.MayHaveNews:
-	case wait > 0 && !job.State.Final():
-		job, err = c.Jobs.Wait(ctx, in.ID, wait)
+	case watch.Waits() && !job.State.Final():
+		job, err = c.Jobs.Wait(ctx, in.ID, watch)
 	default:
 		_, _ = c.Sync(ctx) // Offline, what is known here is still the answer.
 		job, err = c.Jobs.Get(in.ID)
 	}
-	if err == nil && in.SaveTo != "" && job.State.Final() {
+	if err == nil && in.SaveTo != "" && (job.State.Final() || job.IsGroup()) {
 		job.Saved, err = c.Jobs.Save(ctx, in.ID, in.SaveTo)
 	}
 	if err != nil {
 		return fleet.Job{}, err
 	}
 	s.noteShown(ctx, c, job)
-	return showJob(job, cmp.Or(in.Events, jobEvents)), nil
+	return showJob(withOutput(job, output()), cmp.Or(in.Events, jobEvents)), nil
 }
 
 func jobResult(job fleet.Job, err error) (fleet.Job, error) { return showJob(job, jobEvents), err }
 
 func showJob(job fleet.Job, events int) fleet.Job {
 	job.Events = job.Events[max(len(job.Events)-events, 0):] // Its event_count says if there were more.
+	for i := range job.Jobs {
+		job.Jobs[i].Events = nil // Each job's own document has them.
+	}
 	if job.State == fleet.JobRunning && job.Note == "" {
 		job.Note = "It is still running. fleet_job with timeout_seconds waits for its end."
 	}
@@ -102,7 +154,6 @@ type requestChangeInput struct {
 }
 
 func requestChange(ctx context.Context, c call, in requestChangeInput) (fleet.Job, error) {
-	request := fleet.ChangeRequest{Dispatch: c.dispatch(in.To, timeout{}, 0), Topic: in.Topic, Want: in.Want, Done: in.Done, Issue: in.Issue}
-	request.Until = in.Until
+	request := fleet.ChangeRequest{Dispatch: in.dispatch(c, false, timeout{}), Topic: in.Topic, Want: in.Want, Done: in.Done, Issue: in.Issue}
 	return jobResult(c.SelfDev.Request(ctx, request))
 }

@@ -208,6 +208,9 @@ func resultOf(out any, err error) mcplimit.Result {
 	if err != nil {
 		return mcplimit.Failure(err)
 	}
+	if job, isJob := out.(fleet.Job); isJob && job.Preview != nil {
+		out = job.Preview
+	}
 	document, err := withNotice(out)
 	if err != nil {
 		return mcplimit.Failure(err)

@@ -43,7 +43,7 @@ func (a *Actions) Run(ctx context.Context, r Request) (jobs.Job, error) {
 	if err := checkName(r.Action); err != nil {
 		return jobs.Job{}, err
 	}
-	if _, err := a.Published(); err != nil && a.self.Is(r.To) {
+	if _, err := a.Published(); err != nil && !r.Any && a.self.Is(r.To) {
 		return jobs.Job{}, a.self.Describe(err) // Only the owner may see what is wrong with the file.
 	}
 	return a.jobs.Submit(ctx, r.Dispatch, &order{r.Action, r.Args, a.self}, r.Attach)
@@ -70,13 +70,22 @@ func (a *Actions) Describe(d *descriptors.Machine) (warning string) {
 		return "No action runs until this is corrected: " + err.Error()
 	}
 	d.Actions = published
+	if slots := a.Slots(); slots > 1 {
+		d.Parallel = slots
+	}
 	return ""
+}
+
+// Slots implements [jobs.Parallel].
+func (a *Actions) Slots() int {
+	defined, _ := load(a.self.Settings.ActionsFile) // The jobs of a bad file are refused one by one.
+	return max(defined.parallel, 1)
 }
 
 // Secrets are those in the actions' commands and environments.
 func (a *Actions) Secrets() (values []string) {
 	defined, _ := load(a.self.Settings.ActionsFile) // No action of a bad file runs.
-	for _, action := range defined {
+	for _, action := range defined.actions {
 		values = append(values, action.secrets()...)
 	}
 	return values
@@ -85,11 +94,11 @@ func (a *Actions) Secrets() (values []string) {
 // Published gives what this machine publishes of its actions, masked like its pages.
 func (a *Actions) Published() (public []descriptors.Action, err error) {
 	defined, err := load(a.self.Settings.ActionsFile)
-	if len(defined) == 0 {
+	if len(defined.actions) == 0 {
 		return nil, err
 	}
 	scanner := a.self.Scanner()
-	for _, action := range defined {
+	for _, action := range defined.actions {
 		action.Description = scanner.Mask(action.Description)
 		for name, arg := range action.Args {
 			action.Args[name] = maskArgument(scanner, arg)
@@ -118,7 +127,7 @@ func namedBy(grant string) (name string, found bool) {
 func (a *Actions) NoteUndefined(ctx context.Context, grants []string) {
 	defined, _ := load(a.self.Settings.ActionsFile) // A file with an error defines none.
 	for _, grant := range grants {
-		if name, isAction := namedBy(grant); isAction && !slices.ContainsFunc(defined, func(d definition) bool { return d.Name == name }) {
+		if name, isAction := namedBy(grant); isAction && defined.find(name) == nil {
 			event.Tell(ctx, "notice", "This machine defines no action %s yet. `fleet doctor` lists those of its ACTIONS_FILE.", name)
 		}
 	}
@@ -131,12 +140,13 @@ func (a *Actions) Check(_ context.Context, d *doctor.Diagnosis) {
 		return
 	}
 	var names []string
-	for _, action := range defined {
+	for _, action := range defined.actions {
 		names = append(names, action.Name)
 		if err := action.checkProgram(); err != nil {
 			d.Warn("actions", action.Name+" cannot start: "+err.Error(), "Install or correct the program, or the action's command in "+a.self.Settings.ActionsFile+".")
 		}
 	}
+	a.checkSchedules(defined, d)
 	trusted, _ := a.peers.TrustList() // The doctor has already reported it if it cannot be read.
 	for _, trust := range slices.Concat(trusted.Machines, trusted.Tags) {
 		for _, grant := range trust.Grants {

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,21 +9,25 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/internal/until"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
+	"github.com/fleetpost/fleetpost/internal/machinename"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
 const (
 	maxFileBytes = 1 << 20
 	usualTimeout = 10 * time.Minute
+	maxParallel  = 64
 )
 
 var (
@@ -39,6 +44,9 @@ type definition struct {
 	Command []string
 	Env     map[string]string
 	Timeout time.Duration
+	// Schedule is nil unless the action runs by itself. Notify names the machines that are told if such a run fails.
+	Schedule *schedule
+	Notify   []string
 	// dir is the file's folder, where a relative command is looked for.
 	dir string
 }
@@ -49,6 +57,30 @@ type entry struct {
 	Args        map[string]descriptors.Argument `yaml:"args"`
 	Env         map[string]string               `yaml:"env"`
 	Timeout     string                          `yaml:"timeout"`
+	Idempotent  bool                            `yaml:"idempotent"`
+	Schedule    string                          `yaml:"schedule"`
+	Notify      machines                        `yaml:"notify"`
+}
+
+// machines is a list of names, or one text with commas or spaces between them.
+type machines []string
+
+func (m *machines) UnmarshalYAML(node *yaml.Node) error {
+	var names []string
+	if node.Kind == yaml.ScalarNode {
+		names = []string{node.Value}
+	} else if node.Decode(&names) != nil {
+		return fmt.Errorf("line %d: notify takes machines' names, such as [laptop, desktop]", node.Line)
+	}
+	*m = peers.SplitList(strings.Fields(strings.Join(names, " "))...)
+	return nil
+}
+
+// file is all that the actions file says.
+type file struct {
+	// actions are in order of name.
+	actions  []definition
+	parallel int
 }
 
 // checkName refuses what could not name an action in a grant or a command.
@@ -59,54 +91,72 @@ func checkName(name string) error {
 	return nil
 }
 
-// load reads the file, in order of name. The empty path has no actions.
-func load(path string) ([]definition, error) {
+// load reads the file. The empty path has no actions, and neither has a file with an error.
+func load(path string) (file, error) {
 	if path == "" {
-		return nil, nil
+		return file{}, nil
 	}
-	actions, err := parse(path)
+	f, err := parse(path)
 	if err != nil {
-		return nil, fault.New(fault.BadSettings, "ACTIONS_FILE %s: %w", path, err).Fix("Correct the file. The manual's page on jobs has its format.")
+		return file{}, fault.New(fault.BadSettings, "ACTIONS_FILE %s: %w", path, err).Fix("Correct the file. The manual's page on jobs has its format.")
 	}
-	return actions, nil
+	return f, nil
 }
 
-func parse(path string) (actions []definition, err error) {
+func parse(path string) (f file, err error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
-		return nil, errors.New("it is over 1 MiB")
+		return f, errors.New("it is over 1 MiB")
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return f, err
 	}
-	var file struct {
-		Version string           `yaml:"version"`
-		Actions map[string]entry `yaml:"actions"`
+	var written struct {
+		Version  string           `yaml:"version"`
+		Parallel string           `yaml:"parallel"`
+		Actions  map[string]entry `yaml:"actions"`
 	}
 	decoder := yaml.NewDecoder(strings.NewReader(plaintext.Decode(data)))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.New(reword(err))
+	if err := decoder.Decode(&written); err != nil && !errors.Is(err, io.EOF) {
+		return f, errors.New(reword(err))
 	}
-	if file.Version != "1" {
-		return nil, errors.New(`it needs the line "version: 1"`)
+	if written.Version != "1" {
+		return f, errors.New(`it needs the line "version: 1"`)
 	}
-	for _, name := range slices.Sorted(maps.Keys(file.Actions)) {
-		action, err := file.Actions[name].action(name, filepath.Dir(path))
+	f.parallel, err = strconv.Atoi(cmp.Or(written.Parallel, "1"))
+	if err != nil || f.parallel < 1 || f.parallel > maxParallel {
+		return f, fmt.Errorf("parallel is how many jobs run at once, from 1 to %d", maxParallel)
+	}
+	for _, name := range slices.Sorted(maps.Keys(written.Actions)) {
+		action, err := written.Actions[name].action(name, filepath.Dir(path))
 		if err != nil {
-			return nil, fmt.Errorf("action %q: %w", name, err)
+			return f, fmt.Errorf("action %q: %w", name, err)
 		}
-		actions = append(actions, action)
+		f.actions = append(f.actions, action)
 	}
-	return actions, nil
+	return f, nil
+}
+
+// find gives nil if there is no such action.
+func (f file) find(name string) *definition {
+	if i := slices.IndexFunc(f.actions, func(a definition) bool { return a.Name == name }); i >= 0 {
+		return &f.actions[i]
+	}
+	return nil
 }
 
 func reword(err error) string {
 	text := unknownKey.ReplaceAllString(strings.TrimPrefix(plaintext.Line(err.Error()), "yaml: unmarshal errors: "), "unknown key $1;")
+	if strings.Contains(text, "alphabetic or numeric character") || strings.Contains(text, "cannot start any token") {
+		text += "; put quotes round a value that starts with * or @, such as a schedule"
+	}
 	return strings.TrimSuffix(wrongType.ReplaceAllStringFunc(text, func(problem string) string {
 		switch wrongType.FindStringSubmatch(problem)[2] {
 		case "[]string":
 			return "a command is a list, such as [sign.sh, --fast], since no shell splits it;"
+		case "bool":
+			return "true or false belongs here;"
 		case "string":
 			return "a single value belongs here; put quotes round one that starts with [ or {;"
 		}
@@ -115,7 +165,10 @@ func reword(err error) string {
 }
 
 func (e entry) action(name, dir string) (a definition, err error) {
-	a = definition{descriptors.Action{Name: name, Description: e.Description, Args: e.Args}, e.Command, e.Env, usualTimeout, dir}
+	a = definition{
+		Action:  descriptors.Action{Name: name, Description: e.Description, Args: e.Args, Idempotent: e.Idempotent},
+		Command: e.Command, Env: e.Env, Timeout: usualTimeout, Notify: e.Notify, dir: dir,
+	}
 	if len(e.Args) == 0 {
 		a.Args = nil
 	}
@@ -151,7 +204,26 @@ func (e entry) action(name, dir string) (a definition, err error) {
 			return a, fmt.Errorf("env cannot set %q", name)
 		}
 	}
-	return a, nil
+	a.Schedule, err = e.schedule(a.Action)
+	return a, err
+}
+
+func (e entry) schedule(a descriptors.Action) (*schedule, error) {
+	if e.Schedule == "" && len(e.Notify) > 0 {
+		return nil, errors.New("notify is for scheduled runs, and it has no schedule")
+	}
+	if e.Schedule == "" {
+		return nil, nil
+	}
+	for _, name := range e.Notify {
+		if err := machinename.Check(name); err != nil {
+			return nil, fmt.Errorf("notify: %.60q is not a machine's name: %w", name, err)
+		}
+	}
+	if _, err := a.Choose(nil); err != nil {
+		return nil, fmt.Errorf("a scheduled run gives no arguments, so each needs a default: %w", err)
+	}
+	return parseSchedule(e.Schedule)
 }
 
 func argumentVariable(name string) string {

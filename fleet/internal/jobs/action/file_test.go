@@ -26,7 +26,8 @@ func loadText(t *testing.T, dir, text string) ([]definition, error) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return load(path)
+	f, err := load(path)
+	return f.actions, err
 }
 
 func TestFileAsPeopleSaveIt(t *testing.T) {

@@ -26,7 +26,12 @@ func (o *order) Profile() jobs.Profile {
 	for _, name := range slices.Sorted(maps.Keys(o.Args)) {
 		words = append(words, name+"="+o.Args[name])
 	}
-	return jobs.Profile{Kind: "action", Grant: "action:" + o.Action, Summary: strings.Join(words, " ")}
+	return jobs.Profile{Kind: "action", Grant: "action:" + o.Action, Summary: strings.Join(words, " "), Inherits: true}
+}
+
+// IsIdempotent implements [jobs.Repeatable].
+func (o *order) IsIdempotent(d descriptors.Machine) bool {
+	return slices.ContainsFunc(d.Actions, func(a descriptors.Action) bool { return a.Name == o.Action && a.Idempotent })
 }
 
 func (o *order) Check(d descriptors.Machine) error {
@@ -50,17 +55,17 @@ func (o *order) Run(ctx context.Context, r *jobs.Run) (any, error) {
 	if err != nil {
 		return nil, jobs.Refuse(err)
 	}
-	i := slices.IndexFunc(defined, func(a definition) bool { return a.Name == o.Action })
-	if i < 0 {
+	action := defined.find(o.Action)
+	if action == nil {
 		return nil, jobs.Refuse(o.Check(descriptors.Machine{Name: o.self.Name}))
 	}
-	args, err := defined[i].Choose(o.Args)
+	args, err := action.Choose(o.Args)
 	if err != nil {
 		return nil, jobs.Refuse(err)
 	}
 	event.Tell(ctx, "run", "running %s", o.Action)
-	return defined[i].run(ctx, invocation{
-		Args: args, In: r.In(), Out: r.Out(), Work: r.Work(),
+	return action.run(ctx, invocation{
+		Args: args, In: r.In(), Out: r.Out(), Work: r.Work(), Followers: r.Output(),
 		From: r.Entry.Letter.From, JobID: r.Entry.Letter.ID, Mark: r.Entry.Key, Secrets: o.self.Secrets(),
 	})
 }

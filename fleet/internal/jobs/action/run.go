@@ -1,8 +1,10 @@
 package action
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,6 +43,8 @@ type invocation struct {
 	// Mark finds the run's processes after a crash: see [proc.KillMarked].
 	Mark    string
 	Secrets []string
+	// Followers gets the output as it comes.
+	Followers io.Writer
 }
 
 // inherited is what a program needs to find its tools and its owner's files. Everything
@@ -68,7 +72,7 @@ func (a definition) secrets() (values []string) {
 // run runs the command until it exits, times out or ctx ends, and leaves no process of it behind.
 func (a definition) run(ctx context.Context, run invocation) (Result, error) {
 	output := clip.New(maxOutput)
-	decoded := plaintext.NewWriter(output)
+	decoded := plaintext.NewWriter(io.MultiWriter(output, &lineEnds{to: run.Followers}))
 	masked := secrets.NewWriter(decoded, slices.Concat(run.Secrets, a.secrets()))
 	cmd := exec.Command(a.program(), a.Command[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = run.Work, masked, masked
@@ -105,6 +109,23 @@ func (a definition) run(ctx context.Context, run invocation) (Result, error) {
 
 // lineEnd is Windows' own, or the return with which a progress bar starts again.
 var lineEnd = lazyregexp.New(`\r+\n?`)
+
+// lineEnds is [lineEnd] for a stream.
+type lineEnds struct {
+	to io.Writer
+	// afterReturn is set if the last write ended within a line end.
+	afterReturn bool
+}
+
+func (l *lineEnds) Write(data []byte) (int, error) {
+	text := string(data)
+	if l.afterReturn {
+		text = strings.TrimPrefix(strings.TrimLeft(text, "\r"), "\n")
+	}
+	l.afterReturn = bytes.HasSuffix(data, []byte("\r"))
+	_, err := io.WriteString(l.to, lineEnd.ReplaceAllString(text, "\n"))
+	return len(data), err
+}
 
 // program never resolves against the working directory or the attachments, which are the requester's.
 func (a definition) program() string {

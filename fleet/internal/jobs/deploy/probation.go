@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -162,7 +163,7 @@ func (r run) announceUndone(ctx context.Context, result watcher.Result) {
 		ended := slices.ContainsFunc(probations([]descriptors.Release{left}, r.deploys.later(job, r.deploys.unannounced)), func(e event.Event) bool {
 			return e.Service == left.Service && e.Step != string(watcher.Degraded)
 		})
-		rolledBack := slices.ContainsFunc(r.deploys.knownDeployment("").Releases, func(now descriptors.Release) bool {
+		rolledBack := slices.ContainsFunc(cmp.Or(r.deploys.deployment(), &descriptors.Deployment{}).Releases, func(now descriptors.Release) bool {
 			return now.Number == left.Number && now.State == descriptors.ReleaseRolledBack
 		})
 		if ended || !rolledBack {

@@ -1,24 +1,16 @@
 package deploy
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
-	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/until"
-	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/watcher"
 )
@@ -56,7 +48,10 @@ type DeployRequest struct {
 // Deploy ends when the new releases have the traffic. How their probation ends is in the job's Later.
 // If ctx ends first, what was live is live again. A program that deploys on its own machine must begin with fleet.RunChild.
 func (d *Deploys) Deploy(ctx context.Context, r DeployRequest) (jobs.Job, error) {
-	o := &deployOrder{planOrder{commitArgs(r.Source), r.Only}, r.Fingerprint, d.knownDeployment(r.To).LastRollback}
+	if r.Fingerprint != "" && r.IsForSeveral() {
+		return jobs.Job{}, fault.New(fault.BadInput, "a plan is that of one machine").Fix("Give --to that machine, or deploy the commit to several with --ref.")
+	}
+	o := &deployOrder{planOrder: planOrder{commitArgs(r.Source), r.Only}, Plan: r.Fingerprint}
 	return d.dispatchCommit(ctx, r.Dispatch, o, &o.commitArgs)
 }
 
@@ -71,7 +66,10 @@ type RollbackRequest struct {
 
 // Rollback makes an earlier release live again, without building.
 func (d *Deploys) Rollback(ctx context.Context, r RollbackRequest) (jobs.Job, error) {
-	return d.dispatchWatcher(ctx, r.Dispatch, &rollbackOrder{Service: r.Service, Release: r.Release, LastRollback: d.knownDeployment(r.To).LastRollback})
+	if r.Release != 0 && r.IsForSeveral() {
+		return jobs.Job{}, fault.New(fault.BadInput, "each machine numbers its releases itself").Fix("Give --to one machine, or leave --release out for each one's last proven release.")
+	}
+	return d.dispatchWatcher(ctx, r.Dispatch, &rollbackOrder{Service: r.Service, Release: r.Release})
 }
 
 // ServiceRequest asks to stop, restart or remove a service. The job's result is a [descriptors.Service].
@@ -120,7 +118,7 @@ type ValidateRequest struct {
 
 // Validate builds nothing. On this machine, if it is no watcher, it is [ValidateCheckout].
 func (d *Deploys) Validate(ctx context.Context, r ValidateRequest) (jobs.Job, error) {
-	if d.self.Is(r.To) && !d.isWatcher() && r.Source == (Source{}) {
+	if d.self.Is(r.To) && !d.isWatcher() && r.Source == (Source{}) && len(r.After) == 0 && !r.DryRun {
 		s, _ := d.self.Settings.Watcher()
 		return ValidateCheckout(ctx, d.self.Name, s.ManifestPath)
 	}
@@ -144,71 +142,4 @@ func ValidateCheckout(ctx context.Context, machine, manifestPath string) (job jo
 	}
 	job.Result, err = json.Marshal(validation)
 	return job, err
-}
-
-// knownDeployment is what this machine knows of a watcher now. It is empty if it knows nothing.
-func (d *Deploys) knownDeployment(machine string) descriptors.Deployment {
-	var known *descriptors.Deployment
-	if d.self.Is(machine) {
-		known = d.deployment()
-	} else if view, _ := d.peers.View(); view.Peers[machine].Descriptor != nil { // Sending reports a file that cannot be read.
-		known = view.Peers[machine].Descriptor.Deployment
-	}
-	return *cmp.Or(known, &descriptors.Deployment{})
-}
-
-func (d *Deploys) dispatchWatcher(ctx context.Context, to jobs.Dispatch, o watcherOrder, attach ...string) (jobs.Job, error) {
-	if err := o.wellFormed(); err != nil {
-		return jobs.Job{}, err
-	}
-	return d.jobs.Submit(ctx, to, &watcherJob{o, d}, attach)
-}
-
-// unpushedWarning only warns, since the commit may be pushed before the job arrives, or may have been pushed from elsewhere.
-func (d *Deploys) unpushedWarning(ctx context.Context, to, commit string) []string {
-	if d.self.Is(to) || commit == "" {
-		return nil
-	}
-	target := d.knownDeployment(to)
-	if !watcher.IsUnpushed(ctx, ".", commit, target) {
-		return nil
-	}
-	if target.Branch == "" {
-		return []string{fmt.Sprintf("%s will probably refuse commit %.12s, which it does not seem to have: send it with --bundle, or push it if %[1]s watches a branch.", to, commit)}
-	}
-	return []string{plaintext.Line(fmt.Sprintf("%s will probably refuse commit %.12s, which as far as this checkout knows is not on the remote's %s: push it there, or use --bundle.", to, commit, target.Branch))}
-}
-
-// dispatchCommit pins the order's commit, so that the letter means the same whenever it is read, and attaches its bundle.
-func (d *Deploys) dispatchCommit(ctx context.Context, to jobs.Dispatch, o watcherOrder, c *commitArgs) (_ jobs.Job, err error) {
-	if err := o.wellFormed(); err != nil {
-		return jobs.Job{}, err
-	}
-	if c.Bundle || c.Ref != "" && !d.self.Is(to.To) {
-		c.Ref, err = watcher.Pin(ctx, ".", c.Ref)
-		if err != nil {
-			return jobs.Job{}, err
-		}
-	}
-	if !c.Bundle {
-		return d.jobs.Submit(ctx, to, &watcherJob{o, d}, nil, d.unpushedWarning(ctx, to.To, c.Ref)...)
-	}
-	dir, err := os.MkdirTemp("", "fleetpost-bundle-")
-	if err != nil {
-		return jobs.Job{}, err
-	}
-	defer os.RemoveAll(dir) //nolint:errcheck // It is only a temporary folder.
-	file, err := os.Create(filepath.Join(dir, bundleName))
-	if err != nil {
-		return jobs.Job{}, err
-	}
-	commits, err := watcher.MakeBundle(ctx, ".", c.Ref, d.knownDeployment(to.To).Commits, file)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return jobs.Job{}, err
-	}
-	event.Tell(ctx, "bundle", "commits that %s lacks: %d", cmp.Or(to.To, d.self.Name), commits)
-	if commits == 0 {
-		return d.dispatchWatcher(ctx, to, o)
-	}
-	return d.dispatchWatcher(ctx, to, o, file.Name())
 }

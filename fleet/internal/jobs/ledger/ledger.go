@@ -75,6 +75,35 @@ type Entry struct {
 	// so that however often it is cut off, it writes only that one.
 	StatusID string `json:"status_id,omitempty"`
 	Answered bool   `json:"answered,omitempty"`
+
+	// Digest is that of the job's letter. HasReceipt is set once a final status names it, and so is also the job's receipt.
+	Digest     string `json:"digest,omitempty"`
+	HasReceipt bool   `json:"has_receipt,omitempty"`
+	// Waiting is set on a job that is to run here, until the jobs before it have succeeded.
+	Waiting bool `json:"waiting,omitempty"`
+	// FollowedUntil is how long its sender wants its output.
+	FollowedUntil time.Time `json:"followed_until,omitzero"`
+
+	// ReceiptSecret opens the receipt of a sent job, and NeverStarted is its target's word for that.
+	ReceiptSecret string `json:"receipt_secret,omitempty"`
+	NeverStarted  bool   `json:"never_started,omitempty"`
+	// Halt is why this machine has cancelled a sent job by itself.
+	Halt *fault.Error `json:"halt,omitempty"`
+
+	// Scheduled is set on a local job that nobody typed. Notify names the machines that are told if it fails.
+	Scheduled bool     `json:"scheduled,omitempty"`
+	Notify    []string `json:"notify,omitempty"`
+}
+
+// Waits reports whether the job is held until earlier ones have succeeded. It takes no turn meanwhile.
+func (e *Entry) Waits() bool { return e.Waiting && e.State == Pending }
+
+// Order is what the job's letter asks for. It is empty if the letter names no job.
+func (e *Entry) Order() letter.Order {
+	if e.Letter.Job == nil {
+		return letter.Order{}
+	}
+	return *e.Letter.Job
 }
 
 // End gives the job its final state.
@@ -92,7 +121,7 @@ func IsUncertain(why *fault.Error) bool {
 
 // Owed reports whether this machine has yet to run the job, or to say how it ended.
 func (e *Entry) Owed() bool {
-	return e.Side != Sent && !e.State.Final() || e.Side == Received && !e.Answered
+	return e.Side != Sent && !e.State.Final() || (e.Side == Received || len(e.Notify) > 0) && !e.Answered
 }
 
 // Cancel is a cancel that came before its job.
@@ -109,18 +138,15 @@ type Book struct {
 	Begun   time.Time `json:"begun,omitzero"`
 	Jobs    []*Entry  `json:"jobs"`
 	Cancels []Cancel  `json:"cancels,omitempty"`
+	Groups  []*Group  `json:"groups,omitempty"`
+	Series  []*Series `json:"series,omitempty"`
 
 	// byKey has the first of Jobs, to which a change may only append.
 	byKey map[string]*Entry
 }
 
 // Find gives the first job that fits, or nil.
-func (b *Book) Find(fits func(*Entry) bool) *Entry {
-	if i := slices.IndexFunc(b.Jobs, fits); i >= 0 {
-		return b.Jobs[i]
-	}
-	return nil
-}
+func (b *Book) Find(fits func(*Entry) bool) *Entry { return first(b.Jobs, fits) }
 
 // ByKey gives a job, or nil.
 func (b *Book) ByKey(key string) *Entry {

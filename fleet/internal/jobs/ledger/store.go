@@ -26,14 +26,28 @@ type view = statefile.View[head]
 
 func jobsOf(v *view) statefile.Table[Entry] { return statefile.NewTable[Entry](&v.Rows, "job", nil) }
 
+func groupsOf(v *view) statefile.Table[Group] {
+	return statefile.NewTable[Group](&v.Rows, "group", nil)
+}
+
+func seriesOf(v *view) statefile.Table[Series] {
+	return statefile.NewTable[Series](&v.Rows, "series", nil)
+}
+
 func bookOf(v *view) Book {
-	return Book{Begun: v.Head.Begun, Jobs: jobsOf(v).All(), Cancels: v.Head.Cancels}
+	return Book{Begun: v.Head.Begun, Jobs: jobsOf(v).All(), Cancels: v.Head.Cancels, Groups: groupsOf(v).All(), Series: seriesOf(v).All()}
 }
 
 func store(v *view, book Book) {
 	v.Head = head{book.Begun, book.Cancels}
 	for _, e := range book.Jobs {
 		jobsOf(v).Put(e.Key, e)
+	}
+	for _, g := range book.Groups {
+		groupsOf(v).Put(g.ID, g)
+	}
+	for _, s := range book.Series {
+		seriesOf(v).Put(s.ID, s)
 	}
 }
 
@@ -91,12 +105,17 @@ func (l Ledger) load() (view, bool, error) { return damage.Load(l.damage, File()
 // Read takes no lock. It reports whether the ledger exists.
 func (l Ledger) Read() (book Book, found bool, err error) {
 	v, found, err := l.load()
-	jobs := jobsOf(&v).Values()
-	book = Book{Begun: v.Head.Begun, Cancels: v.Head.Cancels}
-	for i := range jobs {
-		book.Jobs = append(book.Jobs, &jobs[i])
+	return Book{
+		Begun: v.Head.Begun, Cancels: v.Head.Cancels,
+		Jobs: pointers(jobsOf(&v).Values()), Groups: pointers(groupsOf(&v).Values()), Series: pointers(seriesOf(&v).Values()),
+	}, found, err
+}
+
+func pointers[T any](values []T) (all []*T) {
+	for i := range values {
+		all = append(all, &values[i])
 	}
-	return book, found, err
+	return all
 }
 
 // Get gives one job as it is now. It decodes no other, so it can be polled.
@@ -146,7 +165,7 @@ func (l Ledger) isInUse(v *view) bool {
 	})
 }
 
-// Update commits change, which may alter jobs and append new ones.
+// Update commits change, which may alter jobs, groups and series, and append new ones.
 func (l Ledger) Update(change func(*Book) error) error {
 	return l.update(func(v *view) error {
 		book := bookOf(v)
@@ -183,6 +202,10 @@ func (l Ledger) Forget(passed time.Time) error {
 	return l.update(func(v *view) error {
 		v.Head.Cancels = slices.DeleteFunc(v.Head.Cancels, lapsed)
 		jobsOf(v).DeleteFunc(func(e *Entry) bool { return forgettable(e) && l.removeFolder(e) })
+		groupsOf(v).DeleteFunc(func(g *Group) bool { return passed.Sub(g.Expires) > Memory })
+		seriesOf(v).DeleteFunc(func(s *Series) bool {
+			return passed.Sub(s.Expires) > Memory && scratch.Remove(l.Path(s.Key(), "")) == nil
+		})
 		return nil
 	})
 }

@@ -1,0 +1,110 @@
+package jobs
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fleetpost/fleetpost/internal/machinename"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+)
+
+const (
+	// afterArg has a job's conditions. It is among the arguments, so that a release which would ignore them refuses the job.
+	afterArg = "after"
+	// maxEarlier is how many jobs one can wait for. Naming them takes most of a letter's front matter.
+	maxEarlier = 500
+)
+
+// condition names jobs that must succeed first: one, or those of a group.
+type condition struct {
+	Jobs []earlierJob `json:"jobs"`
+	// KeepUntil is the last day on which their receipts are kept.
+	KeepUntil string `json:"keep_until"`
+	// Folders puts each job's files under the name of its machine.
+	Folders bool `json:"folders,omitempty"`
+
+	// secret opens their receipts. It travels outside the arguments, which people and agents get to see.
+	secret string
+}
+
+type earlierJob struct {
+	Machine string `json:"machine"`
+	Key     string `json:"key"`
+	Digest  string `json:"digest"`
+}
+
+func (c condition) receiptName(job earlierJob) string {
+	return mailbox.ReceiptName(c.KeepUntil, job.Digest)
+}
+
+// addConditions makes an order wait for those jobs.
+func addConditions(o *letter.Order, conditions []condition) error {
+	if len(conditions) == 0 {
+		return nil
+	}
+	var args map[string]json.RawMessage
+	if err := json.Unmarshal(o.Args.RawMessage, &args); err != nil {
+		return err
+	}
+	for _, c := range conditions {
+		o.AfterKeys = append(o.AfterKeys, c.secret)
+	}
+	after, err := json.Marshal(conditions)
+	if err != nil {
+		return err
+	}
+	args[afterArg] = after
+	o.Args.RawMessage, err = json.Marshal(args)
+	return err
+}
+
+// splitArgs separates the arguments of a job's kind from its conditions, which it reads as strictly.
+func splitArgs(o letter.Order) (own json.RawMessage, conditions []condition, err error) {
+	var args map[string]json.RawMessage
+	if !bytes.Contains(o.Args.RawMessage, []byte(`"`+afterArg+`"`)) || json.Unmarshal(o.Args.RawMessage, &args) != nil || args[afterArg] == nil {
+		return o.Args.RawMessage, nil, nil
+	}
+	if err := DecodeStrictly(args[afterArg], &conditions); err != nil {
+		return nil, nil, err
+	}
+	if len(conditions) == 0 || len(conditions) != len(o.AfterKeys) {
+		return nil, nil, errors.New("each condition in after needs its key in after_keys")
+	}
+	for i, c := range conditions {
+		conditions[i].secret = o.AfterKeys[i]
+		if len(c.Jobs) == 0 || slices.ContainsFunc(c.Jobs, func(job earlierJob) bool {
+			return machinename.Check(job.Machine) != nil || job.Key == "" || !mailbox.IsReceiptName(c.receiptName(job))
+		}) {
+			return nil, nil, errors.New("a condition in after lacks a machine, a key, a digest or keep_until")
+		}
+	}
+	if countEarlier(conditions) > maxEarlier {
+		return nil, nil, fmt.Errorf("it waits for more than %d jobs", maxEarlier)
+	}
+	delete(args, afterArg)
+	own, err = json.Marshal(args)
+	return own, conditions, err
+}
+
+// conditionsOf gives none for a job whose arguments cannot be read. Such a job is refused.
+func conditionsOf(o letter.Order) []condition {
+	_, conditions, _ := splitArgs(o)
+	return conditions
+}
+
+func countEarlier(conditions []condition) (count int) {
+	for _, c := range conditions {
+		count += len(c.Jobs)
+	}
+	return count
+}
+
+func waitsForMachine(o letter.Order, machine string) bool {
+	return slices.ContainsFunc(conditionsOf(o), func(c condition) bool {
+		return slices.ContainsFunc(c.Jobs, func(job earlierJob) bool { return job.Machine == machine })
+	})
+}

@@ -1,0 +1,108 @@
+package jobs
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/parallel"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
+)
+
+// outputLife is how long after a job's end its follower can still fetch the last of its output.
+const outputLife = 10 * time.Minute
+
+// Receipts leaves the final statuses of this machine's jobs in its own folder, and reads those of others for the jobs that wait here.
+type Receipts struct{ jobs *Jobs }
+
+func receiptName(e ledger.Entry) string { return mailbox.ReceiptName(e.Letter.LastDayKept(), e.Digest) }
+
+func outputName(e ledger.Entry) string { return mailbox.OutputName(e.Letter.LastDayKept(), e.Digest) }
+
+// keyOf gives the key to which a received job's receipt is sealed, or nil if it is to have none.
+func (r *Receipts) keyOf(e ledger.Entry) *sealing.PublicKey {
+	// The date of any other would keep its receipt for ever.
+	if e.Digest == "" || time.Until(e.Letter.Expires) > ledger.LongestLife+maxDatedAhead+time.Minute {
+		return nil
+	}
+	found, _ := r.jobs.self.Box.History(mailbox.Search{Named: e.Letter.ID, Match: func(record mailbox.Record) bool {
+		return record.Received != nil && record.Received.Key == e.Key
+	}}) // Its status matters more than its receipt, so a letter that cannot be read stops nothing.
+	if len(found) == 0 {
+		return nil
+	}
+	data, _ := r.jobs.self.Box.ReadRecord(found[0])
+	order := letter.Parse("", data).Job
+	if order == nil {
+		return nil
+	}
+	key, _ := sealing.ParsePublicKey(order.ReceiptKey) // An older release sends none.
+	return key
+}
+
+// leave uploads a job's receipt, once the files that it names are there.
+func (r *Receipts) leave(ctx context.Context, visit local.LazyVisit, e ledger.Entry, key *sealing.PublicKey) error {
+	status, err := finalStatus(r.jobs.self.Box, e)
+	if err != nil || status.Sent.AwaitsParcels() {
+		return err
+	}
+	signed, err := r.jobs.self.Box.ReadRecord(status)
+	if err != nil {
+		return err
+	}
+	v, err := visit()
+	if err != nil {
+		return err
+	}
+	return v.LeaveReceipt(ctx, receiptName(e), signed, key)
+}
+
+// Keep leaves the receipts that this machine's folder lacks, and removes those past their date and the output that
+// nobody follows any more. It makes no request on a machine that has none.
+func (r *Receipts) Keep(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) error {
+	book, _, ledgerErr := r.jobs.Ledger.Read()
+	record, serialErr := r.jobs.marks.Record()
+	if err := fault.Join(ledgerErr, serialErr); err != nil || record.Paused {
+		return err
+	}
+	passed := r.jobs.self.Passed()
+	followed := make(map[string]bool)
+	var kept []*ledger.Entry
+	for _, e := range book.Jobs {
+		if e.Side == ledger.Received && e.HasReceipt && !mailbox.PastKeeping(receiptName(*e), passed) {
+			kept = append(kept, e)
+		}
+		if e.Side == ledger.Received && (!e.State.Final() || passed.Sub(e.Ended) < outputLife) {
+			followed[outputName(*e)] = true
+		}
+	}
+	if len(kept) == 0 && !visit.HasReceipts() {
+		return nil
+	}
+	there, err := visit.OwnReceipts(ctx)
+	if err != nil {
+		return c.WarnUnlessOutage("Listing receipts", err)
+	}
+	listed := make(map[string]bool)
+	for _, name := range there.Names() {
+		listed[name] = true
+	}
+	missing := slices.DeleteFunc(kept, func(e *ledger.Entry) bool { return listed[receiptName(*e)] })
+	c.PulseDue = c.PulseDue || len(missing) > 0
+	leaveErr := parallel.Each(visit.Parallel(), missing, func(_ int, e *ledger.Entry) error {
+		key := r.keyOf(*e)
+		if key == nil {
+			return nil
+		}
+		return c.WarnUnlessOutage("The receipt of job "+e.Letter.ID, r.leave(ctx, local.Visited(visit), *e, key))
+	})
+	return fault.Join(leaveErr, c.WarnUnlessOutage("Removing old receipts", there.Remove(ctx, func(name string) bool {
+		return mailbox.PastKeeping(name, passed) || strings.HasSuffix(name, mailbox.OutputSuffix) && !followed[name]
+	})))
+}

@@ -1,0 +1,254 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
+	"github.com/fleetpost/fleetpost/internal/duration"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/safeguard"
+	"github.com/fleetpost/fleetpost/internal/scratch"
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/mailbox"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
+)
+
+const (
+	// minSilence is how long a machine may say nothing of a job, however short its timer's period.
+	minSilence = 10 * time.Minute
+	// minTries is how many machines a short --until leaves time for.
+	minTries = 4
+)
+
+// candidate is what speaks for a machine, as far as this one knows.
+type candidate struct {
+	name         string
+	asleep, busy bool
+	// load counts this machine's own jobs there that have not ended.
+	load      int
+	lastCycle time.Time
+}
+
+func (s *submission) candidates() []candidate {
+	book, _, _ := s.jobs.Ledger.Read() // Recording the job reports a ledger that cannot be read.
+	kind := s.jobs.kindNamed(s.order.Profile().Kind)
+	load := make(map[string]int)
+	for _, e := range book.Jobs {
+		if e.Side == ledger.Sent && !e.State.Final() && len(e.Order().AfterKeys) == 0 && !e.Letter.Expired(s.known.Now) && s.jobs.kindNamed(e.Order().Kind) == kind {
+			load[e.Letter.To[0]]++
+		}
+	}
+	all := make([]candidate, len(s.machines))
+	for i, name := range s.machines {
+		peer := s.known.Peers[name]
+		busy := slices.Contains(peer.Busy, kind.Role()) || load[name] >= max(peer.Descriptor.Parallel, 1)
+		all[i] = candidate{name, isAsleep(peer, s.known.Now), busy, load[name], peer.LastCycle}
+	}
+	return all
+}
+
+// rank puts the machines in the order in which they are tried.
+func (s *submission) rank() {
+	penalty := func(c candidate) (points int) {
+		if c.asleep {
+			points += 2
+		}
+		if c.busy {
+			points++
+		}
+		return points
+	}
+	all := s.candidates()
+	slices.SortStableFunc(all, func(a, b candidate) int {
+		return cmp.Or(penalty(a)-penalty(b), a.load-b.load, b.lastCycle.Compare(a.lastCycle))
+	})
+	for i, c := range all {
+		s.machines[i] = c.name
+	}
+}
+
+func (c candidate) why(now time.Time) string {
+	cycle := "ran a cycle " + duration.Roughly(max(now.Sub(c.lastCycle), 0)) + " ago"
+	if c.lastCycle.IsZero() {
+		cycle = "has not been seen to run a cycle"
+	}
+	switch {
+	case c.asleep:
+		return fmt.Sprintf("%s can do the job, and no machine that is awake was left to try. It %s.", c.name, cycle)
+	case c.busy:
+		return fmt.Sprintf("%s can do the job and %s. It is busy, but no machine that is awake and free was left to try.", c.name, cycle)
+	}
+	return fmt.Sprintf("%s can do the job, %s and is not busy.", c.name, cycle)
+}
+
+func (s *submission) choices() (choices []ledger.Choice) {
+	repeatable, mayRepeat := s.order.(Repeatable)
+	for _, c := range s.candidates() {
+		choices = append(choices, ledger.Choice{
+			JobID: letter.NewID(), Machine: c.name, Key: s.known.Trust(c.name).Fingerprint, Why: c.why(s.known.Now),
+			Idempotent: mayRepeat && repeatable.IsIdempotent(*s.known.Peers[c.name].Descriptor),
+		})
+	}
+	return choices
+}
+
+// postFirstTry keeps a copy of the job's files, which a later try takes along as they were.
+func (s *submission) postFirstTry(ctx context.Context, h letter.Header, receiptKey *sealing.Key) (posted mail.Posted, err error) {
+	row := &ledger.Series{ID: h.ID, Expires: h.Expires, Choices: s.choices(), LeftOut: s.leftOut}
+	row.Choices[0].JobID, h.Job.Any = h.ID, h.ID
+	defer func() {
+		if err != nil {
+			_ = scratch.Remove(s.jobs.Ledger.Path(row.Key(), "")) // The failure to send matters more.
+		}
+	}()
+	if !s.inputs.isEmpty() {
+		row.Files, err = s.inputs.copyTo(ctx, s.jobs, s.jobs.Ledger.Path(row.Key(), layout.JobIn), s.AllowSecrets)
+	}
+	if err != nil {
+		return posted, err
+	}
+	if err := s.jobs.Ledger.Update(func(book *ledger.Book) error {
+		book.Series = append(book.Series, row)
+		return nil
+	}); err != nil {
+		return posted, err
+	}
+	return s.jobs.Sent.postTry(ctx, row, h, receiptKey, s.AllowSecrets)
+}
+
+func (s *Sent) postTry(ctx context.Context, row *ledger.Series, h letter.Header, receiptKey *sealing.Key, allowSecrets bool) (mail.Posted, error) {
+	sources, err := sourcesIn(s.Ledger.Path(row.Key(), layout.JobIn), row.Files)
+	if err != nil {
+		return mail.Posted{}, err
+	}
+	defer mail.CloseSources(sources)
+	return s.post(ctx, mail.Batch{Sources: sources, AllowSecrets: allowSecrets}, []letter.Header{h}, receiptKey)
+}
+
+// series is a job for any one machine, with the tries that it has had.
+type series struct {
+	*ledger.Series
+	tries []*ledger.Entry
+}
+
+func withTries(book *ledger.Book, row *ledger.Series) series {
+	s := series{Series: row}
+	for _, choice := range row.Choices {
+		try := book.ByKey(sentKey(choice.JobID))
+		if try == nil {
+			break
+		}
+		s.tries = append(s.tries, try)
+	}
+	return s
+}
+
+func seriesOf(book *ledger.Book, e *ledger.Entry) (s series, found bool) {
+	if row := book.SeriesOf(e); row != nil {
+		s = withTries(book, row)
+	}
+	return s, len(s.tries) > 0
+}
+
+func (s series) last() *ledger.Entry { return s.tries[len(s.tries)-1] }
+
+// current is the try that stands for the job: one that has succeeded, and otherwise the last.
+func (s series) current() *ledger.Entry {
+	if i := slices.IndexFunc(s.tries, func(e *ledger.Entry) bool { return e.State == ledger.Succeeded }); i >= 0 {
+		return s.tries[i]
+	}
+	return s.last()
+}
+
+// mayTryNext reports whether there is a next machine, and whether trying it could make the job run once too often.
+func (s series) mayTryNext(known peers.View) bool {
+	next := len(s.tries)
+	if s.Cancelled || s.current().State == ledger.Succeeded || s.last().Halt != nil || next == len(s.Choices) || known.Now.After(s.Expires) {
+		return false
+	}
+	for i, try := range s.tries {
+		if !try.NeverStarted && (!s.Choices[i].Idempotent || !s.Choices[next].Idempotent) && !safeguard.Removed(safeguard.Idempotent) {
+			return false
+		}
+	}
+	return true
+}
+
+// movesOn reports whether the last machine has declined the job, and the next one is to get it.
+func (s series) movesOn(known peers.View) bool {
+	last := s.last()
+	// A job that was halted there would be halted anywhere.
+	return last.NeverStarted && (last.Error == nil || last.Error.Code != fault.Halted) && s.mayTryNext(known)
+}
+
+// hasGoneSilent reports whether the last machine has had its time to say something.
+func (v view) hasGoneSilent(s series) bool {
+	last := s.last()
+	peer := v.Peers[last.Letter.To[0]]
+	limit := max(minSilence, 2*periodOf(peer))
+	switch {
+	case last.State.Final() || v.sent[last.Letter.ID].State() == mailbox.Queued:
+		return false
+	case last.State == ledger.Running: // Only a machine with a timer is known to show signs of life meanwhile.
+		return periodOf(peer) > 0 && v.Passed.Sub(peer.LastCycle) > limit
+	}
+	since := last.Recorded
+	for _, earlier := range v.earlierThan(*last) {
+		if earlier.State != ledger.Succeeded {
+			return false
+		}
+		since = slices.MaxFunc([]time.Time{since, earlier.Ended}, time.Time.Compare)
+	}
+	return v.Passed.Sub(since) > min(limit, s.Expires.Sub(last.Letter.Created)/time.Duration(min(len(s.Choices), minTries)))
+}
+
+func (s *Sent) tendSeries(ctx context.Context, log *local.Journal, v view, job series) error {
+	if len(job.tries) == 0 {
+		return nil
+	}
+	if job.movesOn(v.View) || job.mayTryNext(v.View) && v.hasGoneSilent(job) {
+		if err := s.tryNext(ctx, log, job); err != nil {
+			return err
+		}
+		_, err := s.cancel(ctx, job.tries[len(job.tries)-1:])
+		return err
+	}
+	current := job.current()
+	// A kill may have come between a new try and the cancel of the one before.
+	_, err := s.cancel(ctx, slices.DeleteFunc(slices.Clone(job.tries), func(e *ledger.Entry) bool { return e.CancelAsked || e == current && !job.Cancelled }))
+	if dir := s.Ledger.Path(job.Key(), ""); current.State.Final() && statefile.Exists(dir) {
+		err = fault.Join(err, scratch.Remove(dir))
+	}
+	return err
+}
+
+// tryNext keeps the job's dates, so that it starts no later than was asked.
+func (s *Sent) tryNext(ctx context.Context, log *local.Journal, job series) error {
+	last, next := job.last(), job.Choices[len(job.tries)]
+	receiptKey, err := sealing.ParseKey(last.ReceiptSecret)
+	if err != nil {
+		receiptKey, err = sealing.NewKey() // The mail index was rebuilt before the ledger had it.
+	}
+	if err != nil {
+		return err
+	}
+	h, order := last.Letter, last.Order()
+	order.ToKey, order.Follow = next.Key, false
+	h.ID, h.Thread, h.To, h.Job = next.JobID, next.JobID, []string{next.Machine}, &order
+	h.Attachments, h.KeepUntil, h.ParcelKey = nil, "", ""
+	posted, err := s.postTry(ctx, job.Series, h, receiptKey, true)
+	if err != nil {
+		return fmt.Errorf("job %s cannot move on to %s: %w", job.ID, next.Machine, err)
+	}
+	log.Say("job %s (%s) moves on from %s to %s. %s", job.ID, h.Topic, last.Letter.To[0], next.Machine, posted.Warning)
+	return nil
+}

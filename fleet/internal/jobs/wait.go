@@ -1,0 +1,135 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+)
+
+// Watch says how to stay with a job until it ends.
+type Watch struct {
+	// Wait is for how long.
+	Wait time.Duration
+	// Follow, if set, is given the output as it comes. A Wait of zero is then no limit.
+	Follow func(Output)
+}
+
+// Waits reports whether to stay at all.
+func (w Watch) Waits() bool { return w.Wait > 0 || w.Follow != nil }
+
+// waiter tells of the progress of a job or a group.
+type waiter struct {
+	jobs *Jobs
+	ref  string
+	told Job
+}
+
+// Wait runs cycles until a job or a group has ended or the time is up, and tells of its progress.
+// One that is still under way then is no error. A wait of zero has no limit.
+func (j *Jobs) Wait(ctx context.Context, ref string, watch Watch) (Job, error) {
+	_, s, err := j.lookUp(ref)
+	if err != nil {
+		return Job{}, err
+	}
+	w := &waiter{jobs: j, ref: s.ref}
+	outputEnded, stopFollowing := follow(ctx, j, s.ref, watch.Follow)
+	if s.group != nil {
+		outputEnded = nil // With many jobs, cycles would never slow down.
+	}
+	waitErr := w.wait(ctx, watch.Wait, outputEnded)
+	followed := stopFollowing()
+	job, err := j.Get(s.ref)
+	if waitErr != nil || err != nil {
+		return job, fault.Join(waitErr, err)
+	}
+	job.Followed = followed
+	if job.State.Final() {
+		w.dismissStatus()
+	}
+	return job, nil
+}
+
+// wait starts its cycles afresh when the output has ended, since by then they may be a minute apart.
+func (w *waiter) wait(ctx context.Context, timeout time.Duration, outputEnded <-chan struct{}) error {
+	deadline := time.Now().Add(timeout)
+	for {
+		cycling, stop := context.WithCancel(ctx)
+		go func() {
+			select {
+			case <-outputEnded:
+				stop()
+			case <-cycling.Done():
+			}
+		}()
+		_, err := w.jobs.self.WhileCycling(cycling, timeout, func(int) (bool, error) { return w.tell(ctx) })
+		again := err != nil && cycling.Err() != nil && ctx.Err() == nil
+		stop()
+		if !again {
+			return err
+		}
+		if timeout > 0 {
+			timeout = max(time.Until(deadline), time.Millisecond)
+		}
+	}
+}
+
+// tell passes on what is new, and reports whether the end has come.
+func (w *waiter) tell(ctx context.Context) (ended bool, err error) {
+	v, s, err := w.jobs.lookUp(w.ref)
+	if err != nil {
+		return false, err
+	}
+	job, what := Job{Summary: v.summaryOf(s)}, "Group"
+	if s.group == nil {
+		what = "Job"
+		job, err = v.documentOf(s)
+	}
+	if err != nil {
+		return false, err
+	}
+	told := w.told
+	if job.Machine != told.Machine {
+		told = Job{}
+		if job.Why != "" {
+			event.Tell(ctx, "job", "Job %s goes to %s. %s", job.ID, job.Machine, job.Why)
+		}
+	}
+	changed := job.State != told.State || job.WaitingFor != told.WaitingFor || !local.TimeOf(job.NextCycle).Equal(local.TimeOf(told.NextCycle)) || job.Tally() != told.Tally()
+	if changed && !job.State.Final() {
+		event.Tell(ctx, "job", "%s", strings.TrimSpace(fmt.Sprintf("%s %s is %s. %s", what, job.ID, job.State, job.Note)))
+	}
+	tellEvents(ctx, told, job)
+	w.told = job
+	return job.State.Final(), nil
+}
+
+// tellEvents passes on the events that a job has gained since it was last told of.
+func tellEvents(ctx context.Context, told, job Job) {
+	fresh := min(max(job.EventCount-told.EventCount, 0), len(job.Events))
+	for _, e := range job.Events[len(job.Events)-fresh:] {
+		event.Emit(ctx, e)
+	}
+}
+
+// dismissStatus handles the final statuses that someone has just been shown. If that fails, they merely stay waiting.
+func (w *waiter) dismissStatus() {
+	_, s, _ := w.jobs.lookUp(w.ref)
+	contents, _ := w.jobs.self.Box.Contents()
+	var shown []string
+	for _, r := range ofKind(contents.Waiting, letter.Status) {
+		if r.Counted && len(r.Attachments) == 0 && slices.ContainsFunc(s.jobs, func(e *ledger.Entry) bool { return e.StatusID == r.ID }) {
+			shown = append(shown, r.Key)
+		}
+	}
+	if len(shown) > 0 && w.jobs.self.Box.Handle(shown...) == nil {
+		_ = w.jobs.mail.Changed()
+	}
+}

@@ -1,0 +1,79 @@
+package mailbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"path"
+	"slices"
+
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
+	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/remote"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
+)
+
+// receiptsDir is where a machine leaves signed statuses for whoever has a job's receipt key.
+const receiptsDir = "receipts"
+
+// ReceiptName is that of a job's receipt, by the last day that it is kept and the digest of the job's letter.
+func ReceiptName(keepUntil, digest string) string { return keepUntil + "-" + digest + ".receipt" }
+
+// OutputSuffix ends an [OutputName].
+const OutputSuffix = ".output"
+
+// OutputName is that of the file with a followed job's latest output.
+func OutputName(keepUntil, digest string) string { return keepUntil + "-" + digest + OutputSuffix }
+
+var receiptName = lazyregexp.New(`^\d{4}-\d\d-\d\d-[0-9a-f]{64}\.receipt$`)
+
+// IsReceiptName reports whether name is one that [ReceiptName] can give.
+func IsReceiptName(name string) bool { return receiptName.MatchString(name) }
+
+// HasReceipts reports whether a survey found this machine's folder of receipts.
+func (v *Visit) HasReceipts() bool { return slices.Contains(v.own.Folders, receiptsDir) }
+
+// OwnReceipts lists that folder.
+func (v *Visit) OwnReceipts(ctx context.Context) (Pages, error) {
+	listing, err := v.folder.List(ctx, path.Join(v.me, receiptsDir))
+	return Pages{folder: v.folder, listing: listing}, err
+}
+
+// LeaveReceipt seals a signed status into this machine's folder. It never replaces one.
+func (v *Visit) LeaveReceipt(ctx context.Context, name string, signed []byte, key *sealing.PublicKey) error {
+	name = path.Join(v.me, receiptsDir, name)
+	if _, err := v.folder.Stat(ctx, name); !errors.Is(err, remote.ErrNotFound) {
+		return err
+	}
+	return v.folder.Upload(ctx, name, remote.Content{
+		Size: sealing.Size(int64(len(signed))), Open: func() (io.Reader, error) { return key.Seal(bytes.NewReader(signed)) },
+	})
+}
+
+// WriteOutput is [Visit.LeaveReceipt] for a status that takes the place of the one before.
+func (v *Visit) WriteOutput(ctx context.Context, name string, signed []byte, key *sealing.PublicKey) error {
+	sealer, err := key.Seal(bytes.NewReader(signed))
+	if err != nil {
+		return err
+	}
+	sealed, err := io.ReadAll(sealer)
+	if err != nil {
+		return err
+	}
+	return v.folder.Write(ctx, path.Join(v.me, receiptsDir, name), sealed)
+}
+
+// ReadReceipt opens a receipt or an output in a machine's folder, or fails with [remote.ErrNotFound]. The caller checks who signed it.
+func (v *Visit) ReadReceipt(ctx context.Context, machine, name string, key *sealing.Key) ([]byte, error) {
+	sealed, err := v.ReadOf(ctx, machine, path.Join(receiptsDir, name), sealing.Size(letter.MaxFile))
+	if err != nil {
+		return nil, err
+	}
+	var signed bytes.Buffer
+	if err := key.Open(&signed, bytes.NewReader(sealed)); err != nil {
+		return nil, fault.New(fault.Damaged, "%w", err)
+	}
+	return signed.Bytes(), nil
+}
