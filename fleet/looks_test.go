@@ -54,7 +54,7 @@ func newDormitory(r *rig, machines int) *dormitory {
 func (d *dormitory) newSealingKey() {
 	key, err := sealing.NewKey()
 	testkit.Must(d.t, err)
-	d.sealingKey = key.PublicKey.String()
+	d.sealingKey = key.String()
 }
 
 func (d *dormitory) write(name, text string) {

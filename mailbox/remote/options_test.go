@@ -5,6 +5,7 @@ import (
 
 	_ "github.com/rclone/rclone/backend/drive"
 	_ "github.com/rclone/rclone/backend/dropbox"
+	_ "github.com/rclone/rclone/backend/s3"
 	"github.com/rclone/rclone/fs"
 )
 
@@ -17,6 +18,8 @@ func TestHostedBackendsGetTheOptionsThatAMailboxNeeds(t *testing.T) {
 		{":drive,team_drive=0AB:mail", "use_trash", "true"},
 		{":dropbox,batch_mode=async:mail", "batch_mode", "sync"},
 		{":dropbox,batch_mode=off:mail", "batch_mode", "off"},
+		{":s3:mail", "no_head_object", "true"},
+		{":s3,download_url=cdn.invalid:mail", "no_head_object", "false"},
 	} {
 		info, _, _, config, err := fs.ConfigFs(c.path)
 		if err != nil {
