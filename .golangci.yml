@@ -103,6 +103,11 @@ linters:
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/jobs/selfdev, desc: "only the list in package fleet names a kind of job"}
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/publish, desc: "jobs reach these through package fleet"}
             - {pkg: github.com/fleetpost/fleetpost/fleet/internal/alerts, desc: "jobs reach these through package fleet"}
+        fleet-overview:
+          list-mode: lax
+          files: ["${config-path}/fleet/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/fleetpost/fleetpost/fleet/internal/overview, desc: "only package fleet knows the overview"}
         fleet-watcher:
           list-mode: lax
           files: ["${config-path}/fleet/internal/**", "!${config-path}/fleet/internal/jobs/deploy/*", "!$test"]

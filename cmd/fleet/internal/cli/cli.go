@@ -89,7 +89,7 @@ func rootCommand(a *app) *cobra.Command {
 		}
 	}
 	cobra.EnableCommandSorting = false
-	group("Mail", syncCommand(a), statusCommand(a), sendCommand(a), noteCommand(a), readCommand(a), replyCommand(a), handleCommand(a), cancelCommand(a),
+	group("Mail", syncCommand(a), statusCommand(a), overviewCommand(a), sendCommand(a), noteCommand(a), readCommand(a), replyCommand(a), handleCommand(a), cancelCommand(a),
 		waitCommand(a), historyCommand(a), capabilitiesCommand(a))
 	group("Jobs", runCommand(a), selfdevCommand(a), jobsCommand(a), jobCommand(a))
 	group("Deploying", validateCommand(a), planCommand(a), deployCommand(a), rollbackCommand(a),

@@ -9,7 +9,6 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
-	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
 
 	"github.com/fleetpost/fleetpost/internal/plaintext"
@@ -17,9 +16,10 @@ import (
 
 const (
 	gridGap = "  "
-	// minColumn is the width below which a cut cell says nothing.
-	minColumn = 6
-	ellipsis  = "…"
+	// minColumn is the width below which a cut cell says nothing. The first column has names and ids, which people type.
+	minColumn      = 8
+	minFirstColumn = 20
+	ellipsis       = "…"
 )
 
 // cell is one field of a grid.
@@ -82,7 +82,7 @@ func columnWidths(rows [][]cell) []int {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], text.StringWidth(plaintext.Line(field.text)))
+			widths[i] = max(widths[i], widthOf(plaintext.Line(field.text)))
 		}
 	}
 	return widths
@@ -100,7 +100,10 @@ func fitColumns(widths []int, limit int) []int {
 		total += fitted[i]
 	}
 	for ; total > limit; total-- {
-		widest := slices.Index(fitted, slices.Max(fitted))
+		widest := 1 + slices.Index(fitted[1:], slices.Max(fitted[1:]))
+		if fitted[0] > max(fitted[widest], minFirstColumn) {
+			widest = 0
+		}
 		if fitted[widest] <= minColumn {
 			return fitColumns(widths[:len(widths)-1], limit)
 		}
@@ -109,10 +112,20 @@ func fitColumns(widths []int, limit int) []int {
 	return fitted
 }
 
-// shorten cuts a line to a width on the screen, where some characters take two columns.
+// widthOf counts a line's columns on the screen, in the same way as the library does when it pads a cell.
+func widthOf(line string) int { return text.StringWidthWithoutEscSequences(line) }
+
+// shorten cuts a line to a width on the screen.
 func shorten(line string, width int) string {
-	if text.StringWidth(line) <= width {
+	if widthOf(line) <= width {
 		return line
 	}
-	return runewidth.Truncate(line, width, ellipsis)
+	used := widthOf(ellipsis)
+	for i, r := range line {
+		used += text.RuneWidth(r)
+		if used > width {
+			return line[:i] + ellipsis
+		}
+	}
+	return line
 }
