@@ -266,7 +266,8 @@ func (b *Box) settle(ix *index) error {
 			return false
 		}
 		forgetAt := s.Closed.Add(keepClosedFor)
-		if closed > maxClosedKept || !passed.Before(forgetAt) {
+		unsentJob := s.Job != nil && !s.Deliveries[0].Tried // No status will come, so only this record tells how it ended.
+		if closed > maxClosedKept && !unsentJob || !passed.Before(forgetAt) {
 			closed--
 			return true
 		}

@@ -64,7 +64,7 @@ func (m *Mail) cacheParcels(ctx context.Context, visit *mailbox.Visit, letters [
 		return err
 	}
 	defer unlock()
-	return parallel.Each(parcelsAtOnce, letters, func(_ int, r mailbox.Received) error { return m.self.Box.Cache(ctx, visit, r) })
+	return parallel.Each(visit.Parallel(), letters, func(_ int, r mailbox.Received) error { return m.self.Box.Cache(ctx, visit, r) })
 }
 
 // Unfetched names the waiting letters whose attachments cycles have failed to fetch, each with the cause.
