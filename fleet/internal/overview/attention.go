@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
@@ -209,11 +210,13 @@ func (b builder) standingFailures() (failures []jobs.Summary) {
 	return failures
 }
 
+// errorOf leaves out what a build or a service printed, as a descriptor does, since the page is made to be shown.
 func (b builder) errorOf(job jobs.Summary) string {
 	if job.Error == nil {
 		return ""
 	}
-	return b.text(job.Error.Message)
+	message, _, _ := strings.Cut(job.Error.Message, descriptors.Printed)
+	return b.text(message)
 }
 
 func howEnded(failures []jobs.Summary) string {

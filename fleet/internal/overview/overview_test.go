@@ -141,6 +141,14 @@ func TestBadTextIsCleanedMaskedAndCut(t *testing.T) {
 	}
 }
 
+func TestWhatABuildPrintedIsLeftOut(t *testing.T) {
+	e := newExample("laptop")
+	e.job("deploy", "laptop", ledger.Failed, hour, minute).Error = fault.New(fault.Failed, "the build failed. %s\nprivate", descriptors.Printed)
+	o := e.build()
+	testkit.Equal(t, o.Attention[0].Detail, "the build failed.")
+	testkit.Equal(t, o.Timeline[0].Detail, "the build failed.")
+}
+
 func TestRowsFoldTheHealthyFirst(t *testing.T) {
 	lines := func(o Overview, limit int) (all []string) {
 		for _, row := range o.Rows(limit) {
