@@ -122,7 +122,7 @@ func (b *Box) Deliver(ctx context.Context, v *Visit, sealings Sealings) ([]Chang
 	if err != nil {
 		return changes, err
 	}
-	parcelsErr := c.followUpParcels(ctx, ix.sent.All())
+	parcelsErr := c.followUpParcels(ctx, ix.sent.All(), unseen)
 	queued := slices.DeleteFunc(ix.sent.All(), func(s *Sent) bool { return s.State() != Queued })
 	uploaded, err := c.uploadAll(ctx, queued, func(d Delivery) bool { return !d.Tried || !unseen[d.To] })
 	return append(changes, uploaded...), fault.Join(outboxErr, followErr, parcelsErr, err)

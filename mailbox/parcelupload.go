@@ -3,6 +3,8 @@ package mailbox
 import (
 	"context"
 	"io"
+	"maps"
+	"math/rand/v2"
 	"path"
 	"slices"
 	"time"
@@ -20,6 +22,9 @@ const (
 	maxBackoffDoublings = 7
 	maxBackoff          = 50 * time.Minute // So the hourly timer tries each time.
 )
+
+// parcelLooks bounds what sleeping machines cost that each have a copy of the attachments, as those on an older release do.
+const parcelLooks = 6
 
 // backoff keeps an upload that the remote refuses from being repeated in every cycle.
 type backoff struct {
@@ -197,7 +202,8 @@ func (c *courier) uploadMissing(ctx context.Context, sent Sent, progress Progres
 }
 
 // followUpParcels finds the open letters whose attachments have left the shared folder, or are now needed plain, for [Box.Send] to upload again.
-func (c *courier) followUpParcels(ctx context.Context, letters []*Sent) error {
+// While it passes over some recipients, it looks at only a few folders.
+func (c *courier) followUpParcels(ctx context.Context, letters []*Sent, unseen map[string]bool) error {
 	open := ByParcels(slices.DeleteFunc(letters, func(s *Sent) bool { return !s.ParcelsUp || !s.State().Open() }))
 	for _, sharing := range open {
 		if !sharing[0].hasSealedParcels() {
@@ -206,6 +212,11 @@ func (c *courier) followUpParcels(ctx context.Context, letters []*Sent) error {
 		if _, err := c.chooseForm(ctx, sharing); err != nil {
 			return err
 		}
+	}
+	if len(open) > parcelLooks && slices.Contains(slices.Collect(maps.Values(unseen)), true) {
+		// By chance, so that each has its turn with no record to keep.
+		rand.Shuffle(len(open), func(i, j int) { open[i], open[j] = open[j], open[i] })
+		open = open[:parcelLooks]
 	}
 	return parallel.Each(c.visit.Parallel(), open, func(_ int, sharing []*Sent) error {
 		missing, err := c.visit.missingParcels(ctx, *sharing[0])

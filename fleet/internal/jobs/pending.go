@@ -108,8 +108,10 @@ func (v view) describeCycle(machine string) (Cause, string) {
 		return cause, fmt.Sprintf("It waits for the next cycle of %s, which publishes no timer. Its last was %s ago, so it may be asleep or offline.", machine, duration.Roughly(v.Now.Sub(last)))
 	case every <= 0:
 		return cause, fmt.Sprintf("It waits for the next cycle of %s, which publishes no timer. Its last was %s ago.", machine, duration.Roughly(v.Now.Sub(last)))
+	case cause == Asleep:
+		return cause, fmt.Sprintf("The next cycle of %s is %s overdue: it may be asleep or offline.", machine, duration.Roughly(v.Now.Sub(next)))
 	case next.Before(v.Now):
-		return Asleep, fmt.Sprintf("The next cycle of %s is %s overdue: it may be asleep or offline.", machine, duration.Roughly(v.Now.Sub(next)))
+		return cause, fmt.Sprintf("The next cycle of %s is due now.", machine)
 	default:
 		return cause, fmt.Sprintf("The next cycle of %s is expected within %s.", machine, duration.Roughly(next.Sub(v.Now)))
 	}

@@ -74,23 +74,29 @@ func (s *submission) findOne(ctx context.Context) error {
 		s.warnings = append(s.warnings, plaintext.Line(fmt.Sprintf("According to what %s last published, it cannot do this job: %v. %s", s.To, err, fault.From(err).Hint)))
 	}
 	s.machines = []string{s.To}
+	if s.DryRun { // A real send finds that out from the newest descriptor.
+		return s.checkSealable(s.To)
+	}
 	return nil
 }
 
 // findSeveral leaves out the machines that cannot do the job, by the newest descriptors that can be had.
 func (s *submission) findSeveral(ctx context.Context) error {
+	s.To = cmp.Or(s.To, machinename.All)
+	// A script's unset variable must not drop a machine from a group that then succeeds.
+	if slices.ContainsFunc(strings.Split(s.To, ","), func(term string) bool { return strings.TrimSpace(term) == "" }) {
+		return fault.New(fault.BadInput, "%.60q has an empty name", s.To).Fix("Give each a value, or leave it out.")
+	}
 	// A cycle that is running fetches them anyway, and a send must not wait for it.
 	if cycling, _ := statefile.IsLocked(s.jobs.self.Path(layout.MailLock)); !cycling {
 		_ = s.refresh(ctx) // Sending works offline, to the machines that are known.
 	}
-	s.To = cmp.Or(s.To, machinename.All)
 	selector, me := peers.ParseSelector(s.To), s.jobs.self.Name
+	s.To = strings.Join(selector, ",")
 	matches, err := s.known.Select(selector)
 	switch {
 	case err != nil:
 		return err
-	case len(matches) == 0:
-		return fault.New(fault.BadInput, "%.60q names no machine", s.To).Fix("`fleet status` lists the machines, with their tags.")
 	case slices.Equal(matches, []string{me}):
 		return fault.New(fault.UnknownMachine, "%.60q matches only this machine", s.To).Fix("Leave --to out to run it here. `fleet status` lists the others, with their tags.")
 	case slices.Contains(selector, me):
@@ -122,9 +128,20 @@ func (s *submission) reasonAgainst(machine string) string {
 		err = s.checkAbleToDo(machine)
 	}
 	if err == nil {
+		err = s.checkSealable(machine)
+	}
+	if err == nil {
 		return ""
 	}
-	return plaintext.Cut(strings.TrimSpace(s.jobs.self.Explain(err)), 400)
+	return plaintext.Cut(plaintext.Line(s.jobs.self.Explain(err)), 400)
+}
+
+// checkSealable keeps one machine that takes only plain mail from stopping the job for all the others.
+func (s *submission) checkSealable(machine string) error {
+	if s.jobs.self.Settings.Seal != settings.SealRequire || s.known.Sealing(machine).Takes != mailbox.PlainMail {
+		return nil
+	}
+	return fault.New(fault.Refused, "%s publishes no sealing key, and SEAL is require here", machine).Fix("Upgrade Fleetpost there, or remove its SEAL=off, and run `fleet sync` there.")
 }
 
 // checkAbleToTake fails for a machine that has no key, or whose release would not understand the job.
@@ -177,6 +194,9 @@ func (s *submission) warnOfKeys() {
 	if s.jobs.self.Settings.Seal == settings.SealOff && anySealed {
 		s.warnings = append(s.warnings, "SEAL is off here, so the job's status comes back plain, with its output and files.")
 	}
+	if len(plain) > 0 && s.DryRun && !s.Any {
+		s.warnings = append(s.warnings, fmt.Sprintf("The job would not be sealed for %s, so whoever reads the storage could read it and its attachments.", someOf(plain)))
+	}
 	if len(plain) > 0 && len(s.conditions) > 0 {
 		s.warnings = append(s.warnings, fmt.Sprintf("The job for %s is not sealed, so whoever reads the storage can also read the output and files of the jobs that it waits for.", someOf(plain)))
 	}
@@ -185,10 +205,33 @@ func (s *submission) warnOfKeys() {
 	}
 }
 
-// leftOutWarning names the first few machines, each with its reason.
-func leftOutWarning(leftOut []ledger.LeftOut) (sentences []string) {
+// leftOutWarning gives the first few reasons.
+func leftOutWarning(leftOut []ledger.LeftOut) []string {
+	return local.FirstWarnings(wordLeftOut(leftOut))
+}
+
+// LeftOutLines gives each reason once, with the machines that it holds for.
+func (j Job) LeftOutLines() []string { return wordLeftOut(j.LeftOut) }
+
+// LeftOutLines is as for a [Job].
+func (p Preview) LeftOutLines() []string { return wordLeftOut(p.LeftOut) }
+
+func wordLeftOut(leftOut []ledger.LeftOut) (lines []string) {
+	var firsts []ledger.LeftOut
+	machines := make(map[string][]string)
+	unnamed := func(l ledger.LeftOut) string { return strings.ReplaceAll(l.Reason, l.Machine, "") }
 	for _, l := range leftOut {
-		sentences = append(sentences, fmt.Sprintf("Left out %s: %s", l.Machine, l.Reason))
+		if machines[unnamed(l)] == nil {
+			firsts = append(firsts, l)
+		}
+		machines[unnamed(l)] = append(machines[unnamed(l)], l.Machine)
 	}
-	return local.FirstWarnings(sentences)
+	for _, l := range firsts {
+		line := fmt.Sprintf("Left out %s: %s", someOf(machines[unnamed(l)]), plaintext.Line(l.Reason))
+		if len(machines[unnamed(l)]) > 1 {
+			line += " The same goes for the others."
+		}
+		lines = append(lines, line)
+	}
+	return lines
 }

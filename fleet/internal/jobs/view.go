@@ -118,7 +118,11 @@ func (v view) groups() (all []subject) {
 	}
 	for id, jobs := range v.members {
 		if rows[id] == nil { // The ledger was lost, and a cycle has found its jobs again in the outbox.
-			rows[id] = &ledger.Group{ID: id}
+			var machines []string
+			for _, e := range jobs {
+				machines = append(machines, e.Letter.To[0])
+			}
+			rows[id] = &ledger.Group{ID: id, To: strings.Join(machines, ",")}
 		}
 		all = append(all, subject{id: id, ref: id, jobs: jobs, group: rows[id]})
 	}

@@ -120,8 +120,11 @@ func (b Batch) enqueue(ctx context.Context, m *Mail, p plan) ([]mailbox.Sent, er
 	if err != nil {
 		return nil, err
 	}
-	var drafts []Draft
-	for _, sharing := range mailbox.ByParcels(b.Drafts) {
+	drafts := make([]*Draft, len(b.Drafts))
+	for i, d := range b.Drafts {
+		drafts[i] = &d
+	}
+	for _, sharing := range mailbox.ByParcels(drafts) {
 		attachments, release, err := m.self.Box.Snapshot(ctx, sharing[0].Parcels(), b.Sources, transfer(ctx, "copy"))
 		if err != nil {
 			return nil, err
@@ -130,11 +133,10 @@ func (b Batch) enqueue(ctx context.Context, m *Mail, p plan) ([]mailbox.Sent, er
 		if err := p.attach(sharing, attachments); err != nil {
 			return nil, err
 		}
-		drafts = append(drafts, sharing...)
 	}
 	heads := m.peers.LetterHeads()
 	letters := make([]mailbox.Outgoing, len(drafts))
-	if err := parallel.Each(runtime.GOMAXPROCS(0), drafts, func(i int, d Draft) error {
+	if err := parallel.Each(runtime.GOMAXPROCS(0), drafts, func(i int, d *Draft) error {
 		d.Roster = heads
 		posting := mailbox.Posting{Sealed: p.sealed, Bare: d.Bare && !m.requiresSealing(), Handles: d.Handles, About: d.about, ReceiptSecret: d.ReceiptSecret}
 		signed, err := letter.Sign(d.Header, d.Body+letter.AttachmentsSection(d.Header, d.ParcelKey != "" && posting.SealsAll(d.Header)), key)
@@ -147,11 +149,14 @@ func (b Batch) enqueue(ctx context.Context, m *Mail, p plan) ([]mailbox.Sent, er
 }
 
 // attach gives drafts the attachments that they share, and a key for them unless they go plain.
-func (p plan) attach(sharing []Draft, attachments []letter.Attachment) error {
+func (p plan) attach(sharing []*Draft, attachments []letter.Attachment) error {
 	if len(attachments) == 0 {
 		return nil
 	}
-	to := recipientsOf(sharing)
+	var to []string
+	for _, d := range sharing {
+		to = append(to, d.To...)
+	}
 	allSealed := !slices.ContainsFunc(to, func(name string) bool { return !p.sealed[name] })
 	knownPlain := slices.ContainsFunc(p.plain, func(name string) bool { return slices.Contains(to, name) })
 	secret := ""
@@ -163,9 +168,9 @@ func (p plan) attach(sharing []Draft, attachments []letter.Attachment) error {
 		}
 		secret = key.Secret()
 	}
-	for i := range sharing {
-		sharing[i].Attach(attachments)
-		sharing[i].ParcelKey = secret
+	for _, d := range sharing {
+		d.Attach(attachments)
+		d.ParcelKey = secret
 	}
 	return nil
 }

@@ -2,15 +2,16 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/watcher"
 )
 
 // maxNamed is how many machines a heading or a reason lists.
@@ -19,36 +20,20 @@ const maxNamed = 12
 // printGroup prints each different result once, and then the table, so that the outcome stays on the screen.
 func (p jobPrinter) printGroup() {
 	group, out := p.job, p.out
-	results := fold(group.Jobs, resultOf)
-	number := make(map[string]string)
-	for i, same := range results {
-		out.styled(bold, "Output %d, of %s:", i+1, listOf(rows(same, func(j fleet.Job) []string { return oneCell(j.Machine) })))
-		p.printResult(same[0])
-		out.line("")
-		for _, job := range same {
-			number[job.ID] = fmt.Sprint(i + 1)
-		}
+	var numbers map[string]string
+	if !group.Followed {
+		numbers = p.printResults()
 	}
 	var table [][]cell
 	made := 0
 	for _, job := range group.Jobs {
-		table = append(table, []cell{{text: job.Machine}, stateCell(job.Summary), {text: job.ID}, {text: tookOf(job.Summary)}, {text: number[job.ID]}, {text: detailOf(job)}})
+		table = append(table, []cell{{text: job.Machine}, stateCell(job.Summary), {text: job.ID}, {text: tookOf(job.Summary)}, {text: numbers[job.ID]}, {text: detailOf(job)}})
 		made += min(len(job.Files), 1)
 	}
 	out.grid([]string{"MACHINE", "STATE", "JOB", "TOOK", "OUTPUT", "NOTE"}, table)
 	out.line("")
-	printLeftOut(out, group.LeftOut)
-	st := bold
-	if group.Unsuccessful() {
-		st = red
-	}
-	out.styled(st, "Group %s for %s: %s (%s). %s.", group.ID, group.To, group.Headline(), group.Topic, group.Tally())
-	if !strings.Contains(group.Note, group.Tally()) {
-		out.text(group.Note)
-	}
-	if group.Unsuccessful() {
-		out.line("`fleet job JOB` shows one in full.")
-	}
+	out.warn(group.LeftOutLines()...)
+	p.groupHeadline()
 	out.warn(group.Warnings...)
 	files := ""
 	if made > 0 {
@@ -57,24 +42,88 @@ func (p jobPrinter) printGroup() {
 	p.nextStep(files)
 }
 
+func (p jobPrinter) groupHeadline() {
+	group, out, st := p.job, p.out, bold
+	if group.Unsuccessful() {
+		st = red
+	}
+	out.styled(st, "Group %s for %s: %s (%s). %s.", group.ID, shortSelector(group.To), group.Headline(), plaintext.Line(group.Topic), group.Tally())
+	if !strings.Contains(group.Note, group.Tally()) {
+		out.text(group.Note)
+	}
+	if slices.ContainsFunc(group.LeftOut, func(l fleet.LeftOut) bool { return l.Named }) {
+		out.line("It cannot succeed, because a machine that was named is left out.")
+	}
+	if slices.ContainsFunc(group.Jobs, fleet.Job.Unsuccessful) {
+		out.line("`fleet job JOB` shows one in full.")
+	}
+}
+
+// printResults gives the number under which each job's result was printed.
+func (p jobPrinter) printResults() map[string]string {
+	numbers := make(map[string]string)
+	for i, same := range fold(p.job.Jobs, resultOf) {
+		var machines []string
+		for _, job := range same {
+			numbers[job.ID], machines = fmt.Sprint(i+1), append(machines, job.Machine)
+		}
+		p.out.styled(bold, "Output %d, of %s:", i+1, listOf(machines))
+		shown := same[0]
+		if len(same) > 1 {
+			shown.To = "MACHINE" // A suggested command is for each of them.
+		}
+		p.printResult(shown)
+		p.out.line("")
+	}
+	return numbers
+}
+
 // printResult indents an action's output, so that no line of it can pass for one of the table's.
 func (p jobPrinter) printResult(job fleet.Job) {
 	if job.Kind != "action" {
 		jobPrinter{console: p.console, job: job}.result()
 		return
 	}
-	for line := range strings.Lines(resultOf(job)) {
-		p.out.line("  | %s", strings.TrimSuffix(line, "\n"))
-	}
+	printAs(job, func(result fleet.ActionResult) {
+		for line := range strings.Lines(result.Output) {
+			p.out.line("  | %s", strings.TrimSuffix(line, "\n"))
+		}
+		printOmitted(p.out, result)
+	})
 }
 
 // resultOf is equal for jobs that would print the same, and empty if there is nothing to print.
+// It leaves out the times, which differ on every machine.
 func resultOf(job fleet.Job) string {
-	var action fleet.ActionResult
-	if job.Kind == "action" && json.Unmarshal(job.Result, &action) == nil {
-		return action.Output
+	switch job.Kind {
+	case "action":
+		return cmp.Or(resultAs[fleet.ActionResult](job), &fleet.ActionResult{}).Output
+	case "deploy", "rollback":
+		if result := resultAs[watcher.Result](job); result != nil {
+			return fmt.Sprint(result.Commit, rows(result.Releases, releaseWords), rows(result.Problems, serviceWords))
+		}
+	case "service":
+		if service := resultAs[descriptors.Service](job); service != nil {
+			return fmt.Sprint(serviceWords(*service))
+		}
+	case "logs":
+		if logs := resultAs[fleet.Logs](job); logs == nil || len(logs.Lines) == 0 {
+			return ""
+		}
+	case "validate":
+		if job.State != fleet.JobSucceeded {
+			return ""
+		}
 	}
 	return strings.TrimPrefix(string(job.Result), "null")
+}
+
+func releaseWords(r descriptors.Release) []string {
+	return []string{r.Service, fmt.Sprint(r.Number), string(r.State), r.Commit, r.Subject}
+}
+
+func serviceWords(s descriptors.Service) []string {
+	return []string{s.Name, cmp.Or(s.Last, string(s.State)), s.Problem, s.Fix}
 }
 
 // fold puts the items together that have the same text, most common first. It leaves out those with none.
@@ -94,12 +143,21 @@ func fold[T any](items []T, text func(T) string) (sets [][]T) {
 	return sets
 }
 
-func listOf(names [][]string) string {
-	all := slices.Concat(names...)
-	if len(all) > maxNamed {
-		return fmt.Sprintf("%s and %d more", strings.Join(all[:maxNamed], ", "), len(all)-maxNamed)
+func listOf(names []string) string {
+	if len(names) > maxNamed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
 	}
-	return strings.Join(all, ", ")
+	return strings.Join(names, ", ")
+}
+
+// shortSelector keeps a long list of names from widening every line of a table.
+func shortSelector(selector string) string {
+	const maxTerms = 3
+	terms := strings.Split(plaintext.Line(selector), ",")
+	if len(terms) > maxTerms {
+		return fmt.Sprintf("%s and %d more", strings.Join(terms[:maxTerms], ","), len(terms)-maxTerms)
+	}
+	return strings.Join(terms, ",")
 }
 
 func stateCell(job fleet.JobSummary) cell {
@@ -127,14 +185,6 @@ func detailOf(job fleet.Job) string {
 	return detail
 }
 
-// printLeftOut gives each reason once, for all the machines that it holds for.
-func printLeftOut(s screen, leftOut []fleet.LeftOut) {
-	for _, same := range fold(leftOut, func(l fleet.LeftOut) string { return strings.ReplaceAll(l.Reason, l.Machine, "") }) {
-		names := rows(same, func(l fleet.LeftOut) []string { return oneCell(l.Machine) })
-		s.styled(yellow, "Left out %s: %s", listOf(names), plaintext.Line(same[0].Reason))
-	}
-}
-
 func printPreview(c *console, p fleet.Preview) {
 	if p.Why == "" {
 		c.out.line("The job would go to:")
@@ -142,7 +192,7 @@ func printPreview(c *console, p fleet.Preview) {
 		c.out.line("The job would go to the first of these that takes it. %s", p.Why)
 	}
 	c.out.table("  ", rows(p.Machines, oneCell))
-	printLeftOut(c.out, p.LeftOut)
+	c.out.warn(p.LeftOutLines()...)
 	c.out.warn(p.Warnings...)
 	c.out.line("Nothing was sent.")
 }

@@ -73,7 +73,7 @@ func dispatchFlags(a *app, cmd *cobra.Command, d *fleet.Dispatch) {
 	a.completeFlag(cmd, "to", offerTargets)
 	a.completeFlag(cmd, "after", offerJobs)
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		d.To = strings.Join(slices.Compact(to), ",")
+		d.To = strings.Join(slices.Compact(slices.Clone(to)), ",")
 		return refuseBlanks(cmd)
 	}
 }
@@ -120,7 +120,7 @@ func jobsCommand(a *app) *cobra.Command {
 		}, func(c *console, list fleet.JobList) {
 			c.out.line("Jobs: %d.", list.Total)
 			c.out.table("  ", rows(list.Jobs, func(j fleet.JobSummary) []string {
-				return []string{j.ID, ago(j.Created), j.From + " -> " + j.To, cmp.Or(j.Tally(), j.Headline()), cmp.Or(j.Topic, j.Kind)}
+				return []string{j.ID, ago(j.Created), j.From + " -> " + shortSelector(j.To), cmp.Or(j.Tally(), j.Headline()), cmp.Or(j.Topic, j.Kind)}
 			}))
 			c.out.more(list.More)
 		}),

@@ -55,7 +55,7 @@ func (p jobPrinter) print() {
 		}
 	}
 	report.text(job.Note)
-	printLeftOut(report, job.LeftOut)
+	report.warn(job.LeftOutLines()...)
 	report.warn(job.Warnings...)
 	for _, ev := range job.Later {
 		report.line("Later, %s: %s", clock(ev.Time), ev.Message)
@@ -100,9 +100,7 @@ func (p jobPrinter) result() {
 				return
 			}
 			c.out.output(result.Output)
-			if result.OmittedBytes > 0 {
-				p.report().styled(yellow, "%d bytes in the middle of the output were left out. Have the action write long results to $FLEET_OUT.", result.OmittedBytes)
-			}
+			printOmitted(p.report(), result)
 		})
 	case "selfdev":
 		printAs(job, func(result fleet.ChangeResult) {
@@ -130,6 +128,12 @@ func (p jobPrinter) result() {
 	}
 }
 
+func printOmitted(s screen, result fleet.ActionResult) {
+	if result.OmittedBytes > 0 {
+		s.styled(yellow, "%d bytes in the middle of the output were left out. Have the action write long results to $FLEET_OUT.", result.OmittedBytes)
+	}
+}
+
 func messageOf(err *fault.Error) string {
 	if err == nil {
 		return ""
@@ -137,10 +141,17 @@ func messageOf(err *fault.Error) string {
 	return err.Message
 }
 
+// resultAs is nil for a job that has no result.
+func resultAs[T any](job fleet.Job) (result *T) {
+	if json.Unmarshal(job.Result, &result) != nil {
+		return nil
+	}
+	return result
+}
+
 // printAs prints a job's result if it has one.
 func printAs[T any](job fleet.Job, print func(T)) {
-	var result *T
-	if json.Unmarshal(job.Result, &result) == nil && result != nil {
+	if result := resultAs[T](job); result != nil {
 		print(*result)
 	}
 }

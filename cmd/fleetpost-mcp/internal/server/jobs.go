@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,48 +15,32 @@ import (
 
 const (
 	jobEvents      = 30
-	jobDescription = "Fetch a job's or a group's state and result."
+	jobDescription = "Get a job's or group's state and result."
 	// A call that follows a job lasts this long unless it is told otherwise, and keeps so many bytes of output.
 	followWait  = 10 * time.Second
 	maxFollowed = 16 << 10
 )
 
 func (s *server) addJobTools() {
-	add(s, "fleet_run_action", destroys, "Run one of a machine's actions.", runAction)
+	add(s, "fleet_run_action", destroys, "Run a machine's action.", runAction)
 	add(s, "fleet_request_change", adds, "Ask a machine for a code change.", requestChange)
-	add(s, "fleet_jobs", reads, "List your jobs, newest first.", listJobs)
+	add(s, "fleet_jobs", reads, "List your jobs.", listJobs)
 }
 
 func listJobs(_ context.Context, c call, in paging) (fleet.JobList, error) {
 	return fit(c.limits, in.items(), func(page fleet.Page) (fleet.JobList, error) { return c.Jobs.ListOf(c.Agents.Wrote, page) })
 }
 
-type dispatching struct {
-	To     names  `json:"to,omitempty" jsonschema:"machines, tag:NAME or all; this one if left out"`
-	Until  string `json:"until,omitempty" jsonschema:"latest start, such as 24h"`
-	After  names  `json:"after,omitempty" jsonschema:"jobs to succeed first"`
-	DryRun bool   `json:"dry_run,omitempty"`
-}
-
-func (in dispatching) dispatch(c call, anyOne bool, asked timeout) fleet.Dispatch {
-	d := c.dispatch(strings.Join(in.To, ","), asked, 0)
-	if anyOne || len(in.After) > 0 { // It does not run here and now.
-		d.Wait = asked.or(0, c.limits)
-	}
-	d.Any, d.Until, d.After, d.DryRun = anyOne, in.Until, in.After, in.DryRun
-	return d
-}
-
 // following is the argument of a tool that can show output as it comes.
 type following struct {
-	Follow bool `json:"follow,omitempty" jsonschema:"give output so far"`
+	Follow bool `json:"follow,omitempty" jsonschema:"output so far"`
 }
 
 // watch gives the output to the client as progress. The function that it gives has the latest of it.
-func (in following) watch(ctx context.Context, watch *fleet.Watch) (output func() string) {
+func (in following) watch(ctx context.Context, c call, watch *fleet.Watch) (output func() string) {
 	latest := clip.New(maxFollowed)
 	if in.Follow {
-		watch.Wait = cmp.Or(watch.Wait, followWait)
+		watch.Wait = cmp.Or(watch.Wait, timeout{}.or(followWait, c.limits))
 		watch.Follow = func(o fleet.Output) {
 			text := o.Labelled()
 			_, _ = latest.Write([]byte(text)) // It takes everything.
@@ -66,13 +51,25 @@ func (in following) watch(ctx context.Context, watch *fleet.Watch) (output func(
 }
 
 type runActionInput struct {
-	Action string            `json:"action" jsonschema:"a name from fleet_capabilities"`
+	Action string            `json:"action" jsonschema:"from fleet_capabilities"`
 	Args   map[string]string `json:"args,omitempty" jsonschema:"values by name"`
-	dispatching
-	Any bool `json:"any,omitempty" jsonschema:"only one of them"`
+	To     names             `json:"to,omitempty" jsonschema:"names, tag:X or all; default here"`
+	Any    bool              `json:"any,omitempty" jsonschema:"one of them"`
+	Until  string            `json:"until,omitempty" jsonschema:"latest start, as 24h"`
+	After  names             `json:"after,omitempty" jsonschema:"jobs to succeed first"`
+	DryRun bool              `json:"dry_run,omitempty" jsonschema:"preview"`
 	attaching
 	following
 	timeout
+}
+
+func (in runActionInput) dispatch(c call) fleet.Dispatch {
+	d := c.dispatch(strings.Join(slices.Compact(slices.Clone(in.To)), ","), in.timeout, 0)
+	if in.Any || len(in.After) > 0 { // It does not run here and now.
+		d.Wait = in.or(0, c.limits)
+	}
+	d.Any, d.Until, d.After, d.DryRun = in.Any, in.Until, in.After, in.DryRun
+	return d
 }
 
 // dispatch waits for a local job as long as a call may last, and for a mailed one for the given default.
@@ -84,8 +81,11 @@ func (c call) dispatch(to string, asked timeout, fallback time.Duration) fleet.D
 }
 
 func runAction(ctx context.Context, c call, in runActionInput) (fleet.Job, error) {
-	request := fleet.ActionRequest{Dispatch: in.dispatch(c, in.Any, in.timeout), Action: in.Action, Args: in.Args, Attach: in.Attach}
-	output := in.watch(ctx, &request.Watch)
+	if slices.Contains(in.To, "") { // Alone, it would mean this machine.
+		return fleet.Job{}, fault.New(fault.BadInput, "to has an empty name").Fix("Give each a value, or leave to out for this machine.")
+	}
+	request := fleet.ActionRequest{Dispatch: in.dispatch(c), Action: in.Action, Args: in.Args, Attach: in.Attach}
+	output := in.watch(ctx, c, &request.Watch)
 	job, err := c.Actions.Run(ctx, request)
 	return jobResult(withOutput(job, output()), err)
 }
@@ -99,9 +99,9 @@ func withOutput(job fleet.Job, output string) fleet.Job {
 }
 
 type jobInput struct {
-	ID     string `json:"id" jsonschema:"the job's id"`
-	SaveTo string `json:"save_to,omitempty" jsonschema:"a folder for its files"`
-	Events int    `json:"events,omitempty" jsonschema:"how many steps to show"`
+	ID     string `json:"id" jsonschema:"its id"`
+	SaveTo string `json:"save_to,omitempty" jsonschema:"folder for its files"`
+	Events int    `json:"events,omitempty" jsonschema:"steps to show"`
 	following
 	timeout
 }
@@ -111,7 +111,7 @@ func (s *server) job(ctx context.Context, c call, in jobInput) (fleet.Job, error
 		return fleet.Job{}, fault.New(fault.BadInput, "events cannot be negative").Fix("Leave it out for the last %d.", jobEvents)
 	}
 	watch := fleet.Watch{Wait: in.or(0, c.limits)}
-	output := in.watch(ctx, &watch)
+	output := in.watch(ctx, c, &watch)
 	job, err := c.Jobs.Get(in.ID)
 	switch {
 	case err != nil || job.State.Final() && !job.MayHaveNews:
@@ -138,10 +138,19 @@ func showJob(job fleet.Job, events int) fleet.Job {
 	for i := range job.Jobs {
 		job.Jobs[i].Events = nil // Each job's own document has them.
 	}
+	// A result that is too long keeps only the ends of its lists.
+	slices.SortStableFunc(job.Jobs, func(a, b fleet.Job) int { return cmp.Compare(rank(a), rank(b)) })
 	if job.State == fleet.JobRunning && job.Note == "" {
 		job.Note = "It is still running. fleet_job with timeout_seconds waits for its end."
 	}
 	return job
+}
+
+// rank puts first the jobs of a group that an agent must look at.
+func rank(job fleet.Job) int {
+	return slices.Index([]fleet.JobState{
+		fleet.JobFailed, fleet.JobRefused, fleet.JobExpired, fleet.JobCancelled, fleet.JobRunning, fleet.JobQueued, fleet.JobPending, fleet.JobSucceeded,
+	}, job.State)
 }
 
 // requestChangeInput cannot resume a job: that renews its budgets, which is for a person to do.
@@ -149,11 +158,13 @@ type requestChangeInput struct {
 	Topic string `json:"topic,omitempty" jsonschema:"one line"`
 	Want  string `json:"want" jsonschema:"the change, in full"`
 	Done  string `json:"done,omitempty" jsonschema:"how to tell it is done"`
-	Issue int    `json:"issue,omitempty" jsonschema:"its number on the forge"`
-	dispatching
+	Issue int    `json:"issue,omitempty" jsonschema:"forge issue number"`
+	To    string `json:"to,omitempty" jsonschema:"names, tag:X or all; default here"`
+	Until string `json:"until,omitempty" jsonschema:"latest start, as 24h"`
 }
 
 func requestChange(ctx context.Context, c call, in requestChangeInput) (fleet.Job, error) {
-	request := fleet.ChangeRequest{Dispatch: in.dispatch(c, false, timeout{}), Topic: in.Topic, Want: in.Want, Done: in.Done, Issue: in.Issue}
+	request := fleet.ChangeRequest{Dispatch: c.dispatch(in.To, timeout{}, 0), Topic: in.Topic, Want: in.Want, Done: in.Done, Issue: in.Issue}
+	request.Until = in.Until
 	return jobResult(c.SelfDev.Request(ctx, request))
 }
