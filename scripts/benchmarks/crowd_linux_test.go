@@ -96,6 +96,7 @@ func (c *crowd) add(name string, key *signing.Key, roster *descriptors.Roster) {
 	descriptor, err := descriptors.Machine{
 		Name: name, Key: key.Public(), SealingKey: sealingKey, Published: time.Now().UTC().Truncate(time.Second), Host: name, OS: "linux", Arch: "amd64", Version: "1.0.0",
 		CapabilitiesSHA256: mailbox.Digest(page), InventorySHA256: mailbox.Digest(page), CycleSeconds: 3600, Roster: roster,
+		Actions: []descriptors.Action{{Name: "build"}}, Features: descriptors.Features(),
 	}.Sign(func(message []byte) ([]byte, error) { return key.Sign(signing.Descriptors, message) })
 	testkit.Must(c.b, err)
 	heartbeat := []byte(time.Now().UTC().Format(time.RFC3339) + "\n")
