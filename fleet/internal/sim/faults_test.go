@@ -117,6 +117,7 @@ func (w *world) serve(p *process, r *request) (kill bool) {
 		f, errDrive = errorBefore, errFile
 	}
 	p.advance(func() {
+		time.Sleep(time.Microsecond) // Go fires the timers of one instant in any order, so each request starts its own at another.
 		err := errDrive
 		a.clock = time.Now()
 		if f != errorBefore && f != silentBefore && f != killedBefore && f != rateLimited {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
-	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	faults "github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
@@ -25,6 +24,7 @@ func (w *world) look(f *fleet.Machine, m *machine) (waiting []fleet.Summary, rec
 	if err != nil {
 		return nil, nil, err
 	}
+	w.tasks.checkSignal(m)
 	checks := threads{w: w, m: m}
 	checks.checkSends(status.OutstandingSends)
 	w.checkStillWaiting(m, status.PendingRequests)
@@ -89,7 +89,7 @@ func (w *world) calm() {
 	views := w.comeToRest()
 	if len(w.violations) == 0 {
 		answered := w.talkers.finishWork()
-		if w.upheaval.carryOn() || answered {
+		if !w.onlyJobs && w.upheaval.carryOn() || answered {
 			views = w.comeToRest()
 		}
 	}
@@ -99,6 +99,8 @@ func (w *world) calm() {
 		for _, m := range w.machines {
 			threads{w: w, m: m}.checkReadings()
 		}
+		endings{w, views}.check()
+		endings{w, views}.outwait()
 	}
 	w.secrecy.checkPromises()
 }
@@ -141,8 +143,9 @@ func (w *world) comeToRest() map[string]view {
 // view is what a machine says when its mail has been read.
 type view struct {
 	fleet.Status
-	jobs   []fleet.JobSummary
-	roster fleet.Roster
+	// jobs has each try and each job of a group on its own, and wholes what they are part of.
+	jobs, wholes []fleet.JobSummary
+	roster       fleet.Roster
 	// open has the letters that it still follows, statuses and cancels included.
 	open []mailbox.Sent
 }
@@ -189,10 +192,10 @@ func (w *world) attend(m *machine) (v view) {
 		}
 		status, statusErr := f.Status(fleet.Page{})
 		threads{w: w, m: m}.checkSends(status.OutstandingSends)
-		jobs, jobsErr := f.Jobs.List(fleet.Page{})
+		jobs, wholes, jobsErr := w.tasks.listJobs(f, m)
 		open, boxErr := w.followed(m)
 		roster, rosterErr := f.Roster.List()
-		v = view{Status: status, jobs: jobs.Jobs, roster: roster, open: open}
+		v = view{Status: status, jobs: jobs, wholes: wholes, roster: roster, open: open}
 		for _, job := range v.jobs {
 			if job.From == m.name && *job.Sealed {
 				w.secrecy.promise(m, delivery{job.ID, job.To})
@@ -209,10 +212,14 @@ func (w *world) attend(m *machine) (v view) {
 // unfinished says what keeps a machine from being at rest.
 func (w *world) unfinished(m *machine, views map[string]view) (what []string) {
 	add := func(format string, args ...any) { what = append(what, m.name+" "+fmt.Sprintf(format, args...)) }
-	v := views[m.name]
+	v, ends := views[m.name], endings{w, views}
+	mayWait := func(id string) bool {
+		job, known := v.job(id)
+		return known && ends.mayWait(job)
+	}
 	for _, sent := range v.open {
 		moves := func(d mailbox.Delivery) bool { return d.State != mailbox.Pending || !w.mayRest(sent.ID, d.To) }
-		if !w.unanswered[sent.ID] && slices.ContainsFunc(sent.Deliveries, moves) {
+		if !w.unanswered[sent.ID] && !mayWait(sent.ID) && slices.ContainsFunc(sent.Deliveries, moves) {
 			add("still follows %s as %s: %+v", sent.Name, sent.State(), sent.Deliveries)
 		}
 	}
@@ -222,15 +229,18 @@ func (w *world) unfinished(m *machine, views map[string]view) (what []string) {
 		}
 	}
 	for _, file := range w.drive.present(inbox(m.name)) {
-		if id := idOf(file.name()); !letter.IsLitter(file.name()) && !w.unanswered[id] && !w.mayRest(id, m.name) {
+		if id := idOf(file.name()); !letter.IsLitter(file.name()) && !w.unanswered[id] && !w.mayRest(id, m.name) && !mayWait(id) {
 			add("never filed %s", file.path)
 		}
 	}
 	for _, job := range v.jobs {
 		// One that expired on its way may never have reached the only machine that can end it.
-		if _, arrived := views[job.To].job(job.ID); !job.State.Final() && (arrived || !isBrief(job)) && (job.To == m.name || !w.isDoubtful(job)) {
+		if _, arrived := views[job.To].job(job.ID); !job.State.Final() && (arrived || !isBrief(job)) && (job.To == m.name || !w.isDoubtful(job)) && !ends.mayWait(job) {
 			add("still has job %s as %s", job.ID, job.State)
 		}
+	}
+	for _, id := range ends.betweenTries(m) {
+		add("has yet to offer job %s to the next machine", id)
 	}
 	for _, other := range w.machines {
 		page, _ := os.ReadFile(m.path("disk/fleet/" + other.name + "/capabilities.md")) // One that is missing is out of date.
@@ -239,8 +249,8 @@ func (w *world) unfinished(m *machine, views map[string]view) (what []string) {
 		}
 	}
 	pulses := slices.DeleteFunc(w.drive.present(".pulse"), func(pulse version) bool { return !mayWrite(m.name, pulse.path) })
-	if len(pulses) != 1 {
-		add("has %d pulses", len(pulses))
+	if len(pulses) != 1 || isBusyFlag(pulses[0].path) {
+		add("has %d pulses and busy flags", len(pulses))
 	}
 	return what
 }
@@ -265,101 +275,3 @@ func (w *world) isDoubtful(job fleet.JobSummary) bool {
 }
 
 func isBrief(job fleet.JobSummary) bool { return job.Expires.Sub(*job.Created) < time.Hour }
-
-// audit compares what became of each letter and job with the record of what was sent.
-type audit struct{ w *world }
-
-func (a audit) checkLetters() {
-	for _, l := range a.w.inOrder() {
-		for _, to := range l.to {
-			if l.mayBeLost || l.receipts[to] == nil && a.w.machine(to).out { // Nothing more is sent to a revoked machine.
-				continue
-			}
-			switch r := l.receipts[to]; {
-			case r == nil && !l.withdrawn[to] && !l.mayEndWithItsLetter() && (l.withdrawals == 0 || !l.mayBeForgotten):
-				a.w.violated("%s from %s was accepted, and never reached %s", l.text, l.from, to)
-			case r == nil:
-				if l.withdrawn[to] && a.w.secrecy.opened[delivery{l.id, to}] {
-					a.w.reached[withdrawnUnseen]++
-				}
-			case l.attached && l.withdrawals == 0:
-				a.checkAttachment(l, a.w.machine(to))
-			}
-		}
-	}
-}
-
-func (a audit) checkAttachment(l *sentLetter, m *machine) {
-	a.w.complete(a.w.start(m, "read --save "+l.id, func(ctx context.Context, f *fleet.Machine) error {
-		_, err := f.Mail.Save(ctx, l.id, m.path("saved"))
-		return err
-	}))
-	if saved, _ := os.ReadFile(m.path("saved/" + l.text)); string(saved) != l.text {
-		a.w.violated("the attachment of %s reached %s as %q", l.text, m.name, saved)
-	}
-}
-
-func (a audit) checkJobs(views map[string]view) {
-	for _, job := range a.w.jobs {
-		if _, known := views[job.From].job(job.ID); !known && !a.w.doubtful[job.ID] {
-			a.w.violated("%s accepted job %s, and has forgotten it", job.From, job.ID)
-		}
-		switch ran := slices.Contains(a.w.machine(job.To).runs(), job.ID); {
-		case ran && (!granted(job.From) && !a.w.mailed[job.ID].needsTag || a.w.mustNotRun[job.ID]):
-			a.w.violated("job %s from %s ran without a grant", job.ID, job.From)
-		case !ran && a.w.mustRun[job.ID]:
-			there, _ := views[job.To].job(job.ID)
-			a.w.violated("job %s never ran, with no fault to blame: %v", job.ID, there.Error)
-		}
-	}
-	for _, m := range a.w.machines {
-		a.checkRuns(m)
-		for _, job := range views[m.name].jobs {
-			if job.From == m.name && !a.w.isDoubtful(job) {
-				a.checkJob(job, views[job.To])
-			}
-		}
-	}
-}
-
-// checkRuns reports whether no job has run twice on a machine.
-func (a audit) checkRuns(m *machine) bool {
-	runs := m.runs()
-	for i, job := range runs {
-		if slices.Contains(runs[:i], job) {
-			a.w.violated("job %s ran twice on %s", job, m.name)
-			return false
-		}
-	}
-	return true
-}
-
-// checkJob compares a job as its sender knows it with what its target did.
-func (a audit) checkJob(job fleet.JobSummary, target view) {
-	there, arrived := target.job(job.ID)
-	ran, finals := slices.Contains(a.w.machine(job.To).runs(), job.ID), len(a.w.finals[job.ID])
-	_, removed := a.w.removed[grant{job.To, job.From}]
-	from, needsTag := a.w.machine(job.From), a.w.mailed[job.ID].needsTag
-	switch {
-	case job.State != fleet.JobRefused:
-	case job.Error.Message == peers.RevokedError(job.From).Message:
-		a.w.reached[refusedRevoked]++
-	case needsTag && a.w.machine(job.To).grantsToTag && job.Error.Code == faults.NoGrant:
-		a.w.reached[refusedByTag]++
-	}
-	explained := map[fleet.JobState]bool{
-		fleet.JobSucceeded: ran,
-		fleet.JobFailed:    a.w.machine(job.To).kills > 0,
-		fleet.JobRefused:   !ran && (!granted(job.From) || removed || needsTag || from.out || a.w.machine(job.To).mayRefuse),
-		fleet.JobExpired:   !ran && isBrief(job),
-		fleet.JobCancelled: !ran && a.w.cancelled[job.ID] || from.out,
-	}
-	switch {
-	case finals > 1 || arrived && finals == 0:
-		a.w.violated("job %s got %d final statuses", job.ID, finals)
-	case arrived && there.State != job.State:
-		a.w.violated("job %s is %s for %s, and %s for %s", job.ID, job.State, job.From, there.State, job.To)
-	case job.State.Final() && !explained[job.State]:
-		a.w.violated("job %s is %s for no reason (it ran: %t): %v", job.ID, job.State, ran, job.Error)
-	}
-}

@@ -43,44 +43,25 @@ type machine struct {
 	wasRestored         bool
 	// lostHistory is set once its history may no longer say how each letter ended.
 	lostHistory bool
-	seal        settings.Seal
+	// lostIndex is set once its mail index was damaged, and lostResults once a file in a job's folder was.
+	lostIndex, lostResults bool
+	seal                   settings.Seal
 	// newest is the date of the last descriptor that it has believed of each machine. forgotKeys is set once it may have lost one.
 	newest     map[string]time.Time
 	forgotKeys bool
 	// forgotItself is set once it may not know its own latest descriptor, and rolledBack once the drive has put an earlier one back.
 	forgotItself, rolledBack bool
+	// checkedStarts is how many starts of its actions have been checked.
+	checkedStarts int
 	membership
 }
 
-func allGrants() []string { return []string{"action:work", "action:spare", "action:crash"} }
-
 func (m *machine) path(name string) string { return filepath.Join(m.home, name) }
-
-// Each action notes that it ran. "crash" then pulls the plug, in the middle of its job.
-const actionsFile = `version: 1
-actions:
-  work:
-    description: Works
-    args: {note: {pattern: "arg-.*"}}
-    command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"', %[1]q]
-  spare:
-    description: Works until its grant is removed
-    args: {note: {pattern: "arg-.*"}}
-    command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"', %[1]q]
-  tagged:
-    description: Works for those who have the tag
-    args: {note: {pattern: "arg-.*"}}
-    command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"', %[1]q]
-  crash:
-    description: Crashes the machine
-    args: {note: {pattern: "arg-.*"}}
-    command: [sh, -c, 'echo $FLEET_JOB >> "$0/runs"; exec ln -sfn /dev/null "$0/root"', %[1]q]
-`
 
 func newMachine(t *testing.T, dir, name string) *machine {
 	m := &machine{t: t, name: name, home: filepath.Join(dir, name), newest: make(map[string]time.Time), membership: newMembership()}
 	m.setSeal(settings.SealOn)
-	m.write("actions.yaml", fmt.Sprintf(actionsFile, m.home))
+	m.writeActions()
 	m.plugIn()
 	return m
 }
@@ -100,6 +81,12 @@ func (m *machine) forgetKeys() {
 
 func (m *machine) write(name, text string) {
 	testkit.Must(m.t, statefile.Write(m.path(name), []byte(text)))
+}
+
+func (m *machine) read(name string) string {
+	data, err := os.ReadFile(m.path(name))
+	testkit.Must(m.t, err)
+	return string(data)
 }
 
 func (m *machine) source() settings.Source { return settings.Source{Config: m.path("config.env")} }
@@ -126,19 +113,6 @@ func (m *machine) link(target string) {
 func (m *machine) unplugged() bool {
 	target, _ := os.Readlink(m.path("root"))
 	return target == os.DevNull
-}
-
-// runs has a job's id for each time that an action has started here, or on the clone.
-func (m *machine) runs() []string {
-	if m == nil {
-		return nil
-	}
-	return append(m.ownRuns(), m.clone.runs()...)
-}
-
-func (m *machine) ownRuns() []string {
-	runs, _ := os.ReadFile(m.path("runs")) // There is none before the first.
-	return strings.Fields(string(runs))
 }
 
 // ledger gives the state file and its log by name, and whether they mention a job.

@@ -27,6 +27,7 @@ func (w *world) doubtWithdrawals(m *machine) {
 
 // loseIndex follows damage to a machine's mail index.
 func (w *world) loseIndex(m *machine) {
+	m.lostIndex = true
 	w.forgetLetters(m)
 	for _, file := range m.outbox() {
 		if l := w.letterWithID(file.ID); l != nil && l.withdrawals > 0 {

@@ -56,11 +56,34 @@ const (
 	crossedWithdrawal   milestone = "reply that crossed a withdrawal"
 	replyRefused        milestone = "reply to a withdrawn letter refused"
 
+	sharedAttachment   milestone = "group's attachment read on a second machine"
+	oneSignalForTwo    milestone = "one signal for two failures in a group"
+	movedOnFromRefusal milestone = "moved on from a refusal"
+	movedOnFromSilence milestone = "moved on from silence"
+	ranAtLaterTry      milestone = "job ran at a later try"
+	repeatedIdempotent milestone = "idempotent job ran on two machines"
+	tryCancelled       milestone = "try cancelled for another"
+	runForgotten       milestone = "job for any machine ran, and a restore took the record"
+	inheritedFile      milestone = "earlier job's file inherited"
+	halted             milestone = "job halted"
+	expiredWaiting     milestone = "job expired while it waited"
+	sealedReceipt      milestone = "sealed receipt"
+
 	withdrawnPlain            milestone = "sealed letter withdrawn plain"
 	privateAgentAnsweredPlain milestone = "sealed letter of an unpublished agent answered plain"
 )
 
 func searchedKind(kind letter.Kind) milestone { return milestone("sealed " + kind + " searched for") }
+
+func releasedAfter(earlier shape) milestone { return milestone("released after a " + earlier) }
+
+// jobMilestones are those of the scenario that has only jobs.
+func jobMilestones() []milestone {
+	return []milestone{
+		sharedAttachment, oneSignalForTwo, movedOnFromRefusal, movedOnFromSilence, ranAtLaterTry, runForgotten,
+		releasedAfter(toOne), releasedAfter(toGroup), releasedAfter(toAny), inheritedFile, halted, expiredWaiting, sealedReceipt,
+	}
+}
 
 // milestones leaves out those that are only counted, being too rare for the quick set.
 func milestones() []milestone {

@@ -39,6 +39,7 @@ type record struct {
 type mailedJob struct {
 	from, to string
 	needsTag bool
+	task     *task
 }
 
 type grant struct{ by, to string }

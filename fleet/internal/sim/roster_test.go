@@ -35,8 +35,6 @@ type membership struct {
 	learnt, marked entries
 	// missing has what an upheaval has taken, whether or not it has come back.
 	missing entries
-	// checkedRuns is how many of its runs have been checked.
-	checkedRuns int
 }
 
 func newMembership() membership {
@@ -104,16 +102,14 @@ func (rm *rosterModel) describe(e roster.Signed) string {
 }
 
 // watch follows each step of a process. A job that began in it is held against what the machine had learnt before.
-func (rm *rosterModel) watch(p *process) {
+func (rm *rosterModel) watch(p *process, starts []start) {
 	if !rm.w.usesRoster {
 		return
 	}
 	m := p.machine
-	runs := m.ownRuns()
-	for _, id := range runs[m.checkedRuns:] {
-		rm.checkStart(m, id)
+	for _, s := range starts {
+		rm.checkStart(m, s.job)
 	}
-	m.checkedRuns = len(runs)
 	gained, lost := rm.read(m)
 	maps.Copy(p.knows, gained)
 	for _, id := range slices.Sorted(maps.Keys(lost)) {

@@ -140,7 +140,7 @@ func (s *sealers) rollBack(m *machine, old version, withPulse bool) {
 		return
 	}
 	for _, pulse := range d.present(".pulse") {
-		if mayWrite(m.name, pulse.path) {
+		if isPulseOf(m.name, pulse) {
 			d.remove(a, d.current(pulse))
 		}
 	}

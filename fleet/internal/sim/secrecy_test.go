@@ -37,6 +37,8 @@ type secrecy struct {
 	forgotten map[string]bool
 	// forgetful names the machines that may since have written a second status under one id.
 	forgetful map[string]bool
+	// plainFiles has the tasks whose attachment went plain.
+	plainFiles map[*task]bool
 }
 
 type signedLetter struct {
@@ -48,7 +50,7 @@ func newSecrecy(w *world) *secrecy {
 	return &secrecy{
 		w: w, letters: make(map[string]signedLetter), forgotten: make(map[string]bool), forgetful: make(map[string]bool),
 		promised: make(map[delivery]bool), wentSealed: make(map[delivery]bool), wentPlain: make(map[delivery]bool),
-		opened: make(map[delivery]bool), shut: make(map[delivery]bool),
+		opened: make(map[delivery]bool), shut: make(map[delivery]bool), plainFiles: make(map[*task]bool),
 	}
 }
 
@@ -80,7 +82,7 @@ func (s *secrecy) outlookOf(m *machine) outlook {
 
 func (o outlook) notePulses(pulses []version) {
 	for name, isStranger := range o.strangers {
-		if isStranger && !slices.ContainsFunc(pulses, func(pulse version) bool { return mayWrite(name, pulse.path) }) {
+		if isStranger && !slices.ContainsFunc(pulses, func(pulse version) bool { return isPulseOf(name, pulse) }) {
 			o.takesPlain[name] = true
 		}
 	}
@@ -150,6 +152,9 @@ func (s *secrecy) checkUpload(p *process, name string, data []byte) letter.Lette
 		w.violated("%s wrote %s plain, and has read no current descriptor that allows it", p.name, name)
 	}
 	s.wentPlain[d] = true
+	if l.Form == letter.CutShort {
+		s.remember(p.machine, d.id)
+	}
 	switch asker := s.letters[l.InReplyTo].FromAgent; {
 	case l.Kind == letter.Withdrawal && s.promised[delivery{l.InReplyTo, d.to}]:
 		w.reached[withdrawnPlain]++
@@ -171,6 +176,7 @@ func (s *secrecy) checkParcel(p *process, name string, data []byte) {
 		s.w.violated("%s wrote %s plain, though its SEAL is require", p.name, name)
 	default:
 		s.w.reached[plainParcel]++
+		s.notePlainParcel(p.machine, name)
 	}
 }
 
@@ -189,12 +195,17 @@ func (s *secrecy) checkFiling(name string) {
 // promise notes that a machine has reported a letter as sealed.
 func (s *secrecy) promise(m *machine, d delivery) {
 	s.promised[d] = true
-	if _, known := s.letters[d.id]; known {
+	s.remember(m, d.id)
+}
+
+// remember takes a letter that the drive has not seen whole from its sender's outbox.
+func (s *secrecy) remember(m *machine, id string) {
+	if _, known := s.letters[id]; known {
 		return
 	}
 	for _, l := range m.outbox() {
-		if l.ID == d.id {
-			s.letters[d.id] = l.signedLetter
+		if l.ID == id {
+			s.letters[id] = l.signedLetter
 		}
 	}
 }
@@ -259,7 +270,11 @@ func (l signedLetter) secrets() (secrets []string) {
 			secrets = append(secrets, word)
 		}
 	}
-	hashes := []string{mailbox.Digest(l.signed), mailbox.Digest([]byte(l.Body))}
+	hashes := []string{mailbox.Digest([]byte(l.Body))}
+	// A job's digest names its receipt. It tests no guess, since the letter holds a random key.
+	if l.Job == nil || l.Job.ReceiptKey == "" {
+		hashes = append(hashes, mailbox.Digest(l.signed))
+	}
 	for _, a := range l.Attachments {
 		hashes = append(hashes, a.SHA256)
 	}
@@ -287,7 +302,7 @@ func (s *secrecy) checkPromises() {
 			}
 		}
 		switch {
-		case toAll && !waived:
+		case toAll && !waived && !s.sharesWithPlain(l):
 			s.search(l)
 		case plain && sealed:
 			w.reached[sealedAndPlain]++
@@ -299,7 +314,7 @@ func (s *secrecy) search(l signedLetter) {
 	w := s.w
 	w.reached[searchedFor]++
 	w.reached[searchedKind(l.Kind)]++
-	for _, secret := range l.secrets() {
+	for _, secret := range slices.Concat(l.secrets(), s.receiptSecrets(l)) {
 		for _, v := range w.drive.versions {
 			if strings.Contains(v.path, secret) || bytes.Contains(v.data, []byte(secret)) {
 				w.violated("%s reported letter %s as sealed, and %s shows %q", l.From, l.ID, v.path, secret)

@@ -17,11 +17,9 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 )
 
-const quickSeeds = 100
-
 var (
 	firstSeed    = flag.Uint64("from", 0, "the first seed")
-	seedCount    = flag.Uint64("seeds", quickSeeds, "how many seeds to run")
+	seedCount    = flag.Uint64("seeds", 0, "how many seeds to run, in place of the quick set")
 	everyRequest = flag.Bool("reads", false, "put reads that went well in the trace too")
 )
 
@@ -35,9 +33,6 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer os.RemoveAll(home) //nolint:errcheck // It is only a temporary folder.
-	if flag.Parse(); testing.Short() && *seedCount == quickSeeds {
-		*seedCount = 10
-	}
 	debug.SetGCPercent(400)
 	runtime.GOMAXPROCS(1) // Letters that are sealed at once would share the seed's randomness in any order.
 	m.Run()
@@ -80,32 +75,77 @@ func simulate(t *testing.T, origins []origin, seed uint64) *world {
 		w.log(m.name, "%s %s", clockSet, m.skew)
 	}
 	w.sealers.begin()
-	w.talkers.active = w.chance(0.5)
+	w.talkers.active, w.dispatchers.forging = w.chance(0.5), w.chance(0.3)
 	movingOver := 0
 	if w.usesRoster && w.admins.founder == nil {
 		movingOver = 8
 	}
 	if w.chance(0.4) {
-		w.storm(pick(w, 8, 12, 24) + movingOver)
+		w.storm(pick(w, 8, 12, 24)+movingOver, w.act)
 	} else {
-		w.upheaval.kind = pick(w, upheavals()...)
-		for _, m := range w.machines {
-			if w.upheaval.kind == backupRestored {
-				w.upheaval.backUp(m)
-			}
-		}
-		w.storm(pick(w, 16, 32) + movingOver)
+		w.upheaval.begin()
+		w.storm(pick(w, 16, 32)+movingOver, w.act)
 	}
 	w.calm()
 	return w
 }
 
-func TestSeeds(t *testing.T) {
-	origins, faults, reached := foundOrigins(t), make(map[fault]int), make(map[milestone]int)
-	var seeds, commands, letters, jobs int
-	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+// simulateJobs runs one seed with only jobs. One seed in four has a roster, and one in five a machine without a sealing key.
+func simulateJobs(t *testing.T, origins []origin, seed uint64) *world {
+	from := origins[seed%5/4]
+	w := []*world{from.withoutRoster, from.withRoster}[seed%4/3].copy(t, seed, traits{})
+	w.drive.traits, w.weather, w.onlyJobs = w.chooseTraits(), w.forecast(), true
+	w.log("", "the drive is %+v", w.drive.traits)
+	for _, m := range w.machines {
+		m.skew = pick(w, 0, w.chooseSkew())
+		w.log(m.name, "%s %s", clockSet, m.skew)
+	}
+	w.dispatchers.forging = w.chance(0.35)
+	if w.chance(0.5) {
+		w.upheaval.begin()
+	}
+	w.dispatchers.storm()
+	w.calm()
+	return w
+}
+
+// suite is a way to run a seed, and what its quick set of seeds must come to.
+type suite struct {
+	simulate   func(*testing.T, []origin, uint64) *world
+	quickSeeds uint64
+	milestones []milestone
+	faults     []fault
+}
+
+func fullSuite() suite {
+	return suite{simulate, 70, milestones(), slices.Concat(requestFaults(), upheavals(), sealingFaults(), []fault{killedAtCommit, killedInJob, lost, restored, clockSet})}
+}
+
+func jobSuite() suite {
+	return suite{simulateJobs, 80, jobMilestones(), slices.Concat(requestFaults(), upheavals(), []fault{killedAtCommit, receiptReplayed, receiptForged, receiptAltered})}
+}
+
+func (s suite) count() uint64 {
+	switch {
+	case *seedCount > 0:
+		return *seedCount
+	case testing.Short():
+		return s.quickSeeds / 10
+	}
+	return s.quickSeeds
+}
+
+func TestSeeds(t *testing.T) { fullSuite().run(t) }
+
+func TestOnlyJobs(t *testing.T) { jobSuite().run(t) }
+
+func (s suite) run(t *testing.T) {
+	origins, faults, reached, name := foundOrigins(t), make(map[fault]int), make(map[milestone]int), t.Name()
+	var seeds uint64
+	var commands, letters, jobs int
+	for seed := *firstSeed; seed < *firstSeed+s.count(); seed++ {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			w := simulate(t, origins, seed)
+			w := s.simulate(t, origins, seed)
 			seeds, commands, letters, jobs = seeds+1, commands+w.started, letters+len(w.letters), jobs+len(w.jobs)
 			for f, n := range w.faults {
 				faults[f] += n
@@ -114,7 +154,7 @@ func TestSeeds(t *testing.T) {
 				reached[what] += n
 			}
 			if len(w.violations) > 0 {
-				w.log("", "again: go test ./fleet/internal/sim -run Seeds -from %d -seeds 1", seed)
+				w.log("", "again: go test ./fleet/internal/sim -run %s -from %d -seeds 1", name, seed)
 			}
 			if w.report(); *seedCount == 1 {
 				t.Log("\n" + strings.Join(w.trace, "\n"))
@@ -122,13 +162,13 @@ func TestSeeds(t *testing.T) {
 		})
 	}
 	t.Logf("%d seeds: %d commands, %d letters, %d jobs; faults: %v; reached: %v", seeds, commands, letters, jobs, faults, reached)
-	for _, what := range milestones() {
-		if seeds >= quickSeeds && reached[what] == 0 {
+	for _, what := range s.milestones {
+		if seeds >= s.quickSeeds && reached[what] == 0 {
 			t.Errorf("no seed came to this: %s", what)
 		}
 	}
-	for _, f := range slices.Concat(requestFaults(), upheavals(), sealingFaults(), []fault{killedAtCommit, killedInJob, lost, restored, clockSet}) {
-		if seeds >= quickSeeds && faults[f] == 0 {
+	for _, f := range s.faults {
+		if seeds >= s.quickSeeds && faults[f] == 0 {
 			t.Errorf("no seed had the fault %q", f)
 		}
 	}
@@ -136,8 +176,13 @@ func TestSeeds(t *testing.T) {
 
 func TestASeedRunsTheSameWayAgain(t *testing.T) {
 	origins := foundOrigins(t)
-	for seed := *firstSeed; seed < *firstSeed+*seedCount/10; seed++ {
-		first, second := simulate(t, origins, seed).trace, simulate(t, origins, seed).trace
+	fullSuite().runTwice(t, origins)
+	jobSuite().runTwice(t, origins)
+}
+
+func (s suite) runTwice(t *testing.T, origins []origin) {
+	for seed := *firstSeed; seed < *firstSeed+max(s.count()/12, 1); seed++ {
+		first, second := s.simulate(t, origins, seed).trace, s.simulate(t, origins, seed).trace
 		if !slices.Equal(first, second) {
 			at := 0
 			for at < min(len(first), len(second))-1 && first[at] == second[at] {

@@ -4,19 +4,13 @@ package sim
 
 import (
 	"context"
-	"io/fs"
 	"maps"
-	"os"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
-	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/internal/event"
 	faults "github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
 
@@ -36,6 +30,16 @@ const (
 func upheavals() []fault { return []fault{backupRestored, cloned, yearOff, fileDamaged} }
 
 const year = 365 * 24 * time.Hour
+
+// begin chooses the seed's upheaval.
+func (u *upheaval) begin() {
+	u.kind = pick(u.w, upheavals()...)
+	for _, m := range u.w.machines {
+		if u.kind == backupRestored {
+			u.backUp(m)
+		}
+	}
+}
 
 // advance takes the seed's upheaval one step further at a machine.
 func (u *upheaval) advance(m, other *machine) {
@@ -183,97 +187,6 @@ func (u *upheaval) clone(m *machine) {
 	u.w.log(m.name, "%s", cloned)
 }
 
-// damage spoils one file in a power cut, and notes what that file alone held.
-func (u *upheaval) damage(m *machine) {
-	u.cutPower(m)
-	prefix := pick(u.w, "state/", "state/", "outbox/", "inbox/", "jobs/", "")
-	if u.w.chance(0.2) {
-		prefix = pick(u.w, "state/sealing/", "outbox/sealed/", "outbox/sealed/", layout.SealingKey)
-	}
-	if len(m.stored) > 0 && u.w.chance(0.4) {
-		prefix = pick(u.w, "state/roster.json", "state/members.json")
-		u.w.reached[rosterDamaged]++
-	}
-	u.damageFile(m, pick(u.w, m.filesOf(prefix)...))
-}
-
-func (u *upheaval) damageFile(m *machine, name string) {
-	u.w.faults[fileDamaged]++
-	u.allowLossOf(m, name, u.spoil(m, name))
-	u.w.roster.loseEntries(m)
-}
-
-// spoil gives what the file held.
-func (u *upheaval) spoil(m *machine, name string) []byte {
-	w := u.w
-	file := m.path("disk/" + name)
-	data, err := os.ReadFile(file)
-	testkit.Must(w.t, err)
-	way := pick(w, "missing", "zeroed", "cut short")
-	switch way {
-	case "missing":
-		testkit.Must(w.t, os.Remove(file))
-	case "zeroed":
-		testkit.Must(w.t, os.WriteFile(file, make([]byte, len(data)), 0o600))
-	default:
-		testkit.Must(w.t, os.Truncate(file, int64(len(data)/2)))
-	}
-	m.upheaved = true
-	w.log(m.name, "%s %s: %s", fileDamaged, name, way)
-	return data
-}
-
-func (u *upheaval) allowLossOf(m *machine, name string, data []byte) {
-	l := u.w.letters[letterText.FindString(string(data))]
-	switch folder, _, _ := strings.Cut(name, "/"); {
-	case strings.HasPrefix(name, "state/ledger.json"):
-		m.mayRefuse = true
-		u.doubtJobsOf(m)
-	case name == "state/trust.json" || name == "state/serial.json" || name == "state/roster.json":
-		m.mayRefuse = true
-	case name == layout.Published:
-		m.forgotItself = true
-	case strings.HasPrefix(name, "state/sealing/"):
-		m.forgetKeys()
-		u.w.reached[sealingDamaged]++
-	case strings.HasPrefix(name, "outbox/sealed/"):
-		u.w.reached[sealingDamaged]++
-	case strings.HasPrefix(name, "state/mail.json"):
-		u.w.secrecy.forget(m)
-		u.w.loseIndex(m)
-	case name == "self/capabilities.md":
-		m.page = ""
-	case folder == "outbox" && l != nil:
-		l.mayBeLost = true
-	case folder == "outbox":
-		u.w.loseOutgoing(letter.Parse(path.Base(name), data))
-	case name == "state/history.v1.log":
-		m.lostHistory = true
-	case folder == "archive" && l != nil:
-		l.loseCopyAt(m)
-	}
-}
-
-// filesOf names the files with that prefix or, if there are none, all. It leaves out the keys that sign, without which nothing works.
-func (m *machine) filesOf(prefix string) (names []string) {
-	testkit.Must(m.t, fs.WalkDir(os.DirFS(m.path("disk")), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case name == "damaged" || name == "state/sending":
-			return fs.SkipDir
-		case parent(name) == "keys" && name != layout.SealingKey:
-		case !entry.IsDir() && strings.HasPrefix(name, prefix) && !strings.HasSuffix(name, "lock") && !strings.Contains(name, "/."):
-			names = append(names, name)
-		}
-		return nil
-	}))
-	if len(names) == 0 {
-		return m.filesOf("")
-	}
-	return names
-}
-
 // doubtJobsOf gives up on knowing how a machine's jobs end, those that a killed command sent included.
 func (u *upheaval) doubtJobsOf(m *machine) {
 	w := u.w
@@ -322,7 +235,7 @@ func (u *upheaval) putRight(m *machine) *process {
 		}
 		for _, other := range u.w.machines {
 			if other != m && granted(other.name) && u.kind == fileDamaged {
-				if _, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, allGrants()); err != nil && !other.out {
+				if _, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, grantsOf(m.name)); err != nil && !other.out {
 					return err
 				}
 			}
@@ -346,6 +259,7 @@ func (u *upheaval) settleDown() {
 		}
 	}
 	w.sealers.settleDown()
+	w.forger.settleDown()
 	w.roster.checkLeaves()
 	for _, m := range w.machines {
 		if !m.mayRefuse {

@@ -48,6 +48,8 @@ func (w *world) act(m *machine) {
 		w.send(m, pick(w, other.name, other.name, "all"), w.chance(0.25))
 	case n < 70:
 		w.readMail(m, w.chance(0.5))
+	case n < 75:
+		w.dispatchers.act(m)
 	case n < 81:
 		w.runAction(m, other.name, pick(w, "work", "work", "work", "crash"), pick(w, "9d", "9d", "9d", "20m"))
 	case n < 86:
@@ -180,18 +182,7 @@ func (w *world) readMail(m *machine, answer bool) *process {
 }
 
 func (w *world) runAction(m *machine, to, action, until string) *process {
-	var job fleet.Job
-	args := map[string]string{"note": fmt.Sprintf("arg-%d-", w.started)}
-	p := w.start(m, fmt.Sprintf("run %s %s --until %s", to, action, until), func(ctx context.Context, f *fleet.Machine) (err error) {
-		job, err = f.Actions.Run(ctx, fleet.ActionRequest{Dispatch: fleet.Dispatch{To: to, Until: until}, Action: action, Args: args})
-		return err
-	})
-	barred := action == "spare" && w.removed[grant{to, m.name}]
-	p.accepted = func() {
-		w.jobs, w.mustNotRun[job.ID] = append(w.jobs, job.Summary), barred
-		w.secrecy.checkReport(m, delivery{job.ID, to}, *job.Sealed, strings.Join(job.Warnings, " "))
-	}
-	return p
+	return w.tasks.submit(&task{from: m, shape: toOne, to: to, action: action, until: until})
 }
 
 // sendJob gives the id of a job that must be accepted.
@@ -212,14 +203,14 @@ func (w *world) cancel(job fleet.JobSummary) *process {
 }
 
 // storm has people use the fleet, up to three commands at a time, while the faults last.
-func (w *world) storm(acts int) {
+func (w *world) storm(acts int, act func(*machine)) {
 	// Between two machines, the same letters meet more faults.
 	busy := w.machines[:pick(w, 2, 2, 3)]
-	if w.usesRoster {
+	if w.usesRoster || w.onlyJobs {
 		busy = w.machines
 	}
 	for range acts {
-		w.act(pick(w, busy...))
+		act(pick(w, busy...))
 		for len(w.processes) > 2 || len(w.processes) > 0 && w.chance(0.93) {
 			w.step(pick(w, w.processes...))
 		}

@@ -29,6 +29,8 @@ type world struct {
 	weather weather
 	// usesRoster is set if its machines have a roster, or set about founding one.
 	usesRoster bool
+	// onlyJobs is set in the scenario that has no letters.
+	onlyJobs bool
 	// script, if set, chooses the faults in place of the weather.
 	script func(*request) fault
 	// behind has the numbers of changes that a stale view may miss.
@@ -38,13 +40,16 @@ type world struct {
 	started   int
 	record
 
-	roster   *rosterModel
-	admins   *admins
-	upheaval *upheaval
-	keys     keyring
-	sealers  *sealers
-	secrecy  *secrecy
-	talkers  *talkers
+	roster      *rosterModel
+	admins      *admins
+	upheaval    *upheaval
+	keys        keyring
+	sealers     *sealers
+	secrecy     *secrecy
+	talkers     *talkers
+	tasks       *tasks
+	dispatchers dispatchers
+	forger      *forger
 
 	trace, violations []string
 	faults            map[fault]int
@@ -61,6 +66,7 @@ func emptyWorld(t *testing.T, seed uint64, d *drive) *world {
 	}
 	w.roster, w.admins, w.upheaval = newRosterModel(w), &admins{w: w}, &upheaval{w: w}
 	w.sealers, w.secrecy, w.talkers = &sealers{w: w}, newSecrecy(w), &talkers{w: w}
+	w.tasks, w.dispatchers, w.forger = &tasks{w: w}, dispatchers{w: w}, &forger{w: w, blocked: make(map[string]bool)}
 	cryptotest.SetGlobalRandom(t, w.random.Uint64()) // Keys and the ids of letters follow from the seed too.
 	dir := t.TempDir()
 	for _, name := range []string{laptop, desktop, newcomer} {
@@ -87,7 +93,7 @@ func found(t *testing.T, unsealed ...string) *world {
 			for _, other := range w.machines {
 				if owner != other && (m == owner || m == other) && granted(other.name) && owner.fingerprint != "" && other.fingerprint != "" {
 					w.complete(w.start(owner, "trust "+other.name, func(ctx context.Context, f *fleet.Machine) error {
-						_, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, allGrants())
+						_, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, grantsOf(owner.name))
 						return err
 					}))
 				}
@@ -123,6 +129,7 @@ func (w *world) copy(t *testing.T, seed uint64, kind traits) *world {
 	for i, m := range twin.machines {
 		m.setSeal(w.machines[i].seal)
 		copyDisk(t, w.machines[i].path("disk"), m.path("disk"))
+		m.keepKey()
 		m.fingerprint, m.invitation, m.grantsToTag = w.machines[i].fingerprint, w.machines[i].invitation, w.machines[i].grantsToTag
 		if m.invitation.from != nil {
 			m.invitation.from = twin.machine(m.invitation.from.name)
@@ -222,7 +229,11 @@ func (w *world) step(p *process) {
 		p.advance(func() { time.Sleep(25 * time.Millisecond) })
 	}
 	release()
-	w.roster.watch(p)
+	starts := p.machine.newStarts()
+	for _, s := range starts {
+		w.tasks.checkStart(s)
+	}
+	w.roster.watch(p, starts)
 	switch {
 	case p.machine.unplugged():
 		w.inject(p, killedInJob, "")
@@ -250,5 +261,6 @@ func (w *world) step(p *process) {
 func (w *world) reap(p *process) {
 	close(p.orders)
 	<-p.exited
+	w.tasks.checkSignal(p.machine)
 	w.processes = slices.DeleteFunc(w.processes, func(other *process) bool { return other == p })
 }

@@ -29,6 +29,13 @@ func mayWrite(machine, name string) bool {
 	return strings.HasPrefix(name, machine+"/")
 }
 
+func isBusyFlag(name string) bool { return strings.Contains(path.Base(name), ".busy-") }
+
+// isPulseOf tells a machine's pulses from the flags that lie among them.
+func isPulseOf(machine string, file version) bool {
+	return mayWrite(machine, file.path) && !isBusyFlag(file.path)
+}
+
 // isAlone reports whether a machine has no clone. Two copies that file one letter at once can spoil it in handled/.
 func (r writeRules) isAlone(machine string) bool { return r.w.machine(machine).clone == nil }
 
@@ -47,6 +54,8 @@ func (r writeRules) checkWrite(by, name string, data []byte, old *version) {
 		r.w.keys.add(p.machine)
 	case strings.Contains(name, "/parcels/"):
 		r.w.secrecy.checkParcel(p, name, data)
+	case isReceipt(name):
+		r.w.secrecy.checkSealedReceipt(p, name, data)
 	case isInInbox(name):
 		r.w.uploads[name]++
 		r.noteLetter(r.w.secrecy.checkUpload(p, name, data))
@@ -59,7 +68,7 @@ func (r writeRules) noteLetter(l letter.Letter) {
 	case l.Kind.IsConversation():
 		r.w.letters[letterText.FindString(l.Body)].id = l.ID // A command that was killed has told none.
 	case l.Kind == letter.Job:
-		r.w.mailed[l.ID] = mailedJob{l.From, l.To[0], bytes.Contains(l.Job.Args.RawMessage, []byte("tagged"))}
+		r.w.mailed[l.ID] = mailedJob{l.From, l.To[0], bytes.Contains(l.Job.Args.RawMessage, []byte("tagged")), r.w.tasks.named(l.Topic)}
 	case l.Kind == letter.Status && !strings.HasPrefix(l.Topic, "running") && !slices.Contains(r.w.finals[l.InReplyTo], l.ID):
 		r.w.finals[l.InReplyTo] = append(r.w.finals[l.InReplyTo], l.ID)
 	}

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 )
@@ -56,12 +57,21 @@ func run() error {
 var (
 	declaration = regexp.MustCompile(` Name = "(.+)"`)
 	violation   = regexp.MustCompile(`VIOLATION +(.*)`)
-	failedSeed  = regexp.MustCompile(`--- FAIL: TestSeeds/(\d+)`)
+	failedSeed  = regexp.MustCompile(`--- FAIL: Test\w+/(\d+)`)
 )
+
+// testFor names the scenario that comes to a safeguard soonest.
+func testFor(name safeguard.Name) string {
+	if slices.Contains([]safeguard.Name{safeguard.NeverStarted, safeguard.Idempotent, safeguard.ReceiptSigner, safeguard.ReceiptDigest}, name) {
+		return "TestOnlyJobs"
+	}
+	return "TestSeeds"
+}
 
 // expectMissed also runs the seed with the safeguard back in, so that nothing else can be why it failed.
 func expectMissed(simulation string, name safeguard.Name) error {
-	without := exec.Command(simulation, "-test.run=Seeds", "-test.failfast", "-seeds", maxSeeds)
+	run := "-test.run=" + testFor(name)
+	without := exec.Command(simulation, run, "-test.failfast", "-seeds", maxSeeds)
 	without.Env = append(without.Environ(), "WITHOUT="+string(name))
 	output, _ := without.CombinedOutput() // It is meant to fail.
 	found := violation.FindStringSubmatch(string(output))
@@ -72,9 +82,9 @@ func expectMissed(simulation string, name safeguard.Name) error {
 	if failed := failedSeed.FindSubmatch(output); failed != nil {
 		seed = string(failed[1])
 	}
-	if output, err := exec.Command(simulation, "-test.run=Seeds", "-from", seed, "-seeds", "1").CombinedOutput(); err != nil {
+	if output, err := exec.Command(simulation, run, "-from", seed, "-seeds", "1").CombinedOutput(); err != nil {
 		return fmt.Errorf("seed %s fails with every safeguard in:\n%s", seed, output)
 	}
-	fmt.Printf("Without %q, seed %s:\n    %s\n", name, seed, found[1])
+	fmt.Printf("Without %q, seed %s of %s:\n    %s\n", name, seed, testFor(name), found[1])
 	return nil
 }
