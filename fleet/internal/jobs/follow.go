@@ -3,8 +3,8 @@ package jobs
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -12,12 +12,13 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
-	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/remote"
 	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
@@ -25,8 +26,9 @@ const (
 	// A follower reads this often while output comes, and ever more rarely while none does.
 	minFollowPause = time.Second
 	maxFollowPause = 4 * time.Second
-	// readsAtOnce is how many jobs of a group get their turn each time.
+	// readsAtOnce is how many jobs of a group get their turn each time. Those that may not have started are sure of only quietReads.
 	readsAtOnce = 8
+	quietReads  = 2
 	askEvery    = followLease / 3
 )
 
@@ -49,6 +51,12 @@ func (o Output) Labelled() string {
 	return text.String()
 }
 
+// Printer is an [Order] whose result has what it printed.
+type Printer interface {
+	// Printed is empty unless the result has all of it.
+	Printed(result json.RawMessage) string
+}
+
 // follower passes on the output of a job, or of a group's jobs, as it comes.
 type follower struct {
 	jobs  *Jobs
@@ -62,19 +70,12 @@ type follower struct {
 	ended chan struct{}
 }
 
-// progress is how far one job has been followed.
-type progress struct {
-	shown       int64
-	ended       bool
-	asked, read time.Time
-}
-
-// follow starts to pass on output, unless show is nil. The function that it gives stops that, and reports whether the output was shown to its end.
-func follow(ctx context.Context, j *Jobs, ref string, show func(Output)) (ended <-chan struct{}, stop func() (whole bool)) {
+// follow starts to pass on output, unless show is nil. Stop ends that, and reports whether the output of a single job was shown to its end.
+func follow(ctx context.Context, j *Jobs, ref string, show func(Output)) (f *follower, stop func() (whole bool)) {
+	f = &follower{jobs: j, ref: ref, show: show, began: time.Now(), progress: make(map[string]*progress), ended: make(chan struct{}, 1)}
 	if show == nil {
-		return nil, func() bool { return false }
+		return f, func() bool { return false }
 	}
-	f := &follower{jobs: j, ref: ref, show: show, began: time.Now(), progress: make(map[string]*progress), ended: make(chan struct{}, 1)}
 	following, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup
 	reading.Go(func() {
@@ -82,7 +83,7 @@ func follow(ctx context.Context, j *Jobs, ref string, show func(Output)) (ended 
 			pause = f.round(following, pause)
 		}
 	})
-	return f.ended, func() bool {
+	return f, func() bool {
 		cancel()
 		reading.Wait()
 		return f.finish(ctx)
@@ -97,10 +98,7 @@ func (f *follower) round(ctx context.Context, pause time.Duration) time.Duration
 	}
 	jobs := f.stillPrinting(ctx, v, s.jobs)
 	f.ask(ctx, jobs)
-	// A job that has not said that it runs is read only while the first ask lasts.
-	jobs = slices.DeleteFunc(jobs, func(e *ledger.Entry) bool { return e.State != ledger.Running && time.Since(f.began) > followLease })
-	slices.SortStableFunc(jobs, func(a, b *ledger.Entry) int { return f.turnOf(a).Compare(f.turnOf(b)) })
-	switch news := f.read(ctx, v, s, jobs[:min(len(jobs), readsAtOnce)]); {
+	switch news := f.read(ctx, v, s, f.inTurn(jobs)); {
 	case s.jobs[0].Side != ledger.Sent:
 		return PollEvery
 	case news:
@@ -109,29 +107,54 @@ func (f *follower) round(ctx context.Context, pause time.Duration) time.Duration
 	return min(max(pause*3/2, minFollowPause), maxFollowPause)
 }
 
-// turnOf lets running jobs be read more often than those of machines that may be asleep.
-func (f *follower) turnOf(e *ledger.Entry) time.Time {
-	if e.State == ledger.Running {
-		return f.progress[e.Key].read
+// inTurn gives the jobs that were read longest ago. Machines that may be asleep do not crowd out those that run.
+func (f *follower) inTurn(jobs []*ledger.Entry) []*ledger.Entry {
+	slices.SortStableFunc(jobs, func(a, b *ledger.Entry) int { return f.progress[a.Key].read.Compare(f.progress[b.Key].read) })
+	var running, quiet []*ledger.Entry
+	for _, e := range jobs {
+		switch {
+		case e.State == ledger.Running || f.progress[e.Key].shown > 0:
+			running = append(running, e)
+		case time.Since(f.began) <= followLease: // Later, its status must first say that it runs.
+			quiet = append(quiet, e)
+		}
 	}
-	return f.progress[e.Key].read.Add(time.Minute)
+	running = running[:min(len(running), readsAtOnce-min(len(quiet), quietReads))]
+	return append(running, quiet[:min(len(quiet), readsAtOnce-len(running))]...)
 }
 
-// stillPrinting leaves out the jobs whose output has ended or cannot be had, and tells once of machines that cannot share it.
+// lastAsks has, by the jobs' ids, the asks of earlier commands that need no renewal yet.
+func lastAsks(v view) map[string]time.Time {
+	asks := make(map[string]time.Time)
+	for _, sent := range v.sent {
+		if sent.Kind == letter.Follow && time.Since(sent.Created).Abs() < askEvery && sent.Created.After(asks[sent.InReplyTo]) {
+			asks[sent.InReplyTo] = sent.Created
+		}
+	}
+	return asks
+}
+
+// stillPrinting leaves out the jobs whose output has ended or cannot be had, and tells once of those that cannot share it.
 func (f *follower) stillPrinting(ctx context.Context, v view, jobs []*ledger.Entry) (printing []*ledger.Entry) {
 	var older []string
+	asks := lastAsks(v)
 	for _, e := range jobs {
 		if f.progress[e.Key] == nil {
-			p := &progress{ended: e.Side == ledger.Sent && !v.Peers[e.Letter.To[0]].Descriptor.Has(descriptors.Follow)}
-			if e.Order().Follow {
+			p := &progress{asked: asks[e.Letter.ID]}
+			if e.Order().Follow && p.asked.IsZero() {
 				p.asked = e.Letter.Created
 			}
-			if p.ended && !e.State.Final() {
-				older = append(older, e.Letter.To[0])
+			switch {
+			case e.Side != ledger.Sent || e.State.Final():
+			case !v.Peers[e.Letter.To[0]].Descriptor.Has(descriptors.Follow):
+				p.done, older = true, append(older, e.Letter.To[0])
+			case e.ReceiptSecret == "":
+				p.done = true
+				event.Tell(ctx, "notice", "The output comes only at the end, since an older release sent this job.")
 			}
 			f.progress[e.Key] = p
 		}
-		if p := f.progress[e.Key]; !p.ended && (!e.State.Final() || p.shown > 0 && p.read.Before(e.Ended.Add(outputLife))) {
+		if p := f.progress[e.Key]; !p.done && (!e.State.Final() || p.shown > 0) {
 			printing = append(printing, e)
 		}
 	}
@@ -158,24 +181,34 @@ func (f *follower) ask(ctx context.Context, jobs []*ledger.Entry) {
 // read reports whether anything was new.
 func (f *follower) read(ctx context.Context, v view, s subject, jobs []*ledger.Entry) (news bool) {
 	if len(jobs) > 0 && jobs[0].Side == ledger.Sent && f.visit == nil {
-		visit, err := f.jobs.self.Visit(ctx, local.BriefTimeout)
-		if err != nil {
-			return false // The cycles tell of that.
+		if visit, err := f.jobs.self.Visit(ctx, local.BriefTimeout); err == nil { // The cycles tell of a failure.
+			f.visit = visit
 		}
-		f.visit = visit
 	}
 	windows := make([]window, len(jobs))
-	_ = parallel.Each(readsAtOnce, jobs, func(i int, e *ledger.Entry) error {
-		windows[i] = f.windowOf(ctx, v, *e)
-		return nil
+	outage := parallel.Each(readsAtOnce, jobs, func(i int, e *ledger.Entry) (err error) {
+		windows[i], err = f.windowOf(ctx, v, *e)
+		return err
 	})
+	if outage != nil && ctx.Err() == nil {
+		f.visit = nil // It would make no further request.
+	}
 	for i, e := range jobs {
 		p := f.progress[e.Key]
-		if text := p.advance(windows[i]); text != "" {
+		text := p.advance(windows[i])
+		// The last window is written before the job ends, so none will come now.
+		lacksEnd := !p.done && e.State.Final() && ctx.Err() == nil
+		if lacksEnd {
+			text += p.conclude(f.printedBy(*e))
+		}
+		if text != "" {
 			news = true
 			f.show(Output{e.Letter.To[0], text, s.group != nil})
 		}
-		if p.ended {
+		if lacksEnd && !p.whole {
+			event.Tell(ctx, "notice", "The end of the output from %s could not be fetched. The job's result may repeat what was shown.", e.Letter.To[0])
+		}
+		if p.done && s.group == nil { // With many jobs, cycles would never slow down.
 			select {
 			case f.ended <- struct{}{}:
 			default:
@@ -185,51 +218,50 @@ func (f *follower) read(ctx context.Context, v view, s subject, jobs []*ledger.E
 	return news
 }
 
-// windowOf gives an empty one if there is none, or none that the job's target has signed.
-func (f *follower) windowOf(ctx context.Context, v view, e ledger.Entry) (w window) {
-	if e.Side != ledger.Sent {
-		data, _ := os.ReadFile(f.jobs.Ledger.Path(e.Key, layout.JobOutput))
-		if json.Unmarshal(data, &w) != nil {
-			return window{}
-		}
-		return w
+// printedBy gives all the output of a job that has ended, or nothing.
+func (f *follower) printedBy(e ledger.Entry) string {
+	o, _ := f.jobs.OrderOf(e.Letter) // What cannot be read has no output.
+	result, _ := f.jobs.Result(e)
+	if printer, ok := o.(Printer); ok {
+		return printer.Printed(result)
 	}
-	key, err := sealing.ParseKey(e.ReceiptSecret)
-	if err != nil {
-		return window{}
-	}
-	signed, _ := f.visit.ReadReceipt(ctx, e.Letter.To[0], outputName(e), key)
-	status, err := checkStatus(v.View, earlierJobOf(e), signed)
-	if err != nil || status.told.Output == nil {
-		return window{}
-	}
-	return *status.told.Output
+	return ""
 }
 
-// advance gives the part of a window that has not been shown.
-func (p *progress) advance(w window) string {
-	p.read, p.ended = time.Now(), w.Ended
-	shown := p.shown
-	p.shown = max(shown, w.end())
-	switch {
-	case w.end() <= shown:
-		return ""
-	case w.Offset > shown:
-		return fmt.Sprintf("[… %d bytes left out …]\n%s", w.Offset-shown, w.Text)
+// windowOf gives an empty one if there is none, or none that the job's target has signed. It fails only if the remote does.
+func (f *follower) windowOf(ctx context.Context, v view, e ledger.Entry) (window, error) {
+	if e.Side != ledger.Sent {
+		return savedWindow(f.jobs.Ledger, e.Key), nil
 	}
-	return w.Text[shown-w.Offset:]
+	key, keyErr := sealing.ParseKey(e.ReceiptSecret)
+	if keyErr != nil || f.visit == nil {
+		return window{}, nil //nolint:nilerr // stillPrinting has told of that.
+	}
+	signed, err := f.visit.ReadReceipt(ctx, e.Letter.To[0], outputName(e), key)
+	if err != nil && !errors.Is(err, remote.ErrNotFound) && !fault.Is(err, fault.Damaged) {
+		return window{}, err
+	}
+	if status, err := checkStatus(v.View, earlierJobOf(e), signed); err == nil && status.told.Output != nil {
+		return *status.told.Output, nil
+	}
+	return window{}, nil
 }
 
 // finish shows the rest of each output that has begun.
 func (f *follower) finish(ctx context.Context) (whole bool) {
 	v, s, err := f.jobs.lookUp(f.ref)
-	if err != nil || ctx.Err() != nil {
+	if err != nil {
 		return false
 	}
 	f.read(ctx, v, s, slices.DeleteFunc(slices.Clone(s.jobs), func(e *ledger.Entry) bool {
 		p := f.progress[e.Key]
-		return p == nil || p.shown == 0 || p.ended
+		return p == nil || p.shown == 0 || p.done
 	}))
-	p := f.progress[s.jobs[0].Key]
-	return s.group == nil && p != nil && p.shown > 0 && p.ended
+	return s.group == nil && f.isWhole(s.jobs[0].Key)
+}
+
+// isWhole reports whether a job had output, and it was shown to its end. The follower must have stopped.
+func (f *follower) isWhole(key string) bool {
+	p := f.progress[key]
+	return p != nil && p.shown > 0 && p.whole
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -22,19 +23,7 @@ const (
 	followLease = 15 * time.Minute
 	// uploadEvery bounds what that costs.
 	uploadEvery = 2 * time.Second
-	maxWindow   = 64 << 10
 )
-
-// window is the latest of what a job has printed.
-type window struct {
-	// Offset counts the bytes that came before Text.
-	Offset int64  `json:"offset"`
-	Text   string `json:"text"`
-	// Ended is set if no more will come.
-	Ended bool `json:"ended,omitempty"`
-}
-
-func (w window) end() int64 { return w.Offset + int64(len(w.Text)) }
 
 // outputLog shares a running job's output: in a local file, and in the shared folder while its sender follows it.
 type outputLog struct {
@@ -43,14 +32,30 @@ type outputLog struct {
 	began time.Time
 	key   func() *sealing.PublicKey
 	visit *mailbox.Visit
+	// resumed is set if an earlier run left output.
+	resumed bool
 
 	mu    sync.Mutex
 	tail  []byte
 	total int64
 }
 
+// newOutputLog goes on from where a run that was cut off got to, which is where its followers are.
 func newOutputLog(j *Jobs, e ledger.Entry) *outputLog {
-	return &outputLog{jobs: j, entry: e, began: time.Now(), key: sync.OnceValue(func() *sealing.PublicKey { return j.Receipts.keyOf(e) })}
+	earlier := savedWindow(j.Ledger, e.Key)
+	return &outputLog{
+		jobs: j, entry: e, began: time.Now(), tail: []byte(earlier.Text), total: earlier.end(), resumed: earlier.end() > 0,
+		key: sync.OnceValue(func() *sealing.PublicKey { return j.Receipts.keyOf(e) }),
+	}
+}
+
+// savedWindow gives an empty one if the local file is missing or half written.
+func savedWindow(l ledger.Ledger, key string) (w window) {
+	data, _ := os.ReadFile(l.Path(key, layout.JobOutput))
+	if json.Unmarshal(data, &w) != nil {
+		return window{}
+	}
+	return w
 }
 
 func (o *outputLog) Write(data []byte) (int, error) {
@@ -67,7 +72,7 @@ func (o *outputLog) Write(data []byte) (int, error) {
 func (o *outputLog) takeEvents(ctx context.Context) context.Context {
 	return event.WithProgress(ctx, func(e event.Event) {
 		if e.Step == "output" {
-			_, _ = o.Write([]byte(e.Message + "\n")) // It takes everything.
+			_, _ = o.Write([]byte(strings.ToValidUTF8(e.Message, "\uFFFD") + "\n")) // It takes everything.
 		}
 		event.Emit(ctx, e)
 	})
@@ -96,7 +101,7 @@ func (o *outputLog) share(ctx context.Context, ended <-chan struct{}) {
 		w := o.window()
 		w.Ended = over
 		// Of a job that ends at once, the result is soon enough.
-		if over && saved > 0 || !over && w.end() > saved {
+		if over && (saved > 0 || o.resumed) || !over && w.end() > saved {
 			data, _ := json.Marshal(w) // It always encodes.
 			// A reader passes over a file that is half written, so it need be neither atomic nor durable.
 			_ = os.WriteFile(o.jobs.Ledger.Path(o.entry.Key, layout.JobOutput), data, 0o600)
@@ -146,5 +151,9 @@ func (o *outputLog) upload(ctx context.Context, w window) error {
 		}
 		o.visit = visit
 	}
-	return o.visit.WriteOutput(ctx, outputName(o.entry), signed, o.key())
+	err = o.visit.WriteOutput(ctx, outputName(o.entry), signed, o.key())
+	if err != nil {
+		o.visit = nil // One that has met an outage makes no further request.
+	}
+	return err
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
@@ -30,6 +32,8 @@ type waiter struct {
 	jobs *Jobs
 	ref  string
 	told Job
+	// printing is set once output has been shown.
+	printing atomic.Bool
 }
 
 // Wait runs cycles until a job or a group has ended or the time is up, and tells of its progress.
@@ -40,21 +44,42 @@ func (j *Jobs) Wait(ctx context.Context, ref string, watch Watch) (Job, error) {
 		return Job{}, err
 	}
 	w := &waiter{jobs: j, ref: s.ref}
-	outputEnded, stopFollowing := follow(ctx, j, s.ref, watch.Follow)
-	if s.group != nil {
-		outputEnded = nil // With many jobs, cycles would never slow down.
+	if watch.Follow != nil {
+		ctx, watch.Follow = w.quieten(ctx, watch.Follow)
 	}
-	waitErr := w.wait(ctx, watch.Wait, outputEnded)
-	followed := stopFollowing()
-	job, err := j.Get(s.ref)
+	f, stopFollowing := follow(ctx, j, s.ref, watch.Follow)
+	waitErr := w.wait(ctx, watch.Wait, f.ended)
+	job, err := j.Get(s.ref) // First, so that it has no result which the follower has not seen.
+	job.Followed = stopFollowing()
+	for i, member := range job.Jobs {
+		job.Jobs[i].Followed = f.isWhole(sentKey(member.ID))
+	}
 	if waitErr != nil || err != nil {
 		return job, fault.Join(waitErr, err)
 	}
-	job.Followed = followed
 	if job.State.Final() {
 		w.dismissStatus()
 	}
 	return job, nil
+}
+
+// quieten keeps output from drowning in what cycles do. Output and events take turns, since they share a screen.
+func (w *waiter) quieten(ctx context.Context, show func(Output)) (context.Context, func(Output)) {
+	var screen sync.Mutex
+	quiet := event.WithProgress(ctx, func(e event.Event) {
+		screen.Lock()
+		defer screen.Unlock()
+		// That the job has started is old news by then, and output would run into a transfer's bar.
+		if e.Step != "cycle" && (!w.printing.Load() || e.Step != "run" && e.Done >= e.Total) {
+			event.Emit(ctx, e)
+		}
+	})
+	return quiet, func(o Output) {
+		screen.Lock()
+		defer screen.Unlock()
+		w.printing.Store(true)
+		show(o)
+	}
 }
 
 // wait starts its cycles afresh when the output has ended, since by then they may be a minute apart.
@@ -103,7 +128,8 @@ func (w *waiter) tell(ctx context.Context) (ended bool, err error) {
 		}
 	}
 	changed := job.State != told.State || job.WaitingFor != told.WaitingFor || !local.TimeOf(job.NextCycle).Equal(local.TimeOf(told.NextCycle)) || job.Tally() != told.Tally()
-	if changed && !job.State.Final() {
+	// Output comes sooner than the status that says that its job runs.
+	if changed && !job.State.Final() && (s.group != nil || !w.printing.Load()) {
 		event.Tell(ctx, "job", "%s", strings.TrimSpace(fmt.Sprintf("%s %s is %s. %s", what, job.ID, job.State, job.Note)))
 	}
 	tellEvents(ctx, told, job)

@@ -76,7 +76,7 @@ func TestAnOrderIsCheckedAgainstTheDescriptor(t *testing.T) {
 
 func TestEachActionHasAGrantOfItsOwn(t *testing.T) {
 	o := order{Action: "sign", Args: map[string]string{"level": "3", "file": "a.zip"}}
-	testkit.Equal(t, o.Profile(), jobs.Profile{Kind: "action", Grant: "action:sign", Summary: "run sign file=a.zip level=3"})
+	testkit.Equal(t, o.Profile(), jobs.Profile{Kind: "action", Grant: "action:sign", Summary: "run sign file=a.zip level=3", Inherits: true})
 }
 
 func TestOneBadActionWithdrawsThemAll(t *testing.T) {

@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
@@ -72,7 +75,9 @@ func (a definition) secrets() (values []string) {
 // run runs the command until it exits, times out or ctx ends, and leaves no process of it behind.
 func (a definition) run(ctx context.Context, run invocation) (Result, error) {
 	output := clip.New(maxOutput)
-	decoded := plaintext.NewWriter(io.MultiWriter(output, &lineEnds{to: run.Followers}))
+	// Decoding checks nothing that follows a UTF-8 byte order mark, and followers count the bytes of valid text.
+	valid := transform.NewWriter(io.MultiWriter(output, &lineEnds{to: run.Followers}), unicode.UTF8.NewDecoder())
+	decoded := plaintext.NewWriter(valid)
 	masked := secrets.NewWriter(decoded, slices.Concat(run.Secrets, a.secrets()))
 	cmd := exec.Command(a.program(), a.Command[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = run.Work, masked, masked
@@ -88,7 +93,7 @@ func (a definition) run(ctx context.Context, run invocation) (Result, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, a.Timeout, timedOut)
 	defer cancel()
 	err := proc.Run(ctx, cmd, run.Mark)
-	_, _ = masked.Close(), decoded.Close() // A clip.Buffer takes everything.
+	_, _, _ = masked.Close(), decoded.Close(), valid.Close() // A clip.Buffer takes everything.
 
 	result := Result{
 		ExitCode: cmd.ProcessState.ExitCode(), TimedOut: errors.Is(err, timedOut),
@@ -118,6 +123,9 @@ type lineEnds struct {
 }
 
 func (l *lineEnds) Write(data []byte) (int, error) {
+	if len(data) == 0 {
+		return 0, nil
+	}
 	text := string(data)
 	if l.afterReturn {
 		text = strings.TrimPrefix(strings.TrimLeft(text, "\r"), "\n")
