@@ -12,10 +12,14 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
-// busyAfter spares a short job the requests that say that its worker is busy. By then its own sender has been told that it runs.
-const busyAfter = 2 * firstRunningStatus
+const (
+	// busyAfter spares a short job the requests that say that its worker is busy. By then its own sender has been told that it runs.
+	busyAfter = 2 * firstRunningStatus
+	// slotsEvery is how often a full queue looks whether it has been given more slots.
+	slotsEvery = time.Second
+)
 
-// queue is the jobs of one worker. It attends to each once.
+// queue is the jobs of one worker. It attends to each once, unless a cycle comes while others still run.
 type queue struct {
 	workers *Workers
 	kind    Kind
@@ -24,7 +28,8 @@ type queue struct {
 
 	mu       sync.Mutex
 	attended map[string]bool
-	err      error
+	// err has the jobs' failures. readErr is only the latest, since the ledger is polled.
+	err, readErr error
 }
 
 func (q *queue) fail(err error) {
@@ -36,9 +41,11 @@ func (q *queue) fail(err error) {
 // waiting gives the jobs that have yet to get their turn, oldest first.
 func (q *queue) waiting() []*ledger.Entry {
 	jobs, err := q.workers.owed(q.kind)
-	q.fail(err)
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if err != nil {
+		q.readErr = err
+	}
 	return slices.DeleteFunc(jobs, func(e *ledger.Entry) bool { return q.attended[e.Key] })
 }
 
@@ -68,38 +75,61 @@ func (q *queue) run(ctx context.Context) {
 	defer flagging.Wait()
 	defer stop()
 
-	ended := make(chan struct{})
-	for slots, running := q.slots(), 0; ; {
-		q.full.Store(running >= slots)
-		var arrivals <-chan time.Time
+	ended := make(chan string)
+	// done has the last cycle before each job's turn ended.
+	done := make(map[string]time.Time)
+	for running := 0; ; {
+		slots, pause := q.slots(), slotsEvery
 		if running < slots {
+			if running > 0 {
+				q.readmit(done)
+			}
 			if key := q.next(ctx); key != "" {
 				running++
 				q.begin(ctx, key, ended)
 				continue
 			}
-			arrivals = time.After(PollEvery)
+			pause = PollEvery
 		}
+		q.full.Store(running >= slots)
 		if running == 0 {
 			q.workers.jobs.fileAnswered(ctx)
 			return
 		}
 		select {
-		case <-ended:
-			running, slots = running-1, q.slots()
-		case <-arrivals:
+		case key := <-ended:
+			running, done[key] = running-1, q.lastCycle()
+		case <-time.After(pause):
 		}
 	}
 }
 
-func (q *queue) begin(ctx context.Context, key string, ended chan<- struct{}) {
+func (q *queue) lastCycle() time.Time {
+	last, _ := q.workers.jobs.self.LastCycle() // A cycle reports what is wrong with it.
+	return last.Succeeded
+}
+
+// readmit gives a job that was put off another turn after each cycle. That cycle would have started a worker for it, had this one not been running.
+func (q *queue) readmit(done map[string]time.Time) {
+	last := q.lastCycle()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for key, cycle := range done {
+		if !cycle.Equal(last) {
+			delete(done, key)
+			delete(q.attended, key)
+		}
+	}
+}
+
+func (q *queue) begin(ctx context.Context, key string, ended chan<- string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.attended[key] = true
 	go func() {
 		q.fail(q.workers.attendOnce(ctx, key))
 		q.releaseLater(ctx)
-		ended <- struct{}{}
+		ended <- key
 	}()
 }
 

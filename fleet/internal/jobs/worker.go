@@ -129,7 +129,7 @@ func (w *Workers) Work(ctx context.Context, role string) error {
 	return w.work(ctx, w.jobs.Kinds[i])
 }
 
-// work attends to each of a kind's jobs once.
+// work attends to a kind's jobs until none is left.
 func (w *Workers) work(ctx context.Context, kind Kind) error {
 	q := &queue{workers: w, kind: kind, attended: make(map[string]bool)}
 	events, due := w.path(kind, layout.WorkerEvents), w.path(kind, layout.WorkerDue)
@@ -156,7 +156,7 @@ func (w *Workers) work(ctx context.Context, kind Kind) error {
 		}
 		unlock()
 	}
-	return q.err
+	return fault.Join(q.err, q.readErr)
 }
 
 func (w *Workers) attendOnce(ctx context.Context, key string) error {
