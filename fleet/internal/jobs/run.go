@@ -142,7 +142,7 @@ func (r *Run) perform(ctx context.Context, work func(context.Context, *Run) (any
 	outcome := report{State: ledger.Succeeded}
 	switch {
 	case workErr == nil:
-	case ctx.Err() != nil && r.Mailed() && !fault.Is(interrupted, fault.Cancelled):
+	case ctx.Err() != nil && (r.Mailed() || r.Entry.Scheduled) && !fault.Is(interrupted, fault.Cancelled):
 		return ctx.Err() // The worker was told to stop. The next one settles the job.
 	case interrupted != nil && !fault.Is(workErr, fault.CutOff):
 		outcome.State, outcome.Error = ledger.Cancelled, cancelled("while it was running")

@@ -149,8 +149,9 @@ func (f file) find(name string) *definition {
 func reword(err error) string {
 	text := unknownKey.ReplaceAllString(strings.TrimPrefix(plaintext.Line(err.Error()), "yaml: unmarshal errors: "), "unknown key $1;")
 	if strings.Contains(text, "alphabetic or numeric character") || strings.Contains(text, "cannot start any token") {
-		text += "; put quotes round a value that starts with * or @, such as a schedule"
+		text += "; put quotes round a value that starts with * or @, such as a schedule, and indent with spaces"
 	}
+	text = strings.ReplaceAll(text, "unknown key parallel;", `unknown key parallel; it belongs beside "version: 1", and counts the jobs of all actions;`)
 	return strings.TrimSuffix(wrongType.ReplaceAllStringFunc(text, func(problem string) string {
 		switch wrongType.FindStringSubmatch(problem)[2] {
 		case "[]string":

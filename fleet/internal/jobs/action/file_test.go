@@ -59,6 +59,18 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"  sign:", "  sign it:", "cannot be an action's name"},
 		{"timeout: 90s", "env: {FLEET_OUT: /}", "cannot set"},
 		{"timeout: 90s", "command: [other]", "already defined"},
+		{"actions:", "parallel: 0\nactions:", "from 1 to 64"},
+		{"actions:", "parallel: -2\nactions:", "from 1 to 64"},
+		{"actions:", "parallel: 65\nactions:", "from 1 to 64"},
+		{"actions:", "parallel: 2.5\nactions:", "from 1 to 64"},
+		{"actions:", "parallel: true\nactions:", "from 1 to 64"},
+		{"actions:", "parallel: [2]\nactions:", "line 2: a single value"},
+		{"timeout: 90s", "parallel: 2", `unknown key parallel; it belongs beside "version: 1"`},
+		{"timeout: 90s", "idempotent: often", "line 7: true or false"},
+		{"timeout: 90s", `schedule: "@daily"`, "each needs a default"},
+		{"timeout: 90s", "notify: laptop", "it has no schedule"},
+		{"timeout: 90s", "notify: {laptop: true}", "line 7: notify takes machines' names"},
+		{"timeout: 90s", "notify: [tag:ops]\n    schedule: 0 2 * * *", `"tag:ops" is not a machine's name`},
 	} {
 		if _, err := loadText(t, t.TempDir(), strings.Replace(sample, c.old, c.new, 1)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("with %q: got %v, want %q", c.new, err, c.want)
