@@ -35,9 +35,9 @@ func IsReceiptName(name string) bool { return receiptName.MatchString(name) }
 // HasReceipts reports whether a survey found this machine's folder of receipts.
 func (v *Visit) HasReceipts() bool { return slices.Contains(v.own.Folders, receiptsDir) }
 
-// OwnReceipts lists that folder.
-func (v *Visit) OwnReceipts(ctx context.Context) (Pages, error) {
-	listing, err := v.folder.List(ctx, path.Join(v.me, receiptsDir))
+// Receipts lists a machine's folder of them.
+func (v *Visit) Receipts(ctx context.Context, machine string) (Pages, error) {
+	listing, err := v.folder.List(ctx, path.Join(machine, receiptsDir))
 	return Pages{folder: v.folder, listing: listing}, err
 }
 

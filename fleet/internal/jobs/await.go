@@ -15,17 +15,11 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
-	"github.com/fleetpost/fleetpost/mailbox/remote"
-	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
-
-const looksFormat statefile.Format[mailbox.Looks] = 1
 
 // receipt is a status from another machine's folder that has passed [checkStatus].
 type receipt struct {
@@ -105,7 +99,7 @@ func (found evidence) verdict() error {
 		}
 	}
 	if len(found.missing) > 0 {
-		return unmet{fault.New(fault.Busy, "no receipt has come yet from %s", someOf(found.machines()))}
+		return unmet{fault.New(fault.Busy, "no receipt has come from %s", someOf(found.machines()))}
 	}
 	return nil
 }
@@ -177,67 +171,27 @@ func applyVerdict(e *ledger.Entry, verdict *fault.Error) {
 
 // judge gives a job's verdict after a look for what it lacks, even if that look failed.
 func (r *Receipts) judge(ctx context.Context, visit local.LazyVisit, known peers.View, e ledger.Entry) (*fault.Error, error) {
-	flaws, err := r.fetchMissing(ctx, visit, known, e)
-	reason := r.evidenceFor(known, e).verdict()
-	if reason == nil {
-		return nil, err
-	}
-	verdict := &fault.Error{Code: fault.From(reason).Code, Message: reason.Error(), Hint: fault.From(reason).Hint}
-	if verdict.Code == fault.Busy && len(flaws) > 0 {
-		verdict.Message += "; " + flaws[0]
-	}
-	if verdict.Code == fault.Busy && e.Letter.Expired(known.Passed) {
-		verdict.Code, verdict.Hint = fault.Expired, "Send it again, with a later --until."
-		verdict.Message = fmt.Sprintf("the job expired at %s, and %s", e.Letter.Expires.Format(time.RFC3339), strings.Replace(verdict.Message, "has come yet", "had come", 1))
-	}
-	return verdict, err
-}
-
-// fetchMissing keeps a copy of each receipt that counts, and says what is wrong with the others that it has found.
-func (r *Receipts) fetchMissing(ctx context.Context, visit local.LazyVisit, known peers.View, e ledger.Entry) (flaws []string, err error) {
+	s, err := r.search(ctx, visit, known, e)
 	found := r.evidenceFor(known, e)
-	if !errors.As(found.verdict(), new(unmet)) {
-		return nil, nil
-	}
-	v, err := visit()
-	if err != nil {
+	reason := found.verdict()
+	switch {
+	case reason == nil:
 		return nil, err
+	case !errors.As(reason, new(unmet)):
+		return fault.From(reason), err
 	}
-	looksPath, machines := r.jobs.Ledger.Path(e.Key, layout.JobLooks), found.machines()
-	looks, _, _ := looksFormat.Load(looksPath) // Without it, the turns start again.
-	due := looks.Due(v, machines)
-	jobs := slices.DeleteFunc(found.missing, func(job awaited) bool {
-		return job.Machine != known.Self.Name && !slices.Contains(due, job.Machine)
-	})
-	flaws, looks = make([]string, len(jobs)), looks.After(v, machines, due)
-	err = parallel.Each(v.Parallel(), jobs, func(i int, job awaited) error {
-		err := r.fetch(ctx, v, known, e, job)
-		if err == nil || errors.Is(err, remote.ErrNotFound) {
-			return nil
-		}
-		if remote.IsOutage(err) {
-			return err
-		}
-		flaws[i] = fmt.Sprintf("the one in the folder of %s does not count, since %s", job.Machine, r.jobs.self.Describe(err).Message)
-		return nil
-	})
-	if err == nil {
-		err = looksFormat.Save(looksPath, looks)
+	lacks := reason.Error()
+	if flaw := s.firstFlaw(known, found.missing); flaw != "" {
+		lacks += "; " + flaw
 	}
-	return slices.DeleteFunc(flaws, func(flaw string) bool { return flaw == "" }), err
+	if e.Letter.Expired(known.Passed) {
+		return fault.New(fault.Expired, "the job expired at %s, and %s", e.Letter.Expires.Format(time.RFC3339), lacks).Fix("Send it again, with a later --until."), err
+	}
+	return fault.New(fault.Busy, "%s", lacks), err
 }
 
-func (r *Receipts) fetch(ctx context.Context, v *mailbox.Visit, known peers.View, e ledger.Entry, job awaited) error {
-	key, err := sealing.ParseKey(job.of.secret)
-	if err != nil {
-		return errors.New("the job has no key that could open it")
-	}
-	signed, err := v.ReadReceipt(ctx, job.Machine, job.of.receiptName(job.earlierJob), key)
-	if err != nil {
-		return err
-	}
-	if _, err := checkReceipt(known, job.earlierJob, signed); err != nil {
-		return err
-	}
-	return statefile.Write(r.copyPath(e, job.earlierJob), signed)
+// waitsForSelf reports whether a job here waits for another on this same machine.
+func (r *Receipts) waitsForSelf() bool {
+	book, _, _ := r.jobs.Ledger.Read() // Whoever has just changed it reports a ledger that cannot be read.
+	return book.Find(func(e *ledger.Entry) bool { return e.Waits() && waitsForMachine(e.Order(), r.jobs.self.Name) }) != nil
 }

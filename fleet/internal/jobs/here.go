@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
@@ -33,15 +35,26 @@ func (in inputs) isEmpty() bool { return len(in.Attach)+len(in.Earlier) == 0 }
 // inherited opens the files of the earlier jobs. The caller closes them.
 func (in inputs) inherited(j *Jobs) (sources []parcel.Source, err error) {
 	for _, key := range in.Earlier {
-		saved, _, reportErr := j.savedReport(key)
-		theirs, filesErr := sourcesIn(j.Ledger.Path(key, layout.JobOut), saved.Files)
-		if err := fault.Join(reportErr, filesErr); err != nil {
+		theirs, err := filesMadeBy(j, key)
+		if err != nil {
 			mail.CloseSources(sources)
 			return nil, err
 		}
 		sources = append(sources, theirs...)
 	}
 	return sources, nil
+}
+
+func filesMadeBy(j *Jobs, key string) ([]parcel.Source, error) {
+	saved, found, err := j.savedReport(key)
+	if err != nil {
+		return nil, err
+	}
+	sources, err := sourcesIn(j.Ledger.Path(key, layout.JobOut), saved.Files)
+	if !found || errors.Is(err, fs.ErrNotExist) {
+		return nil, cannotFollow("the files of job %s were lost from this machine's disk", strings.TrimPrefix(key, localKey("")))
+	}
+	return sources, err
 }
 
 // copyTo fills a folder with all of them, and gives their names.
@@ -73,10 +86,11 @@ func (s *submission) runLocally(ctx context.Context) (job Job, err error) {
 	h := headers[0]
 	if len(s.conditions) > 0 {
 		job, err = runHere(ctx, j, h, o, s.inputs)
-		if err != nil || !s.Waits() {
-			return job, err
+		if err == nil && s.Waits() {
+			job, err = s.wait(ctx, h.ID)
 		}
-		return s.wait(ctx, h.ID)
+		job.Warnings = slices.Concat(s.warnings, job.Warnings)
+		return job, err
 	}
 	_, stopFollowing := follow(ctx, j, h.ID, s.Follow)
 	if s.Detach && !j.self.Settings.MailOnly { // Another process would get those settings by name, and so trust them fully.
@@ -88,8 +102,10 @@ func (s *submission) runLocally(ctx context.Context) (job Job, err error) {
 	return job, err
 }
 
+func localKey(id string) string { return "local-" + id }
+
 func localEntry(h letter.Header) ledger.Entry {
-	return ledger.Entry{Key: "local-" + h.ID, Side: ledger.Local, Letter: h, State: ledger.Pending, Recorded: time.Now().UTC()}
+	return ledger.Entry{Key: localKey(h.ID), Side: ledger.Local, Letter: h, State: ledger.Pending, Recorded: time.Now().UTC()}
 }
 
 // runHere runs a job in this process. One that waits for others is only recorded, for a worker to run.

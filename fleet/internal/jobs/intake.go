@@ -44,22 +44,36 @@ func (j *Jobs) Take(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) e
 	if err := in.takeLetters(); err != nil {
 		return err
 	}
-	_, awaitErr := j.Receipts.Await(ctx, c.Journal, local.Visited(visit))
-	book, _, ledgerErr := j.Ledger.Read()
-	for _, e := range book.Jobs {
-		if !endedUnstarted(e) || in.known.Serial.Paused {
-			continue
-		}
-		if err := j.answer(ctx, local.Visited(visit), *e); err != nil {
-			c.Warn("Job %s from %s cannot be answered: %s", e.Letter.ID, e.Letter.From, j.self.Explain(err))
-		}
-		c.PulseDue = true // Its receipt may be awaited.
+	var err error
+	// A job that ends unstarted halts those after it, and those on this machine need no further cycle for that.
+	for again := true; again; {
+		_, awaitErr := j.Receipts.Await(ctx, c.Journal, local.Visited(visit))
+		answered, answerErr := in.answerUnstarted(ctx, visit)
+		err = fault.Join(awaitErr, answerErr)
+		again = err == nil && answered && j.Receipts.waitsForSelf()
 	}
-	err := fault.Join(awaitErr, ledgerErr, j.self.Box.Handle(in.done...))
+	err = fault.Join(err, j.self.Box.Handle(in.done...))
 	if in.book == nil {
 		return err
 	}
 	return fault.Join(err, j.CloseStatuses())
+}
+
+// answerUnstarted reports whether it has answered any job.
+func (in *intake) answerUnstarted(ctx context.Context, visit *mailbox.Visit) (answered bool, err error) {
+	book, _, err := in.jobs.Ledger.Read()
+	for _, e := range book.Jobs {
+		if !endedUnstarted(e) || in.known.Serial.Paused {
+			continue
+		}
+		if err := in.jobs.answer(ctx, local.Visited(visit), *e); err != nil {
+			in.Warn("Job %s from %s cannot be answered: %s", e.Letter.ID, e.Letter.From, in.jobs.self.Explain(err))
+		} else {
+			answered = true
+		}
+		in.PulseDue = true // Its receipt may be awaited.
+	}
+	return answered, err
 }
 
 // takeLetters commits nothing, and leaves the book nil, if nothing is new.

@@ -49,7 +49,8 @@ func (r *Receipts) keyOf(e ledger.Entry) *sealing.PublicKey {
 // leave uploads a job's receipt, once the files that it names are there.
 func (r *Receipts) leave(ctx context.Context, visit local.LazyVisit, e ledger.Entry, key *sealing.PublicKey) error {
 	status, err := finalStatus(r.jobs.self.Box, e)
-	if err != nil || status.Sent.AwaitsParcels() {
+	// A status that was lost from the outbox is written anew, and its files may never have gone up.
+	if err != nil || status.Sent.AwaitsParcels() || status.Sent.State() == mailbox.Lost {
 		return err
 	}
 	signed, err := r.jobs.self.Box.ReadRecord(status)
@@ -75,7 +76,7 @@ func (r *Receipts) Keep(ctx context.Context, c *local.Cycle, visit *mailbox.Visi
 	followed := make(map[string]bool)
 	var kept []*ledger.Entry
 	for _, e := range book.Jobs {
-		if e.Side == ledger.Received && e.HasReceipt && !mailbox.PastKeeping(receiptName(*e), passed) {
+		if e.Side == ledger.Received && e.Answered && e.HasReceipt && !mailbox.PastKeeping(receiptName(*e), passed) {
 			kept = append(kept, e)
 		}
 		if e.Side == ledger.Received && (!e.State.Final() || passed.Sub(e.Ended) < outputLife) {
@@ -85,7 +86,7 @@ func (r *Receipts) Keep(ctx context.Context, c *local.Cycle, visit *mailbox.Visi
 	if len(kept) == 0 && !visit.HasReceipts() {
 		return nil
 	}
-	there, err := visit.OwnReceipts(ctx)
+	there, err := visit.Receipts(ctx, r.jobs.self.Name)
 	if err != nil {
 		return c.WarnUnlessOutage("Listing receipts", err)
 	}

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
@@ -22,12 +23,8 @@ type Sent struct{ *Jobs }
 func (s *Sent) post(ctx context.Context, b mail.Batch, jobs []letter.Header, receiptKey *sealing.Key) (mail.Posted, error) {
 	secret := receiptKey.Secret()
 	for _, h := range jobs {
-		o, err := s.OrderOf(h)
-		if err != nil {
-			return mail.Posted{}, err
-		}
 		h.Job.ReceiptKey = receiptKey.String()
-		b.Drafts = append(b.Drafts, mail.Draft{Header: h, Body: letter.JobBody(h, o.Profile().Summary), ReceiptSecret: secret})
+		b.Drafts = append(b.Drafts, mail.Draft{Header: h, Body: letter.JobBody(h, h.Topic), ReceiptSecret: secret})
 	}
 	b.Queued = s.recordQueued
 	return b.Post(ctx, s.mail)
@@ -76,7 +73,7 @@ func (s *Sent) writeAbout(ctx context.Context, jobs []*ledger.Entry, kind letter
 // and halts the jobs that wait for a receipt which will never come.
 func (s *Sent) Tend(ctx context.Context, log *local.Journal) error {
 	book, _, err := s.Ledger.Read()
-	if len(book.Series) == 0 && book.Find(waitsForOwn) == nil {
+	if !slices.ContainsFunc(book.Series, func(row *ledger.Series) bool { return !row.Closed }) && book.Find(waitsForOwn) == nil {
 		return err
 	}
 	v, err := s.view()
@@ -105,7 +102,7 @@ func (s *Sent) haltStranded(ctx context.Context, log *local.Journal, v view) (er
 		if e.Halt == nil {
 			continue
 		}
-		log.Say("job %s on %s (%s): %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, e.Halt.Message)
+		log.Alert("job %s on %s (%s): %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, e.Halt.Message) // No status may tell of the cause.
 		if e.Side == ledger.Sent {
 			stranded = append(stranded, e)
 			continue
@@ -121,6 +118,8 @@ func (s *Sent) haltStranded(ctx context.Context, log *local.Journal, v view) (er
 func (v view) strands(e ledger.Entry) *fault.Error {
 	for _, earlier := range v.earlierThan(e) {
 		switch id, machine := earlier.Letter.ID, earlier.Letter.To[0]; {
+		case v.Roster.IsRevoked(earlier.Order().ToKey):
+			return fault.New(fault.Halted, "it was not started, because the key of %s is revoked, and its word on job %s does not count", machine, id).Fix("Send that job to another machine, and this one after it.")
 		case !earlier.State.Final() || earlier.HasReceipt:
 		case earlier.State == ledger.Succeeded:
 			return fault.New(fault.Halted, "it was not started, because %s left no receipt of job %s", machine, id).Fix("Upgrade Fleetpost on %s, and send both again.", machine)

@@ -16,7 +16,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/safeguard"
 	"github.com/fleetpost/fleetpost/internal/scratch"
-	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/sealing"
@@ -131,7 +130,35 @@ func (s *Sent) postTry(ctx context.Context, row *ledger.Series, h letter.Header,
 		return mail.Posted{}, err
 	}
 	defer mail.CloseSources(sources)
-	return s.post(ctx, mail.Batch{Sources: sources, AllowSecrets: allowSecrets}, []letter.Header{h}, receiptKey)
+	posted, err := s.post(ctx, mail.Batch{Sources: sources, AllowSecrets: allowSecrets}, []letter.Header{h}, receiptKey)
+	if err != nil {
+		return posted, err
+	}
+	if sent, _, err := s.self.Box.FindSent(h.ID); err == nil && sent.State() != mailbox.Queued {
+		_ = s.noteLeft(row, h.ID) // The next cycle does what this could not.
+	}
+	return posted, nil
+}
+
+func (s *Sent) noteLeft(row *ledger.Series, jobID string) error {
+	return s.changeSeries(row, func(now *ledger.Series) {
+		for i, choice := range now.Choices {
+			if choice.JobID == jobID {
+				now.Choices[i].Left = time.Now().UTC()
+			}
+		}
+	})
+}
+
+func (s *Sent) changeSeries(row *ledger.Series, change func(*ledger.Series)) error {
+	return s.Ledger.Update(func(book *ledger.Book) error {
+		for _, now := range book.Series {
+			if now.ID == row.ID {
+				change(now)
+			}
+		}
+		return nil
+	})
 }
 
 // series is a job for any one machine, with the tries that it has had.
@@ -161,6 +188,8 @@ func seriesOf(book *ledger.Book, e *ledger.Entry) (s series, found bool) {
 
 func (s series) last() *ledger.Entry { return s.tries[len(s.tries)-1] }
 
+func (s series) lastChoice() ledger.Choice { return s.Choices[len(s.tries)-1] }
+
 // current is the try that stands for the job: one that has succeeded, and otherwise the last.
 func (s series) current() *ledger.Entry {
 	if i := slices.IndexFunc(s.tries, func(e *ledger.Entry) bool { return e.State == ledger.Succeeded }); i >= 0 {
@@ -172,7 +201,11 @@ func (s series) current() *ledger.Entry {
 // mayTryNext reports whether there is a next machine, and whether trying it could make the job run once too often.
 func (s series) mayTryNext(known peers.View) bool {
 	next := len(s.tries)
-	if s.Cancelled || s.current().State == ledger.Succeeded || s.last().Halt != nil || next == len(s.Choices) || known.Now.After(s.Expires) {
+	if s.Cancelled || s.Closed || s.current().State == ledger.Succeeded || s.last().Halt != nil || next == len(s.Choices) || known.Now.After(s.Expires) {
+		return false
+	}
+	// It cannot be passed over: a copy of this machine may have sent it the job before it was revoked.
+	if known.Roster.IsRevoked(s.Choices[next].Key) {
 		return false
 	}
 	for i, try := range s.tries {
@@ -192,16 +225,15 @@ func (s series) movesOn(known peers.View) bool {
 
 // hasGoneSilent reports whether the last machine has had its time to say something.
 func (v view) hasGoneSilent(s series) bool {
-	last := s.last()
+	last, since := s.last(), s.lastChoice().Left
 	peer := v.Peers[last.Letter.To[0]]
 	limit := max(minSilence, 2*periodOf(peer))
 	switch {
-	case last.State.Final() || v.sent[last.Letter.ID].State() == mailbox.Queued:
+	case last.State.Final() || since.IsZero():
 		return false
 	case last.State == ledger.Running: // Only a machine with a timer is known to show signs of life meanwhile.
 		return periodOf(peer) > 0 && v.Passed.Sub(peer.LastCycle) > limit
 	}
-	since := last.Recorded
 	for _, earlier := range v.earlierThan(*last) {
 		if earlier.State != ledger.Succeeded {
 			return false
@@ -212,23 +244,33 @@ func (v view) hasGoneSilent(s series) bool {
 }
 
 func (s *Sent) tendSeries(ctx context.Context, log *local.Journal, v view, job series) error {
-	if len(job.tries) == 0 {
+	if len(job.tries) == 0 || job.Closed {
 		return nil
 	}
+	last, current := job.last(), job.current()
 	if job.movesOn(v.View) || job.mayTryNext(v.View) && v.hasGoneSilent(job) {
 		if err := s.tryNext(ctx, log, job); err != nil {
-			return err
+			// A job that cannot be moved does not fail the cycle.
+			log.Alert("job %s (%s) cannot move on to %s: %s", job.ID, last.Letter.Topic, job.Choices[len(job.tries)].Machine, s.self.Explain(err))
+			return nil
 		}
-		_, err := s.cancel(ctx, job.tries[len(job.tries)-1:])
+		_, err := s.cancel(ctx, []*ledger.Entry{last})
 		return err
 	}
-	current := job.current()
 	// A kill may have come between a new try and the cancel of the one before.
 	_, err := s.cancel(ctx, slices.DeleteFunc(slices.Clone(job.tries), func(e *ledger.Entry) bool { return e.CancelAsked || e == current && !job.Cancelled }))
-	if dir := s.Ledger.Path(job.Key(), ""); current.State.Final() && statefile.Exists(dir) {
-		err = fault.Join(err, scratch.Remove(dir))
+	switch {
+	case err != nil:
+		return err
+	case current.State.Final():
+		if err := s.changeSeries(job.Series, func(now *ledger.Series) { now.Closed = true }); err != nil {
+			return err
+		}
+		_ = scratch.Remove(s.Ledger.Path(job.Key(), "")) // Pruning the ledger tries again.
+	case job.lastChoice().Left.IsZero() && v.sent[last.Letter.ID].State() != mailbox.Queued:
+		return s.noteLeft(job.Series, last.Letter.ID)
 	}
-	return err
+	return nil
 }
 
 // tryNext keeps the job's dates, so that it starts no later than was asked.
@@ -247,7 +289,7 @@ func (s *Sent) tryNext(ctx context.Context, log *local.Journal, job series) erro
 	h.Attachments, h.KeepUntil, h.ParcelKey = nil, "", ""
 	posted, err := s.postTry(ctx, job.Series, h, receiptKey, true)
 	if err != nil {
-		return fmt.Errorf("job %s cannot move on to %s: %w", job.ID, next.Machine, err)
+		return err
 	}
 	log.Say("job %s (%s) moves on from %s to %s. %s", job.ID, h.Topic, last.Letter.To[0], next.Machine, posted.Warning)
 	return nil

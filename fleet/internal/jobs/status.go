@@ -78,12 +78,14 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 	if err := reportFormat.Save(in.jobs.reportPath(e.Key), kept); err != nil || !isNews {
 		return err
 	}
-	e.State, e.Error, e.Started, e.Ended = told.State, told.Error, told.Started, told.Ended
 	if told.State.Final() {
 		// A machine that was reinstalled cannot speak for its earlier key.
 		fromTarget := r.Signer == e.Order().ToKey
-		e.StatusID, e.HasReceipt, e.NeverStarted = r.ID, fromTarget && e.Digest != "" && r.JobSHA256 == e.Digest, fromTarget && told.NeverStarted
+		e.StatusID, e.HasReceipt = r.ID, fromTarget && e.Digest != "" && r.JobSHA256 == e.Digest
+		// One that has said that the job was running may have forgotten it since.
+		e.NeverStarted = fromTarget && told.NeverStarted && e.State != ledger.Running
 	}
+	e.State, e.Error, e.Started, e.Ended = told.State, told.Error, told.Started, told.Ended
 	in.Say("job %s on %s (%s): %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, e.State)
 	return nil
 }
@@ -103,12 +105,14 @@ func (j *Jobs) CloseStatuses() error {
 			continue
 		}
 		e := book.ByKey(sentKey(r.InReplyTo))
-		r.Attention = r.Attention && !isMuted(known, &book, e, r)
+		muted := r.Attention && isMuted(known, &book, e, r)
+		r.Attention = r.Attention && !muted
 		if !r.Counted && e != nil && e.StatusID == r.ID {
 			final = append(final, r)
 		}
 		// A paused machine may be a copy, and its original needs the status too.
-		if !known.Serial.Paused && len(j.self.Box.Uncached(r)) == 0 && j.isUsedUp(e, r) {
+		// A muted status would raise the signal while it waited for its attachments.
+		if !known.Serial.Paused && (muted || len(j.self.Box.Uncached(r)) == 0) && j.isUsedUp(e, r) {
 			quiet = append(quiet, r.Key)
 		}
 	}

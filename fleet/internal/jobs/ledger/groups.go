@@ -47,6 +47,8 @@ type Series struct {
 	// Files names the attachments, which lie in the series' folder while it may still move on.
 	Files     []string `json:"files,omitempty"`
 	Cancelled bool     `json:"cancelled,omitempty"`
+	// Closed is set once the job has ended. No later status makes it move on again.
+	Closed bool `json:"closed,omitempty"`
 }
 
 // Key names the series' folder.
@@ -60,6 +62,8 @@ type Choice struct {
 	// Why says what spoke for it.
 	Why        string `json:"why"`
 	Idempotent bool   `json:"idempotent,omitempty"`
+	// Left is when its letter was first known to have left this machine. Silence counts from then.
+	Left time.Time `json:"left,omitzero"`
 }
 
 // Group gives a group, or nil.

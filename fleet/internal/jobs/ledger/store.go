@@ -195,8 +195,10 @@ func (l Ledger) Forget(passed time.Time) error {
 			(passed.Sub(e.Letter.Expires) > Memory || e.Letter.Expires.Sub(e.Letter.Created) > LongestLife+time.Minute)
 	}
 	lapsed := func(c Cancel) bool { return passed.Sub(c.Until) > Memory }
+	oldSeries := func(s Series) bool { return passed.Sub(s.Expires) > Memory }
 	v, _, err := l.load()
-	if !v.Migrated() && !slices.ContainsFunc(v.Head.Cancels, lapsed) && !slices.ContainsFunc(jobsOf(&v).Values(), func(e Entry) bool { return forgettable(&e) }) {
+	if !v.Migrated() && !slices.ContainsFunc(v.Head.Cancels, lapsed) && !slices.ContainsFunc(seriesOf(&v).Values(), oldSeries) &&
+		!slices.ContainsFunc(jobsOf(&v).Values(), func(e Entry) bool { return forgettable(&e) }) {
 		return err
 	}
 	return l.update(func(v *view) error {
@@ -204,7 +206,7 @@ func (l Ledger) Forget(passed time.Time) error {
 		jobsOf(v).DeleteFunc(func(e *Entry) bool { return forgettable(e) && l.removeFolder(e) })
 		groupsOf(v).DeleteFunc(func(g *Group) bool { return passed.Sub(g.Expires) > Memory })
 		seriesOf(v).DeleteFunc(func(s *Series) bool {
-			return passed.Sub(s.Expires) > Memory && scratch.Remove(l.Path(s.Key(), "")) == nil
+			return oldSeries(*s) && scratch.Remove(l.Path(s.Key(), "")) == nil
 		})
 		return nil
 	})
