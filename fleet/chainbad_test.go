@@ -120,6 +120,17 @@ func TestAReceiptThatWasDeletedIsPutBack(t *testing.T) {
 	s.printed(s.outcome(patient, builder, signer), "./app=builder")
 }
 
+func TestAReceiptThatWasCutShortIsWrittenAgain(t *testing.T) {
+	t.Parallel()
+	s, builder, signer := chainOfTwo(t)
+	build := s.run("builder", "")
+	next := s.run("signer", "", build)
+	builder.work()
+	s.put(s.receiptOf(build), s.get(s.receiptOf(build))[:100])
+	s.holdsBack(signer, next, "does not count")
+	succeeded(t, s.outcome(next, builder, signer))
+}
+
 func TestAfterRefusesAJobThatCannotSucceed(t *testing.T) {
 	t.Parallel()
 	s, builder, signer := chainOfTwo(t)

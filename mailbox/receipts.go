@@ -3,7 +3,6 @@ package mailbox
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"path"
 	"slices"
@@ -41,13 +40,25 @@ func (v *Visit) Receipts(ctx context.Context, machine string) (Pages, error) {
 	return Pages{folder: v.folder, listing: listing}, err
 }
 
-// LeaveReceipt seals a signed status into this machine's folder. It never replaces one.
-func (v *Visit) LeaveReceipt(ctx context.Context, name string, signed []byte, key *sealing.PublicKey) error {
-	name = path.Join(v.me, receiptsDir, name)
-	if _, err := v.folder.Stat(ctx, name); !errors.Is(err, remote.ErrNotFound) {
-		return err
+// ByName is [Pages.File] for all files at once.
+func (p Pages) ByName() map[string]remote.File {
+	files := make(map[string]remote.File, len(p.listing.Files))
+	for _, file := range p.listing.Files {
+		if other, twice := files[file.Name]; !twice || file.Modified.After(other.Modified) {
+			files[file.Name] = file
+		}
 	}
-	return v.folder.Upload(ctx, name, remote.Content{
+	return files
+}
+
+// OwnReceipt looks for one in this machine's folder, or fails with [remote.ErrNotFound].
+func (v *Visit) OwnReceipt(ctx context.Context, name string) (remote.File, error) {
+	return v.folder.Stat(ctx, path.Join(v.me, receiptsDir, name))
+}
+
+// LeaveReceipt seals a signed status into this machine's folder. The caller makes sure that it replaces no whole one.
+func (v *Visit) LeaveReceipt(ctx context.Context, name string, signed []byte, key *sealing.PublicKey) error {
+	return v.folder.Upload(ctx, path.Join(v.me, receiptsDir, name), remote.Content{
 		Size: sealing.Size(int64(len(signed))), Open: func() (io.Reader, error) { return key.Seal(bytes.NewReader(signed)) },
 	})
 }

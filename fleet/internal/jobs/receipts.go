@@ -2,16 +2,20 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/parallel"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/remote"
 	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
@@ -61,7 +65,34 @@ func (r *Receipts) leave(ctx context.Context, visit local.LazyVisit, e ledger.En
 	if err != nil {
 		return err
 	}
+	there, err := v.OwnReceipt(ctx, receiptName(e))
+	if !errors.Is(err, remote.ErrNotFound) && (err != nil || !isCutShort(there, e)) {
+		return err
+	}
+	if _, err := r.jobs.Ledger.Change(e.Key, func(e *ledger.Entry) { e.ReceiptSize = sealing.Size(int64(len(signed))) }); err != nil {
+		return err
+	}
 	return v.LeaveReceipt(ctx, receiptName(e), signed, key)
+}
+
+// isCutShort reports whether a file is what an upload of this machine's left when it broke off. No other is replaced:
+// a machine that was restored answers again, and knows less than the first receipt says.
+func isCutShort(file remote.File, e ledger.Entry) bool {
+	return file.Size >= 0 && file.Size < e.ReceiptSize
+}
+
+// leaveAgain passes over a job whose worker may be uploading its receipt just now.
+func (r *Receipts) leaveAgain(ctx context.Context, visit *mailbox.Visit, e ledger.Entry) error {
+	unlock, err := statefile.TryLock(r.jobs.Ledger.Path(e.Key, layout.JobLock))
+	if unlock == nil {
+		return err
+	}
+	defer unlock()
+	key := r.keyOf(e)
+	if key == nil {
+		return nil
+	}
+	return r.leave(ctx, local.Visited(visit), e, key)
 }
 
 // Keep leaves the receipts that this machine's folder lacks, and removes those past their date and the output that
@@ -90,18 +121,14 @@ func (r *Receipts) Keep(ctx context.Context, c *local.Cycle, visit *mailbox.Visi
 	if err != nil {
 		return c.WarnUnlessOutage("Listing receipts", err)
 	}
-	listed := make(map[string]bool)
-	for _, name := range there.Names() {
-		listed[name] = true
-	}
-	missing := slices.DeleteFunc(kept, func(e *ledger.Entry) bool { return listed[receiptName(*e)] })
+	files := there.ByName()
+	missing := slices.DeleteFunc(kept, func(e *ledger.Entry) bool {
+		file, listed := files[receiptName(*e)]
+		return listed && !isCutShort(file, *e)
+	})
 	c.PulseDue = c.PulseDue || len(missing) > 0
 	leaveErr := parallel.Each(visit.Parallel(), missing, func(_ int, e *ledger.Entry) error {
-		key := r.keyOf(*e)
-		if key == nil {
-			return nil
-		}
-		return c.WarnUnlessOutage("The receipt of job "+e.Letter.ID, r.leave(ctx, local.Visited(visit), *e, key))
+		return c.WarnUnlessOutage("The receipt of job "+e.Letter.ID, r.leaveAgain(ctx, visit, *e))
 	})
 	return fault.Join(leaveErr, c.WarnUnlessOutage("Removing old receipts", there.Remove(ctx, func(name string) bool {
 		return mailbox.PastKeeping(name, passed) || strings.HasSuffix(name, mailbox.OutputSuffix) && !followed[name]

@@ -90,8 +90,9 @@ func (r *Receipts) fetchAll(ctx context.Context, v *mailbox.Visit, known peers.V
 			return nil, err
 		}
 		if err == nil {
+			files := there.ByName()
 			jobs = slices.DeleteFunc(jobs, func(job awaited) bool {
-				_, listed := there.File(job.of.receiptName(job.earlierJob))
+				_, listed := files[job.of.receiptName(job.earlierJob)]
 				return !listed
 			})
 		}

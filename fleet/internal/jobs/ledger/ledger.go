@@ -79,6 +79,8 @@ type Entry struct {
 	// Digest is that of the job's letter. HasReceipt is set once a final status names it, and so is also the job's receipt.
 	Digest     string `json:"digest,omitempty"`
 	HasReceipt bool   `json:"has_receipt,omitempty"`
+	// ReceiptSize is set when this machine has found no receipt, and is about to upload one of that size.
+	ReceiptSize int64 `json:"receipt_size,omitempty"`
 	// Waiting is set on a job that is to run here, until the jobs before it have succeeded.
 	Waiting bool `json:"waiting,omitempty"`
 	// FollowedUntil is how long its sender wants its output.
