@@ -55,7 +55,7 @@ func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err er
 		turns[caseless(seen.Name)] = semaphore.NewWeighted(1)
 	}
 	moved, settled := make([]bool, len(unfiled)), make([]bool, len(unfiled))
-	fileErr := parallel.Each(v.Parallel(), unfiled, func(i int, seen seenFile) (err error) {
+	fileErr := parallel.Each(movesAtOnce(v), unfiled, func(i int, seen seenFile) (err error) {
 		turn := turns[caseless(seen.Name)]
 		if err := turn.Acquire(ctx, 1); err != nil {
 			return err
@@ -81,6 +81,15 @@ func (b *Box) FileHandled(ctx context.Context, v *Visit) (filed []string, err er
 		ix.seen.DeleteFunc(func(s *seenFile) bool { return forget[s.version()] })
 		return nil
 	}))
+}
+
+// movesAtOnce is more than other work gets on an object store, where a move is five small requests in a row.
+func movesAtOnce(v *Visit) int {
+	const objectStore = 32
+	if v.Parallel() < objectStore {
+		return v.Parallel()
+	}
+	return 2 * v.Parallel()
 }
 
 // among picks the files of its name that may be a letter's. Two envelopes of it can have one stamp. A file with

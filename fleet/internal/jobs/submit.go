@@ -192,10 +192,16 @@ func (s *submission) send(ctx context.Context) (Job, error) {
 
 func (s *submission) wait(ctx context.Context, ref string) (Job, error) {
 	job, err := s.jobs.Wait(ctx, ref, s.Watch)
-	if ctx.Err() != nil && !s.KeepGoing {
-		return s.jobs.Cancel(context.WithoutCancel(ctx), ref)
+	if ctx.Err() == nil || s.KeepGoing {
+		return job, err
 	}
-	return job, err
+	cancelled, err := s.jobs.Cancel(context.WithoutCancel(ctx), ref)
+	// Output that was shown as it came is not shown again.
+	cancelled.Followed = job.Followed
+	for i := range min(len(job.Jobs), len(cancelled.Jobs)) {
+		cancelled.Jobs[i].Followed = job.Jobs[i].Followed
+	}
+	return cancelled, err
 }
 
 // post gives the id of the job or of the group.

@@ -20,10 +20,7 @@ const maxNamed = 12
 // printGroup prints each different result once, and then the table, so that the outcome stays on the screen.
 func (p jobPrinter) printGroup() {
 	group, out := p.job, p.out
-	var numbers map[string]string
-	if !group.Followed {
-		numbers = p.printResults()
-	}
+	numbers := p.printResults()
 	var table [][]cell
 	made := 0
 	for _, job := range group.Jobs {
@@ -95,6 +92,9 @@ func (p jobPrinter) printResult(job fleet.Job) {
 // resultOf is equal for jobs that would print the same, and empty if there is nothing to print.
 // It leaves out the times, which differ on every machine.
 func resultOf(job fleet.Job) string {
+	if job.Followed {
+		return ""
+	}
 	switch job.Kind {
 	case "action":
 		return cmp.Or(resultAs[fleet.ActionResult](job), &fleet.ActionResult{}).Output
