@@ -72,21 +72,6 @@ func TestAfterAGroupIsHaltedByItsFirstFailure(t *testing.T) {
 	ended(t, s.outcome(next, builder, signer), fleet.JobCancelled, fault.Halted, "on builder ended as failed")
 }
 
-func TestAfterAGroupThatFailsWithFilesThereIsOneSignal(t *testing.T) {
-	t.Parallel()
-	s, builder, signer := chainOfTwo(t)
-	group := s.run("builder,signer", chainBuild+"; exit 3")
-	builder.work()
-	signer.work()
-	lock := s.laptop.breakLock("state/parcels.lock")
-	_, err := s.laptop.Sync(t.Context())
-	refused(t, err, fault.Failed, lock)
-	s.signals(1)
-	saved, err := s.laptop.Jobs.Save(t.Context(), group.ID, t.TempDir())
-	testkit.Must(t, err)
-	equal(t, "saved files", len(saved), 2)
-}
-
 func TestAfterNeedsTheGrant(t *testing.T) {
 	t.Parallel()
 	s, builder, signer := chainOfTwo(t)

@@ -50,7 +50,9 @@ func TestAReceiptThatIsFalseStartsNothing(t *testing.T) {
 		why   string
 	}{
 		{"forged", signedBy(mac, entry.Digest, success), "not signed by the key that the job was sent to"},
-		{"altered inside", func() { s.plantReceipt(failed, strings.Replace(signed, `"state": "failed"`, `"state": "succeeded"`, 1)) }, "not signed, or was altered"},
+		{"altered inside", func() {
+			s.plantReceipt(failed, strings.Replace(signed, `"state": "failed"`, `"state": "succeeded"`, 1))
+		}, "not signed, or was altered"},
 		{"cut short", func() { s.put(s.receiptOf(failed), truth[:len(truth)-1]) }, "altered, or is sealed to another key"},
 		{"another job's", func() { s.plantReceipt(failed, s.openReceipt(elder)) }, "not that job's"},
 		{"another job's file", func() { s.put(s.receiptOf(failed), s.get(s.receiptOf(elder))) }, "sealed to another key"},

@@ -105,14 +105,12 @@ func (j *Jobs) CloseStatuses() error {
 			continue
 		}
 		e := book.ByKey(sentKey(r.InReplyTo))
-		muted := r.Attention && isMuted(known, &book, e, r)
-		r.Attention = r.Attention && !muted
+		r.Attention = r.Attention && !isMuted(known, &book, e, r)
 		if !r.Counted && e != nil && e.StatusID == r.ID {
 			final = append(final, r)
 		}
 		// A paused machine may be a copy, and its original needs the status too.
-		// A muted status would raise the signal while it waited for its attachments.
-		if !known.Serial.Paused && (muted || len(j.self.Box.Uncached(r)) == 0) && j.isUsedUp(e, r) {
+		if !known.Serial.Paused && len(j.self.Box.Uncached(r)) == 0 && j.isUsedUp(e, r) {
 			quiet = append(quiet, r.Key)
 		}
 	}
