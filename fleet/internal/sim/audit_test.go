@@ -100,7 +100,7 @@ func (a audit) checkJob(job fleet.JobSummary, views map[string]view) {
 	explained := map[fleet.JobState]bool{
 		fleet.JobSucceeded: ran && t.canSucceed(),
 		fleet.JobFailed:    a.w.machine(job.To).kills > 0 || ran && t.fails,
-		fleet.JobRefused:   !ran && (!granted(job.From) || removed || t.action == scarce && job.To == newcomer || needsTag || from.out || a.w.machine(job.To).mayRefuse),
+		fleet.JobRefused:   !ran && (!granted(job.From) || removed || t.action == scarce && job.To == newcomer || needsTag || from.out || a.w.machine(job.To).mayRefuse || ends.missedItsFile(job)),
 		fleet.JobExpired:   !ran && isBrief(job),
 		fleet.JobCancelled: !ran && job.State == fleet.JobCancelled && ends.explainsCancel(job) || from.out,
 	}

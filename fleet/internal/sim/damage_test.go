@@ -75,6 +75,8 @@ func (u *upheaval) allowLossOf(m *machine, name string, data []byte) {
 		m.page = ""
 	case folder == "outbox" && l != nil:
 		l.mayBeLost = true
+	case strings.HasPrefix(name, "outbox/parcels/"):
+		u.loseJobFile(m, string(data))
 	case folder == "outbox":
 		u.w.loseOutgoing(letter.Parse(path.Base(name), data))
 	case folder == "jobs":
@@ -83,6 +85,18 @@ func (u *upheaval) allowLossOf(m *machine, name string, data []byte) {
 		m.lostHistory = true
 	case folder == "archive" && l != nil:
 		l.loseCopyAt(m)
+	}
+}
+
+// loseJobFile follows damage to the attachment of a job that may not have left, or of a status.
+func (u *upheaval) loseJobFile(m *machine, text string) {
+	t := u.w.tasks.named(text)
+	if t == nil {
+		m.lostResults = true
+		return
+	}
+	for _, l := range m.outbox() {
+		u.w.doubtful[l.ID] = u.w.doubtful[l.ID] || l.Kind == letter.Job && u.w.tasks.named(l.Topic) == t
 	}
 }
 

@@ -22,7 +22,7 @@ func (d dispatchers) choose(m *machine) *task {
 	w := d.w
 	others := w.othersOf(m)
 	t := &task{
-		from: m, shape: pick(w, toOne, toGroup, toAny, toAny), to: others[0].name + "," + others[1].name, until: "9d",
+		from: m, shape: pick(w, toOne, toGroup, toGroup, toAny, toAny, toAny), to: others[0].name + "," + others[1].name, until: "9d",
 		action: pick(w, "work", "work", "work", "work", "work", "work", scarce, "spare"), attached: w.chance(0.25), makes: w.chance(0.4), fails: w.chance(0.15),
 	}
 	if known := w.tasks.acceptedAt(m); len(known) > 0 && w.chance(0.85) {
@@ -33,11 +33,9 @@ func (d dispatchers) choose(m *machine) *task {
 	case t.shape == toOne:
 		t.to = pick(w, others...).name
 	case t.shape == toAny:
-		t.action = pick(w, t.action, t.action, scarce, scarce, repeatable, repeatable, repeatable, "crash")
-	case w.chance(0.3):
-		t.to = "all"
+		t.action = pick(w, t.action, t.action, scarce, scarce, scarce, repeatable, repeatable, repeatable, "crash")
 	default:
-		t.fails = w.chance(0.3)
+		t.to, t.attached, t.fails = pick(w, t.to, t.to, "all"), w.chance(0.4), w.chance(0.3)
 	}
 	if w.chance(0.06) {
 		t.until = "20m"
@@ -78,11 +76,11 @@ func (d dispatchers) act(m *machine) {
 // storm is the scenario that has only jobs. One machine sends them.
 func (d dispatchers) storm() {
 	w := d.w
-	sender := pick(w, w.machines...)
-	if !granted(sender.name) && w.chance(0.85) {
-		sender = w.machine(laptop)
+	sender := w.machine(pick(w, laptop, laptop, desktop)) // Only the laptop has two machines for an idempotent job.
+	if w.chance(0.05) {
+		sender = w.machine(newcomer)
 	}
-	if w.upheaval.kind == backupRestored && w.chance(0.5) {
+	if (w.upheaval.kind == backupRestored || w.upheaval.kind == reinstalled) && w.chance(0.65) {
 		d.forgetRun(sender)
 	} else {
 		d.send(sender)
@@ -131,14 +129,22 @@ func (d dispatchers) upset(m *machine) {
 		w.sync(m, true)
 	case u.kind == backupRestored && w.chance(0.3):
 		u.backUp(m)
-	case u.kind == backupRestored:
-		u.restore(m)
+	case u.kind == backupRestored || u.kind == reinstalled:
+		d.setBack(m)
 	default:
 		u.advance(m, pick(w, w.othersOf(m)...))
 	}
 }
 
-// forgetRun has a machine run a job for any machine, and be restored before it has told anyone.
+func (d dispatchers) setBack(m *machine) {
+	if u := d.w.upheaval; u.kind == reinstalled {
+		u.reinstall(m)
+	} else {
+		u.restore(m)
+	}
+}
+
+// forgetRun has a machine run a job for any machine, and lose its disk before it has told anyone.
 func (d dispatchers) forgetRun(sender *machine) {
 	w, t := d.w, d.choose(sender)
 	others := w.othersOf(sender)
@@ -156,7 +162,7 @@ func (d dispatchers) forgetRun(sender *machine) {
 	}
 	w.await(w.sync(target, true))
 	w.script = nil
-	w.upheaval.restore(target)
+	d.setBack(target)
 	if len(t.starts) > 0 {
 		w.reached[runForgotten]++
 	}

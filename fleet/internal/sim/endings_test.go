@@ -60,6 +60,12 @@ func (e endings) explainsCancel(job fleet.JobSummary) bool {
 	return false
 }
 
+// missedItsFile reports whether a job was refused for an attachment that the drive may have hidden for longer than a job waits, which is an hour.
+func (e endings) missedItsFile(job fleet.JobSummary) bool {
+	wasHidden := e.w.faults[delayed]+e.w.faults[stale] > 0
+	return wasHidden && job.Error != nil && job.Error.Code == faults.NotFound && e.w.tasks.named(job.Topic).attached
+}
+
 func (e endings) check() {
 	for _, t := range e.w.tasks.all {
 		jobs := e.jobsOf(t)
@@ -85,7 +91,7 @@ func (e endings) checkTries(t *task, tries []fleet.JobSummary) {
 	case len(tries) > 1:
 		w.reached[movedOnFromSilence]++
 	case first.State != fleet.JobRefused || first.Error.Code != faults.NoGrant || t.choices < 2:
-	case !w.cancelled[t.id] && !isBrief(first) && !t.from.out && !w.machine(first.To).mayRefuse:
+	case !w.cancelled[t.id] && !isBrief(first) && !t.from.out && !t.from.lostResults && !w.machine(first.To).mayRefuse:
 		w.violated("%s refused job %s for want of a grant, and it did not move on", first.To, t.id)
 	}
 }

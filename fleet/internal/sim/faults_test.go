@@ -42,6 +42,9 @@ func requestFaults() []fault {
 	return []fault{errorBefore, errorAfter, silentBefore, silentAfter, killedBefore, killedAfter, rateLimited, retryAfter, stale, delayed}
 }
 
+// longestDelay is how long a write can stay hidden.
+const longestDelay = 3 * time.Hour
+
 // weather is the chance of each fault.
 type weather map[fault]float64
 
@@ -104,7 +107,7 @@ func (w *world) serve(p *process, r *request) (kill bool) {
 		a.behind = pick(w, w.behind...)
 		w.roster.missOwnFolder(p.machine)
 	case delayed:
-		a.delay = pick(w, time.Second, 10*time.Minute, 3*time.Hour)
+		a.delay = pick(w, time.Second, 10*time.Minute, longestDelay)
 	}
 	if f != noFault {
 		w.inject(p, f, string(r.verb)+" "+r.what)

@@ -104,7 +104,7 @@ func (f *forger) seal(job signedLetter, signed []byte) []byte {
 // settleDown mostly has the forger's files removed. No machine replaces a receipt, so one that stays holds its chain up until that expires.
 func (f *forger) settleDown() {
 	w := f.w
-	if len(f.blocked) == 0 || w.chance(0.25) {
+	if len(f.blocked) == 0 || w.chance(0.35) {
 		return
 	}
 	for i, v := range w.drive.versions {

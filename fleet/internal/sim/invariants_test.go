@@ -117,7 +117,8 @@ func (w *world) comeToRest() map[string]view {
 		rosterMoves := len(w.roster.unfinished(views)) > 0
 		for _, m := range w.machines {
 			// The first cycle follows up whatever a kill left. After that, one with nothing to do only costs time.
-			if round == 0 || rosterMoves || len(w.unfinished(m, views)) > 0 {
+			// A status that the first finds to be lost is written anew in the second.
+			if round == 0 || round == 1 && m.lostResults || rosterMoves || len(w.unfinished(m, views)) > 0 {
 				views[m.name] = w.attend(m)
 			}
 		}

@@ -43,7 +43,7 @@ type machine struct {
 	wasRestored         bool
 	// lostHistory is set once its history may no longer say how each letter ended.
 	lostHistory bool
-	// lostIndex is set once its mail index was damaged, and lostResults once a file in a job's folder was.
+	// lostIndex is set once its mail index was damaged, and lostResults once a job's file was.
 	lostIndex, lostResults bool
 	seal                   settings.Seal
 	// newest is the date of the last descriptor that it has believed of each machine. forgotKeys is set once it may have lost one.

@@ -63,7 +63,7 @@ const (
 	ranAtLaterTry      milestone = "job ran at a later try"
 	repeatedIdempotent milestone = "idempotent job ran on two machines"
 	tryCancelled       milestone = "try cancelled for another"
-	runForgotten       milestone = "job for any machine ran, and a restore took the record"
+	runForgotten       milestone = "job for any machine ran, and its machine lost the record"
 	inheritedFile      milestone = "earlier job's file inherited"
 	halted             milestone = "job halted"
 	expiredWaiting     milestone = "job expired while it waited"

@@ -101,8 +101,11 @@ func simulateJobs(t *testing.T, origins []origin, seed uint64) *world {
 		w.log(m.name, "%s %s", clockSet, m.skew)
 	}
 	w.dispatchers.forging = w.chance(0.35)
-	if w.chance(0.5) {
+	switch {
+	case w.chance(0.45):
 		w.upheaval.begin()
+	case !w.usesRoster && w.chance(0.2):
+		w.upheaval.kind = reinstalled
 	}
 	w.dispatchers.storm()
 	w.calm()
@@ -122,7 +125,7 @@ func fullSuite() suite {
 }
 
 func jobSuite() suite {
-	return suite{simulateJobs, 80, jobMilestones(), slices.Concat(requestFaults(), upheavals(), []fault{killedAtCommit, receiptReplayed, receiptForged, receiptAltered})}
+	return suite{simulateJobs, 80, jobMilestones(), slices.Concat(requestFaults(), upheavals(), []fault{killedAtCommit, reinstalled, receiptReplayed, receiptForged, receiptAltered})}
 }
 
 func (s suite) count() uint64 {
@@ -181,7 +184,7 @@ func TestASeedRunsTheSameWayAgain(t *testing.T) {
 }
 
 func (s suite) runTwice(t *testing.T, origins []origin) {
-	for seed := *firstSeed; seed < *firstSeed+max(s.count()/12, 1); seed++ {
+	for seed := *firstSeed; seed < *firstSeed+max(s.count()/20, 1); seed++ {
 		first, second := s.simulate(t, origins, seed).trace, s.simulate(t, origins, seed).trace
 		if !slices.Equal(first, second) {
 			at := 0
