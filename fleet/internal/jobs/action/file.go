@@ -116,10 +116,11 @@ func parse(path string) (f file, err error) {
 		Parallel string           `yaml:"parallel"`
 		Actions  map[string]entry `yaml:"actions"`
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(plaintext.Decode(data)))
+	text := plaintext.Decode(data)
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&written); err != nil && !errors.Is(err, io.EOF) {
-		return f, errors.New(reword(err))
+		return f, errors.New(reword(err) + pastingHint(text))
 	}
 	if written.Version != "1" {
 		return f, errors.New(`it needs the line "version: 1"`)
@@ -144,6 +145,17 @@ func (f file) find(name string) *definition {
 		return &f.actions[i]
 	}
 	return nil
+}
+
+// pastingHint names what comes along when a file is copied from a web page.
+func pastingHint(text string) string {
+	switch {
+	case strings.Contains(text, "\u00a0"):
+		return "; the file has a no-break space, which YAML does not take for a space"
+	case strings.HasPrefix(text, "```"):
+		return "; remove the lines of ```"
+	}
+	return ""
 }
 
 func reword(err error) string {

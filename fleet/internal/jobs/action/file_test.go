@@ -59,6 +59,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"  sign:", "  sign it:", "cannot be an action's name"},
 		{"timeout: 90s", "env: {FLEET_OUT: /}", "cannot set"},
 		{"timeout: 90s", "command: [other]", "already defined"},
+		{"version: 1", "version:\u00a01", "no-break space"},
+		{"version: 1", "```yaml\nversion: 1", "remove the lines"},
 		{"actions:", "parallel: 0\nactions:", "from 1 to 64"},
 		{"actions:", "parallel: -2\nactions:", "from 1 to 64"},
 		{"actions:", "parallel: 65\nactions:", "from 1 to 64"},
