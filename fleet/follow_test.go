@@ -130,8 +130,9 @@ func TestFollowingAGroupNamesEachLinesMachine(t *testing.T) {
 	s.desktop.work()
 	tower.work()
 	s.laptop.sync()
-	for _, job := range succeeded(t, screen.job()).Jobs {
-		equal(t, job.Machine+" was shown to its end", job.Followed, true)
+	group := succeeded(t, screen.job())
+	for _, job := range append(group.Jobs, group) {
+		equal(t, job.To+" was shown to its end", job.Followed, true)
 	}
 	holds(t, "lines", strings.Split(screen.shown(), "\n"), "desktop | one", "desktop | two", "tower | one", "tower | two", "")
 }

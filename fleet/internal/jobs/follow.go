@@ -260,6 +260,14 @@ func (f *follower) finish(ctx context.Context) (whole bool) {
 	return s.group == nil && f.isWhole(s.jobs[0].Key)
 }
 
+// markWhole sets Followed on a group's jobs, and on the group if no result is left to print.
+func (f *follower) markWhole(group *Job) {
+	for i, job := range group.Jobs {
+		group.Jobs[i].Followed = f.isWhole(sentKey(job.ID))
+	}
+	group.Followed = !slices.ContainsFunc(group.Jobs, func(job Job) bool { return !job.Followed && len(job.Result) > 0 })
+}
+
 // isWhole reports whether a job had output, and it was shown to its end. The follower must have stopped.
 func (f *follower) isWhole(key string) bool {
 	p := f.progress[key]

@@ -51,8 +51,8 @@ func (j *Jobs) Wait(ctx context.Context, ref string, watch Watch) (Job, error) {
 	waitErr := w.wait(ctx, watch.Wait, f.ended)
 	job, err := j.Get(s.ref) // First, so that it has no result which the follower has not seen.
 	job.Followed = stopFollowing()
-	for i, member := range job.Jobs {
-		job.Jobs[i].Followed = f.isWhole(sentKey(member.ID))
+	if s.group != nil {
+		f.markWhole(&job)
 	}
 	if waitErr != nil || err != nil {
 		return job, fault.Join(waitErr, err)
