@@ -136,8 +136,7 @@ func (q *queue) begin(ctx context.Context, key string, ended chan<- string) {
 // releaseLater lets a job that waits for another on this same machine go on without a further cycle.
 func (q *queue) releaseLater(ctx context.Context) {
 	j := q.workers.jobs
-	book, _, _ := j.Ledger.Read() // The next cycle does what this could not.
-	if book.Find(func(e *ledger.Entry) bool { return e.Waits() && waitsForMachine(e.Order(), j.self.Name) }) == nil {
+	if !j.Receipts.waitsForSelf() {
 		return
 	}
 	var log local.Journal
