@@ -65,7 +65,10 @@ func addConditions(o *letter.Order, conditions []condition) error {
 // splitArgs separates the arguments of a job's kind from its conditions, which it reads as strictly.
 func splitArgs(o letter.Order) (own json.RawMessage, conditions []condition, err error) {
 	var args map[string]json.RawMessage
-	if !bytes.Contains(o.Args.RawMessage, []byte(`"`+afterArg+`"`)) || json.Unmarshal(o.Args.RawMessage, &args) != nil || args[afterArg] == nil {
+	if bytes.Contains(o.Args.RawMessage, []byte(`"`+afterArg+`"`)) {
+		_ = json.Unmarshal(o.Args.RawMessage, &args) // The job's kind refuses arguments that are no object.
+	}
+	if args[afterArg] == nil {
 		return o.Args.RawMessage, nil, nil
 	}
 	if err := DecodeStrictly(args[afterArg], &conditions); err != nil {
