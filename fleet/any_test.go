@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -132,7 +133,8 @@ func TestAnyMovesOnFromAMachineThatNeverStartedIt(t *testing.T) {
 			t.Parallel()
 			s := newAnyShop(t)
 			request := anyOne("step", chainListing)
-			request.Attach = onDesk(t, "data", "as it was")
+			request.Attach = onDesk(t, "data", "as it was", "folder/file", "too")
+			request.Attach[1] = filepath.Dir(request.Attach[1])
 			job := s.offer(request)
 			testkit.WriteFile(t, request.Attach[0], "changed")
 			decline(s, job)
@@ -144,7 +146,7 @@ func TestAnyMovesOnFromAMachineThatNeverStartedIt(t *testing.T) {
 			equal(t, "its expiry", *moved.Expires, *job.Expires)
 			equal(t, "its state", moved.State, fleet.JobPending)
 
-			s.printed(s.outcome(job, s.b, s.a), "./data=as it was")
+			s.printed(s.outcome(job, s.b, s.a), "./data=as it was", "./folder/file=too")
 			s.ranOn("b")
 			s.signals(0)
 			equal(t, "its files are kept", exists(s.laptop.Jobs.Ledger.Path("any-"+job.ID, "")), false)
@@ -279,18 +281,28 @@ func TestAnyIsNotOfferedToARevokedMachine(t *testing.T) {
 	s.signals(1)
 }
 
-func TestAnyThatCannotMoveOnDoesNotFailTheCycle(t *testing.T) {
+func TestAnyDoesNotMoveOnWithDamagedFiles(t *testing.T) {
 	t.Parallel()
-	s := newAnyShop(t)
-	s.ungrant(s.a)
-	request := anyOne("step", "")
-	request.Attach = onDesk(t, "data", "text")
-	job := s.offer(request)
-	testkit.Must(t, os.RemoveAll(s.laptop.Jobs.Ledger.Path("any-"+job.ID, "")))
-	s.a.work()
-	cycle := s.laptop.sync()
-	mentions(t, cycle.Log, job.ID, "cannot move on to b")
-	equal(t, "the cycle has news", cycle.SomethingNew, true)
+	for name, damage := range map[string]func(t *testing.T, dir string){
+		"missing": func(t *testing.T, dir string) { testkit.Must(t, os.RemoveAll(dir)) },
+		"zeroed":  func(t *testing.T, dir string) { zero(t, filepath.Join(dir, "data")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newAnyShop(t)
+			s.ungrant(s.a)
+			request := anyOne("step", "")
+			request.Attach = onDesk(t, "data", "text")
+			job := s.offer(request)
+			damage(t, s.laptop.Jobs.Ledger.Path("any-"+job.ID, "in"))
+			s.a.work()
+			cycle := s.laptop.sync()
+			mentions(t, cycle.Log, job.ID, "cannot move on to b", "missing or damaged")
+			equal(t, "the cycle has news", cycle.SomethingNew, true)
+			equal(t, "the next one has news", s.laptop.sync().SomethingNew, false)
+			ended(t, s.tried(job, "a"), fleet.JobRefused, fault.NoGrant)
+		})
+	}
 }
 
 func TestAnyRunsOnceThoughItsSenderIsRestored(t *testing.T) {

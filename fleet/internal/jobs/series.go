@@ -3,7 +3,10 @@ package jobs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"time"
 
@@ -18,6 +21,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/parcel"
 	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
@@ -201,7 +205,7 @@ func (s series) current() *ledger.Entry {
 // mayTryNext reports whether there is a next machine, and whether trying it could make the job run once too often.
 func (s series) mayTryNext(known peers.View) bool {
 	next := len(s.tries)
-	if s.Cancelled || s.Closed || s.current().State == ledger.Succeeded || s.last().Halt != nil || next == len(s.Choices) || known.Now.After(s.Expires) {
+	if s.Cancelled || s.Closed || s.Stays || s.current().State == ledger.Succeeded || s.last().Halt != nil || next == len(s.Choices) || known.Now.After(s.Expires) {
 		return false
 	}
 	// It cannot be passed over: a copy of this machine may have sent it the job before it was revoked.
@@ -249,13 +253,7 @@ func (s *Sent) tendSeries(ctx context.Context, log *local.Journal, v view, job s
 	}
 	last, current := job.last(), job.current()
 	if job.movesOn(v.View) || job.mayTryNext(v.View) && v.hasGoneSilent(job) {
-		if err := s.tryNext(ctx, log, job); err != nil {
-			// A job that cannot be moved does not fail the cycle.
-			log.Alert("job %s (%s) cannot move on to %s: %s", job.ID, last.Letter.Topic, job.Choices[len(job.tries)].Machine, s.self.Explain(err))
-			return nil
-		}
-		_, err := s.cancel(ctx, []*ledger.Entry{last})
-		return err
+		return s.moveOn(ctx, log, job)
 	}
 	// A kill may have come between a new try and the cancel of the one before.
 	_, err := s.cancel(ctx, slices.DeleteFunc(slices.Clone(job.tries), func(e *ledger.Entry) bool { return e.CancelAsked || e == current && !job.Cancelled }))
@@ -269,6 +267,50 @@ func (s *Sent) tendSeries(ctx context.Context, log *local.Journal, v view, job s
 		_ = scratch.Remove(s.Ledger.Path(job.Key(), "")) // Pruning the ledger tries again.
 	case job.lastChoice().Left.IsZero() && v.sent[last.Letter.ID].State() != mailbox.Queued:
 		return s.noteLeft(job.Series, last.Letter.ID)
+	}
+	return nil
+}
+
+// moveOn does not fail the cycle for a job that cannot be moved.
+func (s *Sent) moveOn(ctx context.Context, log *local.Journal, job series) error {
+	err := s.checkFiles(ctx, job)
+	if err == nil {
+		err = s.tryNext(ctx, log, job)
+	}
+	if err == nil {
+		_, err = s.cancel(ctx, []*ledger.Entry{job.last()})
+		return err
+	}
+	log.Alert("job %s (%s) cannot move on to %s: %s", job.ID, job.last().Letter.Topic, job.Choices[len(job.tries)].Machine, s.self.Explain(err))
+	if !errors.Is(err, errFilesDamaged) {
+		return nil
+	}
+	return s.changeSeries(job.Series, func(now *ledger.Series) { now.Stays = true })
+}
+
+var errFilesDamaged = errors.New("the copy of its attachments is missing or damaged")
+
+// checkFiles compares the copies with what the first try took along.
+func (s *Sent) checkFiles(ctx context.Context, job series) error {
+	attachments := job.tries[0].Letter.Attachments
+	if len(attachments) == 0 {
+		return nil
+	}
+	copies, err := os.OpenRoot(s.Ledger.Path(job.Key(), layout.JobIn))
+	if errors.Is(err, fs.ErrNotExist) {
+		return errFilesDamaged
+	}
+	if err != nil {
+		return err
+	}
+	defer copies.Close()
+	for _, a := range attachments {
+		switch same, err := parcel.Holds(ctx, copies, a); {
+		case err != nil && !fault.Is(err, fault.Exists):
+			return err
+		case !same:
+			return errFilesDamaged
+		}
 	}
 	return nil
 }

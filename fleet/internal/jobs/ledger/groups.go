@@ -47,6 +47,8 @@ type Series struct {
 	// Files names the attachments, which lie in the series' folder while it may still move on.
 	Files     []string `json:"files,omitempty"`
 	Cancelled bool     `json:"cancelled,omitempty"`
+	// Stays is set if the copy of its files is damaged, so that it cannot move on.
+	Stays bool `json:"stays,omitempty"`
 	// Closed is set once the job has ended. No later status makes it move on again.
 	Closed bool `json:"closed,omitempty"`
 }
