@@ -156,3 +156,27 @@ func TestAfterTakesAtMost500Jobs(t *testing.T) {
 	_, err := s.try(request)
 	refused(t, err, fault.TooLarge, "at most 500")
 }
+
+func TestAfterAJobWhoseFilesWereDamagedIsHalted(t *testing.T) {
+	t.Parallel()
+	for _, lost := range []string{"out/app", "report.json"} {
+		t.Run(lost, func(t *testing.T) {
+			t.Parallel()
+			s, builder, signer := chainOfTwo(t)
+			// A file in the place of the outbox's folder keeps the status from being queued.
+			blocked := builder.local("outbox/parcels")
+			build := s.run("builder", fmt.Sprintf("%s; mkdir -p %q; touch %q", chainBuild, builder.local("outbox"), blocked))
+			next := s.run("signer", "", build)
+			builder.work()
+			e := chainEntry(builder, build.ID)
+			equal(t, "it has ended, unanswered", e.State.Final() && !e.Answered, true)
+			testkit.Must(t, os.Remove(blocked))
+			zero(t, builder.Jobs.Ledger.Path(e.Key, lost))
+
+			ended(t, s.outcome(next, builder, signer), fleet.JobCancelled, fault.Halted, "the files of job "+build.ID)
+			mentions(t, strings.Join(succeeded(t, s.laptop.job(build.ID)).Warnings, " "), "lost")
+			s.ranOn("builder")
+			s.signals(1)
+		})
+	}
+}

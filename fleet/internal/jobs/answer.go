@@ -49,6 +49,7 @@ func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry
 	if o, err := j.OrderOf(e.Letter); err == nil && o.Profile().Review && e.State == ledger.Succeeded {
 		h.Attention = true
 	}
+	h.Attention = h.Attention || j.Receipts.haltedForFiles(e)
 	// A job that was cancelled or refused must not start from a backup either.
 	if e.Started.IsZero() && !e.Ungranted && time.Until(e.Letter.Created) <= maxDatedAhead {
 		if err := j.marks.Update(func(r *serial.Record) { r.NoteJob(e.Letter.Created) }); err != nil {
@@ -136,7 +137,13 @@ func (j *Jobs) statusHeader(e ledger.Entry, news string) letter.Header {
 // queueStatus attaches the report's files, which lie in dir. Without any, the visit may be nil.
 func (j *Jobs) queueStatus(ctx context.Context, visit local.LazyVisit, d mail.Draft, r report, dir string) (mailbox.Sent, error) {
 	r.Events = r.Events[max(len(r.Events)-reportedEvents, 0):]
+	sources, intact := r.openFiles(dir)
+	defer mail.CloseSources(sources)
+	if !intact {
+		r.dropFiles("The files that the job made were lost before they could be sent.")
+	}
 	r = r.aimedAt(j.self.Name)
+	r.FilesDigest = ""
 	encoded, err := j.self.MaskedJSON(r)
 	if err != nil {
 		return mailbox.Sent{}, err
@@ -145,12 +152,6 @@ func (j *Jobs) queueStatus(ctx context.Context, visit local.LazyVisit, d mail.Dr
 		r.Result, r.Events, r.Warnings = nil, nil, append(r.Warnings, "The result was too long for a letter. `fleet job` shows it on "+j.self.Name+".")
 		return j.queueStatus(ctx, visit, d, r, dir)
 	}
-	sources, err := sourcesIn(dir, r.Files)
-	if err != nil {
-		r.Files, r.Warnings = nil, append(r.Warnings, "The files that the job made were lost before they could be sent.")
-		return j.queueStatus(ctx, visit, d, r, dir)
-	}
-	defer mail.CloseSources(sources)
 	d.Body = letter.StatusBody(d.Header, j.self.Mask(r.words(d.Header)), encoded)
 	return j.mail.Queue(ctx, visit, d, sources)
 }

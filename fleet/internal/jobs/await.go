@@ -64,6 +64,8 @@ type awaited struct {
 type evidence struct {
 	receipts []receipt
 	missing  []awaited
+	// inherits is set if the job gets their files.
+	inherits bool
 }
 
 func (r *Receipts) copyPath(e ledger.Entry, job earlierJob) string {
@@ -72,6 +74,8 @@ func (r *Receipts) copyPath(e ledger.Entry, job earlierJob) string {
 
 // evidenceFor checks the local copies each time, since a key may have been revoked.
 func (r *Receipts) evidenceFor(known peers.View, e ledger.Entry) (found evidence) {
+	o, err := r.jobs.OrderOf(e.Letter)
+	found.inherits = err == nil && o.Profile().Inherits
 	for _, c := range conditionsOf(e.Order()) {
 		for _, job := range c.Jobs {
 			signed, _ := statefile.ReadFile(r.copyPath(e, job)) // One that cannot be read is fetched again.
@@ -98,10 +102,34 @@ func (found evidence) verdict() error {
 			return halted(r.InReplyTo, r.From, r.told.State, r.told.Error)
 		}
 	}
+	if r, lost := found.lostFiles(); lost {
+		return fault.New(fault.Halted, "it was not started, because the files of job %s on %s could not be sent", r.InReplyTo, r.From).
+			Fix("`fleet job %s` says why. Put it right, and send both again.", r.InReplyTo)
+	}
 	if len(found.missing) > 0 {
 		return unmet{fault.New(fault.Busy, "no receipt has come from %s", someOf(found.machines()))}
 	}
 	return nil
+}
+
+// lostFiles finds a job that has succeeded without the files that this one needs.
+func (found evidence) lostFiles() (receipt, bool) {
+	for _, r := range found.receipts {
+		if found.inherits && r.told.State == ledger.Succeeded && r.told.FilesLost {
+			return r, true
+		}
+	}
+	return receipt{}, false
+}
+
+// haltedForFiles reports whether a job was halted by one whose own status has raised no signal.
+func (r *Receipts) haltedForFiles(e ledger.Entry) bool {
+	if e.Error == nil || e.Error.Code != fault.Halted {
+		return false
+	}
+	known, _ := r.jobs.peers.View() // It only says which keys are revoked.
+	_, lost := r.evidenceFor(known, e).lostFiles()
+	return lost
 }
 
 func (found evidence) machines() []string {

@@ -2,6 +2,8 @@ package jobs
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/internal/secrets"
@@ -156,29 +159,64 @@ func (r *Run) openOut() (*os.Root, error) {
 	return job.OpenRoot(layout.JobOut)
 }
 
-// collect clears the job's folder but for the files that may go back, and names those at the top.
-func (r *Run) collect(out *os.Root) (files, warnings []string) {
+// collect clears the job's folder but for the files that may go back, and names those at the top in the report.
+func (r *Run) collect(out *os.Root, outcome *report) {
 	// First, so that a file linked from there into the output has one name left.
 	_, _ = scratch.Remove(r.In()), scratch.Remove(r.Work()) // Pruning the ledger tries again.
 	opened, _ := out.Stat(".")
 	if now, err := os.Lstat(r.Out()); err != nil || !os.SameFile(opened, now) {
-		return nil, []string{"The output folder was moved or replaced, so no files were sent back."}
+		outcome.dropFiles("The output folder was moved or replaced, so no files were sent back.")
+		return
 	}
 	scratch.Unlock(out, ".")
 	warnings, unchecked := r.withhold(out)
+	outcome.Warnings = warnings
 	entries, err := fs.ReadDir(out.FS(), ".")
 	var sources []parcel.Source
 	for _, entry := range entries {
-		files, sources = append(files, entry.Name()), append(sources, parcel.Source{Root: out, Path: entry.Name(), Name: entry.Name()})
+		outcome.Files, sources = append(outcome.Files, entry.Name()), append(sources, parcel.Source{Root: out, Path: entry.Name(), Name: entry.Name()})
 	}
 	err = errors.Join(unchecked, err)
 	if err == nil {
 		_, err = parcel.Measure(sources)
 	}
-	if err != nil {
-		return nil, append(warnings, r.jobs.self.Mask(fmt.Sprintf("No files were sent back: %v. They stay on %s, in %s. Many files fit in one folder inside $FLEET_OUT.", err, r.jobs.self.Name, r.Out())))
+	if err == nil {
+		outcome.FilesDigest, err = digestOf(sources)
 	}
-	return files, warnings
+	if err != nil {
+		outcome.dropFiles(r.jobs.self.Mask(fmt.Sprintf("No files were sent back: %v. They stay on %s, in %s. Many files fit in one folder inside $FLEET_OUT.", err, r.jobs.self.Name, r.Out())))
+	}
+}
+
+func (r *report) dropFiles(warning string) {
+	r.Files, r.FilesDigest, r.FilesLost, r.Warnings = nil, "", true, append(r.Warnings, warning)
+}
+
+// digestOf is empty for no files. It cannot be stopped, since a failure counts as damage.
+func digestOf(sources []parcel.Source) (string, error) {
+	if len(sources) == 0 {
+		return "", nil
+	}
+	hash := sha256.New()
+	for _, source := range sources {
+		if _, err := source.Pack(context.Background(), hash); err != nil {
+			return "", err
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+// openFiles opens those that the report names, unless a power cut has lost or changed them. The caller closes them.
+func (r report) openFiles(dir string) (sources []parcel.Source, intact bool) {
+	sources, err := sourcesIn(dir, r.Files)
+	if err != nil || r.FilesDigest == "" { // An older release kept none.
+		return sources, err == nil
+	}
+	if digest, _ := digestOf(sources); digest != r.FilesDigest {
+		mail.CloseSources(sources)
+		return nil, false
+	}
+	return sources, true
 }
 
 // withhold deletes from the output whatever is not a file that the job made, or holds a secret.

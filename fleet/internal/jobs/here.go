@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -50,11 +49,12 @@ func filesMadeBy(j *Jobs, key string) ([]parcel.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	sources, err := sourcesIn(j.Ledger.Path(key, layout.JobOut), saved.Files)
-	if !found || errors.Is(err, fs.ErrNotExist) {
-		return nil, cannotFollow("the files of job %s were lost from this machine's disk", strings.TrimPrefix(key, localKey("")))
+	if found && !saved.FilesLost {
+		if sources, intact := saved.openFiles(j.Ledger.Path(key, layout.JobOut)); intact {
+			return sources, nil
+		}
 	}
-	return sources, err
+	return nil, cannotFollow("the files of job %s were lost or cannot be sent", strings.TrimPrefix(key, localKey("")))
 }
 
 // copyTo fills a folder with all of them, and gives their names.

@@ -41,6 +41,10 @@ type report struct {
 	EventCount int `json:"event_count,omitempty"`
 	// Later is what became of the job's work after it had ended.
 	Later []event.Event `json:"later,omitempty"`
+	// FilesDigest stands for the content of Files. It does not travel, since a status has each file's own.
+	FilesDigest string `json:"files_digest,omitempty"`
+	// FilesLost is set if the job may have made files, and none could be sent.
+	FilesLost bool `json:"files_lost,omitempty"`
 	// NeverStarted lets the sender offer the job to another machine.
 	NeverStarted bool `json:"never_started,omitempty"`
 	// Output is only in the file for a follower.
@@ -65,7 +69,7 @@ func (j *Jobs) savedReport(key string) (r report, found bool, err error) {
 func hasReport(e ledger.Entry) bool { return e.State.Final() && !e.Started.IsZero() }
 
 func (j *Jobs) lostReport() report {
-	return report{Warnings: []string{"The job's result was lost from the disk of " + j.self.Name + "."}}
+	return report{FilesLost: true, Warnings: []string{"The job's result was lost from the disk of " + j.self.Name + "."}}
 }
 
 // reportOf gives what is known of a job, with all the events that are on this machine.

@@ -159,7 +159,7 @@ func (r *Run) perform(ctx context.Context, work func(context.Context, *Run) (any
 			return err
 		}
 	}
-	outcome.Files, outcome.Warnings = r.collect(out)
+	r.collect(out, &outcome)
 	if err := reportFormat.Save(r.jobs.reportPath(r.Entry.Key), outcome); err != nil {
 		return err
 	}
