@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/fleetpost/fleetpost/internal/damage"
+	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
@@ -27,9 +28,18 @@ func (f localFiles) archivePath(key string) string { return f.path(archiveFile(k
 
 func archiveFile(key string) string { return path.Join("archive", key[:2], key) }
 
-// archive copies a letter's local file to the archive, unless it is there, and leaves the original to the sweep.
-func (f localFiles) archive(ix *index, file, key string) error {
-	ix.Spent = append(ix.Spent, file)
+// closing is the local file of a letter that goes out of play, and its key in the archive.
+type closing struct{ file, key string }
+
+// archive copies letters to the archive, and leaves the originals to the sweep.
+func (f localFiles) archive(ix *index, letters []closing) error {
+	for _, l := range letters {
+		ix.Spent = append(ix.Spent, l.file)
+	}
+	return parallel.Each(writesAtOnce, letters, func(_ int, l closing) error { return f.archiveOne(l.file, l.key) })
+}
+
+func (f localFiles) archiveOne(file, key string) error {
 	data, err := statefile.ReadFile(f.path(file))
 	if errors.Is(err, fs.ErrNotExist) && f.archived(key) {
 		return nil

@@ -188,6 +188,7 @@ func (b *Box) Handle(keys ...string) error {
 // close moves waiting letters into history. Those that another process closed first are skipped.
 func (b *Box) close(ix *index, how State, keys ...string) error {
 	var records []Record
+	var files []closing
 	for _, key := range keys {
 		waiting := ix.waiting.Get(key)
 		if waiting == nil {
@@ -198,11 +199,12 @@ func (b *Box) close(ix *index, how State, keys ...string) error {
 			// Nobody handled it, so should the same text come back, it is new again.
 			r.Key = keyOf("superseded", key)
 		}
-		if err := b.files.archive(ix, waiting.file(), r.Key); err != nil {
-			return err
-		}
+		files = append(files, closing{waiting.file(), r.Key})
 		ix.waiting.Delete(key)
 		records = append(records, Record{Received: &r, State: how, Closed: time.Now().UTC()})
+	}
+	if err := b.files.archive(ix, files); err != nil {
+		return err
 	}
 	return b.history.append(ix, records)
 }

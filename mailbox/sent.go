@@ -235,6 +235,7 @@ func (ix *index) sentWith(ids []string) (letters []*Sent) {
 // settle moves letters that no recipient holds open into history, and forgets old ones.
 func (b *Box) settle(ix *index) error {
 	var records []Record
+	var files []closing
 	now, passed, closed := time.Now().UTC(), b.Passed(), 0
 	letters := ix.sent.All()
 	needed := parcelsInUse(letters)
@@ -252,10 +253,11 @@ func (b *Box) settle(ix *index) error {
 			ix.Spent = append(ix.Spent, sent.parcelLock(), sent.copyLock(), sent.snapshots())
 			needed[sent.Parcels()] = true // Once is enough.
 		}
-		if err := b.files.archive(ix, sent.file(), sent.key()); err != nil {
-			return err
-		}
+		files = append(files, closing{sent.file(), sent.key()})
 		records = append(records, Record{Sent: sent, State: sent.Shown(), Closed: now})
+	}
+	if err := b.files.archive(ix, files); err != nil {
+		return err
 	}
 	if err := b.history.append(ix, records); err != nil {
 		return err

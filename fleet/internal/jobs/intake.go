@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
@@ -36,6 +37,8 @@ type intake struct {
 	self  descriptors.Machine
 	// done are the keys of letters that need nothing more.
 	done []string
+	// signals guards the groups, whose jobs' statuses are taken in at once.
+	signals sync.Mutex
 }
 
 // Take records what has arrived, looks for receipts, and answers the jobs that will never start. It runs none.

@@ -8,6 +8,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -35,16 +36,32 @@ func (j *Jobs) NoteStatuses(known peers.View) error {
 	return j.CloseStatuses()
 }
 
-// takeStatuses applies the statuses that come from the very machine that was asked.
+// reportsAtOnce lets the disk flush the reports of a large group together.
+const reportsAtOnce = 16
+
+// takeStatuses applies the statuses that come from the very machine that was asked. Those of one job take turns.
 func (in *intake) takeStatuses(statuses []mailbox.Received) {
+	var jobs []*ledger.Entry
+	theirs := make(map[*ledger.Entry][]mailbox.Received)
 	for _, r := range statuses {
 		e := in.book.ByKey(sentKey(r.InReplyTo))
 		if r.Counted || e == nil || e.Letter.To[0] != r.From {
 			continue
 		}
-		if err := in.takeStatus(e, r); err != nil {
-			in.Warn("The status of job %s on %s cannot be taken in: %s", e.Letter.ID, r.From, in.jobs.self.Explain(err))
+		if theirs[e] == nil {
+			jobs = append(jobs, e)
 		}
+		theirs[e] = append(theirs[e], r)
+	}
+	if err := parallel.Each(reportsAtOnce, jobs, func(_ int, e *ledger.Entry) error {
+		for _, r := range theirs[e] {
+			if err := in.takeStatus(e, r); err != nil {
+				in.Warn("The status of job %s on %s cannot be taken in: %s", e.Letter.ID, r.From, in.jobs.self.Explain(err))
+			}
+		}
+		return nil
+	}); err != nil {
+		in.Warn("A status cannot be taken in: %s", in.jobs.self.Explain(err))
 	}
 }
 
@@ -60,7 +77,9 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 		return nil // No later cycle could read it either.
 	}
 	if g := in.book.Group(e.Order().Group); g != nil && r.Attention {
+		in.signals.Lock()
 		g.NoteSignal(r.Key, !told.State.Final())
+		in.signals.Unlock()
 	}
 	kept, _, err := in.jobs.savedReport(e.Key)
 	if err != nil {
