@@ -31,6 +31,16 @@ type download struct {
 	dir     string
 }
 
+// cutShort is the damage of a file that has less than it should.
+type cutShort struct{ error }
+
+func (c cutShort) Unwrap() error { return c.error }
+
+// MayBeArriving reports whether a fetch failed as it does while a synced folder is still bringing the file.
+func MayBeArriving(err error) bool {
+	return fault.Is(err, fault.NotFound) || errors.As(err, new(cutShort))
+}
+
 // Parcel fetches an attachment from its sender's folder, and checks it against the letter.
 // A sealed one goes on from the parts that an earlier try has left.
 func (b *Box) Parcel(ctx context.Context, v *Visit, r Record, a letter.Attachment, progress Progress) parcel.Fetch {
@@ -64,7 +74,10 @@ func (d *download) fetch(ctx context.Context, to io.Writer) (err error) {
 		if err != nil {
 			return err
 		}
-		if file.Size >= 0 && file.Size != d.attachment.Size {
+		if file.Size >= 0 && file.Size < d.attachment.Size {
+			return cutShort{parcel.Damaged(d.attachment)}
+		}
+		if file.Size > d.attachment.Size {
 			return parcel.Damaged(d.attachment)
 		}
 		return d.folder.Download(ctx, file, d.attachment.Size, io.MultiWriter(to, d.meter))
@@ -161,7 +174,7 @@ func (d *download) fetchPart(ctx context.Context, part letter.Part) error {
 	case err != nil:
 		return err
 	case file.Size >= 0 && file.Size < size:
-		return d.damaged("its part %s is cut short", part.Name)
+		return cutShort{d.damaged("its part %s is cut short", part.Name)}
 	case file.Size > size:
 		return d.damaged("its part %s is too long", part.Name)
 	}

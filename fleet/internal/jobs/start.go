@@ -98,12 +98,13 @@ func (r *Run) decline(reason error) error {
 }
 
 func (r *Run) isTemporary(reason error) bool {
+	if mailbox.MayBeArriving(reason) {
+		// An earlier job's files are awaited like its receipt.
+		return r.jobs.self.Passed().Sub(r.Entry.Recorded) < parcelTimeout || len(conditionsOf(r.Entry.Order())) > 0
+	}
 	switch fault.From(reason).Code {
 	case fault.Unreachable, fault.NoFolder, fault.LoginExpired, fault.Throttled, fault.RemoteFull, fault.NameTaken, fault.BadSettings, fault.Restored, fault.Busy:
 		return true
-	case fault.NotFound:
-		// An earlier job's files are awaited like its receipt.
-		return r.jobs.self.Passed().Sub(r.Entry.Recorded) < parcelTimeout || len(conditionsOf(r.Entry.Order())) > 0
 	case fault.Failed: // This machine's own trouble, such as a full disk.
 		return !r.Entry.Letter.Expired(r.jobs.self.Passed())
 	}

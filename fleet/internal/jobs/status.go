@@ -124,7 +124,8 @@ func (j *Jobs) CloseStatuses() error {
 			continue
 		}
 		e := book.ByKey(sentKey(r.InReplyTo))
-		r.Attention = r.Attention && !isMuted(known, &book, e, r)
+		// No status of an earlier job has told why this machine halted one.
+		r.Attention = (r.Attention || e != nil && e.Halt != nil && e.StatusID == r.ID) && !isMuted(known, &book, e, r)
 		if !r.Counted && e != nil && e.StatusID == r.ID {
 			final = append(final, r)
 		}
