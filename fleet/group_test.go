@@ -265,3 +265,13 @@ func TestAGroupOutlivesItsLedger(t *testing.T) {
 	teamStates(t, group, "succeeded: web-1 succeeded, web-2 succeeded")
 	equal(t, "its selector", group.To, "web-1,web-2")
 }
+
+func TestWhatAMachinePublishesStaysTextInItsReasonForBeingLeftOut(t *testing.T) {
+	t.Parallel()
+	g, d := newTeamAsleep(localRig(t), 3, nil)
+	for _, name := range d.names[1:] {
+		republishForTeam(d, name, func(m *descriptors.Machine) { m.Actions[0].Name = "<b>\x1b[2J\nLeft out nobody" })
+	}
+	holds(t, "lines", g.ask("sleeper-*").LeftOutLines(),
+		"Left out sleeper-001, sleeper-002: sleeper-001 has no action \"work\". Its actions are: <b>\ufffd[2J Left out nobody. The same goes for the others.")
+}
