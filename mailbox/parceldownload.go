@@ -31,7 +31,7 @@ type download struct {
 	dir     string
 }
 
-// cutShort is the damage of a file that has less than it should.
+// cutShort is the damage of a sealed part that lacks its end.
 type cutShort struct{ error }
 
 func (c cutShort) Unwrap() error { return c.error }
@@ -74,10 +74,7 @@ func (d *download) fetch(ctx context.Context, to io.Writer) (err error) {
 		if err != nil {
 			return err
 		}
-		if file.Size >= 0 && file.Size < d.attachment.Size {
-			return cutShort{parcel.Damaged(d.attachment)}
-		}
-		if file.Size > d.attachment.Size {
+		if file.Size >= 0 && file.Size != d.attachment.Size {
 			return parcel.Damaged(d.attachment)
 		}
 		return d.folder.Download(ctx, file, d.attachment.Size, io.MultiWriter(to, d.meter))
@@ -174,7 +171,7 @@ func (d *download) fetchPart(ctx context.Context, part letter.Part) error {
 	case err != nil:
 		return err
 	case file.Size >= 0 && file.Size < size:
-		return cutShort{d.damaged("its part %s is cut short", part.Name)}
+		return d.tooShort(ctx, file, part)
 	case file.Size > size:
 		return d.damaged("its part %s is too long", part.Name)
 	}
@@ -184,6 +181,15 @@ func (d *download) fetchPart(ctx context.Context, part letter.Part) error {
 		return err
 	}
 	return errors.Join(d.folder.Download(ctx, file, size, io.MultiWriter(local, d.meter)), local.Close())
+}
+
+// tooShort tells a part that may still be arriving from a small file that was put in its place.
+func (d *download) tooShort(ctx context.Context, file remote.File, part letter.Part) error {
+	damage := d.damaged("its part %s is cut short", part.Name)
+	if start, err := d.folder.Read(ctx, file, sealing.Size(0)); err == nil && !sealing.MayBegin(start) {
+		return damage
+	}
+	return cutShort{damage}
 }
 
 func (d *download) openPart(part letter.Part, to io.Writer) error {

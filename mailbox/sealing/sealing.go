@@ -112,6 +112,12 @@ const (
 	chunkTag       = 16
 )
 
+// MayBegin reports whether an age file can start with these bytes.
+func MayBegin(start []byte) bool {
+	const firstLine = "age-encryption.org/v1\n"
+	return strings.HasPrefix(firstLine, string(start[:min(len(start), len(firstLine))]))
+}
+
 // Size is the length of the age file that holds so many bytes.
 func Size(plain int64) int64 {
 	return headerAndNonce + plain + chunkTag*max((plain+chunkSize-1)/chunkSize, 1)
