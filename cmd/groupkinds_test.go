@@ -32,8 +32,8 @@ func newTeamSite(t *testing.T) teamSite {
 }
 
 // commit makes a release of a service that listens nowhere, so that both watchers can run it on one computer.
-func (s teamSite) commit(greeting string) string {
-	return s.repo.Commit("Say "+greeting, map[string]string{
+func (s teamSite) commit(greeting string) {
+	s.repo.Commit("Say "+greeting, map[string]string{
 		"worker/run": fmt.Sprintf("echo %s; exec sleep 3600", greeting),
 		"fleet_manifest.yaml": `version: 1
 services:

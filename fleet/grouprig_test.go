@@ -38,12 +38,11 @@ func newTeam(r *rig, names ...string) *team {
 	return g
 }
 
-func (g *team) enlist(m *machine) *machine {
+func (g *team) enlist(m *machine) {
 	g.t.Helper()
 	offerTeamWork(m)
 	m.trust(g.laptop, "action:work")
 	g.members = append(g.members, m)
-	return m
 }
 
 // offerTeamWork publishes the action, and grants it to nobody.

@@ -35,7 +35,7 @@ type schedule struct {
 func parseSchedule(text string) (*schedule, error) {
 	fields := strings.Fields(text)
 	text = strings.Join(fields, " ")
-	times, err := cron.NewParser(crontab).Parse(text)
+	times, err := cron.MustNewParser(crontab).Parse(text)
 	if err == nil && times.Next(time.Now()).IsZero() {
 		err = errors.New("that time never comes")
 	}
