@@ -80,9 +80,12 @@ func (d dispatchers) storm() {
 	if w.chance(0.05) {
 		sender = w.machine(newcomer)
 	}
-	if (w.upheaval.kind == backupRestored || w.upheaval.kind == reinstalled) && w.chance(0.65) {
+	switch {
+	case (w.upheaval.kind == backupRestored || w.upheaval.kind == reinstalled) && w.chance(0.65):
 		d.forgetRun(sender)
-	} else {
+	case w.chance(0.22):
+		d.meetSilence(sender)
+	default:
 		d.send(sender)
 	}
 	if w.chance(0.75) {
@@ -146,24 +149,49 @@ func (d dispatchers) setBack(m *machine) {
 
 // forgetRun has a machine run a job for any machine, and lose its disk before it has told anyone.
 func (d dispatchers) forgetRun(sender *machine) {
-	w, t := d.w, d.choose(sender)
-	others := w.othersOf(sender)
-	t.shape, t.to, t.action = toAny, others[0].name+","+others[1].name, "work"
-	if w.await(w.tasks.submit(t)); t.id == "" {
+	t := d.sendToAny(sender, "work")
+	if t.id == "" {
 		return
 	}
-	target := w.machine(t.jobs[0].To)
+	d.runUnheard(t)
+	d.setBack(d.w.machine(t.jobs[0].To))
+	if len(t.starts) > 0 {
+		d.w.reached[runForgotten]++
+	}
+}
+
+// meetSilence has a sender run its cycles while the machine that has its job says nothing, whether or not it ran that.
+func (d dispatchers) meetSilence(sender *machine) {
+	w, t := d.w, d.sendToAny(sender, pick(d.w, "work", repeatable, repeatable))
+	if t.id != "" && w.chance(0.6) {
+		d.runUnheard(t)
+	}
+	for range 2 {
+		w.await(w.sync(sender, false))
+		w.now = w.now.Add(time.Hour)
+	}
+}
+
+func (d dispatchers) sendToAny(sender *machine, action string) *task {
+	w, t := d.w, d.choose(sender)
+	others := w.othersOf(sender)
+	t.shape, t.to, t.action, t.until = toAny, others[0].name+","+others[1].name, action, "9d"
+	w.script = func(*request) fault { return noFault } // Faults would often keep the job away.
+	w.await(w.tasks.submit(t))
+	w.script = nil
+	return t
+}
+
+// runUnheard kills a task's first machine between its action and its status.
+func (d dispatchers) runUnheard(t *task) {
+	w := d.w
 	w.now = w.now.Add(7 * time.Hour) // Longer than any two clocks differ.
 	w.script = func(r *request) fault {
-		if len(t.starts) > 0 && strings.Contains(r.what, sender.name+"/") {
+		if len(t.starts) > 0 && strings.Contains(r.what, t.from.name+"/") {
 			return killedBefore
 		}
 		return noFault
 	}
-	w.await(w.sync(target, true))
+	w.await(w.sync(w.machine(t.jobs[0].To), true))
 	w.script = nil
-	d.setBack(target)
-	if len(t.starts) > 0 {
-		w.reached[runForgotten]++
-	}
 }

@@ -60,10 +60,12 @@ func (e endings) explainsCancel(job fleet.JobSummary) bool {
 	return false
 }
 
-// missedItsFile reports whether a job was refused for an attachment that the drive may have hidden for longer than a job waits, which is an hour.
+// missedItsFile reports whether a job was refused for an attachment that the drive may have hidden, whole or in part, for longer than a job waits, which is an hour.
 func (e endings) missedItsFile(job fleet.JobSummary) bool {
-	wasHidden := e.w.faults[delayed]+e.w.faults[stale] > 0
-	return wasHidden && job.Error != nil && job.Error.Code == faults.NotFound && e.w.tasks.named(job.Topic).attached
+	if job.Error == nil || !e.w.tasks.named(job.Topic).attached || e.w.faults[delayed]+e.w.faults[stale] == 0 {
+		return false
+	}
+	return job.Error.Code == faults.NotFound || job.Error.Code == faults.Damaged && e.w.drive.Partial
 }
 
 func (e endings) check() {
@@ -85,13 +87,14 @@ func (e endings) check() {
 // checkTries makes sure that a machine which lacks the grant is not the end of a job that another could run.
 func (e endings) checkTries(t *task, tries []fleet.JobSummary) {
 	w, first := e.w, tries[0]
+	someoneIsOut := slices.ContainsFunc(w.machines, func(m *machine) bool { return m.out })
 	switch {
 	case len(tries) > 1 && first.State == fleet.JobRefused:
 		w.reached[movedOnFromRefusal]++
 	case len(tries) > 1:
 		w.reached[movedOnFromSilence]++
 	case first.State != fleet.JobRefused || first.Error.Code != faults.NoGrant || t.choices < 2:
-	case !w.cancelled[t.id] && !isBrief(first) && !t.from.out && !t.from.lostResults && !w.machine(first.To).mayRefuse:
+	case !w.cancelled[t.id] && !isBrief(first) && !someoneIsOut && !t.from.lostResults && !w.machine(first.To).mayRefuse:
 		w.violated("%s refused job %s for want of a grant, and it did not move on", first.To, t.id)
 	}
 }
