@@ -40,22 +40,22 @@ func receiptPath(job signedLetter) string {
 	return job.To[0] + "/receipts/" + mailbox.ReceiptName(job.LastDayKept(), mailbox.Digest(job.signed))
 }
 
-// act meddles with the receipt of each job of a task that has been mailed.
+// act meddles with the receipt of each job of a task that has been mailed. It treats all alike, since a job that follows a group needs them all.
 func (f *forger) act(t *task) {
 	w := f.w
+	how := pick(w, receiptSwapped, receiptReplayed, receiptReplayed, receiptForged, receiptForged, receiptAltered)
 	for _, id := range slices.Sorted(maps.Keys(w.mailed)) {
 		if w.mailed[id].task == t {
-			f.meddle(w.secrecy.letters[id])
+			f.meddle(w.secrecy.letters[id], how)
 		}
 	}
 }
 
-func (f *forger) meddle(job signedLetter) {
+func (f *forger) meddle(job signedLetter, how fault) {
 	w, name := f.w, receiptPath(job)
 	a := access{by: forgerName, now: w.now, clock: w.now}
 	old, target := w.drive.occupant(a, name), w.machine(job.To[0])
 	others := slices.DeleteFunc(slices.Clone(w.drive.versions), func(v version) bool { return !isReceipt(v.path) || v.path == name })
-	how := pick(w, receiptSwapped, receiptReplayed, receiptForged, receiptAltered)
 	switch {
 	case old != nil && w.chance(0.5):
 		how = receiptDeleted

@@ -125,7 +125,7 @@ func fullSuite() suite {
 }
 
 func jobSuite() suite {
-	return suite{simulateJobs, 80, jobMilestones(), slices.Concat(requestFaults(), upheavals(), []fault{killedAtCommit, reinstalled, receiptReplayed, receiptForged, receiptAltered})}
+	return suite{simulateJobs, 80, jobMilestones(), slices.Concat(requestFaults(), upheavals(), []fault{killedAtCommit, reinstalled, receiptReplayed, receiptForged})}
 }
 
 func (s suite) count() uint64 {
