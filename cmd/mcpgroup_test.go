@@ -33,9 +33,10 @@ func TestAnAgentRunsAGroup(t *testing.T) {
 		preview := call[fleet.Preview](a, "fleet_run_action", arguments{"action": "test", "to": to, "dry_run": true})
 		testkit.DeepEqual(t, preview.Machines, []string{"web-1", "web-2"})
 	}
-	for _, to := range [][]string{{""}, {"web-1", " "}, {"web-1", "laptop"}} {
+	for _, to := range []any{"", " ", "web-1,,web-2", []string{}, []string{""}, []string{"web-1", " "}, []string{"web-1", "laptop"}} {
 		a.wantRefusal(fault.BadInput, "fleet_run_action", arguments{"action": "test", "to": to})
 	}
+	a.wantRefusal(fault.BadInput, "fleet_run_action", arguments{"action": "test", "to": "web-1", "after": ""})
 	a.wantRefusal(fault.UnknownMachine, "fleet_run_action", arguments{"action": "test", "to": "db-*"})
 	testkit.Equal(t, call[fleet.JobList](a, "fleet_jobs", nil).Total, 0)
 

@@ -68,6 +68,8 @@ func (s *anyShop) editSeries(change func(*ledger.Series)) {
 // hourPasses makes the tries of the last job that much older.
 func (s *anyShop) hourPasses() {
 	s.t.Helper()
+	s.laptop.reopen() // Only what is on the disk counts.
+	defer s.laptop.reopen()
 	s.editSeries(func(row *ledger.Series) {
 		equal(s.t, "its first try has left", row.Choices[0].Left.IsZero(), false)
 		for i, choice := range row.Choices {
@@ -109,15 +111,15 @@ func TestAnyPrefersAMachineThatIsAbleAwakeAndFree(t *testing.T) {
 		mentions(t, preview.Why, why...)
 		return preview
 	}
-	leftOut := chooses("", "c b a", "c can do the job", "is not busy").LeftOut
+	leftOut := chooses("", "c b a", "c was chosen", "was not busy").LeftOut
 	mentions(t, fmt.Sprint(leftOut), `plain has no action "step"`)
-	chooses("a,b", "b a", "b can do the job", "It is busy")
-	chooses("a", "a", "no machine that is awake", "2 days ago")
+	chooses("a,b", "b a", "b was chosen", "It was busy")
+	chooses("a", "a", "no machine that was awake", "2 days earlier")
 
 	job := s.submit(anyOne("step", ""))
 	equal(t, "its machine", job.Machine, "c")
-	mentions(t, job.Why, "is not busy")
-	chooses("", "b c a", "It is busy")
+	mentions(t, job.Why, "was not busy")
+	chooses("", "b c a", "It was busy")
 }
 
 func TestAnyMovesOnFromAMachineThatNeverStartedIt(t *testing.T) {

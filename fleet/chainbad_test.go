@@ -241,3 +241,57 @@ func TestAfterThatCannotBeReadIsRefused(t *testing.T) {
 	}
 	s.ranOn()
 }
+
+func TestAfterAJobThatHadAFileWithheldIsHalted(t *testing.T) {
+	t.Parallel()
+	s, builder, signer := chainOfTwo(t)
+	build := s.run("builder", `cd "$FLEET_OUT"; echo notes > notes; ln -s notes app`)
+	ended(t, s.outcome(s.run("signer", "", build), builder, signer), fleet.JobCancelled, fault.Halted, "the files of job "+build.ID)
+	s.ranOn("builder")
+	s.signals(1)
+}
+
+func TestAfterAJobThatMovesOnSaysSoAndRaisesTheSignal(t *testing.T) {
+	t.Parallel()
+	s, builder, signer := chainOfTwo(t)
+	other := s.hire("other")
+	request := chainRequest("builder,other", "")
+	request.Any = true
+	build := s.submit(request)
+	if build.Machine == "other" {
+		builder, other = other, builder
+	}
+	s.ungrant(builder)
+	sign := s.run("signer", "", build)
+	builder.work()
+	ended(t, s.outcome(sign, signer), fleet.JobCancelled, fault.Halted, "has moved on from "+builder.name)
+	succeeded(t, s.outcome(build, other))
+	s.ranOn(other.name)
+	s.signals(1)
+}
+
+func TestALocalJobThatWaitedAndFailsRaisesTheSignal(t *testing.T) {
+	t.Parallel()
+	s, builder, _ := chainOfTwo(t)
+	job := s.run("", "exit 3", s.run("builder", ""))
+	ended(t, s.outcome(job, builder, s.laptop), fleet.JobFailed, fault.Failed)
+	status := s.laptop.status()
+	equal(t, "the signal", status.SignalRaised, true)
+	mentions(t, strings.Join(status.Warnings, " "), job.ID)
+
+	_, err := s.laptop.Jobs.Wait(t.Context(), job.ID, fleet.Watch{})
+	testkit.Must(t, err)
+	s.signals(0)
+}
+
+func TestAGroupEndsThoughOneOfItsMachinesIsRevoked(t *testing.T) {
+	t.Parallel()
+	s, builder, signer := chainOfTwo(t)
+	s.enrol(builder, signer)
+	group := s.run("builder,signer", "")
+	s.laptop.admin().revoke("signer")
+	group = s.outcome(group, builder)
+	equal(t, "its state", group.State, fleet.JobFailed)
+	succeeded(t, group.Jobs[0])
+	ended(t, group.Jobs[1], fleet.JobFailed, fault.MayHaveRun, "revoked")
+}

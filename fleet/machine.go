@@ -89,7 +89,7 @@ func open(s *settings.Settings) (*Machine, error) {
 	m.Deploys = deploy.Open(self, m.Peers, m.Mail, m.Jobs, m.servicesChanged)
 	m.SelfDev = selfdev.Open(self, m.Peers, m.Jobs)
 	m.Jobs.AddKinds(m.Actions, m.Deploys, m.SelfDev)
-	m.Alerts = alerts.Open(self, m.Mail, m.Agents, m.Timer, protocolChangesPage, alerts.Standing{Services: m.Deploys.Alerts, Schedules: m.Actions.Alerts})
+	m.Alerts = alerts.Open(self, m.Mail, m.Agents, m.Timer, protocolChangesPage, alerts.Standing{Services: m.Deploys.Alerts, Jobs: m.jobAlerts})
 
 	// What a package needs from one that it may not import.
 	self.Hooks = local.Hooks{
@@ -113,6 +113,8 @@ func (m *Machine) abilitiesOf(kinds ...jobs.Kind) (descriptors.Machine, []string
 	self.CycleSeconds, self.Agents = int(m.Timer.Period().Seconds()), m.Agents.Published()
 	return self, warnings
 }
+
+func (m *Machine) jobAlerts() []string { return append(m.Actions.Alerts(), m.Jobs.Alerts()...) }
 
 func (m *Machine) refreshSignal() error {
 	_, err := m.Alerts.Refresh(nil)

@@ -211,7 +211,7 @@ func TestAScheduleTellsOfEachFailureAndRaisesOneSignal(t *testing.T) {
 		}
 	}
 	mentions(t, strings.Join(w.statusesFor("laptop"), ""), `"run work" failed on desktop`, scheduledJobs(w.desktop)[0].ID, "exit status 1")
-	oneAlert(w.desktop, map[string]any{"type": "schedule"})
+	oneAlert(w.desktop, map[string]any{"type": "job"})
 	mentions(t, testkit.ReadFile(t, w.desktop.local(layout.Signal)), "The last scheduled run of work did not succeed")
 
 	testkit.WriteFile(t, w.path("mended"), "")

@@ -46,7 +46,7 @@ type AlertType string
 const (
 	letterAlert   AlertType = "letter"
 	serviceAlert  AlertType = "service"
-	scheduleAlert AlertType = "schedule"
+	jobAlert      AlertType = "job"
 	rosterAlert   AlertType = "roster"
 	protocolAlert AlertType = "protocol"
 )

@@ -38,8 +38,8 @@ type Alerts struct {
 	standing   Standing
 }
 
-// Standing gives a line for each service that needs a person, and for each schedule whose last run has failed.
-type Standing struct{ Services, Schedules func() []string }
+// Standing gives a line for each service that needs a person, and for each failure of a job that this machine ran by itself.
+type Standing struct{ Services, Jobs func() []string }
 
 // Open touches no file.
 func Open(self *local.Machine, letters *mail.Mail, speaker *agents.Agents, installer *timer.Installer, firstRules string, standing Standing) *Alerts {
@@ -56,7 +56,7 @@ func (a *Alerts) State() (raised, rulesChanged bool, err error) {
 type signalRecord struct {
 	// Showed is the digest of the protocol changes that SIGNAL.md tells of, if it does.
 	Showed string `json:"showed,omitempty"`
-	// Alerts are the problems of services, schedules and the roster that have raised the signal, and still stand.
+	// Alerts are the problems of services, jobs and the roster that have raised the signal, and still stand.
 	Alerts []string `json:"alerts,omitempty"`
 }
 
@@ -114,7 +114,7 @@ func (a *Alerts) Refresh(log *local.Journal) (fresh []mail.Summary, err error) {
 			news = append(news, a.alert(protocolAlert, mailbox.ProtocolFile+" has changed"))
 			log.Alert("%s has changed", mailbox.ProtocolFile)
 		}
-		for _, alert := range slices.Concat(a.alertsOf(serviceAlert, a.standing.Services()), a.alertsOf(scheduleAlert, a.standing.Schedules()), a.alertsOf(rosterAlert, known.Doubts())) {
+		for _, alert := range slices.Concat(a.alertsOf(serviceAlert, a.standing.Services()), a.alertsOf(jobAlert, a.standing.Jobs()), a.alertsOf(rosterAlert, known.Doubts())) {
 			s.alerts = append(s.alerts, alert.Message)
 			if slices.Contains(s.Alerts, alert.Message) {
 				continue

@@ -103,7 +103,7 @@ func (found evidence) verdict() error {
 		}
 	}
 	if r, lost := found.lostFiles(); lost {
-		return fault.New(fault.Halted, "it was not started, because the files of job %s on %s could not be sent", r.InReplyTo, r.From).
+		return fault.New(fault.Halted, "it was not started, because not all the files of job %s on %s could be sent", r.InReplyTo, r.From).
 			Fix("`fleet job %s` says why. Put it right, and send both again.", r.InReplyTo)
 	}
 	if len(found.missing) > 0 {

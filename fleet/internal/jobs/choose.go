@@ -58,18 +58,19 @@ func (s *submission) rank() {
 	}
 }
 
+// why is in the past tense, since it is shown for as long as the job is.
 func (c candidate) why(now time.Time) string {
-	cycle := "ran a cycle " + duration.Roughly(max(now.Sub(c.lastCycle), 0)) + " ago"
+	cycle := "had run a cycle " + duration.Roughly(max(now.Sub(c.lastCycle), 0)) + " earlier"
 	if c.lastCycle.IsZero() {
-		cycle = "has not been seen to run a cycle"
+		cycle = "had not been seen to run a cycle"
 	}
 	switch {
 	case c.asleep:
-		return fmt.Sprintf("%s can do the job, and no machine that is awake was left to try. It %s.", c.name, cycle)
+		return fmt.Sprintf("%s was chosen since it has the action, and no machine that was awake was left. It %s.", c.name, cycle)
 	case c.busy:
-		return fmt.Sprintf("%s can do the job and %s. It is busy, but no machine that is awake and free was left to try.", c.name, cycle)
+		return fmt.Sprintf("%s was chosen since it has the action and %s. It was busy, but no machine that was awake and free was left.", c.name, cycle)
 	}
-	return fmt.Sprintf("%s can do the job, %s and is not busy.", c.name, cycle)
+	return fmt.Sprintf("%s was chosen since it has the action, %s and was not busy.", c.name, cycle)
 }
 
 func (s *submission) choices() (choices []ledger.Choice) {

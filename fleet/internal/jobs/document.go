@@ -88,10 +88,11 @@ type Job struct {
 
 // Try is one machine's turn at a job for any one of several.
 type Try struct {
-	ID      string       `json:"id"`
-	Machine string       `json:"machine"`
-	State   ledger.State `json:"state"`
-	Error   *fault.Error `json:"error,omitempty"`
+	ID          string       `json:"id"`
+	Machine     string       `json:"machine"`
+	State       ledger.State `json:"state"`
+	Error       *fault.Error `json:"error,omitempty"`
+	CancelAsked bool         `json:"cancel_asked,omitempty"`
 }
 
 // Headline is a job's state in one word. It is more exact than State for a late failure.
@@ -154,7 +155,7 @@ func (v view) documentOf(s subject) (Job, error) {
 		job.Summary, job.LeftOut = v.summaryOf(s), s.series.LeftOut
 		for i, e := range s.series.tries {
 			try := v.summarise(*e)
-			job.Tries = append(job.Tries, Try{try.ID, try.Machine, try.State, try.Error})
+			job.Tries = append(job.Tries, Try{try.ID, try.Machine, try.State, try.Error, try.CancelAsked})
 			if e == s.jobs[0] {
 				job.Why = s.series.Choices[i].Why
 			}
@@ -200,8 +201,8 @@ func (v view) summarise(e ledger.Entry) Summary {
 	case e.State == ledger.Cancelled && e.Halt != nil:
 		s.Error = e.Halt
 	case e.State.Final():
-		s.Error = e.Error
-		if e.CancelAsked && e.State != ledger.Cancelled {
+		s.Error = cmp.Or(leftBehind(v.View, v.book, &e), e.Error)
+		if e.CancelAsked && e.State != ledger.Cancelled && !e.NeverStarted {
 			s.Note = "The cancel came too late."
 		}
 	case e.Side == ledger.Sent:

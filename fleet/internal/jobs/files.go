@@ -170,7 +170,7 @@ func (r *Run) collect(out *os.Root, outcome *report) {
 	}
 	scratch.Unlock(out, ".")
 	warnings, unchecked := r.withhold(out)
-	outcome.Warnings = warnings
+	outcome.Warnings, outcome.FilesLost = warnings, len(warnings) > 0
 	entries, err := fs.ReadDir(out.FS(), ".")
 	var sources []parcel.Source
 	for _, entry := range entries {

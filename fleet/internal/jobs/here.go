@@ -192,3 +192,26 @@ func notifyOfFailure(ctx context.Context, j *Jobs, visit local.LazyVisit, e ledg
 	_, err := j.Ledger.Change(e.Key, func(e *ledger.Entry) { e.Answered = true })
 	return err
 }
+
+// alertLife is how long the failure of a job that nobody was watching keeps the signal raised.
+const alertLife = 24 * time.Hour
+
+// Alerts gives a line for each job that has waited here for others and then gone wrong. No status tells of those.
+func (j *Jobs) Alerts() (lines []string) {
+	book, _, _ := j.Ledger.Read() // A cycle reports a ledger that cannot be read.
+	for _, e := range book.Jobs {
+		if !isUnattended(e) || e.Scheduled || e.Answered || !e.State.Final() || e.State == ledger.Succeeded || time.Since(e.Ended) > alertLife {
+			continue
+		}
+		known, _ := j.peers.View()
+		if e.State != ledger.Cancelled || e.Halt != nil || leftBehind(known, &book, e) != nil || j.Receipts.haltedForFiles(*e) {
+			lines = append(lines, fmt.Sprintf("Job %s, which waited for others, ended as %s. `fleet job %[1]s` says why.", e.Letter.ID, e.State))
+		}
+	}
+	return lines
+}
+
+// isUnattended reports whether a worker runs a job that this machine has asked of itself.
+func isUnattended(e *ledger.Entry) bool {
+	return e.Side == ledger.Local && (e.Scheduled || len(e.Order().AfterKeys) > 0)
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/duration"
+	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -51,6 +52,9 @@ func (v view) describeSent(s *Summary, e ledger.Entry) {
 		delivery = sent.Deliveries[0]
 	}
 	switch {
+	case delivery.Tried && v.Roster.IsRevoked(e.Order().ToKey): // The ledger is left as it is, since a revocation can be undone.
+		s.State, s.Error = ledger.Failed, fault.New(fault.MayHaveRun, "the key of %s is revoked, so no status of it counts", s.To).
+			Fix("The job may have run there. If it is still wanted, send it to another machine.")
 	case s.State == ledger.Running:
 	case h.Expired(v.Passed) && !delivery.Tried:
 		s.State, s.Error = ledger.Expired, expiredUnsent()
@@ -74,7 +78,11 @@ func (v view) whyPending(e ledger.Entry) (Cause, string) {
 	to := e.Letter.To[0]
 	peer := v.Peers[to]
 	var unfinished []string
+	lastEnd := e.Letter.Created
 	for _, earlier := range v.earlierThan(e) {
+		if earlier.Ended.After(lastEnd) {
+			lastEnd = earlier.Ended
+		}
 		if earlier.State != ledger.Succeeded {
 			unfinished = append(unfinished, earlier.Letter.ID+" on "+earlier.Letter.To[0])
 		}
@@ -89,7 +97,9 @@ func (v view) whyPending(e ledger.Entry) (Cause, string) {
 		return EarlierJobs, fmt.Sprintf("It waits for the success of job %s.", someOf(unfinished))
 	case cause != Asleep && slices.Contains(peer.Busy, v.jobs.kindNamed(e.Order().Kind).Role()):
 		return Busy, fmt.Sprintf("%s is busy with another job, and this one waits its turn.", to)
-	case peer.LastCycle.After(e.Letter.Created) && len(e.Order().AfterKeys) == 0:
+	case len(e.Order().AfterKeys) > 0 && peer.LastCycle.After(lastEnd):
+		cycle += fmt.Sprintf(" If the last one found no receipt that counts, `fleet job %s` on %s says why.", e.Letter.ID, to)
+	case len(e.Order().AfterKeys) == 0 && peer.LastCycle.After(e.Letter.Created):
 		cycle += fmt.Sprintf(" If the last one saw this job, it waits its turn, or %s does not accept this machine's key or has paused its jobs: `fleet jobs` and `fleet status` there say which.", to)
 	}
 	return cause, cycle

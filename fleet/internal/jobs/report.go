@@ -43,7 +43,7 @@ type report struct {
 	Later []event.Event `json:"later,omitempty"`
 	// FilesDigest stands for the content of Files. It does not travel, since a status has each file's own.
 	FilesDigest string `json:"files_digest,omitempty"`
-	// FilesLost is set if the job may have made files, and none could be sent.
+	// FilesLost is set if the job may have made files that could not be sent.
 	FilesLost bool `json:"files_lost,omitempty"`
 	// NeverStarted lets the sender offer the job to another machine.
 	NeverStarted bool `json:"never_started,omitempty"`

@@ -70,7 +70,7 @@ func (j *Jobs) attend(ctx, wait context.Context, key string) error {
 	default:
 		err = r.settle(ctx)
 	}
-	if r.Entry.Scheduled && r.Entry.State.Final() {
+	if isUnattended(&r.Entry) && r.Entry.State.Final() {
 		_ = j.mail.Changed() // The next cycle raises or clears the signal too.
 	}
 	if err != nil || !r.Entry.State.Final() || !r.Entry.Owed() {
@@ -142,7 +142,7 @@ func (r *Run) perform(ctx context.Context, work func(context.Context, *Run) (any
 	outcome := report{State: ledger.Succeeded}
 	switch {
 	case workErr == nil:
-	case ctx.Err() != nil && (r.Mailed() || r.Entry.Scheduled) && !fault.Is(interrupted, fault.Cancelled):
+	case ctx.Err() != nil && (r.Mailed() || isUnattended(&r.Entry)) && !fault.Is(interrupted, fault.Cancelled):
 		return ctx.Err() // The worker was told to stop. The next one settles the job.
 	case interrupted != nil && !fault.Is(workErr, fault.CutOff):
 		outcome.State, outcome.Error = ledger.Cancelled, cancelled("while it was running")

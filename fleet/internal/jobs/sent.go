@@ -107,7 +107,10 @@ func (s *Sent) haltStranded(ctx context.Context, log *local.Journal, v view) (er
 			stranded = append(stranded, e)
 			continue
 		}
-		_, changeErr := s.Ledger.Change(e.Key, func(waiting *ledger.Entry) { applyVerdict(waiting, e.Halt) })
+		_, changeErr := s.Ledger.Change(e.Key, func(waiting *ledger.Entry) {
+			waiting.Halt = e.Halt
+			applyVerdict(waiting, e.Halt)
+		})
 		err = fault.Join(err, changeErr)
 	}
 	_, cancelErr := s.cancel(ctx, stranded)

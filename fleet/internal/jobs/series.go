@@ -261,3 +261,21 @@ func (s *Sent) tryNext(ctx context.Context, log *local.Journal, job series) erro
 	log.Say("job %s (%s) moves on from %s to %s. %s", job.ID, h.Topic, last.Letter.To[0], next.Machine, posted.Warning)
 	return nil
 }
+
+// leftBehind says so if a job was halted by a try that has since moved on. That try has raised no signal, and its own error would mislead.
+func leftBehind(known peers.View, book *ledger.Book, e *ledger.Entry) *fault.Error {
+	if len(book.Series) == 0 || e.Side == ledger.Received || e.Error == nil || e.Error.Code != fault.Halted {
+		return nil
+	}
+	for _, c := range conditionsOf(e.Order()) {
+		try := book.Find(func(other *ledger.Entry) bool { return other.Side == ledger.Sent && other.Digest == c.Jobs[0].Digest })
+		if try == nil {
+			continue
+		}
+		if s, found := seriesOf(book, try); found && (s.current() != try || s.movesOn(known)) {
+			return fault.New(fault.Halted, "it was not started, because job %s has moved on from %s to another machine", s.ID, try.Letter.To[0]).
+				Fix("Send only this one again, with --after %s.", s.ID)
+		}
+	}
+	return nil
+}

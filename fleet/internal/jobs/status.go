@@ -124,8 +124,9 @@ func (j *Jobs) CloseStatuses() error {
 			continue
 		}
 		e := book.ByKey(sentKey(r.InReplyTo))
-		// No status of an earlier job has told why this machine halted one.
-		r.Attention = (r.Attention || e != nil && e.Halt != nil && e.StatusID == r.ID) && !isMuted(known, &book, e, r)
+		// No status of an earlier job has told of such a halt.
+		unexplained := e != nil && e.StatusID == r.ID && (e.Halt != nil || leftBehind(known, &book, e) != nil)
+		r.Attention = (r.Attention || unexplained) && !isMuted(known, &book, e, r)
 		if !r.Counted && e != nil && e.StatusID == r.ID {
 			final = append(final, r)
 		}

@@ -88,7 +88,9 @@ func (j *Jobs) Submit(ctx context.Context, d Dispatch, o Order, attach []string)
 	}
 	switch {
 	case d.DryRun:
-		return Job{Preview: s.preview()}, nil
+		sources, err := j.mail.Files.Sources(s.inputs.Attach, true) // It only sees that they are there.
+		mail.CloseSources(sources)
+		return Job{Preview: s.preview()}, err
 	case s.isLocal():
 		return s.runLocally(ctx)
 	}

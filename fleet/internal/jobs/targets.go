@@ -110,7 +110,7 @@ func (s *submission) findSeveral(ctx context.Context) error {
 		}
 	}
 	if len(s.machines) == 0 {
-		return fault.New(fault.Refused, "no machine of %.60q can do this job, and nothing was sent", s.To).Fix("%s", strings.Join(leftOutWarning(s.leftOut), " "))
+		return fault.New(fault.Refused, "no machine of %.60q can do this job, and nothing was sent", s.To).Fix("%s", strings.Join(leftOutWarning(s.leftOut), "\n"))
 	}
 	if s.Any {
 		s.rank()
@@ -219,7 +219,10 @@ func (p Preview) LeftOutLines() []string { return wordLeftOut(p.LeftOut) }
 func wordLeftOut(leftOut []ledger.LeftOut) (lines []string) {
 	var firsts []ledger.LeftOut
 	machines := make(map[string][]string)
-	unnamed := func(l ledger.LeftOut) string { return strings.ReplaceAll(l.Reason, l.Machine, "") }
+	// A machine may be called like any word of its reason, so only the places of its name are dropped.
+	unnamed := func(l ledger.LeftOut) string {
+		return strings.ReplaceAll(strings.TrimPrefix(l.Reason, l.Machine+" "), " on "+l.Machine+",", "")
+	}
 	for _, l := range leftOut {
 		if machines[unnamed(l)] == nil {
 			firsts = append(firsts, l)

@@ -155,6 +155,10 @@ func (w *waiter) dismissStatus() {
 			shown = append(shown, r.Key)
 		}
 	}
+	if len(s.jobs) == 1 && isUnattended(s.jobs[0]) && !s.jobs[0].Scheduled {
+		_, _ = w.jobs.Ledger.Change(s.jobs[0].Key, func(e *ledger.Entry) { e.Answered = true })
+		_ = w.jobs.mail.Changed()
+	}
 	if len(shown) > 0 && w.jobs.self.Box.Handle(shown...) == nil {
 		_ = w.jobs.mail.Changed()
 	}

@@ -29,10 +29,10 @@ func (d dispatchers) choose(m *machine) *task {
 		t.after = slices.Compact([]*task{known[len(known)-1], pick(w, known...)})
 		t.shape = pick(w, toOne, toOne, t.shape)
 	}
-	switch {
-	case t.shape == toOne:
+	switch t.shape {
+	case toOne:
 		t.to = pick(w, others...).name
-	case t.shape == toAny:
+	case toAny:
 		t.action = pick(w, t.action, t.action, scarce, scarce, scarce, repeatable, repeatable, repeatable, "crash")
 	default:
 		t.to, t.attached, t.fails = pick(w, t.to, t.to, "all"), w.chance(0.4), w.chance(0.3)

@@ -27,7 +27,7 @@ func (p jobPrinter) printGroup() {
 		table = append(table, []cell{{text: job.Machine}, stateCell(job.Summary), {text: job.ID}, {text: tookOf(job.Summary)}, {text: numbers[job.ID]}, {text: detailOf(job)}})
 		made += min(len(job.Files), 1)
 	}
-	out.grid([]string{"MACHINE", "STATE", "JOB", "TOOK", "OUTPUT", "NOTE"}, table)
+	out.grid(withoutEmptyColumns([]string{"MACHINE", "STATE", "JOB", "TOOK", "OUTPUT", "NOTE"}, table))
 	out.line("")
 	out.warn(group.LeftOutLines()...)
 	p.groupHeadline()
@@ -37,6 +37,20 @@ func (p jobPrinter) printGroup() {
 		files = fmt.Sprintf("files on %d of its machines", made)
 	}
 	p.nextStep(files)
+}
+
+// withoutEmptyColumns leaves more of a narrow screen to the notes.
+func withoutEmptyColumns(headings []string, table [][]cell) ([]string, [][]cell) {
+	for column := len(headings) - 1; column >= 0; column-- {
+		if slices.ContainsFunc(table, func(row []cell) bool { return row[column].text != "" }) {
+			continue
+		}
+		headings = slices.Delete(headings, column, column+1)
+		for i, row := range table {
+			table[i] = slices.Delete(row, column, column+1)
+		}
+	}
+	return headings, table
 }
 
 func (p jobPrinter) groupHeadline() {
@@ -51,7 +65,7 @@ func (p jobPrinter) groupHeadline() {
 	if slices.ContainsFunc(group.LeftOut, func(l fleet.LeftOut) bool { return l.Named }) {
 		out.line("It cannot succeed, because a machine that was named is left out.")
 	}
-	if slices.ContainsFunc(group.Jobs, fleet.Job.Unsuccessful) {
+	if group.Counts[fleet.JobSucceeded] < len(group.Jobs) {
 		out.line("`fleet job JOB` shows one in full.")
 	}
 }

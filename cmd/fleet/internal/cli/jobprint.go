@@ -50,8 +50,8 @@ func (p jobPrinter) print() {
 	}
 	report.text(job.Why)
 	for _, try := range job.Tries {
-		if try.Machine != job.Machine {
-			report.line("It was offered to %s too: %s", try.Machine, cmp.Or(messageOf(try.Error), string(try.State)))
+		if try.Machine != job.Machine && (try.Error != nil || try.CancelAsked) {
+			report.line("It was offered to %s too: %s", try.Machine, cmp.Or(messageOf(try.Error), "it has not answered, and was sent a cancel"))
 		}
 	}
 	report.text(job.Note)
@@ -73,7 +73,7 @@ func (p jobPrinter) nextStep(made string) {
 		report.line("It made %s. Get that with `fleet job %s --save DIR`.", made, job.ID)
 	}
 	switch {
-	case !job.State.Final() && p.waited:
+	case !job.State.Final() && p.waited && !job.CancelAsked:
 		report.line("The wait ended before the job did. Follow it with `fleet job %s --wait 10m`.", job.ID)
 	case !job.State.Final():
 		report.line("Follow it with `fleet job %s --wait 10m`.", job.ID)

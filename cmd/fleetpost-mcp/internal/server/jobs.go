@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -50,13 +51,27 @@ func (in following) watch(ctx context.Context, c call, watch *fleet.Watch) (outp
 	return latest.String
 }
 
+// terms is a list, or one text with commas. Unlike [names], it keeps an empty term, so that it can be refused.
+type terms []string
+
+func (t *terms) UnmarshalJSON(data []byte) error {
+	var text string
+	if json.Unmarshal(data, &text) != nil {
+		return json.Unmarshal(data, (*[]string)(t))
+	}
+	for term := range strings.SplitSeq(text, ",") {
+		*t = append(*t, strings.TrimSpace(term))
+	}
+	return nil
+}
+
 type runActionInput struct {
 	Action string            `json:"action" jsonschema:"from fleet_capabilities"`
 	Args   map[string]string `json:"args,omitempty" jsonschema:"values by name"`
-	To     names             `json:"to,omitempty" jsonschema:"names, tag:X or all; default here"`
+	To     terms             `json:"to,omitempty" jsonschema:"names, tag:X or all; default here"`
 	Any    bool              `json:"any,omitempty" jsonschema:"one of them"`
 	Until  string            `json:"until,omitempty" jsonschema:"latest start, as 24h"`
-	After  names             `json:"after,omitempty" jsonschema:"jobs to succeed first"`
+	After  terms             `json:"after,omitempty" jsonschema:"jobs to succeed first"`
 	DryRun bool              `json:"dry_run,omitempty" jsonschema:"preview"`
 	attaching
 	following
@@ -81,8 +96,9 @@ func (c call) dispatch(to string, asked timeout, fallback time.Duration) fleet.D
 }
 
 func runAction(ctx context.Context, c call, in runActionInput) (fleet.Job, error) {
-	if slices.Contains(in.To, "") { // Alone, it would mean this machine.
-		return fleet.Job{}, fault.New(fault.BadInput, "to has an empty name").Fix("Give each a value, or leave to out for this machine.")
+	// An agent's empty variable must not mean this machine, or no condition.
+	if slices.Contains(in.To, "") || in.To != nil && len(in.To) == 0 || slices.Contains(in.After, "") {
+		return fleet.Job{}, fault.New(fault.BadInput, "to or after is empty, or has an empty name").Fix("Give each a value, or leave it out. With no to, the action runs on this machine.")
 	}
 	request := fleet.ActionRequest{Dispatch: in.dispatch(c), Action: in.Action, Args: in.Args, Attach: in.Attach}
 	output := in.watch(ctx, c, &request.Watch)

@@ -157,8 +157,9 @@ func (s *server) open() (*fleet.Machine, error) {
 }
 
 func schemaOf[T any]() *jsonschema.Schema {
+	listOrText := &jsonschema.Schema{Types: []string{"array", "string"}, Items: &jsonschema.Schema{Type: "string"}}
 	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[names](): {Types: []string{"array", "string"}, Items: &jsonschema.Schema{Type: "string"}},
+		reflect.TypeFor[names](): listOrText, reflect.TypeFor[terms](): listOrText,
 	}})
 	if err != nil {
 		panic(err) // A type that JSON cannot express is a mistake in this package.

@@ -31,7 +31,7 @@ func groupsOf(v *view) statefile.Table[Group] {
 }
 
 func seriesOf(v *view) statefile.Table[Series] {
-	return statefile.NewTable[Series](&v.Rows, "series", nil)
+	return statefile.NewTable(&v.Rows, "series", func(s *Series) { s.Choices = slices.Clone(s.Choices) })
 }
 
 func bookOf(v *view) Book {
