@@ -78,12 +78,12 @@ func cannotFollow(format string, args ...any) *fault.Error {
 func (v view) checkFollowable(e ledger.Entry) error {
 	job, id, machine := v.document(e, report{}), e.Letter.ID, e.Letter.To[0]
 	switch {
+	case v.Roster.IsRevoked(e.Order().ToKey):
+		return cannotFollow("the key of %s is revoked, so its word on job %s does not count", machine, id)
 	case job.Unsuccessful():
 		return cannotFollow("job %s on %s has ended as %s", id, machine, job.Headline())
 	case e.ReceiptSecret == "":
 		return cannotFollow("job %s was sent by an older release, which asked for no receipt", id)
-	case v.Roster.IsRevoked(e.Order().ToKey):
-		return cannotFollow("the key of %s is revoked, so its word on job %s does not count", machine, id)
 	case e.State.Final() && !e.HasReceipt, !e.State.Final() && !v.Peers[machine].Descriptor.Has(descriptors.Receipts):
 		return tooOld(machine, "leave a receipt of job "+id).Fix("Upgrade Fleetpost on %s. Or wait for that job with --wait, save its files, and attach them to this one.", machine)
 	case !e.State.Final() && e.State != ledger.Running && e.Letter.Expired(v.Passed):
