@@ -98,7 +98,8 @@ func (a *Actions) runIfDue(log *local.Journal, book *ledger.Book, action definit
 
 // runAt gives the id of the run for that time, and its job if the ledger has it. One that came early, by a clock that was far ahead, does not count.
 func (a *Actions) runAt(book *ledger.Book, action string, due, now time.Time) (id string, earlier *ledger.Entry) {
-	id = fmt.Sprint(a.self.Name, " ", action, " ", due.Unix())
+	// A job's id also marks its processes, so no other installation on this computer may come to the same.
+	id = fmt.Sprint(a.self.Settings.LocalRoot, " ", action, " ", due.Unix())
 	for {
 		id = mailbox.Digest([]byte(id))[:letter.IDLength]
 		earlier = book.Find(func(e *ledger.Entry) bool { return e.Scheduled && e.Letter.ID == id })
