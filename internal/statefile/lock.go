@@ -2,6 +2,7 @@ package statefile
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -17,7 +18,11 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := lock.TryLockContext(ctx, 3*time.Millisecond); err != nil {
+	held, err := lock.TryLockContext(ctx, 3*time.Millisecond)
+	if errors.Is(err, context.DeadlineExceeded) {
+		held, _ = lock.TryLock() // On a busy computer, a short wait can be over before its first try.
+	}
+	if !held {
 		return nil, explainLock(path, err)
 	}
 	return func() { _ = lock.Unlock() }, nil

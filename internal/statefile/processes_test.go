@@ -101,3 +101,14 @@ func TestProcessesLoseNoUpdateAndReadersSeeOnlyWholeFiles(t *testing.T) {
 		t.Errorf("got %d, %v", count, err)
 	}
 }
+
+func TestAFreeLockIsTakenThoughTheWaitIsOver(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "lock")
+	over, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	unlock, err := statefile.Lock(over, path)
+	testkit.Must(t, err)
+	defer unlock()
+	_, err = statefile.Lock(over, path)
+	testkit.Equal(t, errors.Is(err, context.DeadlineExceeded), true)
+}
