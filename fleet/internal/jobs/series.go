@@ -130,7 +130,7 @@ func (s series) current() *ledger.Entry {
 // mayTryNext reports whether there is a next machine, and whether trying it could make the job run once too often.
 func (s series) mayTryNext(known peers.View) bool {
 	next := len(s.tries)
-	if s.Cancelled || s.Closed || s.Stays || s.current().State == ledger.Succeeded || s.last().Halt != nil || next == len(s.Choices) || known.Now.After(s.Expires) {
+	if s.Cancelled || s.Closed || s.Stays || s.current().State == ledger.Succeeded || s.last().Halt != nil || next == len(s.Choices) || known.Passed.After(s.Expires) {
 		return false
 	}
 	// It cannot be passed over: a copy of this machine may have sent it the job before it was revoked.

@@ -41,3 +41,16 @@ func TestAnIdempotentJobMovesOnFromSilence(t *testing.T) {
 		w.expect(len(w.mailed) == 2, "a second machine has the job")
 	})
 }
+
+func TestAClockAYearAheadDoesNotKeepAJobFromMovingOn(t *testing.T) {
+	scenario(t, traits{}, func(w *world, laptop, _ *machine) {
+		ungranting := w.machine(newcomer)
+		w.now = w.now.Add(time.Minute)
+		w.cycle(ungranting) // So it is chosen first.
+		w.dispatchers.sendToAny(laptop, scarce)
+		w.cycle(ungranting)
+		w.upheaval.leap(laptop, year)
+		w.expect(w.cycle(laptop).doubtsItsClock(), "the sender doubts its clock")
+		w.expect(len(w.mailed) == 2, "a second machine has the job")
+	})
+}

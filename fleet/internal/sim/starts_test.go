@@ -93,6 +93,9 @@ func (ts *tasks) checkSignal(m *machine) {
 		if t == nil || t.shape != toGroup || t.from != m || slices.Contains(t.signals, status.ID) {
 			continue
 		}
+		if status.Signer != w.machine(status.From).fingerprint {
+			continue // Its machine was reinstalled since, so it is no status any more, but mail with a warning.
+		}
 		t.signals = append(t.signals, status.ID)
 		if len(t.signals) > 1 && !m.mayRefuse && !m.lostIndex && !w.machine(status.From).out && !w.machine(w.secrecy.letters[t.signals[0]].From).out {
 			w.violated("the signal of %s has shown the statuses %v, all of one group", m.name, t.signals)
