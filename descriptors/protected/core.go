@@ -62,7 +62,7 @@ var ownCore = []group{
 		"/fleet/settings", "/fleet/internal/{layout,local}", "/fleet/internal/mail/files*", "/cmd/fleetpost-mcp", "/{fleet,cmd}/**/*selfdev*",
 	}},
 	{"the code of Fleetpost's signatures", []string{"/mailbox/{signing,letter}", "/descriptors/machine*", "/fleet/internal/{membership,peers,publish}", "/fleet/{join,leave}*", "/cmd/**/{ask,join,roster}*", "/mailbox/remote/{address,keep,pack,place,portable,unpack}*", "/fleet/internal/mail/labels*"}},
-	{"the code that seals Fleetpost's mail", []string{"/mailbox/{sealing,arrival*,deliver*,envelopes*,followup*,outbox*,parcel{up,down}load*,reseal*,route*}", "/fleet/internal/mail/{sealing,send}*"}},
+	{"the code that seals Fleetpost's mail", []string{"/mailbox/{sealing,arrival*,deliver*,envelopes*,followup*,outbox*,parcel{up,down}load*,receipts*,reseal*,route*}", "/fleet/internal/mail/{batch,sealing,send}*"}},
 	{"the code that decides which mail wakes an agent", []string{"/fleet/internal/{agents,alerts,connect}", "/fleet/internal/mail/{arrivals,inbox,shellanswers}*", "/mailbox/replies*", "/internal/agentname", "/cmd/**/hook*", "/fleet/{cancel,poll}*"}},
 	{"the code of Fleetpost's grants", []string{"/{fleet,cmd}/**/{trust,grant,job,ledger,action,worker}*", "/fleet/{machine,cycle,child}*", "/fleet/internal/serial", "/descriptors/action*", "/internal/statefile"}},
 	{"the code of Fleetpost's watcher", []string{"/watcher", "/{fleet,cmd}/**/{watcher,deploy,outcomes}*"}},

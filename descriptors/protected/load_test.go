@@ -94,7 +94,7 @@ func TestThisRepository(t *testing.T) {
 	const guarded = `selfdev/internal/gateway/gateway.go selfdev/audit/audit.go internal/event/event.go descriptors/protected/core.go descriptors/manifest/parse.go internal/git/git.go internal/secrets/secrets.go
 		mailbox/signing/signing.go mailbox/letter/parse.go fleet/internal/mail/labels.go fleet/internal/mail/files.go fleet/internal/peers/trust.go cmd/fleet/internal/cli/trust.go
 		mailbox/sealing/sealing.go mailbox/letter/envelope.go mailbox/route.go mailbox/envelopes.go mailbox/deliver.go mailbox/parcelupload.go
-		mailbox/arrival.go mailbox/followup.go mailbox/outbox.go mailbox/parceldownload.go fleet/internal/mail/send.go
+		mailbox/arrival.go mailbox/followup.go mailbox/outbox.go mailbox/parceldownload.go mailbox/receipts.go fleet/internal/mail/send.go fleet/internal/mail/batch.go
 		fleet/internal/mail/sealing.go fleet/internal/peers/sealing.go fleet/internal/local/sealingkey.go fleet/internal/jobs/answer.go fleet/settings/table.go
 		fleet/internal/local/secrets.go fleet/internal/publish/publish.go fleet/internal/serial/marks.go fleet/internal/jobs/ledger fleet/internal/jobs/intake.go
 		fleet/internal/jobs/action/file.go fleet/internal/jobs/selfdev/order.go fleet/internal/jobs/deploy/job.go fleet/machine.go fleet/child.go watcher/deploy.go watcher/internal/proxy/proxy.go`
