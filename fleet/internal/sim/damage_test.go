@@ -55,6 +55,7 @@ func (u *upheaval) spoil(m *machine, name string) []byte {
 
 func (u *upheaval) allowLossOf(m *machine, name string, data []byte) {
 	l := u.w.letters[letterText.FindString(string(data))]
+	m.lostArchive = m.lostArchive || strings.HasPrefix(name, "archive/")
 	switch folder, _, _ := strings.Cut(name, "/"); {
 	case strings.HasPrefix(name, "state/ledger.json"):
 		m.mayRefuse = true

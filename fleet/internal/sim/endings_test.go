@@ -31,7 +31,7 @@ func (e endings) mayWait(job fleet.JobSummary) bool {
 
 func (e endings) mayLackReceipt(job fleet.JobSummary) bool {
 	_, arrived := e.views[job.To].job(job.ID)
-	return e.w.isDoubtful(job) || e.w.machine(job.From).out || e.w.forger.blocked[job.ID] || !arrived && isBrief(job) || e.mayWait(job)
+	return e.w.isDoubtful(job) || e.w.machine(job.From).out || e.w.machine(job.To).lostArchive || e.w.forger.blocked[job.ID] || !arrived && isBrief(job) || e.mayWait(job)
 }
 
 // mayBeHalted reports whether a job follows one that has not succeeded, is not known to have, or may have lost its files.

@@ -46,8 +46,17 @@ func (u *upheaval) trust(owner, other *machine) {
 	if granted(other.name) {
 		grants = grantsOf(owner.name)
 	}
-	u.w.complete(u.w.start(owner, "trust add "+other.name, func(ctx context.Context, f *fleet.Machine) error {
+	add := func(ctx context.Context, f *fleet.Machine) error {
 		_, err := f.Peers.TrustAdd(ctx, other.name, other.fingerprint, grants)
 		return err
+	}
+	var firstTry error
+	u.w.complete(u.w.start(owner, "trust add "+other.name, func(ctx context.Context, f *fleet.Machine) error {
+		firstTry = add(ctx, f)
+		return nil
 	}))
+	if firstTry != nil { // The other was killed between its descriptor and its pulse, and must finish publishing.
+		u.w.complete(u.w.sync(other, false))
+		u.w.complete(u.w.start(owner, "trust add "+other.name, add))
+	}
 }
