@@ -158,9 +158,9 @@ func TestOneJoinCostsAnotherMachineAtMostEightRequests(t *testing.T) {
 }
 
 // A second admin passes on the invite, the join and the close, and its descriptor changes each time.
-func TestASecondAdminAddsAtMostSixRequestsToAJoin(t *testing.T) {
+func TestAJoinWithASecondAdminCostsAtMostEightRequestsOnS3(t *testing.T) {
 	t.Parallel()
-	if requests := newRig(t, loopback.S3(t)).costOfAJoin(true); requests > 8+6 {
+	if requests := newRig(t, loopback.S3(t)).costOfAJoin(true); requests > 8 {
 		t.Errorf("it cost %d", requests)
 	}
 }
