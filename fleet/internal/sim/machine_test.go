@@ -47,7 +47,7 @@ type machine struct {
 	lostIndex, lostResults bool
 	// lostArchive is set once a closed letter's copy was damaged. A receipt is made anew from two of those.
 	lostArchive bool
-	seal                   settings.Seal
+	seal        settings.Seal
 	// newest is the date of the last descriptor that it has believed of each machine. forgotKeys is set once it may have lost one.
 	newest     map[string]time.Time
 	forgotKeys bool
