@@ -55,15 +55,18 @@ type Machine struct {
 type Feature string
 
 // A machine finds attachments that a group shares, leaves and awaits receipts, signs that a job never started, and shows output as it comes.
+// With Rollouts it gives and awaits verdicts, and rolls back to a commit. With Exec it runs a command in a service, and follows logs.
 const (
 	Groups   Feature = "groups"
 	Receipts Feature = "receipts"
 	Any      Feature = "any"
 	Follow   Feature = "follow"
+	Rollouts Feature = "rollouts"
+	Exec     Feature = "exec"
 )
 
 // Features are those of this release.
-func Features() []Feature { return []Feature{Groups, Receipts, Any, Follow} }
+func Features() []Feature { return []Feature{Groups, Receipts, Any, Follow, Rollouts, Exec} }
 
 // Has reports whether the machine has published a feature. One with no descriptor has none.
 func (m *Machine) Has(feature Feature) bool { return m != nil && slices.Contains(m.Features, feature) }

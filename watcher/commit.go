@@ -50,12 +50,7 @@ func (t *turn) resolve(ctx context.Context, s Source) (string, error) {
 	if t.Head == "" {
 		return "", fault.New(fault.NotFound, "%s takes only bundles, and has deployed none yet", t.config.Machine).Fix("Send the commit with --bundle.")
 	}
-	ref := s.Ref
-	name, _, _ := strings.Cut(strings.ReplaceAll(ref, "^", "~"), "~")
-	if branch := t.config.Branch; name == "" || name == "HEAD" || name == branch || name == "origin/"+branch || name == "refs/heads/"+branch {
-		ref = t.Head + ref[len(name):]
-	}
-	commit, err := t.repo.Resolve(ctx, ref)
+	commit, err := t.commitNamed(ctx, s.Ref)
 	if fault.Is(err, fault.NotFound) {
 		return "", t.config.notOnBranch(s.Ref)
 	}
@@ -63,6 +58,15 @@ func (t *turn) resolve(ctx context.Context, s Source) (string, error) {
 		return commit, err
 	}
 	return commit, t.checkOnBranch(ctx, commit)
+}
+
+// commitNamed looks a ref up in what was last fetched.
+func (t *turn) commitNamed(ctx context.Context, ref string) (string, error) {
+	name, _, _ := strings.Cut(strings.ReplaceAll(ref, "^", "~"), "~")
+	if branch := t.config.Branch; name == "" || name == "HEAD" || name == branch || name == "origin/"+branch || name == "refs/heads/"+branch {
+		ref = t.Head + ref[len(name):]
+	}
+	return t.repo.Resolve(ctx, ref)
 }
 
 func (t *turn) receive(ctx context.Context, s Source) error {

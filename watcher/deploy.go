@@ -45,6 +45,14 @@ type Result struct {
 	Releases []descriptors.Release `json:"releases"`
 	// Problems are those of the services that went live with one, such as an old value of a secret.
 	Problems []descriptors.Service `json:"problems,omitempty"`
+	// Unchanged has the live releases of the services that were already as the commit wants them.
+	Unchanged []descriptors.Release `json:"unchanged,omitempty"`
+	// Superseded names the services that were left to a later request.
+	Superseded []string `json:"superseded,omitempty"`
+	// Back says how to take a deploy back.
+	Back []Back `json:"back,omitempty"`
+	// LastRollback is [descriptors.Deployment.LastRollback] as the operation left it.
+	LastRollback int `json:"last_rollback,omitempty"`
 }
 
 func (r DeployRequest) check() error {
@@ -219,9 +227,12 @@ func numberOrNone(release int) string {
 }
 
 func (t *turn) apply(ctx context.Context, plan *storedPlan, intent Intent) (Result, error) {
-	r := &rollout{ID: intent.ID, Fingerprint: plan.Fingerprint, Commit: plan.Commit}
+	r := &switchover{ID: intent.ID, Fingerprint: plan.Fingerprint, Commit: plan.Commit, Superseded: plan.superseded, Back: t.wayBack(ctx, plan)}
 	for _, change := range plan.Services {
 		r.Decided = append(r.Decided, change.Service)
+		if change.Action == Unchanged {
+			r.Unchanged = append(r.Unchanged, change.Service)
+		}
 	}
 	if err := t.watcher.checkConflicts(ctx, plan); err != nil {
 		return Result{}, err
@@ -235,35 +246,5 @@ func (t *turn) apply(ctx context.Context, plan *storedPlan, intent Intent) (Resu
 		s.Release.Number, s.Release.Created = t.LastRelease, time.Now().UTC().Truncate(time.Second)
 		orders = append(orders, control.Order{Verb: control.Deploy, Requester: intent.Requester, Release: s.Release, Replaces: s.Replaces})
 	}
-	return t.rollOut(ctx, r, orders)
-}
-
-// Scope is the services that a request may change.
-type Scope struct {
-	All      bool
-	Services []string
-}
-
-// Overlaps reports whether two requests may change the same service, so that the newer supersedes the older.
-func (s Scope) Overlaps(other Scope) bool {
-	shared := slices.ContainsFunc(s.Services, func(name string) bool { return slices.Contains(other.Services, name) })
-	return shared || s.All && (other.All || len(other.Services) > 0) || other.All && len(s.Services) > 0
-}
-
-// Touches gives the scope of a request that is waiting, from local files alone.
-// One that is malformed or names an unknown plan touches nothing.
-func (w *Watcher) Touches(request DeployRequest) Scope {
-	if request.check() != nil {
-		return Scope{}
-	}
-	if request.Fingerprint == "" {
-		return Scope{All: len(request.Only) == 0, Services: request.Only}
-	}
-	s, _ := w.load() // Deploy reports a state that cannot be read.
-	for _, plan := range s.Plans {
-		if plan.Fingerprint == request.Fingerprint {
-			return Scope{Services: plan.services()}
-		}
-	}
-	return Scope{}
+	return t.switchOver(ctx, r, orders)
 }

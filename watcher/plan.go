@@ -25,6 +25,8 @@ type PlanRequest struct {
 	Source
 	// Only names services. Empty means all of this machine's.
 	Only []string
+	// Except names services that a later request has taken over.
+	Except []string
 }
 
 // Plan is what a deploy would do. All that it needs is built.
@@ -70,6 +72,9 @@ type storedPlan struct {
 	Plan
 	OffBranch bool   `json:"off_branch,omitempty"`
 	Steps     []step `json:"steps"`
+
+	// superseded has those of the request's services that are in its Except.
+	superseded []string
 }
 
 // step is one new release.
@@ -121,9 +126,13 @@ func (t *turn) draft(ctx context.Context, request PlanRequest) (*storedPlan, err
 	if err != nil {
 		return nil, err
 	}
-	plan, err := t.compare(ctx, commit, request.Only)
+	only, lost, err := t.narrow(ctx, commit, request)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := t.compare(ctx, commit, only)
 	if err == nil {
-		plan.OffBranch = request.OffBranch
+		plan.OffBranch, plan.superseded = request.OffBranch, lost
 	}
 	return plan, err
 }

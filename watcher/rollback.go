@@ -10,38 +10,86 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/watcher/internal/control"
 	"github.com/fleetpost/fleetpost/watcher/internal/record"
 )
 
-// RollbackRequest asks for an earlier release of one service.
+// RollbackRequest asks for an earlier release of one service, or for those of a commit.
 type RollbackRequest struct {
 	Intent
-	// Service may be empty if Release is given, or only one service is deployed.
+	// Service may be empty if Release or Ref is given, or only one service is deployed.
 	Service string
 	// Release is any that is kept. Zero means the last proven one before the live one.
 	Release int
+	// Ref names a commit in place of Release. The services that already are as it wants them stay as they are.
+	Ref string
+	// Except names services that a later request has taken over. It counts only with Ref.
+	Except []string
 }
 
-// Rollback makes an earlier release live again, without building. Following does not undo it until
-// the service's source changes. A deploy by [Watcher.Follow] that is under way is taken back to make room.
+// Check refuses a request that no watcher could carry out.
+func (r RollbackRequest) Check() error {
+	switch {
+	case r.Release < 0:
+		return fault.New(fault.BadInput, "%d is not a release's number", r.Release).Fix("`fleet releases` lists them.")
+	case r.Ref == "":
+		return checkOptionalName(r.Service)
+	case r.Release != 0:
+		return fault.New(fault.BadInput, "a rollback goes to either a release or a commit").Fix("Give --release or --ref, and not both.")
+	}
+	return fault.Join(checkOptionalName(r.Service), git.CheckRef(r.Ref))
+}
+
+// target is a release that a service is to go back to.
+type target struct {
+	service *record.Service
+	release *record.Release
+}
+
+func (t target) isLive() bool { return t.release.Number == t.service.Live }
+
+// Rollback makes earlier releases live again, all or none, without building. Following does not undo it until
+// a service's source changes. A deploy by [Watcher.Follow] that is under way is taken back to make room.
 func (w *Watcher) Rollback(ctx context.Context, request RollbackRequest) (Result, error) {
-	if err := checkOptionalName(request.Service); err != nil {
+	if err := request.Check(); err != nil {
 		return Result{}, err
 	}
 	defer w.takePriority(ctx)()
 	return inTurn(ctx, w, func(t *turn) (Result, error) {
-		service, target, err := w.rollbackTarget(request)
+		commit, targets, err := t.targetsOf(ctx, request)
 		if err != nil {
 			return Result{}, err
 		}
-		name := target.Spec.Service
-		if err := t.checkIntent(request.Intent, []string{name}); err != nil {
+		r := &switchover{ID: request.ID, Commit: commit, Rollback: true}
+		var orders []control.Order
+		for _, to := range targets {
+			switch name := to.release.Spec.Service; {
+			case request.Ref != "" && slices.Contains(request.Except, name):
+				r.Superseded = append(r.Superseded, name)
+			case to.isLive():
+				r.Unchanged = append(r.Unchanged, name)
+			default:
+				r.Decided = append(r.Decided, name)
+				orders = append(orders, control.Order{Verb: control.Rollback, Requester: request.Requester, Release: *to.release, Replaces: to.service.Live, LastRollback: t.LastRollback + 1})
+			}
+		}
+		if err := t.checkIntent(request.Intent, r.Decided); err != nil {
 			return Result{}, err
 		}
-		return t.rollOut(ctx, &rollout{ID: request.ID, Commit: target.Commit, Rollback: true, Decided: []string{name}},
-			[]control.Order{{Verb: control.Rollback, Requester: request.Requester, Release: *target, Replaces: service.Live, LastRollback: t.LastRollback + 1}})
+		return t.switchOver(ctx, r, orders)
 	})
+}
+
+func (t *turn) targetsOf(ctx context.Context, request RollbackRequest) (commit string, targets []target, err error) {
+	if request.Ref != "" {
+		return t.targetsAt(ctx, request.Ref, request.Service)
+	}
+	service, release, err := t.watcher.rollbackTarget(request)
+	if err != nil {
+		return "", nil, err
+	}
+	return release.Commit, []target{{service, release}}, nil
 }
 
 func checkOptionalName(service string) error {

@@ -7,10 +7,13 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/watcher/internal/source"
 )
 
@@ -26,6 +29,29 @@ func Pin(ctx context.Context, dir, ref string) (string, error) {
 		return "", err
 	}
 	return repo.Resolve(ctx, ref)
+}
+
+var shortID = lazyregexp.New(`^[0-9a-f]{7,64}$`)
+
+// IsShortID reports whether ref may be the start of a commit's id, as `fleet releases` shows it.
+func IsShortID(ref string) bool { return shortID.MatchString(ref) }
+
+// LongestProbation is that of the commit's services, or of those that only names. It is zero if the checkout that holds dir cannot tell.
+func LongestProbation(ctx context.Context, dir, commit, manifestPath string, only []string) (longest time.Duration) {
+	repo, err := git.Discover(ctx, dir)
+	if err != nil {
+		return 0
+	}
+	m, err := manifest.AtCommit(ctx, repo, commit, cmp.Or(manifestPath, manifest.FileName))
+	if err != nil {
+		return 0
+	}
+	for _, service := range m.Services {
+		if len(only) == 0 || slices.Contains(only, service.Name) {
+			longest = max(longest, service.Health.Probation)
+		}
+	}
+	return longest
 }
 
 func discover(ctx context.Context, dir string) (git.Repo, error) {

@@ -55,9 +55,9 @@ type state struct {
 	Rollbacks    map[string]int `json:"rollbacks"`
 	LastRollback int            `json:"last_rollback"`
 
-	Pending        *rollout  `json:"pending,omitempty"`
-	Endings        []ending  `json:"endings,omitempty"`
-	FollowFailures []Outcome `json:"follow_failures,omitempty"`
+	Pending        *switchover `json:"pending,omitempty"`
+	Endings        []ending    `json:"endings,omitempty"`
+	FollowFailures []Outcome   `json:"follow_failures,omitempty"`
 }
 
 // localFile gives a file of the watcher's, and where it is reported if it is damaged: in the folder above.

@@ -85,7 +85,7 @@ func (v view) checkFollowable(e ledger.Entry) error {
 	case e.ReceiptSecret == "":
 		return cannotFollow("job %s was sent by an older release, which asked for no receipt", id)
 	case e.State.Final() && !e.HasReceipt, !e.State.Final() && !v.Peers[machine].Descriptor.Has(descriptors.Receipts):
-		return tooOld(machine, "leave a receipt of job "+id).Fix("Upgrade Fleetpost on %s. Or wait for that job with --wait, save its files, and attach them to this one.", machine)
+		return TooOld(machine, "leave a receipt of job "+id).Fix("Upgrade Fleetpost on %s. Or wait for that job with --wait, save its files, and attach them to this one.", machine)
 	case !e.State.Final() && e.State != ledger.Running && e.Letter.Expired(v.Passed):
 		return cannotFollow("job %s has expired, and %s has not said that it started", id, machine)
 	case mailbox.PastKeeping(receiptName(e), v.Now.Add(24*time.Hour)):

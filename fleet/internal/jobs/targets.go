@@ -159,13 +159,14 @@ func (s *submission) checkAbleToTake(machine string) error {
 		{s.Follow != nil && !s.IsForSeveral(), descriptors.Follow, "show output as it comes"},
 	} {
 		if need.needed && !s.known.Peers[machine].Descriptor.Has(need.feature) {
-			return tooOld(machine, need.what)
+			return TooOld(machine, need.what)
 		}
 	}
 	return nil
 }
 
-func tooOld(machine, what string) *fault.Error {
+// TooOld refuses what a machine's release cannot do, and names the upgrade.
+func TooOld(machine, what string) *fault.Error {
 	return fault.New(fault.Refused, "%s runs an older release, which cannot %s", machine, what).Fix("Upgrade Fleetpost on %s, and run `fleet sync` there.", machine)
 }
 

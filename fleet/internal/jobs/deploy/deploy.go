@@ -53,6 +53,18 @@ func (*Deploys) Role() string { return "watcher" }
 // Grants implements [jobs.Kind].
 func (*Deploys) Grants() []string { return []string{"inspect", "deploy"} }
 
+// NewOrder implements [jobs.Kind].
+func (d *Deploys) NewOrder(kind string) jobs.Order {
+	o, known := map[string]watcherOrder{
+		"validate": &validateOrder{}, "plan": &planOrder{}, "deploy": &deployOrder{},
+		"rollback": &rollbackOrder{}, "service": &serviceOrder{}, "logs": &logsOrder{},
+	}[kind]
+	if !known {
+		return nil
+	}
+	return &watcherJob{o, d}
+}
+
 // Describe gives the status of the watcher and its services.
 func (d *Deploys) Describe(self *descriptors.Machine) (warning string) {
 	self.Deployment = d.deployment()

@@ -33,18 +33,6 @@ type run struct {
 	deploys *Deploys
 }
 
-// NewOrder implements [jobs.Kind].
-func (d *Deploys) NewOrder(kind string) jobs.Order {
-	o, known := map[string]watcherOrder{
-		"validate": &validateOrder{}, "plan": &planOrder{}, "deploy": &deployOrder{},
-		"rollback": &rollbackOrder{}, "service": &serviceOrder{}, "logs": &logsOrder{},
-	}[kind]
-	if !known {
-		return nil
-	}
-	return &watcherJob{o, d}
-}
-
 func (j *watcherJob) MarshalJSON() ([]byte, error) { return json.Marshal(j.watcherOrder) }
 
 func (j *watcherJob) UnmarshalJSON(args []byte) error {

@@ -2,12 +2,10 @@ package deploy
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
@@ -17,11 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
-const (
-	bundleName = "commits.bundle"
-	// maxMailedLogs leaves room in a letter's body.
-	maxMailedLogs = 2 << 20
-)
+const bundleName = "commits.bundle"
 
 // commitArgs is a [Source] in a job's letter.
 type commitArgs struct {
@@ -191,30 +185,6 @@ func (o *serviceOrder) do(ctx context.Context, w *watcher.Watcher, r run) (any, 
 	service, err := w.Service(ctx, watcher.ServiceRequest(*o))
 	service.Last = r.ForSender(service.Last)
 	return unlessFailed(service, err)
-}
-
-type logsOrder struct {
-	Service string    `json:"service,omitempty"`
-	Lines   int       `json:"lines,omitempty"`
-	Since   time.Time `json:"since,omitzero"`
-}
-
-func (o *logsOrder) Profile() jobs.Profile { return watcherProfile("logs", "inspect", o.Service) }
-
-func (o *logsOrder) wellFormed() error { return watcher.LogsRequest(*o).Check() }
-
-func (o *logsOrder) do(ctx context.Context, w *watcher.Watcher, r run) (any, error) {
-	all, err := w.Logs(ctx, watcher.LogsRequest(*o))
-	logs, size := Logs{Logs: all}, 0
-	for i, line := range slices.Backward(all.Lines) {
-		encoded, _ := json.MarshalIndent(line, "      ", "  ") // As it will stand in the letter.
-		size += len(encoded)
-		if size > maxMailedLogs && r.Mailed() {
-			logs.Lines, logs.Omitted = all.Lines[i+1:], i+1
-			break
-		}
-	}
-	return unlessFailed(logs, err)
 }
 
 func unlessFailed[T any](result T, err error) (any, error) {

@@ -8,7 +8,6 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
-	"github.com/fleetpost/fleetpost/fleet/internal/until"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
@@ -82,32 +81,6 @@ type ServiceRequest struct {
 // Control stops, restarts or removes a service.
 func (d *Deploys) Control(ctx context.Context, r ServiceRequest) (jobs.Job, error) {
 	return d.dispatchWatcher(ctx, r.Dispatch, &serviceOrder{Verb: r.Verb, Service: r.Service})
-}
-
-// LogsRequest asks for the end of the services' output. The job's result is a [Logs].
-type LogsRequest struct {
-	jobs.Dispatch
-	Service string
-	// Lines is 100 if zero.
-	Lines int
-	// Since is a date, a timestamp, or a duration back from now.
-	Since string
-}
-
-// Logs is what services printed, masked, oldest first.
-type Logs struct {
-	watcher.Logs
-	// Omitted counts the oldest lines, which were left out to fit a letter.
-	Omitted int `json:"omitted,omitempty"`
-}
-
-// Logs reads what a watcher's services printed, across their releases.
-func (d *Deploys) Logs(ctx context.Context, r LogsRequest) (jobs.Job, error) {
-	since, err := until.ParseAnySince(r.Since, time.Now())
-	if err != nil {
-		return jobs.Job{}, err
-	}
-	return d.dispatchWatcher(ctx, r.Dispatch, &logsOrder{Service: r.Service, Lines: r.Lines, Since: since})
 }
 
 // ValidateRequest asks whether a commit could be deployed. The job's result is a [watcher.Validation].

@@ -16,9 +16,9 @@ import (
 
 const keptEndings = 20
 
-// rollout is a deploy or rollback that is switching services. It is stored first, so that the turn after
+// switchover is a deploy or rollback that is switching services. It is stored first, so that the turn after
 // a crash can see from the keepers' records how far it came.
-type rollout struct {
+type switchover struct {
 	ID          string `json:"id,omitempty"`
 	Operation   string `json:"operation"`
 	Fingerprint string `json:"fingerprint,omitempty"`
@@ -27,19 +27,23 @@ type rollout struct {
 	// Services are to be switched, in order. Decided also has those that were wanted as they are.
 	Services []string `json:"services"`
 	Decided  []string `json:"decided"`
+	// Unchanged, Superseded and Back are for its [Result].
+	Unchanged  []string `json:"unchanged,omitempty"`
+	Superseded []string `json:"superseded,omitempty"`
+	Back       []Back   `json:"back,omitempty"`
 	// Failure is set once it is being taken back.
 	Failure *fault.Error `json:"failure,omitempty"`
 }
 
-// ending is how a rollout with an ID ended.
+// ending is how a switchover with an ID ended.
 type ending struct {
 	ID      string       `json:"id"`
 	Result  Result       `json:"result"`
 	Failure *fault.Error `json:"failure,omitempty"`
 }
 
-// rollOut has every order carried out, or takes them all back.
-func (t *turn) rollOut(ctx context.Context, r *rollout, orders []control.Order) (Result, error) {
+// switchOver has every order carried out, or takes them all back.
+func (t *turn) switchOver(ctx context.Context, r *switchover, orders []control.Order) (Result, error) {
 	r.Operation = rand.Text()
 	for _, order := range orders {
 		r.Services = append(r.Services, order.Release.Spec.Service)
@@ -68,7 +72,7 @@ func (t *turn) rollOut(ctx context.Context, r *rollout, orders []control.Order) 
 // conclude records that every service was switched.
 func (t *turn) conclude() (Result, error) {
 	r := t.Pending
-	result := Result{Fingerprint: r.Fingerprint, Commit: r.Commit, Releases: []descriptors.Release{}}
+	result := Result{Fingerprint: r.Fingerprint, Commit: r.Commit, Releases: []descriptors.Release{}, Superseded: r.Superseded, Back: r.Back}
 	for _, name := range r.Services {
 		service, err := record.Load(t.config.Dir, name)
 		if err != nil {
@@ -79,15 +83,30 @@ func (t *turn) conclude() (Result, error) {
 			result.Problems = append(result.Problems, described)
 		}
 	}
+	for _, name := range r.Unchanged {
+		service, err := record.Load(t.config.Dir, name)
+		if err != nil {
+			return Result{}, err
+		}
+		// One whose record was lost meanwhile has no number, and so is never proven.
+		result.Unchanged = append(result.Unchanged, descriptors.Release{Service: name})
+		if live := service.Current(); live != nil {
+			result.Unchanged[len(result.Unchanged)-1] = t.describeRelease(service, live)
+		}
+	}
 	for _, name := range r.Decided {
 		t.Marks[name] = mark{Source: t.Sources[name]}
 	}
-	if r.Rollback {
+	switch {
+	case r.Rollback && len(r.Services) > 0:
 		t.LastRollback++
-		t.Rollbacks[r.Services[0]] = t.LastRollback
-	} else if !t.config.hasBranch() {
+		for _, name := range r.Services {
+			t.Rollbacks[name] = t.LastRollback
+		}
+	case !r.Rollback && !t.config.hasBranch():
 		t.Head = r.Commit
 	}
+	result.LastRollback = t.LastRollback
 	return result, t.end(ending{ID: r.ID, Result: result})
 }
 
@@ -124,7 +143,7 @@ func (t *turn) end(e ending) error {
 	if err := t.save(); err != nil {
 		return err
 	}
-	// Outcomes are held back during a rollout, so a keeper's own call may have found none.
+	// Outcomes are held back during a switchover, so a keeper's own call may have found none.
 	waiting, _ := t.watcher.Outcomes()
 	if slices.ContainsFunc(waiting, func(o Outcome) bool { return slices.Contains(services, o.Service) }) {
 		_ = keeper.RunHook(t.config.Dir) // The next cycle finds them too.
@@ -132,7 +151,7 @@ func (t *turn) end(e ending) error {
 	return nil
 }
 
-// settle ends a rollout that was cut off: as a success if every service was switched, and otherwise by taking it back.
+// settle ends a switchover that was cut off: as a success if every service was switched, and otherwise by taking it back.
 func (t *turn) settle(ctx context.Context) (err error) {
 	r := t.Pending
 	if r == nil {
