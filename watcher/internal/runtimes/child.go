@@ -40,7 +40,12 @@ type leader struct {
 	Created int64 `json:"created"`
 }
 
-func (s site) recordsDir() string { return filepath.Join(s.root, "services", s.Service, "running") }
+func (s site) recordsDir() string {
+	if s.once != "" {
+		return filepath.Join(s.onceDir(), "running")
+	}
+	return filepath.Join(s.root, "services", s.Service, "running")
+}
 
 func (s site) newChild(id string, pipe *os.File) *child {
 	return &child{

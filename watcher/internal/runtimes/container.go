@@ -26,47 +26,60 @@ type container struct{ site }
 
 func (c container) Start(ctx context.Context, secrets map[string]string, output io.Writer) (_ *Instance, err error) {
 	name := c.namespace() + "-" + c.Service + "-" + strings.ToLower(rand.Text()[:8])
-	options, err := c.options(ctx, secrets)
-	if err != nil {
-		return nil, err
-	}
-	engine, err := c.engine(ctx)
-	if err != nil {
-		return nil, err
-	}
-	options = append(options, c.networkOptions(engine)...)
 	var address string
+	program := []string{c.image()}
 	if port := c.Settings.Container.Port; port != 0 {
 		address, err = freeAddress()
 		if err != nil {
 			return nil, err
 		}
-		options = append(options, "--publish", fmt.Sprintf("%s:%d", address, port))
+		program = []string{"--publish", fmt.Sprintf("%s:%d", address, port), c.image()}
 	}
-	// Not cancelled halfway, which could leave a container that we know nothing of.
-	ctx = context.WithoutCancel(ctx)
-	if err := c.ensureNetwork(ctx, c.namespace()); err != nil {
-		return nil, err
-	}
-	id, err := c.dockerWith(ctx, assignments(secrets), slices.Concat([]string{"create", "--name", name}, options, []string{c.image()}))
+	id, err := c.create(ctx, name, secrets, program)
 	if err != nil {
 		return nil, err
 	}
 	instance := c.instance(Handle{Address: address, Container: id, Name: name}, secrets)
-	if engine.podman {
-		if err := c.joinAliasNetwork(ctx, id); err != nil {
-			return nil, errors.Join(err, instance.remove())
-		}
-	}
-	cmd, err := c.command(nil, []string{"start", "--attach", id})
-	if err == nil {
-		instance.child, err = c.spawn(cmd, output)
-	}
+	instance.child, err = c.attach(id, output)
 	if err != nil {
 		return nil, errors.Join(err, instance.remove())
 	}
-	c.awaitStart(ctx, id, instance)
+	c.awaitStart(context.WithoutCancel(ctx), id, instance)
 	return instance, nil
+}
+
+// create makes a container with the release's environment, data and networks. program has the image, and the arguments around it.
+func (c container) create(ctx context.Context, name string, secrets map[string]string, program []string) (id string, err error) {
+	options, err := c.options(ctx, secrets)
+	if err != nil {
+		return "", err
+	}
+	engine, err := c.engine(ctx)
+	if err != nil {
+		return "", err
+	}
+	// Not cancelled halfway, which could leave a container that we know nothing of.
+	ctx = context.WithoutCancel(ctx)
+	if err := c.ensureNetwork(ctx, c.namespace()); err != nil {
+		return "", err
+	}
+	id, err = c.dockerWith(ctx, assignments(secrets), slices.Concat([]string{"create", "--name", name}, options, c.networkOptions(engine), program))
+	if err != nil || !engine.podman {
+		return id, err
+	}
+	if err := c.joinAliasNetwork(ctx, id); err != nil {
+		return "", errors.Join(err, c.remove(ctx, id))
+	}
+	return id, nil
+}
+
+// attach starts a container, under a program that passes on its output and ends with it.
+func (c container) attach(id string, output io.Writer) (*child, error) {
+	cmd, err := c.command(nil, []string{"start", "--attach", id})
+	if err != nil {
+		return nil, err
+	}
+	return c.spawn(cmd, output)
 }
 
 func (c container) Adopt(h Handle, pipe *os.File, secrets map[string]string, output io.Writer) (instance *Instance, err error) {

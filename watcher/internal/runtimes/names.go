@@ -38,7 +38,7 @@ func (c container) networkOptions(e engine) []string {
 	if !e.podman {
 		options = append(options, "--dns-search", c.namespace(), "--dns-option", "ndots:1")
 	}
-	if c.Settings.Replace {
+	if c.Settings.Replace && c.once == "" {
 		options = append(options, "--network-alias", c.Service)
 	}
 	return options

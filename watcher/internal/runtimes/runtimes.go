@@ -32,6 +32,10 @@ type Runtime interface {
 	Discard(ctx context.Context) error
 	// Start runs an instance, whose output goes to output until Stop returns.
 	Start(ctx context.Context, secrets map[string]string, output io.Writer) (*Instance, error)
+	// Once runs a command in the release's folder, or in a new container of its image, with its environment, data and network.
+	// It disturbs no instance, and needs no turn. An exit code other than 0 is no error, and a signal gives 128 plus its number.
+	// When it returns, all that the command started has ended. If ctx ends first, the error is its cause. It masks nothing.
+	Once(ctx context.Context, command []string, secrets map[string]string, output io.Writer) (exitCode int, err error)
 	// Adopt goes on with an instance that a killed keeper started, and whose output comes through pipe.
 	Adopt(h Handle, pipe *os.File, secrets map[string]string, output io.Writer) (*Instance, error)
 	// Sweep ends every other instance of the service, of any release, that a killed keeper left running.
@@ -50,9 +54,9 @@ type Spec struct {
 // For gives the runtime of a release of the watcher whose folder is root.
 func For(root string, spec Spec) Runtime {
 	if spec.Settings.Container != nil {
-		return container{site{root, spec}}
+		return container{site{root: root, Spec: spec}}
 	}
-	return process{site{root, spec}}
+	return process{site{root: root, Spec: spec}}
 }
 
 // Host is the part of this process's environment that finds programs and the container engine.
@@ -70,6 +74,8 @@ func EndBuilds(root string) { proc.KillMarked(site{root: root}.buildMark()) }
 type site struct {
 	root string
 	Spec
+	// once is the id of a command of [Runtime.Once]. It is empty for the service itself.
+	once string
 }
 
 // Namespace keeps the processes, images and network of two watchers on one machine apart.
@@ -82,8 +88,13 @@ func (s site) namespace() string { return Namespace(s.root) }
 
 func (s site) buildMark() string { return s.namespace() + "-build" }
 
-// owner marks what runs for this service.
-func (s site) owner() string { return s.namespace() + "/" + s.Service }
+// owner marks what runs for this service, or for one command.
+func (s site) owner() string {
+	if s.once != "" {
+		return s.namespace() + "-once/" + s.once
+	}
+	return s.namespace() + "/" + s.Service
+}
 
 func assignments(values map[string]string) (list []string) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {

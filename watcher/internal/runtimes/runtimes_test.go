@@ -50,6 +50,7 @@ func TestRuntimes(t *testing.T) {
 		}}
 		suite(t, containers)
 		containers.run(t, "the name follows the live release", theNameFollowsTheLiveRelease)
+		containers.run(t, "a command reaches other containers", aCommandReachesOtherContainers)
 	})
 }
 
@@ -64,6 +65,8 @@ func suite(t *testing.T, s subject) {
 		"checks by a command":      checksByACommand,
 		"sweeps only its own":      sweepsOnlyItsOwn,
 		"gets only its own values": getsOnlyItsOwnValues,
+		"runs a command once":      runsACommandOnce,
+		"a command is cancelled":   aCommandIsCancelled,
 	} {
 		s.run(t, name, test)
 	}

@@ -45,6 +45,8 @@ func main() {
 	case "spool":
 		check(os.WriteFile("spool/"+part[0], nil, 0o600))
 		time.Sleep(time.Hour)
+	case "do":
+		do(os.Args[2:])
 	case "idle":
 		time.Sleep(time.Hour)
 	}
