@@ -95,6 +95,8 @@ type Profile struct {
 	Bare bool
 	// Inherits is set if it gets the files of the jobs that it waits for.
 	Inherits bool
+	// Needs is a feature without which a machine is not sent the job.
+	Needs descriptors.Feature
 }
 
 // Refuse is how an order's run says that it declined, and changed nothing.

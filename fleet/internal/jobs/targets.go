@@ -154,6 +154,7 @@ func (s *submission) checkAbleToTake(machine string) error {
 		feature descriptors.Feature
 		what    string
 	}{
+		{s.order.Profile().Needs != "", s.order.Profile().Needs, "take a job of the kind " + s.order.Profile().Kind},
 		{len(s.conditions) > 0, descriptors.Receipts, "wait for another job"},
 		{s.Any, descriptors.Any, "take a job for any machine"},
 		{s.Follow != nil && !s.IsForSeveral(), descriptors.Follow, "show output as it comes"},

@@ -43,14 +43,16 @@ func watcherProfile(kind, grant string, words ...string) jobs.Profile {
 	return jobs.Profile{Kind: kind, Grant: grant, Bare: true, Summary: strings.Join(strings.Fields(kind+" "+strings.Join(words, " ")), " ")}
 }
 
-func (j *watcherJob) Check(d descriptors.Machine) error {
+func (j *watcherJob) Check(d descriptors.Machine) error { return checkWatcher(d, j.wellFormed) }
+
+func checkWatcher(d descriptors.Machine, wellFormed func() error) error {
 	switch {
 	case d.Deployment == nil:
 		return noWatcher(d.Name)
 	case d.OS == "windows":
 		return fault.New(fault.Refused, "the deploy watcher does not run on Windows")
 	}
-	return j.wellFormed()
+	return wellFormed()
 }
 
 func (j *watcherJob) Run(ctx context.Context, job *jobs.Run) (any, error) {
