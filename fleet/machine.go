@@ -114,7 +114,9 @@ func (m *Machine) abilitiesOf(kinds ...jobs.Kind) (descriptors.Machine, []string
 	return self, warnings
 }
 
-func (m *Machine) jobAlerts() []string { return append(m.Actions.Alerts(), m.Jobs.Alerts()...) }
+func (m *Machine) jobAlerts() []local.Alarm {
+	return append(local.Alarms(m.Actions.Alerts()), m.Jobs.Alarms()...)
+}
 
 func (m *Machine) refreshSignal() error {
 	_, err := m.Alerts.Refresh(nil)

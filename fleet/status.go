@@ -76,7 +76,11 @@ func (m *Machine) status(page Page, all bool) (Status, error) {
 	if err := errors.Join(page.Check(), mailErr, cycleErr, signalErr); err != nil {
 		return Status{}, err
 	}
-	stuck := local.FirstWarnings(slices.Concat(mail.Stuck(contents.Sent), mail.AwaitingKey(known, contents.Waiting), mail.Unfetched(contents.Waiting), m.Jobs.Stuck(known, contents.Waiting), m.jobAlerts()))
+	stuck := slices.Concat(mail.Stuck(contents.Sent), mail.AwaitingKey(known, contents.Waiting), mail.Unfetched(contents.Waiting), m.Jobs.Stuck(known, contents.Waiting))
+	for _, alarm := range m.jobAlerts() {
+		stuck = append(stuck, alarm.String())
+	}
+	stuck = local.FirstWarnings(stuck)
 	inbox := m.Mail.Inbox(known, contents, all)
 	s := Status{
 		Machine: m.self.Name, Config: m.self.Settings.Path, SignalRaised: raised, ProtocolChangePending: rulesChanged,

@@ -70,6 +70,8 @@ type (
 
 	Dispatch   = jobs.Dispatch
 	Watch      = jobs.Watch
+	Rollout    = jobs.Rollout
+	Wave       = jobs.Wave
 	Output     = jobs.Output
 	Preview    = jobs.Preview
 	LeftOut    = ledger.LeftOut
@@ -121,6 +123,8 @@ const (
 	JobExpired   = ledger.Expired
 	JobCancelled = ledger.Cancelled
 	Asleep       = jobs.Asleep
+	Proven       = ledger.Proven
+	InProbation  = ledger.InProbation
 
 	NewMail        = mail.NewMail
 	AnswerArrived  = mail.AnswerArrived

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/parcel"
@@ -42,15 +43,8 @@ func parcelsInUse(letters []*Sent) map[string]bool {
 }
 
 // ByParcels puts the letters together that share their attachments. It keeps their order.
-func ByParcels[T interface{ Parcels() string }](letters []T) (sets [][]T) {
-	places := make(map[string]int)
-	for _, l := range letters {
-		if _, met := places[l.Parcels()]; !met {
-			places[l.Parcels()], sets = len(sets), append(sets, nil)
-		}
-		sets[places[l.Parcels()]] = append(sets[places[l.Parcels()]], l)
-	}
-	return sets
+func ByParcels[T interface{ Parcels() string }](letters []T) [][]T {
+	return lists.GroupBy(letters, T.Parcels)
 }
 
 // copyLock is held from the first snapshot until the letter is queued. It is not the lock for uploads,

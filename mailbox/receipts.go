@@ -20,15 +20,21 @@ const receiptsDir = "receipts"
 // ReceiptName is that of a job's receipt, by the last day that it is kept and the digest of the job's letter.
 func ReceiptName(keepUntil, digest string) string { return keepUntil + "-" + digest + ".receipt" }
 
+// VerdictName is that of a job's second receipt, which says how its probation ended.
+func VerdictName(keepUntil, digest string) string { return keepUntil + "-" + digest + ".verdict" }
+
+// WaveName is that of the list of one wave's jobs, by the list's own digest.
+func WaveName(keepUntil, digest string) string { return keepUntil + "-" + digest + ".wave" }
+
 // OutputSuffix ends an [OutputName].
 const OutputSuffix = ".output"
 
 // OutputName is that of the file with a followed job's latest output.
 func OutputName(keepUntil, digest string) string { return keepUntil + "-" + digest + OutputSuffix }
 
-var receiptName = lazyregexp.New(`^\d{4}-\d\d-\d\d-[0-9a-f]{64}\.receipt$`)
+var receiptName = lazyregexp.New(`^\d{4}-\d\d-\d\d-[0-9a-f]{64}\.(receipt|verdict|wave)$`)
 
-// IsReceiptName reports whether name is one that [ReceiptName] can give.
+// IsReceiptName reports whether name is one that [ReceiptName], [VerdictName] or [WaveName] can give.
 func IsReceiptName(name string) bool { return receiptName.MatchString(name) }
 
 // HasReceipts reports whether a survey found this machine's folder of receipts.
@@ -63,9 +69,9 @@ func (v *Visit) LeaveReceipt(ctx context.Context, name string, signed []byte, ke
 	})
 }
 
-// WriteOutput is [Visit.LeaveReceipt] for a status that takes the place of the one before.
-func (v *Visit) WriteOutput(ctx context.Context, name string, signed []byte, key *sealing.PublicKey) error {
-	sealer, err := key.Seal(bytes.NewReader(signed))
+// WriteOutput is [Visit.LeaveReceipt] for a file that takes the place of the one before.
+func (v *Visit) WriteOutput(ctx context.Context, name string, content []byte, key *sealing.PublicKey) error {
+	sealer, err := key.Seal(bytes.NewReader(content))
 	if err != nil {
 		return err
 	}
@@ -76,7 +82,7 @@ func (v *Visit) WriteOutput(ctx context.Context, name string, signed []byte, key
 	return v.folder.Write(ctx, path.Join(v.me, receiptsDir, name), sealed)
 }
 
-// ReadReceipt opens a receipt or an output in a machine's folder, or fails with [remote.ErrNotFound]. The caller checks who signed it.
+// ReadReceipt opens a file among a machine's receipts, or fails with [remote.ErrNotFound]. The caller checks who signed it.
 func (v *Visit) ReadReceipt(ctx context.Context, machine, name string, key *sealing.Key) ([]byte, error) {
 	sealed, err := v.ReadOf(ctx, machine, path.Join(receiptsDir, name), sealing.Size(letter.MaxFile))
 	if err != nil {

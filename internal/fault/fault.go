@@ -41,6 +41,7 @@ const (
 	Expired        Code = "expired"
 	Cancelled      Code = "cancelled"
 	Superseded     Code = "superseded"
+	Stale          Code = "stale"
 	Halted         Code = "halted"
 	CutOff         Code = "cut_off"
 	TimedOut       Code = "timed_out"

@@ -26,6 +26,8 @@ const (
 	Idempotent     Name = "only an idempotent job moves on from silence"
 	ReceiptSigner  Name = "a receipt is signed by the job's target"
 	ReceiptDigest  Name = "a receipt has the digest of its job"
+	OnlyProven     Name = "a wave waits for verdicts, and not for mere success"
+	KnownFailure   Name = "a failed verdict halts a rollout that needs only some"
 	RestorePause   Name = "a strange mark pauses the machine"
 	ClockCheck     Name = "a clock that has leapt is not believed"
 	SettledOnly    Name = "a provisional member holds no grant by tag"

@@ -29,6 +29,8 @@ type Order struct {
 
 	// Group is the id of the group that the job is one of.
 	Group string `yaml:"group,omitempty" json:"group,omitempty"`
+	// Wave counts from 1, if that group is a rollout.
+	Wave int `yaml:"wave,omitempty" json:"wave,omitempty"`
 	// Any is the id of the first try, if its sender offers the job to one machine after another.
 	Any string `yaml:"any,omitempty" json:"any,omitempty"`
 	// Follow asks for the output as it comes.

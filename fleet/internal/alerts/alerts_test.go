@@ -39,7 +39,7 @@ func openAlerts(t *testing.T) *Alerts {
 	}
 	speaker := agents.Open(self)
 	letters := mail.Open(self, peers.Open(self, serial.Open(self)), speaker)
-	return Open(self, letters, speaker, timer.Open(self), firstRules, Standing{Services: func() []string { return nil }, Jobs: func() []string { return nil }})
+	return Open(self, letters, speaker, timer.Open(self), firstRules, Standing{Services: func() []string { return nil }, Jobs: func() []local.Alarm { return nil }})
 }
 
 // receive fetches unsigned letters from "desktop".

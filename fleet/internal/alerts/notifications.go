@@ -67,13 +67,6 @@ func (a *Alerts) alert(about AlertType, message string) Alert {
 	return Alert{Type: about, Machine: a.self.Name, Time: time.Now().UTC().Truncate(time.Second), Message: message}
 }
 
-func (a *Alerts) alertsOf(about AlertType, messages []string) (alerts []Alert) {
-	for _, message := range messages {
-		alerts = append(alerts, a.alert(about, message))
-	}
-	return alerts
-}
-
 func (a *Alerts) letterAlert(s mail.Summary, r mailbox.Received) Alert {
 	alert := a.alert(letterAlert, fmt.Sprintf("New %s %s from %s (%s): %s", s.What(), s.ID, s.Parties(), s.LabelText(), plaintext.Cut(plaintext.Line(cmp.Or(s.Topic, s.Name)), 200)))
 	alert.Summary = &s

@@ -38,8 +38,11 @@ type Alerts struct {
 	standing   Standing
 }
 
-// Standing gives a line for each service that needs a person, and for each failure of a job that this machine ran by itself.
-type Standing struct{ Services, Jobs func() []string }
+// Standing gives a line for each service that needs a person, and an alarm for each halted rollout and each failure of a job that this machine ran by itself.
+type Standing struct {
+	Services func() []string
+	Jobs     func() []local.Alarm
+}
 
 // Open touches no file.
 func Open(self *local.Machine, letters *mail.Mail, speaker *agents.Agents, installer *timer.Installer, firstRules string, standing Standing) *Alerts {
@@ -68,8 +71,8 @@ type signalState struct {
 	ack string
 	// pending is the digest of the present ones, unless they are those.
 	pending string
-	// alerts are those that stand now.
-	alerts []string
+	// alerts are those that stand now, and lines the same with their advice.
+	alerts, lines []string
 }
 
 func (a *Alerts) readSignal() (s signalState, err error) {
@@ -98,12 +101,13 @@ func (a *Alerts) Refresh(log *local.Journal) (fresh []mail.Summary, err error) {
 		contents.Waiting = mail.ForPeople(known, contents.Waiting)
 		var keys []string
 		var news []Alert
+		jobs := a.standing.Jobs()
 		for _, r := range contents.Waiting {
 			if log == nil || r.Announced {
 				continue
 			}
 			keys = append(keys, r.Key)
-			if s := mail.Judge(known, r); s.Alerts() {
+			if s := mail.Judge(known, r); s.Alerts() && !slices.ContainsFunc(jobs, func(alarm local.Alarm) bool { return alarm.Letter == r.Key }) {
 				fresh = append(fresh, s)
 				news = append(news, a.letterAlert(s, r))
 				log.Alert("%s%s", NewLetter, signalLine(s))
@@ -114,11 +118,7 @@ func (a *Alerts) Refresh(log *local.Journal) (fresh []mail.Summary, err error) {
 			news = append(news, a.alert(protocolAlert, mailbox.ProtocolFile+" has changed"))
 			log.Alert("%s has changed", mailbox.ProtocolFile)
 		}
-		for _, alert := range slices.Concat(a.alertsOf(serviceAlert, a.standing.Services()), a.alertsOf(jobAlert, a.standing.Jobs()), a.alertsOf(rosterAlert, known.Doubts())) {
-			s.alerts = append(s.alerts, alert.Message)
-			if slices.Contains(s.Alerts, alert.Message) {
-				continue
-			}
+		for _, alert := range slices.Concat(a.fresh(&s, serviceAlert, local.Alarms(a.standing.Services())), a.fresh(&s, jobAlert, jobs), a.fresh(&s, rosterAlert, local.Alarms(known.Doubts()))) {
 			news = append(news, alert)
 			if log != nil {
 				log.Alert("%s", alert.Message)
@@ -131,6 +131,17 @@ func (a *Alerts) Refresh(log *local.Journal) (fresh []mail.Summary, err error) {
 		return a.self.Box.Announce(keys...)
 	})
 	return fresh, err
+}
+
+// fresh adds alarms to those that stand, and gives the ones that have not raised the signal yet.
+func (a *Alerts) fresh(s *signalState, about AlertType, alarms []local.Alarm) (news []Alert) {
+	for _, alarm := range alarms {
+		s.alerts, s.lines = append(s.alerts, alarm.Problem), append(s.lines, alarm.String())
+		if !slices.Contains(s.Alerts, alarm.Problem) {
+			news = append(news, a.alert(about, alarm.String()))
+		}
+	}
+	return news
 }
 
 // writeSignal orders its writes so that a kill can repeat the protocol notice but never lose it.
@@ -165,7 +176,7 @@ func (a *Alerts) writeSignal(s signalState, news bool, known peers.View, waiting
 func (a *Alerts) signalText(s signalState, known peers.View, waiting []mailbox.Received) []byte {
 	text := fmt.Appendf(nil, "# Something waits for %s\n", a.self.Name)
 	if len(s.alerts) > 0 {
-		text = fmt.Appendf(text, "\n## What needs you\n\n- %s\n", strings.Join(s.alerts, "\n- "))
+		text = fmt.Appendf(text, "\n## What needs you\n\n- %s\n", strings.Join(s.lines, "\n- "))
 	}
 	if s.pending != "" {
 		text = fmt.Appendf(text, "\n## The protocol has changed\n\nRead %s beside this file, then delete this file to say that you have.\n", mailbox.ProtocolFile)

@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
@@ -39,7 +40,7 @@ func (s *submission) follow(v view, earlier subject) error {
 	switch {
 	case first.Side == ledger.Received:
 		return fault.New(fault.BadInput, "job %s is one that %s asked for", summary.ID, summary.From).Fix("--after takes the jobs that this machine has asked for.")
-	case earlier.group != nil && slices.ContainsFunc(earlier.group.LeftOut, func(l ledger.LeftOut) bool { return l.Named }):
+	case earlier.group != nil && slices.ContainsFunc(earlier.group.LeftOut, isNamed):
 		return cannotFollow("group %s left out a machine that was named, so it cannot succeed", summary.ID)
 	case first.Side == ledger.Local && !summary.State.Final():
 		return fault.New(fault.Busy, "job %s runs on this machine, and has not ended", summary.ID).Fix("Wait for it with `fleet job %s --wait 1h`, and then send this one.", summary.ID)
@@ -49,12 +50,10 @@ func (s *submission) follow(v view, earlier subject) error {
 		}
 		return nil
 	}
-	c := condition{KeepUntil: first.Letter.LastDayKept(), Folders: earlier.group != nil, secret: first.ReceiptSecret}
 	for _, e := range earlier.jobs {
 		if err := v.checkFollowable(*e); err != nil {
 			return err
 		}
-		c.Jobs = append(c.Jobs, earlierJobOf(*e))
 		if !e.State.Final() && e.Letter.Expires.After(s.notBefore) {
 			s.notBefore = e.Letter.Expires
 		}
@@ -62,12 +61,22 @@ func (s *submission) follow(v view, earlier subject) error {
 	if earlier.series != nil && !first.State.Final() && first.State != ledger.Running {
 		s.warnings = append(s.warnings, fmt.Sprintf("Job %s has not started on %s yet. If it moves on to another machine, this one is halted.", summary.ID, first.Letter.To[0]))
 	}
-	s.conditions = append(s.conditions, c)
+	// A rollout's waves expire on different days.
+	for _, jobs := range lists.GroupBy(earlier.jobs, func(e *ledger.Entry) string { return e.Letter.LastDayKept() }) {
+		s.conditions = append(s.conditions, condition{Jobs: earlierJobsOf(jobs), KeepUntil: jobs[0].Letter.LastDayKept(), Folders: earlier.group != nil, secret: first.ReceiptSecret})
+	}
 	return nil
 }
 
 func earlierJobOf(e ledger.Entry) earlierJob {
 	return earlierJob{Machine: e.Letter.To[0], Key: e.Order().ToKey, Digest: e.Digest}
+}
+
+func earlierJobsOf(entries []*ledger.Entry) (jobs []earlierJob) {
+	for _, e := range entries {
+		jobs = append(jobs, earlierJobOf(*e))
+	}
+	return jobs
 }
 
 func cannotFollow(format string, args ...any) *fault.Error {

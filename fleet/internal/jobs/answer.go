@@ -62,7 +62,7 @@ func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry
 	sent, queued, err := j.self.Box.FindSent(h.ID)
 	receiptKey := j.Receipts.keyOf(e)
 	if receiptKey != nil && !bare {
-		h.JobSHA256 = e.Digest
+		h.JobSHA256, r.Provable = e.Digest, e.Provable
 	}
 	if err == nil && !queued && !bare {
 		r.NeverStarted, err = vouchUnstarted(ctx, j, visit, e)
@@ -78,7 +78,7 @@ func (j *Jobs) answer(ctx context.Context, visit local.LazyVisit, e ledger.Entry
 	}
 	j.mail.TrySending(ctx, visit, sent)
 	if h.JobSHA256 != "" {
-		_ = j.Receipts.leave(ctx, visit, e, receiptKey) // Each cycle leaves those that are missing.
+		_ = j.Receipts.leave(ctx, visit, e, receiptKey, receiptsOf(e)...) // Each cycle leaves those that are missing.
 	}
 	if len(r.Files) == 0 {
 		return nil // Files that could not be sent stay as long as the job is remembered.

@@ -106,6 +106,7 @@ func (s *Sent) lostCancels() map[string]bool {
 func (j *Jobs) cancelHere(ctx context.Context, e ledger.Entry) error {
 	if err := j.Ledger.Update(func(book *ledger.Book) error {
 		if book.ByKey(e.Key) == nil { // It waits in the inbox, and no cycle has taken it in.
+			e.Provable = j.isProvable(e.Letter)
 			book.Jobs = append(book.Jobs, &e)
 		}
 		askToCancel(book.ByKey(e.Key))

@@ -2,14 +2,17 @@ package jobs
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/fleetpost/fleetpost/internal/machinename"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
+	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
 
 const (
@@ -19,9 +22,12 @@ const (
 	maxEarlier = 500
 )
 
-// condition names jobs that must succeed first: one, or those of a group.
+// condition names jobs that must succeed first: one, or those of a group. Or it names a wave, of which enough must be proven.
 type condition struct {
-	Jobs []earlierJob `json:"jobs"`
+	Jobs []earlierJob `json:"jobs,omitempty"`
+	// Wave is the digest of a [waveList], and Need how many of its jobs are enough.
+	Wave string `json:"wave,omitempty"`
+	Need int    `json:"need,omitempty"`
 	// KeepUntil is the last day on which their receipts are kept.
 	KeepUntil string `json:"keep_until"`
 	// Folders puts each job's files under the name of its machine.
@@ -29,6 +35,8 @@ type condition struct {
 
 	// secret opens their receipts. It travels outside the arguments, which people and agents get to see.
 	secret string
+	// key parses it once for all the jobs, which takes longer than opening a receipt.
+	key func() (*sealing.Key, error)
 }
 
 type earlierJob struct {
@@ -38,7 +46,42 @@ type earlierJob struct {
 }
 
 func (c condition) receiptName(job earlierJob) string {
+	if c.Wave != "" {
+		return mailbox.VerdictName(c.KeepUntil, job.Digest)
+	}
 	return mailbox.ReceiptName(c.KeepUntil, job.Digest)
+}
+
+func (c condition) listName() string { return mailbox.WaveName(c.KeepUntil, c.Wave) }
+
+// word is what it asks of each job.
+func (c condition) word() string {
+	if c.Wave != "" {
+		return "verdict"
+	}
+	return "receipt"
+}
+
+// open reads a file among a machine's receipts.
+func (c condition) open(ctx context.Context, visit *mailbox.Visit, machine, name string) ([]byte, error) {
+	key, err := c.key()
+	if err != nil {
+		return nil, errors.New("the job has no key that could open it")
+	}
+	return visit.ReadReceipt(ctx, machine, name, key)
+}
+
+func (c condition) isWellFormed() bool {
+	if c.Wave != "" {
+		return len(c.Jobs) == 0 && c.Need > 0 && mailbox.IsReceiptName(c.listName())
+	}
+	return len(c.Jobs) > 0 && c.Need == 0 && c.areWellFormed(c.Jobs)
+}
+
+func (c condition) areWellFormed(jobs []earlierJob) bool {
+	return !slices.ContainsFunc(jobs, func(job earlierJob) bool {
+		return machinename.Check(job.Machine) != nil || job.Key == "" || !mailbox.IsReceiptName(c.receiptName(job))
+	})
 }
 
 // addConditions makes an order wait for those jobs.
@@ -79,9 +122,8 @@ func splitArgs(o letter.Order) (own json.RawMessage, conditions []condition, err
 	}
 	for i, c := range conditions {
 		conditions[i].secret = o.AfterKeys[i]
-		if len(c.Jobs) == 0 || slices.ContainsFunc(c.Jobs, func(job earlierJob) bool {
-			return machinename.Check(job.Machine) != nil || job.Key == "" || !mailbox.IsReceiptName(c.receiptName(job))
-		}) {
+		conditions[i].key = sync.OnceValues(func() (*sealing.Key, error) { return sealing.ParseKey(o.AfterKeys[i]) })
+		if !c.isWellFormed() {
 			return nil, nil, errors.New("a condition in after lacks a machine, a key, a digest or keep_until")
 		}
 	}
@@ -101,7 +143,7 @@ func conditionsOf(o letter.Order) []condition {
 
 func countEarlier(conditions []condition) (count int) {
 	for _, c := range conditions {
-		count += len(c.Jobs)
+		count += max(len(c.Jobs), 1)
 	}
 	return count
 }

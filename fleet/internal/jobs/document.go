@@ -31,6 +31,12 @@ type Summary struct {
 	// Group is the id of the group that the job is one of. Counts is only for a group itself, and has how many of its jobs are in each state.
 	Group  string               `json:"group,omitempty"`
 	Counts map[ledger.State]int `json:"counts,omitempty"`
+	// Wave is the job's place in a rollout, from 1. Waves is how many a rollout itself has, and Halt why it does not go on.
+	Wave  int          `json:"wave,omitempty"`
+	Waves int          `json:"waves,omitempty"`
+	Halt  *ledger.Halt `json:"halt,omitempty"`
+	// Verdict is how the probation stands that follows a deploy's success. A group is proven if all its jobs are.
+	Verdict ledger.VerdictState `json:"verdict,omitempty"`
 	// Scheduled is set on a job that an action's schedule asked for.
 	Scheduled bool `json:"scheduled,omitempty"`
 	// Sealed is that of the job's letter. A job that a machine runs for itself has none.
@@ -45,6 +51,8 @@ type Summary struct {
 	Note string `json:"note,omitempty"`
 	// WaitingFor is that in a word, for a job that is pending.
 	WaitingFor Cause `json:"waiting_for,omitempty"`
+	// WaitsFor names the first few machines of an earlier wave whose verdicts are missing.
+	WaitsFor []string `json:"waits_for,omitempty"`
 	// NextCycle is when the target is expected to look at its inbox, if it publishes a timer.
 	NextCycle   *time.Time `json:"next_cycle,omitempty"`
 	CancelAsked bool       `json:"cancel_asked,omitempty"`
@@ -73,6 +81,9 @@ type Job struct {
 	// Jobs has those of a group. LeftOut names the machines that its selector matched, and that got none.
 	Jobs    []Job            `json:"jobs,omitempty"`
 	LeftOut []ledger.LeftOut `json:"left_out,omitempty"`
+	// Undo is the command that takes a halted rollout back, and UndoAdvice says so, or why there is none.
+	Undo       string `json:"undo,omitempty"`
+	UndoAdvice string `json:"-"`
 	// Why and Tries are only for a job for any one machine. They say why this one was chosen, and which have had it.
 	Why   string `json:"why,omitempty"`
 	Tries []Try  `json:"tries,omitempty"`
@@ -95,8 +106,24 @@ type Try struct {
 	CancelAsked bool         `json:"cancel_asked,omitempty"`
 }
 
-// Headline is a job's state in one word. It is more exact than State for a late failure.
-func (j Summary) Headline() string { return cmp.Or(j.LateFailure, string(j.State)) }
+// Headline is a job's state in one word. It is more exact than State for a late failure, and in a rollout.
+func (j Summary) Headline() string {
+	switch {
+	case j.LateFailure != "" || j.Wave+j.Waves == 0:
+	case j.Halt != nil || j.Error != nil && j.Error.Code == fault.Halted:
+		return "halted"
+	case j.Verdict == ledger.Proven:
+		return "proven"
+	case j.State == ledger.Succeeded && j.Verdict == ledger.InProbation:
+		return "probation"
+	}
+	return cmp.Or(j.LateFailure, string(j.State))
+}
+
+// IsSettled reports whether there is no verdict left to wait for.
+func (j Summary) IsSettled() bool {
+	return j.Verdict == ledger.Unproven || j.State.Final() && j.Verdict != ledger.InProbation
+}
 
 // Unsuccessful reports whether the job has ended in any state but success.
 func (j Summary) Unsuccessful() bool { return j.State.Final() && j.State != ledger.Succeeded }
@@ -151,6 +178,9 @@ func (v view) documentOf(s subject) (Job, error) {
 	switch {
 	case s.group != nil:
 		job = Job{Summary: v.summaryOf(s), Jobs: jobs, LeftOut: s.group.LeftOut}
+		if job.Halt != nil {
+			job.Undo, job.UndoAdvice = v.jobs.undoOf(*job.Halt, s.jobs)
+		}
 	case s.series != nil:
 		job.Summary, job.LeftOut = v.summaryOf(s), s.series.LeftOut
 		for i, e := range s.series.tries {
@@ -179,6 +209,7 @@ func (v view) wentBackPlain(e ledger.Entry) bool {
 func (v view) document(e ledger.Entry, r report) Job {
 	job := Job{Summary: v.summarise(e), Result: r.Result, Files: r.Files, Warnings: r.Warnings, Events: r.Events, EventCount: r.EventCount, Later: r.Later}
 	v.revise(e, &job)
+	v.describeVerdict(e, &job.Summary)
 	return job
 }
 
@@ -191,7 +222,7 @@ func (v view) summarise(e ledger.Entry) Summary {
 	}
 	s.Kind = e.Order().Kind
 	if letter.IsID(e.Order().Group) {
-		s.Group = e.Order().Group
+		s.Group, s.Wave = e.Order().Group, max(e.Order().Wave, 0)
 	}
 	if e.Side != ledger.Local {
 		sent, found := v.sent[h.ID]

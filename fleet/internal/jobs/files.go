@@ -60,7 +60,7 @@ func (r *Run) fetchInputs(ctx context.Context) error {
 			return err
 		}
 	}
-	return earlier.verdict()
+	return earlier.obstacle()
 }
 
 // inherit fetches the files of an earlier job.

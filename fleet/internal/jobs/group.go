@@ -28,11 +28,12 @@ func sumUp(g *ledger.Group, jobs []Summary) Summary {
 	first := jobs[0]
 	s := Summary{
 		ID: g.ID, Kind: first.Kind, Topic: first.Topic, From: first.From, FromAgent: first.FromAgent, To: g.To,
-		Created: first.Created, Expires: first.Expires, Sealed: new(true), Counts: make(map[ledger.State]int),
+		Created: first.Created, Expires: jobs[len(jobs)-1].Expires, Sealed: new(true), Counts: make(map[ledger.State]int),
 	}
 	var unsuccessful []string
 	for _, job := range jobs {
 		s.Counts[job.State]++
+		s.Waves = max(s.Waves, job.Wave)
 		*s.Sealed = *s.Sealed && *job.Sealed
 		s.CancelAsked, s.MayHaveNews = s.CancelAsked || job.CancelAsked, s.MayHaveNews || job.MayHaveNews
 		if job.Started != nil && (s.Started == nil || job.Started.Before(*s.Started)) {
@@ -61,7 +62,41 @@ func sumUp(g *ledger.Group, jobs []Summary) Summary {
 	case len(missed) > 0:
 		s.State, s.Error = ledger.Failed, fault.New(fault.Refused, "the job was asked for on %s, and could not be sent there", someOf(missed)).Fix("The reason is with the machines that were left out.")
 	}
+	if s.State != ledger.Succeeded {
+		s.Halt = g.Halt
+	}
+	if s.Halt != nil && s.State.Final() {
+		s.Error = fault.New(fault.Halted, "the rollout has halted %s", haltWords(*s.Halt)).Fix("`fleet job %s` says how to take it back.", g.ID)
+	}
+	s.Verdict = verdictOfGroup(s, jobs)
 	return s
+}
+
+// verdictOfGroup is empty unless it is a rollout, or one of its jobs has a verdict or awaits it.
+func verdictOfGroup(group Summary, jobs []Summary) ledger.VerdictState {
+	counts := make(map[ledger.VerdictState]int)
+	for _, job := range jobs {
+		counts[job.Verdict]++
+	}
+	switch {
+	case group.Waves == 0 && counts[""] == len(jobs):
+		return ""
+	case group.Halt != nil || group.Unsuccessful() || counts[ledger.Unproven] > 0 || slices.ContainsFunc(jobs, Summary.Unsuccessful):
+		return ledger.Unproven
+	case counts[ledger.Proven] == len(jobs):
+		return ledger.Proven
+	case counts[ledger.InProbation] > 0 || !group.State.Final():
+		return ledger.InProbation
+	}
+	return "" // One of its machines runs an older release.
+}
+
+// HaltLine is empty unless this is a rollout that has halted.
+func (j Summary) HaltLine() string {
+	if j.Halt == nil {
+		return ""
+	}
+	return "It has halted " + haltWords(*j.Halt) + "."
 }
 
 // stateOfGroup is final when every job's is.

@@ -99,6 +99,9 @@ func (s *submission) runLocally(ctx context.Context) (job Job, err error) {
 		job, err = runHere(ctx, j, h, o, s.inputs)
 	}
 	job.Followed = stopFollowing()
+	if err == nil && s.Proven && job.Verdict == ledger.InProbation {
+		return s.wait(ctx, h.ID)
+	}
 	return job, err
 }
 
@@ -114,6 +117,7 @@ func runHere(ctx context.Context, j *Jobs, h letter.Header, o Order, files input
 		return Job{}, err
 	}
 	r := &Run{jobs: j, Entry: localEntry(h)}
+	r.Entry.Provable = o.Profile().Provable
 	unlock, err := statefile.Lock(ctx, j.Ledger.Path(r.Entry.Key, layout.JobLock))
 	if err != nil {
 		return Job{}, err
@@ -135,6 +139,10 @@ func runHere(ctx context.Context, j *Jobs, h letter.Header, o Order, files input
 		if err := r.perform(ctx, o.Run); err != nil {
 			return Job{}, err
 		}
+		j.Receipts.verdictsAfter(context.WithoutCancel(ctx), j.kindNamed(h.Job.Kind))
+	}
+	if now, err := j.Ledger.Get(r.Entry.Key); err == nil {
+		r.Entry = now
 	}
 	return j.Document(r.Entry)
 }
@@ -196,8 +204,9 @@ func notifyOfFailure(ctx context.Context, j *Jobs, visit local.LazyVisit, e ledg
 // alertLife is how long the failure of a job that nobody was watching keeps the signal raised.
 const alertLife = 24 * time.Hour
 
-// Alerts gives a line for each job that has waited here for others and then gone wrong. No status tells of those.
-func (j *Jobs) Alerts() (lines []string) {
+// Alarms gives one for each halted rollout, and for each job that has waited here for others and then gone wrong. No status tells of those.
+func (j *Jobs) Alarms() []local.Alarm {
+	var lines []string
 	book, _, _ := j.Ledger.Read() // A cycle reports a ledger that cannot be read.
 	for _, e := range book.Jobs {
 		if !isUnattended(e) || e.Scheduled || e.Answered || !e.State.Final() || e.State == ledger.Succeeded || time.Since(e.Ended) > alertLife {
@@ -208,7 +217,7 @@ func (j *Jobs) Alerts() (lines []string) {
 			lines = append(lines, fmt.Sprintf("Job %s, which waited for others, ended as %s. `fleet job %[1]s` says why.", e.Letter.ID, e.State))
 		}
 	}
-	return lines
+	return append(local.Alarms(lines), j.haltAlarms(&book)...)
 }
 
 // isUnattended reports whether a worker runs a job that this machine has asked of itself.

@@ -37,6 +37,8 @@ type intake struct {
 	self  descriptors.Machine
 	// done are the keys of letters that need nothing more.
 	done []string
+	// mayAct is set if a job may be waiting or unanswered, and mayHalt if a rollout from here is under way. A quiet cycle needs no second look at the ledger.
+	mayAct, mayHalt bool
 	// signals guards the groups, whose jobs' statuses are taken in at once.
 	signals sync.Mutex
 }
@@ -49,13 +51,16 @@ func (j *Jobs) Take(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) e
 	}
 	var err error
 	// A job that ends unstarted halts those after it, and those on this machine need no further cycle for that.
-	for again := true; again; {
+	for again := in.mayAct; again; {
 		_, awaitErr := j.Receipts.Await(ctx, c.Journal, local.Visited(visit))
 		answered, answerErr := in.answerUnstarted(ctx, visit)
 		err = fault.Join(awaitErr, answerErr)
 		again = err == nil && answered && j.Receipts.waitsForSelf()
 	}
 	err = fault.Join(err, j.self.Box.Handle(in.done...))
+	if in.mayHalt {
+		err = fault.Join(err, j.Sent.noteHalts())
+	}
 	if in.book == nil {
 		return err
 	}
@@ -95,6 +100,8 @@ func (in *intake) takeLetters() error {
 		return (s.Job == nil || isRecorded(&book, s)) && lostStatus(&book, s) == nil
 	})
 	in.known = known
+	in.mayAct = len(arrived) > 0 || book.Find(func(e *ledger.Entry) bool { return e.Waits() || endedUnstarted(e) }) != nil || len(sent) > 0
+	in.mayHalt = book.Find(func(e *ledger.Entry) bool { return mayHalt(&book, e) }) != nil
 	if found && len(arrived)+len(sent) == 0 {
 		return nil
 	}
@@ -106,7 +113,9 @@ func (in *intake) takeLetters() error {
 		for _, s := range sent {
 			if s.Job != nil {
 				recordSent(book, s)
-			} else if e := lostStatus(book, s); e != nil {
+			} else if e := lostStatus(book, s); e != nil && e.VerdictID == s.ID {
+				e.VerdictID, e.VerdictQueued = letter.NewID(), false
+			} else if e != nil {
 				e.StatusID, e.Answered = letter.NewID(), false
 			}
 		}
@@ -121,12 +130,14 @@ func (in *intake) takeLetters() error {
 	})
 }
 
-// lostStatus gives the job whose final status that letter was, if it was lost from the outbox.
+// lostStatus gives the job whose final status or verdict that letter was, if it was lost from the outbox.
 func lostStatus(book *ledger.Book, s mailbox.Sent) *ledger.Entry {
 	if s.Kind != letter.Status || s.State() != mailbox.Lost {
 		return nil
 	}
-	return book.Find(func(e *ledger.Entry) bool { return e.Side == ledger.Received && e.StatusID == s.ID })
+	return book.Find(func(e *ledger.Entry) bool {
+		return e.Side == ledger.Received && (e.StatusID == s.ID || e.VerdictID == s.ID)
+	})
 }
 
 func endedUnstarted(e *ledger.Entry) bool { return e.Owed() && e.State.Final() && e.Started.IsZero() }
@@ -200,6 +211,7 @@ func receivedEntry(r mailbox.Received) *ledger.Entry {
 }
 
 func (in *intake) record(e *ledger.Entry) {
+	e.Provable = in.jobs.isProvable(e.Letter)
 	in.book.Jobs = append(in.book.Jobs, e)
 	in.Say("job %s from %s (%s): %s", e.Letter.ID, e.Letter.From, e.Letter.Topic, e.State)
 	// A worker sends the status, where nobody sees it leave.

@@ -3,6 +3,9 @@
 // A job is sent by submit.go, to the machines of targets.go. A received one passes through intake.go, which records it
 // in the ledger, and await.go, which holds it until earlier jobs have succeeded. Then worker.go, start.go and run.go run it
 // once, and answer.go and receipts.go say how it ended. At its sender, status.go takes that in.
+//
+// A rollout is formed by waves.go and wavelist.go. Its targets judge their work in verdict.go, and weigh that of earlier
+// waves in evidence.go. At its sender, rollout.go says how far it has come, and why it has halted.
 package jobs
 
 import (

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/doctor"
@@ -15,7 +16,7 @@ import (
 )
 
 // Kind is one kind of job, with a worker of its own, so that a long job holds up no other kind.
-// It must be a pointer, and may also be a [Tender], a [Reviser], a [Scheduler] or [Parallel].
+// It must be a pointer, and may also be a [Tender], a [Reviser], a [Judge], a [Scheduler] or [Parallel].
 type Kind interface {
 	// Role names the worker and its files, so it never changes.
 	Role() string
@@ -46,6 +47,14 @@ type Reviser interface {
 	Revisions() func(ledger.Entry, *Job)
 }
 
+// Judge is a [Kind] with orders that are [Profile.Provable]. Its methods read local files only.
+type Judge interface {
+	// Verdict is asked of a job that has succeeded here, until it is not nil.
+	Verdict(ledger.Entry) *ledger.Verdict
+	// Undo gives the command that takes back what these sent jobs have done, or "" if they have done nothing.
+	Undo([]*ledger.Entry) string
+}
+
 // Scheduler is a [Kind] that asks for jobs by itself.
 type Scheduler interface {
 	// Schedule records the jobs that are due. Any number of processes may call it at once.
@@ -58,7 +67,7 @@ type Parallel interface {
 	Slots() int
 }
 
-// Order is what a job asks for. Its exported fields are the job's arguments. It may also be [Tailored] or [Repeatable].
+// Order is what a job asks for. Its exported fields are the job's arguments. It may also be [Tailored], [Repeatable] or [Staged].
 type Order interface {
 	Profile() Profile
 	// Check says why the machine with that descriptor cannot do the job. The sender
@@ -83,6 +92,14 @@ type Repeatable interface {
 	IsIdempotent(descriptors.Machine) bool
 }
 
+// Staged is an [Order] that can go in waves, if it is [Profile.Provable].
+type Staged interface {
+	// CheckWaiting refuses the machines of later waves if one of them would not wait for its turn.
+	CheckWaiting([]descriptors.Machine) error
+	// Probation is how long a wave takes at least. It is zero if that is not known.
+	Probation(context.Context) time.Duration
+}
+
 // Profile is what this package needs to know of an order.
 type Profile struct {
 	// Kind is the name in the job's letter.
@@ -95,6 +112,8 @@ type Profile struct {
 	Bare bool
 	// Inherits is set if it gets the files of the jobs that it waits for.
 	Inherits bool
+	// Provable is set if its success is followed by a verdict.
+	Provable bool
 	// Needs is a feature without which a machine is not sent the job.
 	Needs descriptors.Feature
 }

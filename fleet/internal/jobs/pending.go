@@ -67,6 +67,11 @@ func (v view) describeSent(s *Summary, e ledger.Entry) {
 	default:
 		s.State = ledger.Pending
 		s.WaitingFor, s.Note = v.whyPending(e)
+		if s.Wave > 0 && s.WaitingFor == EarlierJobs {
+			if p := v.standingOf(s.Group); p.halt == nil && p.holds(s.Wave) {
+				s.WaitsFor = p.unproven[:min(len(p.unproven), maxWaitsFor)]
+			}
+		}
 		if peer := v.Peers[s.To]; periodOf(peer) > 0 && !peer.LastCycle.IsZero() && !h.Expired(v.Now) {
 			s.NextCycle = local.Timestamp(peer.LastCycle.Add(periodOf(peer)))
 		}
@@ -87,12 +92,23 @@ func (v view) whyPending(e ledger.Entry) (Cause, string) {
 			unfinished = append(unfinished, earlier.Letter.ID+" on "+earlier.Letter.To[0])
 		}
 	}
+	var rollout standing
+	if e.Order().Wave > 0 {
+		rollout = v.standingOf(e.Order().Group)
+	}
+	if rollout.lastVerdict.After(lastEnd) {
+		lastEnd = rollout.lastVerdict
+	}
 	cause, cycle := v.describeCycle(to)
 	switch {
 	case e.Letter.Expired(v.Now):
 		return cause, fmt.Sprintf("It can no longer start, but only %s can say whether it did.", to)
 	case peer.Descriptor != nil && slices.Contains(peer.Descriptor.UnknownKeys, v.Self.Name):
 		return UnknownKey, fmt.Sprintf("%s does not know this machine's key yet, and holds the job until it does. `fleet status` there says what to do.", to)
+	case rollout.halt != nil && e.Order().Wave > rollout.halt.Wave:
+		return EarlierJobs, fmt.Sprintf("The rollout has halted at %s, which %s will learn in its next cycle.", rollout.halt.Machine, to)
+	case rollout.holds(e.Order().Wave):
+		return EarlierJobs, rollout.words()
 	case len(unfinished) > 0:
 		return EarlierJobs, fmt.Sprintf("It waits for the success of job %s.", someOf(unfinished))
 	case cause != Asleep && slices.Contains(peer.Busy, v.jobs.kindNamed(e.Order().Kind).Role()):

@@ -128,6 +128,7 @@ func (q *queue) begin(ctx context.Context, key string, ended chan<- string) {
 	q.attended[key] = true
 	go func() {
 		q.fail(q.workers.attendOnce(ctx, key))
+		q.workers.jobs.Receipts.verdictsAfter(ctx, q.kind)
 		q.releaseLater(ctx)
 		ended <- key
 	}()

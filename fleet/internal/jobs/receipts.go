@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -50,8 +51,41 @@ func (r *Receipts) keyOf(e ledger.Entry) *sealing.PublicKey {
 	return key
 }
 
-// leave uploads a job's receipt, once the files that it names are there.
-func (r *Receipts) leave(ctx context.Context, visit local.LazyVisit, e ledger.Entry, key *sealing.PublicKey) error {
+// ownReceipt is a file that a job has among this machine's receipts.
+type ownReceipt struct {
+	name string
+	// letterID is that of the status which it holds.
+	letterID string
+	// size gives the field that has its size, from when its upload began.
+	size func(*ledger.Entry) *int64
+}
+
+// receiptsOf gives those of a received job that has ended.
+func receiptsOf(e ledger.Entry) []ownReceipt {
+	return append([]ownReceipt{{receiptName(e), e.StatusID, func(e *ledger.Entry) *int64 { return &e.ReceiptSize }}}, verdictOf(e)...)
+}
+
+// verdictOf gives one or none. For a job that did not succeed it is the final status once more, so that later waves need only one look.
+func verdictOf(e ledger.Entry) []ownReceipt {
+	if !e.Provable || e.State == ledger.Succeeded && !e.VerdictQueued {
+		return nil
+	}
+	name := mailbox.VerdictName(e.Letter.LastDayKept(), e.Digest)
+	return []ownReceipt{{name, cmp.Or(e.VerdictID, e.StatusID), func(e *ledger.Entry) *int64 { return &e.VerdictSize }}}
+}
+
+func (r *Receipts) leave(ctx context.Context, visit local.LazyVisit, e ledger.Entry, key *sealing.PublicKey, receipts ...ownReceipt) error {
+	for _, own := range receipts {
+		if err := r.leaveOne(ctx, visit, e, key, own); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// leaveOne uploads a receipt, once the files that it names are there.
+func (r *Receipts) leaveOne(ctx context.Context, visit local.LazyVisit, e ledger.Entry, key *sealing.PublicKey, own ownReceipt) error {
+	e.StatusID = own.letterID
 	status, err := finalStatus(r.jobs.self.Box, e)
 	// A status that was lost from the outbox is written anew, and its files may never have gone up.
 	if err != nil || status.Sent.AwaitsParcels() || status.Sent.State() == mailbox.Lost {
@@ -65,24 +99,24 @@ func (r *Receipts) leave(ctx context.Context, visit local.LazyVisit, e ledger.En
 	if err != nil {
 		return err
 	}
-	there, err := v.OwnReceipt(ctx, receiptName(e))
-	if !errors.Is(err, remote.ErrNotFound) && (err != nil || !isCutShort(there, e)) {
+	there, err := v.OwnReceipt(ctx, own.name)
+	if !errors.Is(err, remote.ErrNotFound) && (err != nil || !own.isCutShort(there, &e)) {
 		return err
 	}
-	if _, err := r.jobs.Ledger.Change(e.Key, func(e *ledger.Entry) { e.ReceiptSize = sealing.Size(int64(len(signed))) }); err != nil {
+	if _, err := r.jobs.Ledger.Change(e.Key, func(e *ledger.Entry) { *own.size(e) = sealing.Size(int64(len(signed))) }); err != nil {
 		return err
 	}
-	return v.LeaveReceipt(ctx, receiptName(e), signed, key)
+	return v.LeaveReceipt(ctx, own.name, signed, key)
 }
 
 // isCutShort reports whether a file is what an upload of this machine's left when it broke off. No other is replaced:
 // a machine that was restored answers again, and knows less than the first receipt says.
-func isCutShort(file remote.File, e ledger.Entry) bool {
-	return file.Size >= 0 && file.Size < e.ReceiptSize
+func (own ownReceipt) isCutShort(file remote.File, e *ledger.Entry) bool {
+	return file.Size >= 0 && file.Size < *own.size(e)
 }
 
 // leaveAgain passes over a job whose worker may be uploading its receipt just now.
-func (r *Receipts) leaveAgain(ctx context.Context, visit *mailbox.Visit, e ledger.Entry) error {
+func (r *Receipts) leaveAgain(ctx context.Context, visit local.LazyVisit, e ledger.Entry, receipts []ownReceipt) error {
 	unlock, err := statefile.TryLock(r.jobs.Ledger.Path(e.Key, layout.JobLock))
 	if unlock == nil {
 		return err
@@ -92,21 +126,31 @@ func (r *Receipts) leaveAgain(ctx context.Context, visit *mailbox.Visit, e ledge
 	if key == nil {
 		return nil
 	}
-	return r.leave(ctx, local.Visited(visit), e, key)
+	return r.leave(ctx, visit, e, key, receipts...)
 }
 
-// Keep leaves the receipts that this machine's folder lacks, and removes those past their date and the output that
-// nobody follows any more. It makes no request on a machine that has none.
+// Keep gives the verdicts that are due, and leaves the receipts and the lists of waves that this machine's folder lacks.
+// It removes those past their date, and the output that nobody follows any more. It makes no request on a machine that has none.
 func (r *Receipts) Keep(ctx context.Context, c *local.Cycle, visit *mailbox.Visit) error {
 	book, _, ledgerErr := r.jobs.Ledger.Read()
 	record, serialErr := r.jobs.marks.Record()
 	if err := fault.Join(ledgerErr, serialErr); err != nil || record.Paused {
 		return err
 	}
+	err := r.keep(ctx, c, visit, book.Jobs)
+	verdicts, verdictErr := r.giveVerdicts(ctx, local.Visited(visit), book.Jobs)
+	for _, sent := range verdicts {
+		c.PulseDue = true
+		r.jobs.mail.TrySending(ctx, local.Visited(visit), sent)
+	}
+	return fault.Join(err, c.WarnUnlessOutage("Giving a verdict", verdictErr))
+}
+
+func (r *Receipts) keep(ctx context.Context, c *local.Cycle, visit *mailbox.Visit, jobs []*ledger.Entry) error {
 	passed := r.jobs.self.Passed()
 	followed := make(map[string]bool)
 	var kept []*ledger.Entry
-	for _, e := range book.Jobs {
+	for _, e := range jobs {
 		if e.Side == ledger.Received && e.Answered && e.HasReceipt && !mailbox.PastKeeping(receiptName(*e), passed) {
 			kept = append(kept, e)
 		}
@@ -114,7 +158,8 @@ func (r *Receipts) Keep(ctx context.Context, c *local.Cycle, visit *mailbox.Visi
 			followed[outputName(*e)] = true
 		}
 	}
-	if len(kept) == 0 && !visit.HasReceipts() {
+	waves := slices.DeleteFunc(wantedLists(jobs), func(l waveList) bool { return mailbox.PastKeeping(l.condition.listName(), passed) })
+	if len(kept)+len(waves) == 0 && !visit.HasReceipts() {
 		return nil
 	}
 	there, err := visit.Receipts(ctx, r.jobs.self.Name)
@@ -122,15 +167,19 @@ func (r *Receipts) Keep(ctx context.Context, c *local.Cycle, visit *mailbox.Visi
 		return c.WarnUnlessOutage("Listing receipts", err)
 	}
 	files := there.ByName()
-	missing := slices.DeleteFunc(kept, func(e *ledger.Entry) bool {
-		file, listed := files[receiptName(*e)]
-		return listed && !isCutShort(file, *e)
+	missingOf := func(e *ledger.Entry) []ownReceipt {
+		return slices.DeleteFunc(receiptsOf(*e), func(own ownReceipt) bool {
+			file, listed := files[own.name]
+			return listed && !own.isCutShort(file, e)
+		})
+	}
+	lacking := slices.DeleteFunc(kept, func(e *ledger.Entry) bool { return len(missingOf(e)) == 0 })
+	c.PulseDue = c.PulseDue || len(lacking) > 0
+	leaveErr := parallel.Each(visit.Parallel(), lacking, func(_ int, e *ledger.Entry) error {
+		return c.WarnUnlessOutage("The receipt of job "+e.Letter.ID, r.leaveAgain(ctx, local.Visited(visit), *e, missingOf(e)))
 	})
-	c.PulseDue = c.PulseDue || len(missing) > 0
-	leaveErr := parallel.Each(visit.Parallel(), missing, func(_ int, e *ledger.Entry) error {
-		return c.WarnUnlessOutage("The receipt of job "+e.Letter.ID, r.leaveAgain(ctx, visit, *e))
-	})
-	return fault.Join(leaveErr, c.WarnUnlessOutage("Removing old receipts", there.Remove(ctx, func(name string) bool {
+	listErr := c.WarnUnlessOutage("The list of a rollout's wave", leaveLists(ctx, visit, waves, files))
+	return fault.Join(leaveErr, listErr, c.WarnUnlessOutage("Removing old receipts", there.Remove(ctx, func(name string) bool {
 		return mailbox.PastKeeping(name, passed) || strings.HasSuffix(name, mailbox.OutputSuffix) && !followed[name]
 	})))
 }

@@ -47,6 +47,9 @@ type report struct {
 	FilesLost bool `json:"files_lost,omitempty"`
 	// NeverStarted lets the sender offer the job to another machine.
 	NeverStarted bool `json:"never_started,omitempty"`
+	// Provable says that a Verdict will follow, in a status of its own.
+	Provable bool            `json:"provable,omitempty"`
+	Verdict  *ledger.Verdict `json:"verdict,omitempty"`
 	// Output is only in the file for a follower.
 	Output *window `json:"output,omitempty"`
 }
@@ -107,6 +110,9 @@ func (r report) words(h letter.Header) string {
 	lines := []string{h.Topic}
 	if r.Error != nil {
 		lines = append(lines, r.Error.Message, r.Error.Hint)
+	}
+	if r.Verdict != nil && r.Verdict.Error != nil {
+		lines = append(lines, r.Verdict.Error.Message)
 	}
 	for _, event := range r.Later {
 		lines = append(lines, event.Message)

@@ -24,7 +24,7 @@ func (s *Sent) post(ctx context.Context, b mail.Batch, jobs []letter.Header, rec
 	secret := receiptKey.Secret()
 	for _, h := range jobs {
 		h.Job.ReceiptKey = receiptKey.String()
-		b.Drafts = append(b.Drafts, mail.Draft{Header: h, Body: letter.JobBody(h, h.Topic), ReceiptSecret: secret})
+		b.Drafts = append(b.Drafts, mail.Draft{Header: h, Body: letter.JobBody(h, h.Topic), ReceiptSecret: secret, Stage: h.Job.Wave})
 	}
 	b.Queued = s.recordQueued
 	return b.Post(ctx, s.mail)
@@ -70,7 +70,7 @@ func (s *Sent) writeAbout(ctx context.Context, jobs []*ledger.Entry, kind letter
 }
 
 // Tend is the part of a cycle that needs no mail lock. It offers each job for any machine to the next one when that is due,
-// and halts the jobs that wait for a receipt which will never come.
+// and halts the jobs that wait for a receipt which will never come, and those of a halted rollout.
 func (s *Sent) Tend(ctx context.Context, log *local.Journal) error {
 	book, _, err := s.Ledger.Read()
 	if !slices.ContainsFunc(book.Series, func(row *ledger.Series) bool { return !row.Closed }) && book.Find(waitsForOwn) == nil {
@@ -86,9 +86,9 @@ func (s *Sent) Tend(ctx context.Context, log *local.Journal) error {
 	return fault.Join(err, s.haltStranded(ctx, log, v))
 }
 
-// waitsForOwn reports whether this machine has asked for a job that follows others, and may not have started.
+// waitsForOwn reports whether this machine has asked for a job that follows others or is part of a rollout, and may not have started.
 func waitsForOwn(e *ledger.Entry) bool {
-	return e.Side != ledger.Received && len(e.Order().AfterKeys) > 0 && !e.State.Final() && e.State != ledger.Running && !e.CancelAsked
+	return e.Side != ledger.Received && (len(e.Order().AfterKeys) > 0 || e.Order().Wave > 0) && isUnstarted(e) && !e.CancelAsked
 }
 
 // haltStranded stands in for the receipt of a job that never left, or whose target leaves none.
@@ -99,17 +99,21 @@ func (s *Sent) haltStranded(ctx context.Context, log *local.Journal, v view) (er
 			continue
 		}
 		e.Halt = v.strands(*e)
+		if e.Halt != nil {
+			log.Alert("job %s on %s (%s): %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, e.Halt.Message) // No status may tell of the cause.
+		} else if e.Side == ledger.Sent {
+			e.Halt = v.haltOf(*e)
+		}
 		if e.Halt == nil {
 			continue
 		}
-		log.Alert("job %s on %s (%s): %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, e.Halt.Message) // No status may tell of the cause.
 		if e.Side == ledger.Sent {
 			stranded = append(stranded, e)
 			continue
 		}
 		_, changeErr := s.Ledger.Change(e.Key, func(waiting *ledger.Entry) {
 			waiting.Halt = e.Halt
-			applyVerdict(waiting, e.Halt)
+			applyObstacle(waiting, e.Halt)
 		})
 		err = fault.Join(err, changeErr)
 	}
@@ -127,7 +131,7 @@ func (v view) strands(e ledger.Entry) *fault.Error {
 		case earlier.State == ledger.Succeeded:
 			return fault.New(fault.Halted, "it was not started, because %s left no receipt of job %s", machine, id).Fix("Upgrade Fleetpost on %s, and send both again.", machine)
 		default:
-			return halted(id, machine, earlier.State, earlier.Error)
+			return halted(id, machine, "ended as "+string(earlier.State), earlier.Error)
 		}
 	}
 	return nil

@@ -268,7 +268,9 @@ func leftBehind(known peers.View, book *ledger.Book, e *ledger.Entry) *fault.Err
 		return nil
 	}
 	for _, c := range conditionsOf(e.Order()) {
-		try := book.Find(func(other *ledger.Entry) bool { return other.Side == ledger.Sent && other.Digest == c.Jobs[0].Digest })
+		try := book.Find(func(other *ledger.Entry) bool {
+			return other.Side == ledger.Sent && len(c.Jobs) > 0 && other.Digest == c.Jobs[0].Digest
+		})
 		if try == nil {
 			continue
 		}

@@ -64,7 +64,14 @@ func (r *Run) prepare(ctx context.Context) (*mailbox.Visit, error) {
 	if _, err := r.jobs.marks.CheckNotRestored(ctx, visit); err != nil {
 		return nil, err
 	}
-	return visit, r.fetchInputs(ctx)
+	if err := r.fetchInputs(ctx); err != nil || r.Entry.Order().Wave < 2 {
+		return visit, err
+	}
+	known, err := r.jobs.peers.View()
+	if err != nil {
+		return nil, err
+	}
+	return visit, r.jobs.Receipts.searcherFor(known, r.Entry).lookAtSpare(ctx, visit)
 }
 
 func (r *Run) checkNow() error {
@@ -82,7 +89,7 @@ func (r *Run) checkNow() error {
 	if err := r.jobs.checkJob(known, new(r.Entry), time.Time{}, r.jobs.abilitiesOf(r.Entry.Order().Kind)); err != nil {
 		return err
 	}
-	return r.jobs.Receipts.evidenceFor(known, r.Entry).verdict()
+	return r.jobs.Receipts.evidenceFor(known, r.Entry).obstacle()
 }
 
 // decline ends a job that may not start, unless a later cycle could start it after all.

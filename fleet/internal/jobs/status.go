@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/parallel"
+	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 )
@@ -81,6 +82,15 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 		g.NoteSignal(r.Key, !told.State.Final())
 		in.signals.Unlock()
 	}
+	// A machine that was reinstalled cannot speak for its earlier key.
+	fromTarget := r.Signer == e.Order().ToKey
+	if told.Verdict != nil {
+		if fromTarget && e.Verdict == nil && r.JobSHA256 == e.Digest {
+			e.Verdict = told.Verdict
+			in.Say("job %s on %s (%s): its verdict is %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, plaintext.Line(string(e.Verdict.State)))
+		}
+		return nil
+	}
 	kept, _, err := in.jobs.savedReport(e.Key)
 	if err != nil {
 		return err
@@ -98,9 +108,8 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 		return err
 	}
 	if told.State.Final() {
-		// A machine that was reinstalled cannot speak for its earlier key.
-		fromTarget := r.Signer == e.Order().ToKey
 		e.StatusID, e.HasReceipt = r.ID, fromTarget && e.Digest != "" && r.JobSHA256 == e.Digest
+		e.Provable = e.HasReceipt && told.Provable
 		// One that has said that the job was running may have forgotten it since.
 		e.NeverStarted = fromTarget && told.NeverStarted && e.State != ledger.Running
 	}
@@ -147,6 +156,9 @@ func isMuted(known peers.View, book *ledger.Book, e *ledger.Entry, r mailbox.Rec
 		return false
 	}
 	if g := book.Group(e.Order().Group); g != nil {
+		if g.Halt != nil && !e.IsProven() {
+			return g.HaltSignal != r.Key
+		}
 		return g.Signal != r.Key && g.LateSignal != r.Key
 	}
 	s, found := seriesOf(book, e)

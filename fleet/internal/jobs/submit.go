@@ -17,6 +17,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/sealing"
 )
@@ -31,12 +32,15 @@ type Dispatch struct {
 	To string
 	// Any runs the job on only one of those machines. An empty To then means all.
 	Any bool
+	Rollout
 	// After names the jobs or groups that must succeed first.
 	After []string
 	// Until is when the job may no longer start. The default is in 24 hours.
 	Until string
 	// DryRun sends nothing, and gives a job that has only its Preview.
 	DryRun bool
+	// Previewed, if set, is the fingerprint of a dry run. Nothing is sent unless all that it covers is as it was.
+	Previewed string
 	// Watch is for another machine's final status, or for a detached job. If the context ends meanwhile,
 	// the job is cancelled, unless KeepGoing is set.
 	Watch
@@ -48,15 +52,22 @@ type Dispatch struct {
 }
 
 // IsForSeveral reports whether the machines are chosen by a selector.
-func (d Dispatch) IsForSeveral() bool { return d.Any || d.To != "" && !peers.IsOneName(d.To) }
+func (d Dispatch) IsForSeveral() bool {
+	return d.Any || d.isAsked() || d.To != "" && !peers.IsOneName(d.To)
+}
 
 // Preview is what a dry run gives.
 type Preview struct {
 	// Machines would get the job. For any one of them, they are in the order in which they would be tried.
 	Machines []string         `json:"machines"`
 	LeftOut  []ledger.LeftOut `json:"left_out"`
-	Why      string           `json:"why,omitempty"`
-	Warnings []string         `json:"warnings,omitempty"`
+	Waves    []Wave           `json:"waves,omitempty"`
+	// Commit is for the job's kind to fill in.
+	Commit string `json:"commit,omitempty"`
+	// Fingerprint covers what the job asks for, its machines with their keys, and its waves.
+	Fingerprint string   `json:"-"`
+	Why         string   `json:"why,omitempty"`
+	Warnings    []string `json:"warnings,omitempty"`
 }
 
 // submission is one request on its way to becoming jobs.
@@ -71,14 +82,17 @@ type submission struct {
 	// notBefore is the latest that a job which it waits for may start.
 	notBefore time.Time
 	machines  []string
-	leftOut   []ledger.LeftOut
-	warnings  []string
+	// waves has the same machines, in a rollout, and need is the percentage of each that must be proven.
+	waves    []Wave
+	need     int
+	leftOut  []ledger.LeftOut
+	warnings []string
 }
 
 // Submit runs a job here or mails it, to one machine or to several.
 func (j *Jobs) Submit(ctx context.Context, d Dispatch, o Order, attach []string) (Job, error) {
 	s := &submission{Dispatch: d, jobs: j, order: o, inputs: inputs{Attach: attach}}
-	if _, err := s.expiry(); err != nil { // Before any request.
+	if err := s.checkFlags(); err != nil {
 		return Job{}, err
 	}
 	for _, step := range []func(context.Context) error{s.findEarlier, s.findTargets, s.prepare} {
@@ -87,6 +101,8 @@ func (j *Jobs) Submit(ctx context.Context, d Dispatch, o Order, attach []string)
 		}
 	}
 	switch {
+	case d.Previewed != "" && d.Previewed != s.fingerprint():
+		return Job{}, fault.New(fault.Stale, "the plan is stale: its machines or their waves have changed").Fix("Nothing was sent. Plan again.")
 	case d.DryRun:
 		sources, err := j.mail.Files.Sources(s.inputs.Attach, true) // It only sees that they are there.
 		mail.CloseSources(sources)
@@ -97,7 +113,30 @@ func (j *Jobs) Submit(ctx context.Context, d Dispatch, o Order, attach []string)
 	return s.send(ctx)
 }
 
-func (s *submission) isLocal() bool { return !s.Any && s.jobs.self.Is(s.To) }
+// checkFlags comes before any request.
+func (s *submission) checkFlags() error {
+	if s.Proven && s.Wait <= 0 {
+		return fault.New(fault.BadInput, "--proven needs --wait").Fix("Say how long to wait, with time for the probation, as in --wait 2h.")
+	}
+	_, expiryErr := s.expiry()
+	_, _, amountErr := s.amounts()
+	return fault.Join(expiryErr, amountErr)
+}
+
+func (s *submission) fingerprint() string {
+	var keys []string
+	for _, machine := range s.machines {
+		keys = append(keys, s.known.Trust(machine).Fingerprint)
+	}
+	var sizes []int
+	for _, wave := range s.waves {
+		sizes = append(sizes, len(wave.Machines))
+	}
+	args, _ := json.Marshal(s.order) // Sending reports an order that cannot be written.
+	return mailbox.Digest(fmt.Appendf(nil, "%q %q %q %q %v %d %q %q", s.order.Profile().Kind, args, s.machines, keys, sizes, s.need, s.Until, s.After))[:24]
+}
+
+func (s *submission) isLocal() bool { return !s.Any && !s.isAsked() && s.jobs.self.Is(s.To) }
 
 func (s *submission) prepare(ctx context.Context) error {
 	tailored, ok := s.order.(Tailored)
@@ -117,7 +156,7 @@ func (s *submission) orderFor(machine string) Order {
 }
 
 func (s *submission) preview() *Preview {
-	p := &Preview{Machines: s.machines, LeftOut: append([]ledger.LeftOut{}, s.leftOut...), Warnings: s.warnings}
+	p := &Preview{Machines: s.machines, LeftOut: append([]ledger.LeftOut{}, s.leftOut...), Waves: s.waves, Fingerprint: s.fingerprint(), Warnings: s.warnings}
 	if s.Any {
 		p.Why = s.choices()[0].Why
 	}
@@ -136,23 +175,29 @@ func (s *submission) expiry() (time.Time, error) {
 	return expires, err
 }
 
-// headers gives the job for each of these machines. All have the same dates.
+// headers gives the job for each of these machines. All have the same dates, but that each wave has its own expiry.
 func (s *submission) headers(machines []string) (headers []letter.Header, err error) {
 	expires, err := s.expiry()
 	if err != nil {
 		return nil, err
 	}
+	waves := s.waves
+	if waves == nil {
+		waves = []Wave{{Machines: machines, Expires: expires}}
+	}
 	now := time.Now().UTC()
-	for _, machine := range machines {
-		h, err := newHeader(s.jobs, machine, s.orderFor(machine), expires)
-		if err == nil {
-			err = addConditions(h.Job, s.conditions)
+	for _, wave := range waves {
+		for _, machine := range wave.Machines {
+			h, err := newHeader(s.jobs, machine, s.orderFor(machine), wave.Expires)
+			if err == nil && wave.Number <= 1 { // Later waves wait for the first.
+				err = addConditions(h.Job, s.conditions)
+			}
+			if err != nil {
+				return nil, err
+			}
+			h.Created, h.Job.Wave = now, wave.Number
+			headers = append(headers, h)
 		}
-		if err != nil {
-			return nil, err
-		}
-		h.Created = now
-		headers = append(headers, h)
 	}
 	return headers, nil
 }
@@ -240,13 +285,21 @@ func (s *submission) post(ctx context.Context) (ref string, posted mail.Posted, 
 		return "", posted, err
 	}
 	defer mail.CloseSources(inherited)
-	posted, err = s.jobs.Sent.post(ctx, mail.Batch{Files: s.inputs.Attach, Sources: inherited, AllowSecrets: s.AllowSecrets}, headers, receiptKey)
+	posted, err = s.jobs.Sent.post(ctx, mail.Batch{Files: s.inputs.Attach, Sources: inherited, AllowSecrets: s.AllowSecrets, Link: linkWaves(s.waves)}, headers, receiptKey)
+	if err == nil && s.isAsked() && s.jobs.Sent.listWaves(ctx, ref) != nil {
+		s.warnings = append(s.warnings, "Keep this machine on until `fleet sync` has worked. The rollout cannot get past its first wave before that.")
+	}
 	return ref, posted, err
+}
+
+// selector is one for all the machines that were asked for.
+func (s *submission) selector() string {
+	return strings.Join(peers.ParseSelector(slices.Concat([]string{s.To}, s.Then)...), ",")
 }
 
 // formGroup records the group before any of its jobs, so that a kill cannot leave them without it.
 func (s *submission) formGroup(headers []letter.Header) (id string, err error) {
-	group := &ledger.Group{ID: letter.NewID(), To: s.To, Expires: headers[0].Expires, LeftOut: s.leftOut}
+	group := &ledger.Group{ID: letter.NewID(), To: s.selector(), Expires: headers[len(headers)-1].Expires, LeftOut: s.leftOut, Need: s.need}
 	var older []string
 	for i, h := range headers {
 		h.Job.Group = group.ID

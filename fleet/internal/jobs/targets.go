@@ -14,6 +14,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/internal/machinename"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -32,6 +33,8 @@ func (s *submission) findTargets(ctx context.Context) (err error) {
 		return nil
 	case err != nil:
 		return err
+	case s.isAsked():
+		err = s.findWaves(ctx)
 	case s.IsForSeveral():
 		err = s.findSeveral(ctx)
 	default:
@@ -80,43 +83,62 @@ func (s *submission) findOne(ctx context.Context) error {
 	return nil
 }
 
-// findSeveral leaves out the machines that cannot do the job, by the newest descriptors that can be had.
-func (s *submission) findSeveral(ctx context.Context) error {
-	s.To = cmp.Or(s.To, machinename.All)
-	// A script's unset variable must not drop a machine from a group that then succeeds.
-	if slices.ContainsFunc(strings.Split(s.To, ","), func(term string) bool { return strings.TrimSpace(term) == "" }) {
-		return fault.New(fault.BadInput, "%.60q has an empty name", s.To).Fix("Give each a value, or leave it out.")
-	}
+func (s *submission) refreshUnlessCycling(ctx context.Context) {
 	// A cycle that is running fetches them anyway, and a send must not wait for it.
 	if cycling, _ := statefile.IsLocked(s.jobs.self.Path(layout.MailLock)); !cycling {
 		_ = s.refresh(ctx) // Sending works offline, to the machines that are known.
 	}
-	selector, me := peers.ParseSelector(s.To), s.jobs.self.Name
-	s.To = strings.Join(selector, ",")
-	matches, err := s.known.Select(selector)
-	switch {
-	case err != nil:
+}
+
+// findSeveral leaves out the machines that cannot do the job, by the newest descriptors that can be had.
+func (s *submission) findSeveral(ctx context.Context) error {
+	s.To = cmp.Or(s.To, machinename.All)
+	s.refreshUnlessCycling(ctx)
+	selector, matches, err := s.match(s.To)
+	if err != nil {
 		return err
-	case slices.Equal(matches, []string{me}):
-		return fault.New(fault.UnknownMachine, "%.60q matches only this machine", s.To).Fix("Leave --to out to run it here. `fleet status` lists the others, with their tags.")
-	case slices.Contains(selector, me):
-		return fault.New(fault.BadInput, "%s is this machine, and a job for several goes only to others", me).Fix("Leave it out of --to, and run the job here with no --to.")
 	}
-	for _, machine := range matches {
-		if reason := s.reasonAgainst(machine); reason != "" {
-			s.leftOut = append(s.leftOut, ledger.LeftOut{Machine: machine, Reason: reason, Named: !s.Any && slices.Contains(selector, machine)})
-		} else {
-			s.machines = append(s.machines, machine)
-		}
-	}
+	s.machines, s.leftOut = s.sortOut(selector, matches)
 	if len(s.machines) == 0 {
-		return fault.New(fault.Refused, "no machine of %.60q can do this job, and nothing was sent", s.To).Fix("%s", strings.Join(leftOutWarning(s.leftOut), "\n"))
+		return fault.New(fault.Refused, "no machine of %.60q can do this job, and nothing was sent", strings.Join(selector, ",")).Fix("%s", strings.Join(leftOutWarning(s.leftOut), "\n"))
 	}
 	if s.Any {
 		s.rank()
 	}
 	return nil
 }
+
+// match resolves a selector as it was typed.
+func (s *submission) match(typed string) (selector peers.Selector, matches []string, err error) {
+	// A script's unset variable must not drop a machine from a group that then succeeds.
+	if slices.ContainsFunc(strings.Split(typed, ","), func(term string) bool { return strings.TrimSpace(term) == "" }) {
+		return nil, nil, fault.New(fault.BadInput, "%.60q has an empty name", typed).Fix("Give each a value, or leave it out.")
+	}
+	selector, me := peers.ParseSelector(typed), s.jobs.self.Name
+	matches, err = s.known.Select(selector)
+	switch {
+	case err != nil:
+	case slices.Equal(matches, []string{me}):
+		err = fault.New(fault.UnknownMachine, "%.60q matches only this machine", strings.Join(selector, ",")).Fix("Leave --to out to run it here. `fleet status` lists the others, with their tags.")
+	case slices.Contains(selector, me):
+		err = fault.New(fault.BadInput, "%s is this machine, and a job for several goes only to others", me).Fix("Leave it out of --to, and run the job here with no --to.")
+	}
+	return selector, matches, err
+}
+
+// sortOut separates the machines that get the job from those that cannot.
+func (s *submission) sortOut(selector peers.Selector, matches []string) (able []string, leftOut []ledger.LeftOut) {
+	for _, machine := range matches {
+		if reason := s.reasonAgainst(machine); reason != "" {
+			leftOut = append(leftOut, ledger.LeftOut{Machine: machine, Reason: reason, Named: !s.Any && slices.Contains(selector, machine)})
+		} else {
+			able = append(able, machine)
+		}
+	}
+	return able, leftOut
+}
+
+func isNamed(l ledger.LeftOut) bool { return l.Named }
 
 // reasonAgainst is empty for a machine that gets the job.
 func (s *submission) reasonAgainst(machine string) string {
@@ -149,13 +171,15 @@ func (s *submission) checkAbleToTake(machine string) error {
 	if s.known.Trust(machine).Fingerprint == "" {
 		return fault.New(fault.Refused, "%s publishes no key, so it cannot take jobs", machine).Fix("Shell Fleetpost runs no jobs. Install `fleet` there and run `fleet sync`.")
 	}
+	profile := s.order.Profile()
 	for _, need := range []struct {
 		needed  bool
 		feature descriptors.Feature
 		what    string
 	}{
-		{s.order.Profile().Needs != "", s.order.Profile().Needs, "take a job of the kind " + s.order.Profile().Kind},
 		{len(s.conditions) > 0, descriptors.Receipts, "wait for another job"},
+		{s.Proven, descriptors.Rollouts, "say whether a deploy was proven"},
+		{profile.Needs != "", profile.Needs, fmt.Sprintf("take the job %.60q", profile.Summary)},
 		{s.Any, descriptors.Any, "take a job for any machine"},
 		{s.Follow != nil && !s.IsForSeveral(), descriptors.Follow, "show output as it comes"},
 	} {
@@ -199,7 +223,7 @@ func (s *submission) warnOfKeys() {
 	if len(plain) > 0 && s.DryRun && !s.Any {
 		s.warnings = append(s.warnings, fmt.Sprintf("The job would not be sealed for %s, so whoever reads the storage could read it and its attachments.", someOf(plain)))
 	}
-	if len(plain) > 0 && len(s.conditions) > 0 {
+	if len(plain) > 0 && (len(s.conditions) > 0 || s.isAsked()) {
 		s.warnings = append(s.warnings, fmt.Sprintf("The job for %s is not sealed, so whoever reads the storage can also read the output and files of the jobs that it waits for.", someOf(plain)))
 	}
 	if len(plain) > 0 && s.Any && !slices.Contains(plain, s.machines[0]) {
@@ -219,21 +243,17 @@ func (j Job) LeftOutLines() []string { return wordLeftOut(j.LeftOut) }
 func (p Preview) LeftOutLines() []string { return wordLeftOut(p.LeftOut) }
 
 func wordLeftOut(leftOut []ledger.LeftOut) (lines []string) {
-	var firsts []ledger.LeftOut
-	machines := make(map[string][]string)
 	// A machine may be called like any word of its reason, so only the places of its name are dropped.
 	unnamed := func(l ledger.LeftOut) string {
 		return strings.ReplaceAll(strings.TrimPrefix(l.Reason, l.Machine+" "), " on "+l.Machine+",", "")
 	}
-	for _, l := range leftOut {
-		if machines[unnamed(l)] == nil {
-			firsts = append(firsts, l)
+	for _, same := range lists.GroupBy(leftOut, unnamed) {
+		var machines []string
+		for _, l := range same {
+			machines = append(machines, l.Machine)
 		}
-		machines[unnamed(l)] = append(machines[unnamed(l)], l.Machine)
-	}
-	for _, l := range firsts {
-		line := fmt.Sprintf("Left out %s: %s", someOf(machines[unnamed(l)]), plaintext.Line(l.Reason))
-		if len(machines[unnamed(l)]) > 1 {
+		line := fmt.Sprintf("Left out %s: %s", someOf(machines), plaintext.Line(same[0].Reason))
+		if len(same) > 1 {
 			line += " The same goes for the others."
 		}
 		lines = append(lines, line)

@@ -27,12 +27,14 @@ type view struct {
 	// members has the jobs of each group, and byDigest each sent job.
 	members  map[string][]*ledger.Entry
 	byDigest func() map[string]*ledger.Entry
+	// standings is filled as rollouts are asked about.
+	standings map[string]standing
 }
 
 func (j *Jobs) view() (view, error) {
 	known, contents, mailErr := j.mail.Contents()
 	book, _, ledgerErr := j.Ledger.Read()
-	v := view{View: known, jobs: j, book: &book, sent: make(map[string]mailbox.Sent), revise: j.revisions(), members: make(map[string][]*ledger.Entry)}
+	v := view{View: known, jobs: j, book: &book, sent: make(map[string]mailbox.Sent), revise: j.revisions(), members: make(map[string][]*ledger.Entry), standings: make(map[string]standing)}
 	for _, sent := range contents.Sent {
 		v.sent[sent.ID] = sent
 	}

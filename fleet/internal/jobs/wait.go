@@ -20,6 +20,8 @@ import (
 type Watch struct {
 	// Wait is for how long.
 	Wait time.Duration
+	// Proven stays beyond a deploy's end, for its verdict.
+	Proven bool
 	// Follow, if set, is given the output as it comes. A Wait of zero is then no limit.
 	Follow func(Output)
 }
@@ -31,7 +33,9 @@ func (w Watch) Waits() bool { return w.Wait > 0 || w.Follow != nil }
 type waiter struct {
 	jobs *Jobs
 	ref  string
-	told Job
+	// proven is as in [Watch].
+	proven bool
+	told   Job
 	// printing is set once output has been shown.
 	printing atomic.Bool
 }
@@ -43,7 +47,10 @@ func (j *Jobs) Wait(ctx context.Context, ref string, watch Watch) (Job, error) {
 	if err != nil {
 		return Job{}, err
 	}
-	w := &waiter{jobs: j, ref: s.ref}
+	if watch.Proven && !j.isProvable(s.jobs[0].Letter) {
+		return Job{}, fault.New(fault.BadInput, "job %s is no deploy, so it has no verdict to wait for", s.id).Fix("Leave --proven out.")
+	}
+	w := &waiter{jobs: j, ref: s.ref, proven: watch.Proven}
 	if watch.Follow != nil {
 		ctx, watch.Follow = w.quieten(ctx, watch.Follow)
 	}
@@ -134,7 +141,13 @@ func (w *waiter) tell(ctx context.Context) (ended bool, err error) {
 	}
 	tellEvents(ctx, told, job)
 	w.told = job
-	return job.State.Final(), nil
+	if !w.proven {
+		return job.State.Final(), nil
+	}
+	if changed && job.State.Final() && !job.IsSettled() {
+		event.Tell(ctx, "job", "%s %s is live, and in probation.", what, job.ID)
+	}
+	return job.IsSettled(), nil
 }
 
 // tellEvents passes on the events that a job has gained since it was last told of.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/internal/parallel"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -23,6 +24,9 @@ type Batch struct {
 	Files        []string
 	Sources      []parcel.Source
 	AllowSecrets bool
+	// Link lets letters name earlier ones by their digests. Drafts with the same Stage are signed together,
+	// and Link may alter them once those of the stage before are signed.
+	Link func(signed []mailbox.Outgoing, next []*Draft) error
 	// Queued, if set, is called before the letters can leave. Its error ends the send.
 	Queued func([]mailbox.Sent) error
 }
@@ -135,15 +139,24 @@ func (b Batch) enqueue(ctx context.Context, m *Mail, p plan) ([]mailbox.Sent, er
 		}
 	}
 	heads := m.peers.LetterHeads()
-	letters := make([]mailbox.Outgoing, len(drafts))
-	if err := parallel.Each(runtime.GOMAXPROCS(0), drafts, func(i int, d *Draft) error {
-		d.Roster = heads
-		posting := mailbox.Posting{Sealed: p.sealed, Bare: d.Bare && !m.requiresSealing(), Handles: d.Handles, About: d.about, ReceiptSecret: d.ReceiptSecret}
-		signed, err := letter.Sign(d.Header, d.Body+letter.AttachmentsSection(d.Header, d.ParcelKey != "" && posting.SealsAll(d.Header)), key)
-		letters[i] = mailbox.Outgoing{Header: d.Header, Signed: signed, Posting: posting}
-		return err
-	}); err != nil {
-		return nil, err
+	var letters, signed []mailbox.Outgoing
+	for i, stage := range lists.GroupBy(drafts, func(d *Draft) int { return d.Stage }) {
+		if i > 0 {
+			if err := b.Link(signed, stage); err != nil {
+				return nil, err
+			}
+		}
+		signed = make([]mailbox.Outgoing, len(stage))
+		if err := parallel.Each(runtime.GOMAXPROCS(0), stage, func(i int, d *Draft) error {
+			d.Roster = heads
+			posting := mailbox.Posting{Sealed: p.sealed, Bare: d.Bare && !m.requiresSealing(), Handles: d.Handles, About: d.about, ReceiptSecret: d.ReceiptSecret}
+			text, err := letter.Sign(d.Header, d.Body+letter.AttachmentsSection(d.Header, d.ParcelKey != "" && posting.SealsAll(d.Header)), key)
+			signed[i] = mailbox.Outgoing{Header: d.Header, Signed: text, Posting: posting}
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		letters = append(letters, signed...)
 	}
 	return m.self.Box.Queue(letters...)
 }
@@ -154,8 +167,9 @@ func (p plan) attach(sharing []*Draft, attachments []letter.Attachment) error {
 		return nil
 	}
 	var to []string
+	keepUntil := "" // It names their folder, so letters that expire on different days must agree on it.
 	for _, d := range sharing {
-		to = append(to, d.To...)
+		to, keepUntil = append(to, d.To...), max(keepUntil, d.LastDayKept())
 	}
 	allSealed := !slices.ContainsFunc(to, func(name string) bool { return !p.sealed[name] })
 	knownPlain := slices.ContainsFunc(p.plain, func(name string) bool { return slices.Contains(to, name) })
@@ -170,7 +184,7 @@ func (p plan) attach(sharing []*Draft, attachments []letter.Attachment) error {
 	}
 	for _, d := range sharing {
 		d.Attach(attachments)
-		d.ParcelKey = secret
+		d.ParcelKey, d.KeepUntil = secret, keepUntil
 	}
 	return nil
 }

@@ -137,6 +137,8 @@ type Draft struct {
 	Bare bool
 	// ReceiptSecret is as in [mailbox.Posting].
 	ReceiptSecret string
+	// Stage is as in [Batch.Link].
+	Stage int
 	// about is as in [mailbox.Posting].
 	about string
 	// written is what the sender put into the body, where that is less than all of it.

@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // attention puts first the kinds of which there are few, so that many failed jobs cannot push a letter off the screen.
@@ -108,7 +109,7 @@ func (b builder) serviceTroubles() (items []Item) {
 	for _, m := range b.members {
 		troubles = append(troubles, b.troublesOf(m)...)
 	}
-	for _, same := range groupBy(troubles, func(t serviceTrouble) string { return t.what }) {
+	for _, same := range lists.GroupBy(troubles, func(t serviceTrouble) string { return t.what }) {
 		item := Item{Kind: KindService, Level: same[0].level, Detail: same[0].why, Command: "fleet services --to " + same[0].machine}
 		for _, t := range same {
 			item.Machines = append(item.Machines, t.machine)
@@ -142,7 +143,7 @@ func (b builder) troublesOf(m Member) (troubles []serviceTrouble) {
 // incompleteGroups have failed though none of their jobs has, since a machine was left out. Only the latest of a kind counts.
 func (b builder) incompleteGroups() (items []Item) {
 	type key struct{ topic, to string }
-	for _, same := range groupBy(b.Groups, func(g jobs.Summary) key { return key{g.Topic, g.To} }) {
+	for _, same := range lists.GroupBy(b.Groups, func(g jobs.Summary) key { return key{g.Topic, g.To} }) {
 		if g := same[0]; g.State == ledger.Failed && tally(g.Counts).Failed == 0 && b.endedLately(g) {
 			items = append(items, Item{
 				Kind: KindGroup, Level: Error, Message: "“" + b.topic(g) + "” did not reach every machine", Detail: b.errorOf(g),
@@ -166,7 +167,7 @@ func (b builder) failedJobs() (items []Item) {
 		}
 		return key{topic: job.Topic}
 	}
-	for _, same := range groupBy(b.standingFailures(), keyOf) {
+	for _, same := range lists.GroupBy(b.standingFailures(), keyOf) {
 		newest := same[0]
 		item := Item{Kind: KindJob, Level: Error, Detail: b.errorOf(newest), At: local.Timestamp(b.endOf(newest)), Command: "fleet job " + name(newest.ID)}
 		for _, job := range same {

@@ -208,18 +208,3 @@ func (b builder) endOf(job jobs.Summary) time.Time {
 	}
 	return local.TimeOf(cmp.Or(job.Ended, job.Started, job.Created))
 }
-
-// groupBy collects the items that have the same key, in the order in which each key first comes.
-func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	places := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, found := places[k]; !found {
-			places[k] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[places[k]] = append(groups[places[k]], item)
-	}
-	return groups
-}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/duration"
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // A chart has a bounded number of lanes and columns. Events that fall together share a mark,
@@ -77,7 +78,7 @@ func (p page) chart(name string, span, step time.Duration) chart {
 	}
 	for i, lane := range p.lanes(p.within(span)) {
 		c.Lanes = append(c.Lanes, lane.name)
-		for _, events := range groupBy(lane.events, func(e Event) place { return place{c.column(e.Start), e.shape(), e.tone()} }) {
+		for _, events := range lists.GroupBy(lane.events, func(e Event) place { return place{c.column(e.Start), e.shape(), e.tone()} }) {
 			c.Marks = append(c.Marks, p.mark(c, i, events))
 		}
 	}
@@ -93,10 +94,10 @@ type lane struct {
 // lanes are machines if few have done anything, and otherwise topics and services.
 func (p page) lanes(events []Event) (lanes []lane) {
 	nameOf := func(e Event) string { return e.Machine }
-	if len(groupBy(p.Timeline, nameOf)) > maxLanes {
+	if len(lists.GroupBy(p.Timeline, nameOf)) > maxLanes {
 		nameOf = Event.heading
 	}
-	for _, same := range groupBy(events, nameOf) {
+	for _, same := range lists.GroupBy(events, nameOf) {
 		lanes = append(lanes, lane{nameOf(same[0]), same})
 	}
 	var rest []lane

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/duration"
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // maxEntries bounds the size of the page. The chart still has every event.
@@ -36,7 +37,7 @@ func (p page) List() entryList {
 		return key{id: cmp.Or(e.Group, e.ID)}
 	}
 	var entries []entry
-	for _, events := range groupBy(p.Timeline, keyOf) {
+	for _, events := range lists.GroupBy(p.Timeline, keyOf) {
 		entries = append(entries, entryOf(events))
 	}
 	slices.SortStableFunc(entries, func(x, y entry) int { return y.Start.Compare(x.Start) })
@@ -84,7 +85,7 @@ func statesOf(events []Event) string {
 	}
 	byUrgency := slices.SortedStableFunc(slices.Values(events), func(x, y Event) int { return y.urgency() - x.urgency() })
 	var counts []amount
-	for _, same := range groupBy(byUrgency, func(e Event) string { return e.State }) {
+	for _, same := range lists.GroupBy(byUrgency, func(e Event) string { return e.State }) {
 		counts = append(counts, amount{len(same), same[0].State})
 	}
 	return amounts(counts...)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // Row is one machine, or several in the same state, as a line of a table.
@@ -63,7 +64,7 @@ func (o Overview) fold(foldings map[State]folding) [][]Machine {
 		state                            State
 		machine, tags, version, services string
 	}
-	return groupBy(o.Machines, func(m Machine) key {
+	return lists.GroupBy(o.Machines, func(m Machine) key {
 		switch {
 		case m.Machine == o.Machine || foldings[m.State] == apart:
 			return key{machine: m.Machine}

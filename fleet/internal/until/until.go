@@ -45,6 +45,15 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	return moment, nil
 }
 
+// LengthOf gives the duration that [Parse] would read, or zero for a date or a time.
+func LengthOf(text string) time.Duration {
+	length, err := duration.ParseStrict(strings.TrimPrefix(duration.Tidy(text), "in "))
+	if err != nil {
+		return 0
+	}
+	return length
+}
+
 // RoundUp gives an expiry as it is published: in UTC and whole seconds, and no earlier than was asked.
 func RoundUp(expiry time.Time) time.Time {
 	return expiry.UTC().Add(time.Second - 1).Truncate(time.Second)

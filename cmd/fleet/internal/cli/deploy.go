@@ -18,15 +18,23 @@ func deployCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "deploy",
 		Short: "Apply a plan, or plan and apply a commit",
-		Long:  "Ends when the new releases have the traffic and their probation begins. After a failure or Ctrl+C, the earlier releases stay live.",
+		Long: "Ends when the new releases have the traffic and their probation begins. After a failure or Ctrl+C, the earlier releases stay live.\n" +
+			"With --then it is a rollout: each wave starts once those before it are proven, and this machine may be off meanwhile.",
 		Example: `  fleet deploy --plan 5f1c9a0e77b2d4c8a3e6f019
   fleet deploy --to edge --ref main --until 3d
-  fleet deploy --to edge --ref HEAD --bundle    # for a machine that reaches no git server`,
+  fleet deploy --to edge --ref HEAD --bundle    # for a machine that reaches no git server
+  fleet deploy --ref v2.3 --to canary --then tag:web --batch 25%
+  fleet deploy --ref v2.3 --to edge --wait 2h --proven`,
 		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Job, error) {
 			return m.Deploys.Deploy(ctx, request)
 		}),
 	}
 	cmd.Flags().StringVar(&request.Fingerprint, "plan", "", "the `fingerprint` of the plan to apply; the deploy is refused if the plan has changed")
+	cmd.Flags().StringArrayVar(&request.Then, "then", nil, "the `machines` of a further wave; may be repeated")
+	cmd.Flags().StringVar(&request.Batch, "batch", "", "cut each --then into waves of this `size`, as 10 or 25%")
+	cmd.Flags().StringVar(&request.Need, "need", "", "the `share` of each wave that must be proven; a failure halts it all the same (default 100%)")
+	cmd.Flags().BoolVar(&request.Proven, "proven", false, provenHelp)
+	a.completeFlag(cmd, "then", offerTargets)
 	planFlags(a, cmd, &request.PlanRequest)
 	dispatchFlags(a, cmd, &request.Dispatch)
 	return cmd
@@ -35,6 +43,9 @@ func deployCommand(a *app) *cobra.Command {
 func printDeployed(c *console, result watcher.Result, job fleet.Job) {
 	if len(result.Releases) == 0 {
 		c.out.line("Commit %.12s changes no service.", result.Commit)
+	}
+	if len(result.Superseded) > 0 {
+		c.out.line("Left to a later request: %s.", strings.Join(result.Superseded, ", "))
 	}
 	for _, r := range result.Releases {
 		c.out.line("%s: release %d went live (%s), from commit %.12s: %s", r.Service, r.Number, r.State, r.Commit, r.Subject)
@@ -137,12 +148,13 @@ func rollbackCommand(a *app) *cobra.Command {
 		Use:     "rollback",
 		Short:   "Make an earlier release live again, without building",
 		Long:    "A watcher that follows its branch keeps the rollback until that service's source changes.",
-		Example: "  fleet rollback --service web\n  fleet rollback --to edge --release 12",
+		Example: "  fleet rollback --service web\n  fleet rollback --to edge --release 12\n  fleet rollback --to tag:web --ref v2.2",
 		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Job, error) {
 			return m.Deploys.Rollback(ctx, request)
 		}),
 	}
 	cmd.Flags().IntVar(&request.Release, "release", 0, "its `number` in the list of releases (default: the last proven one)")
+	cmd.Flags().StringVar(&request.Ref, "ref", "", "put every service back as this `commit` has it; changes nothing where that is live")
 	cmd.Flags().StringVar(&request.Service, "service", "", "which `service`, if there are several")
 	a.completeFlag(cmd, "service", offerServices)
 	dispatchFlags(a, cmd, &request.Dispatch)

@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/watcher"
 )
@@ -24,10 +25,10 @@ func (p jobPrinter) printGroup() {
 	var table [][]cell
 	made := 0
 	for _, job := range group.Jobs {
-		table = append(table, []cell{{text: job.Machine}, stateCell(job.Summary), {text: job.ID}, {text: tookOf(job.Summary)}, {text: numbers[job.ID]}, {text: detailOf(job)}})
+		table = append(table, []cell{{text: waveOf(job.Summary)}, {text: job.Machine}, stateCell(job.Summary), {text: job.ID}, {text: tookOf(job.Summary)}, {text: numbers[job.ID]}, {text: detailOf(job)}})
 		made += min(len(job.Files), 1)
 	}
-	out.grid(withoutEmptyColumns([]string{"MACHINE", "STATE", "JOB", "TOOK", "OUTPUT", "NOTE"}, table))
+	out.grid(withoutEmptyColumns([]string{"WAVE", "MACHINE", "STATE", "JOB", "TOOK", "OUTPUT", "NOTE"}, table))
 	out.line("")
 	out.warn(group.LeftOutLines()...)
 	p.groupHeadline()
@@ -55,13 +56,19 @@ func withoutEmptyColumns(headings []string, table [][]cell) ([]string, [][]cell)
 
 func (p jobPrinter) groupHeadline() {
 	group, out, st := p.job, p.out, bold
-	if group.Unsuccessful() {
+	if group.Unsuccessful() || group.Halt != nil {
 		st = red
 	}
-	out.styled(st, "Group %s for %s: %s (%s). %s.", group.ID, shortSelector(group.To), group.Headline(), plaintext.Line(group.Topic), group.Tally())
+	what := "Group"
+	if group.Waves > 0 {
+		what = "Rollout"
+	}
+	out.styled(st, "%s %s for %s: %s (%s). %s.", what, group.ID, shortSelector(group.To), group.Headline(), plaintext.Line(group.Topic), group.Tally())
 	if !strings.Contains(group.Note, group.Tally()) {
 		out.text(group.Note)
 	}
+	out.text(group.HaltLine())
+	out.text(group.UndoAdvice)
 	if slices.ContainsFunc(group.LeftOut, func(l fleet.LeftOut) bool { return l.Named }) {
 		out.line("It cannot succeed, because a machine that was named is left out.")
 	}
@@ -78,7 +85,7 @@ func (p jobPrinter) printResults() map[string]string {
 		for _, job := range same {
 			numbers[job.ID], machines = fmt.Sprint(i+1), append(machines, job.Machine)
 		}
-		p.out.styled(bold, "Output %d, of %s:", i+1, listOf(machines))
+		p.out.styled(bold, "Output %d, of %s:", i+1, lists.Some(machines, maxNamed))
 		shown := same[0]
 		if len(same) > 1 {
 			shown.To = "MACHINE" // A suggested command is for each of them.
@@ -114,7 +121,7 @@ func resultOf(job fleet.Job) string {
 		return cmp.Or(resultAs[fleet.ActionResult](job), &fleet.ActionResult{}).Output
 	case "deploy", "rollback":
 		if result := resultAs[watcher.Result](job); result != nil {
-			return fmt.Sprint(result.Commit, rows(result.Releases, releaseWords), rows(result.Problems, serviceWords))
+			return fmt.Sprint(result.Commit, result.Superseded, rows(result.Releases, releaseWords), rows(result.Problems, serviceWords))
 		}
 	case "service":
 		if service := resultAs[descriptors.Service](job); service != nil {
@@ -142,26 +149,9 @@ func serviceWords(s descriptors.Service) []string {
 
 // fold puts the items together that have the same text, most common first. It leaves out those with none.
 func fold[T any](items []T, text func(T) string) (sets [][]T) {
-	places := make(map[string]int)
-	for _, item := range items {
-		key := text(item)
-		if key == "" {
-			continue
-		}
-		if _, met := places[key]; !met {
-			places[key], sets = len(sets), append(sets, nil)
-		}
-		sets[places[key]] = append(sets[places[key]], item)
-	}
+	sets = slices.DeleteFunc(lists.GroupBy(items, text), func(same []T) bool { return text(same[0]) == "" })
 	slices.SortStableFunc(sets, func(a, b []T) int { return len(b) - len(a) })
 	return sets
-}
-
-func listOf(names []string) string {
-	if len(names) > maxNamed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
-	}
-	return strings.Join(names, ", ")
 }
 
 // shortSelector keeps a long list of names from widening every line of a table.
@@ -176,12 +166,19 @@ func shortSelector(selector string) string {
 
 func stateCell(job fleet.JobSummary) cell {
 	switch {
-	case job.State == fleet.JobSucceeded:
+	case job.State == fleet.JobSucceeded && (job.Wave == 0 || job.Verdict == fleet.Proven):
 		return cell{job.Headline(), green}
 	case job.Unsuccessful():
 		return cell{job.Headline(), red}
 	}
 	return cell{job.Headline(), yellow}
+}
+
+func waveOf(job fleet.JobSummary) string {
+	if job.Wave == 0 {
+		return ""
+	}
+	return fmt.Sprint(job.Wave)
 }
 
 func tookOf(job fleet.JobSummary) string {
@@ -200,12 +197,19 @@ func detailOf(job fleet.Job) string {
 }
 
 func printPreview(c *console, p fleet.Preview) {
-	if p.Why == "" {
+	table := rows(p.Machines, oneCell)
+	switch {
+	case len(p.Waves) > 0:
+		c.out.line("Commit %.12s would go out in %d waves:", p.Commit, len(p.Waves))
+		table = rows(p.Waves, func(w fleet.Wave) []string {
+			return []string{fmt.Sprint("wave ", w.Number), "starts by " + w.Expires.Local().Format("Jan 2 15:04"), fmt.Sprintf("needs %d of %d", w.Need, len(w.Machines)), strings.Join(w.Machines, ", ")}
+		})
+	case p.Why == "":
 		c.out.line("The job would go to:")
-	} else {
+	default:
 		c.out.line("The job would go to the first of these that takes it. %s", p.Why)
 	}
-	c.out.table("  ", rows(p.Machines, oneCell))
+	c.out.table("  ", table)
 	c.out.warn(p.LeftOutLines()...)
 	c.out.warn(p.Warnings...)
 	c.out.line("Nothing was sent.")

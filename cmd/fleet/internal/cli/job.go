@@ -13,6 +13,8 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
+const provenHelp = "with --wait, stay until a deploy's probation has ended, and exit 1 unless it is proven"
+
 func jobCommand(a *app) *cobra.Command {
 	var saveDir string
 	var watch fleet.Watch
@@ -33,10 +35,11 @@ func jobCommand(a *app) *cobra.Command {
 			if err == nil && saveDir != "" && (job.State.Final() || job.IsGroup()) {
 				job.Saved, err = m.Jobs.Save(ctx, args[0], saveDir)
 			}
-			return a.showJob(jobPrinter{job: job, steps: steps, waited: watch.Waits()}, err)
+			return a.showWatched(jobPrinter{job: job, steps: steps}, watch, err)
 		}),
 	}
 	durationFlag(cmd, &watch.Wait, "wait", "wait this long for it to end")
+	cmd.Flags().BoolVar(&watch.Proven, "proven", false, provenHelp)
 	followFlag(a, cmd, &watch)
 	cmd.Flags().StringVar(&saveDir, "save", "", "once it has ended, save the files that it made in `dir`, a group's in a folder for each machine; never overwrites")
 	return cmd
@@ -54,11 +57,27 @@ func (a *app) showJob(p jobPrinter, err error) error {
 	return show(a.console, p.job, err, func(*console, fleet.Job) { p.print() })
 }
 
+// showWatched is [app.showJob] for a command with the flags of a [fleet.Watch].
+func (a *app) showWatched(p jobPrinter, watch fleet.Watch, err error) error {
+	p.waited = watch.Waits()
+	if job := &p.job; watch.Proven && job.Preview == nil && job.Verdict != fleet.Proven {
+		a.exit = exitError
+		switch {
+		case job.State != fleet.JobSucceeded:
+		case job.Verdict == fleet.InProbation:
+			job.Warnings = append(job.Warnings, "It is not proven yet. `fleet job "+job.ID+" --proven --wait 1h` waits for that.")
+		case job.Verdict == "":
+			job.Warnings = append(job.Warnings, "It gets no verdict: only a deploy does, and only if both its machines run this release of Fleetpost or a later one.")
+		}
+	}
+	return a.showJob(p, err)
+}
+
 // onJob is [onMachine] for a command that makes a job.
 func onJob(a *app, d *fleet.Dispatch, run operation[fleet.Job]) runFunc {
 	return a.withMachine(func(ctx context.Context, m *fleet.Machine, args []string) error {
 		job, err := run(ctx, m, args)
-		return a.showJob(jobPrinter{job: job, waited: d.Waits()}, err)
+		return a.showWatched(jobPrinter{job: job}, d.Watch, err)
 	})
 }
 
@@ -93,7 +112,7 @@ func followFlag(a *app, cmd *cobra.Command, watch *fleet.Watch) {
 
 // refuseBlanks keeps a script's unset variable from meaning this machine, every service or the whole branch.
 func refuseBlanks(cmd *cobra.Command) error {
-	for _, name := range []string{"to", "after", "only", "service", "ref"} {
+	for _, name := range []string{"to", "after", "only", "service", "ref", "then", "batch", "need"} {
 		flag := cmd.Flags().Lookup(name)
 		if flag == nil || !flag.Changed {
 			continue

@@ -17,7 +17,7 @@ import (
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
-// outgoing is a watcher's job that is about to be sent. It implements [jobs.Tailored].
+// outgoing is a watcher's job that is about to be sent. It implements [jobs.Tailored] and [jobs.Staged].
 type outgoing struct {
 	*watcherJob
 	commit commitArgs
@@ -50,7 +50,11 @@ func (d *Deploys) dispatchCommit(ctx context.Context, to jobs.Dispatch, o watche
 		}
 		defer os.RemoveAll(job.dir) //nolint:errcheck // It is only a temporary folder.
 	}
-	return d.jobs.Submit(ctx, to, job, nil)
+	submitted, err := d.jobs.Submit(ctx, to, job, nil)
+	if submitted.Preview != nil {
+		submitted.Preview.Commit = c.Ref
+	}
+	return submitted, err
 }
 
 func (o *outgoing) Prepare(ctx context.Context, machines []string) (attach, warnings []string, err error) {

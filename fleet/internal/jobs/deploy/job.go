@@ -8,7 +8,6 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
-	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/watcher"
 )
@@ -95,48 +94,4 @@ func (r run) intent(lastRollback int) watcher.Intent {
 		intent.LastRollback = &lastRollback
 	}
 	return intent
-}
-
-// checkNewest fails if a later deploy of one of the same services is waiting, or has overtaken this one in the mail.
-func (r run) checkNewest(w *watcher.Watcher, o *deployOrder) error {
-	if !r.Mailed() {
-		return nil
-	}
-	book, _, ledgerErr := r.deploys.jobs.Ledger.Read()
-	known, knownErr := r.deploys.peers.View()
-	if err := fault.Join(ledgerErr, knownErr); err != nil {
-		return err
-	}
-	scope := o.scope(w)
-	for _, e := range book.Jobs {
-		if e.Side == ledger.Sent || !e.Letter.Created.After(r.Entry.Letter.Created) || e.State.Final() && e.State != ledger.Succeeded {
-			continue
-		}
-		other := r.deploys.deployOf(e)
-		overlaps := other != nil && (scope.Overlaps(other.scope(w)) || scope.Overlaps(r.deployedBy(e)))
-		if overlaps && (e.State != ledger.Pending || r.deploys.jobs.CanStart(known, *e)) {
-			return fault.New(fault.Superseded, "it was superseded by job %s from %s, a later deploy of the same service", e.Letter.ID, e.Letter.From)
-		}
-	}
-	return nil
-}
-
-func (d *Deploys) deployOf(e *ledger.Entry) (deploy *deployOrder) {
-	o, _ := d.jobs.OrderOf(e.Letter) // One that cannot be read is refused, and supersedes nothing.
-	if j, is := o.(*watcherJob); is {
-		deploy, _ = j.watcherOrder.(*deployOrder)
-	}
-	return deploy
-}
-
-func (o *deployOrder) scope(w *watcher.Watcher) watcher.Scope {
-	return w.Touches(watcher.DeployRequest{Fingerprint: o.Plan, PlanRequest: watcher.PlanRequest{Only: o.Only}})
-}
-
-// deployedBy gives the services that a finished deploy changed. The watcher may have forgotten its plan.
-func (r run) deployedBy(e *ledger.Entry) (scope watcher.Scope) {
-	for _, release := range r.deploys.releasesOf(*e) {
-		scope.Services = append(scope.Services, release.Service)
-	}
-	return scope
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -111,7 +112,7 @@ type deployOrder struct {
 
 func (o *deployOrder) Profile() jobs.Profile {
 	p := o.describe("deploy", o.Only...)
-	p.Grant = "deploy"
+	p.Grant, p.Provable = "deploy", true
 	if o.Plan != "" {
 		p.Summary = "deploy plan " + o.Plan
 	}
@@ -129,35 +130,51 @@ func (o *deployOrder) wellFormed() error {
 }
 
 func (o *deployOrder) do(ctx context.Context, w *watcher.Watcher, r run) (any, error) {
-	if err := r.checkNewest(w, o); err != nil {
+	except, err := r.takenOver(w, o.scope(w), o.Plan == "")
+	if err != nil {
 		return nil, err
 	}
-	request := watcher.DeployRequest{Intent: r.intent(o.LastRollback), Fingerprint: o.Plan, PlanRequest: o.request(r)}
+	request := watcher.DeployRequest{Intent: r.intent(r.knownRollback(o.LastRollback)), Fingerprint: o.Plan, PlanRequest: o.request(r)}
+	request.Except = except
 	return unlessFailed(w.Deploy(ctx, request))
 }
 
 type rollbackOrder struct {
 	Service      string `json:"service,omitempty"`
 	Release      int    `json:"release,omitempty"`
+	Ref          string `json:"ref,omitempty"`
 	LastRollback int    `json:"last_rollback"`
 }
 
 func (o *rollbackOrder) Profile() jobs.Profile {
+	if o.Ref != "" {
+		p := watcherProfile("rollback", "deploy", o.Service, fmt.Sprintf("to %.12s", o.Ref))
+		p.Needs = descriptors.Rollouts
+		return p
+	}
 	if o.Release != 0 {
 		return watcherProfile("rollback", "deploy", o.Service, fmt.Sprint("to release ", o.Release))
 	}
 	return watcherProfile("rollback", "deploy", o.Service)
 }
 
-func (o *rollbackOrder) wellFormed() error {
-	if o.Release < 0 {
-		return fault.New(fault.BadInput, "%d is not a release's number", o.Release).Fix("`fleet releases` lists them.")
-	}
-	return checkAnyService(o.Service)
+func (o *rollbackOrder) request() watcher.RollbackRequest {
+	return watcher.RollbackRequest{Service: o.Service, Release: o.Release, Ref: o.Ref}
 }
 
+func (o *rollbackOrder) wellFormed() error { return o.request().Check() }
+
 func (o *rollbackOrder) do(ctx context.Context, w *watcher.Watcher, r run) (any, error) {
-	request := watcher.RollbackRequest{Intent: r.intent(o.LastRollback), Service: o.Service, Release: o.Release}
+	except, err := r.takenOver(w, o.scope(w), true)
+	if err != nil {
+		return nil, err
+	}
+	known := o.LastRollback
+	if o.Ref != "" { // Without a commit, the same request twice would go back twice.
+		known = r.knownRollback(known)
+	}
+	request := o.request()
+	request.Intent, request.Except = r.intent(known), except
 	result, err := w.Rollback(ctx, request)
 	if err == nil {
 		r.announceUndone(context.WithoutCancel(ctx), result)

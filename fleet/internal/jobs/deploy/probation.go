@@ -22,12 +22,6 @@ import (
 // its probation, the job is shown as failed. That is worked out from its Later each time, since
 // statuses come in any order and a degraded release may yet be proven.
 
-// The error codes of a job whose release failed after the switch.
-const (
-	codeRolledBack fault.Code = "rolled_back"
-	codeDegraded   fault.Code = "degraded"
-)
-
 func isSwitch(kind string) bool { return kind == "deploy" || kind == "rollback" }
 
 func hasSwitched(e ledger.Entry) bool {
@@ -68,23 +62,23 @@ func (d *Deploys) later(e ledger.Entry, unannounced func() []watcher.Outcome) []
 
 func (d *Deploys) markFailure(e ledger.Entry, job *jobs.Job) {
 	isProven := func(news event.Event) bool { return news.Step == string(watcher.Proven) }
-	if len(slices.DeleteFunc(slices.Clone(job.Later), isProven)) == 0 {
+	if e.IsProven() || len(slices.DeleteFunc(slices.Clone(job.Later), isProven)) == 0 {
 		return // This usual case needs no look at the report.
 	}
-	failures := slices.DeleteFunc(probations(d.releasesOf(e), job.Later), isProven)
+	failures := slices.DeleteFunc(probations(d.resultOf(e).Releases, job.Later), isProven)
 	if len(failures) == 0 {
 		return
 	}
 	var messages []string
 	var worst event.Event
-	code := codeDegraded
+	code := watcher.CodeDegraded
 	for _, failure := range failures {
 		messages = append(messages, failure.Message)
-		if code != codeRolledBack {
+		if code != watcher.CodeRolledBack {
 			worst = failure
 		}
 		if failure.Step == string(watcher.RolledBack) {
-			code = codeRolledBack
+			code = watcher.CodeRolledBack
 		}
 	}
 	hint := "See `fleet releases`."
@@ -120,12 +114,11 @@ func probations(releases []descriptors.Release, later []event.Event) (standing [
 	return standing
 }
 
-// releasesOf gives what a finished deploy or rollback made live, as it stood then.
-func (d *Deploys) releasesOf(e ledger.Entry) []descriptors.Release {
+// resultOf gives what a finished deploy or rollback made live, as it stood then.
+func (d *Deploys) resultOf(e ledger.Entry) (result watcher.Result) {
 	saved, _ := d.jobs.Result(e)
-	var result watcher.Result
 	_ = json.Unmarshal(saved, &result) // A job without a result made nothing live.
-	return result.Releases
+	return result
 }
 
 // Announce publishes the services' status, and mails what became of releases while nobody was waiting.
@@ -137,8 +130,10 @@ func (d *Deploys) Announce(ctx context.Context) error {
 	}
 	// Listed first, so that what is published is no older than what is mailed.
 	outcomes, unreadable := w.Outcomes()
-	d.changed(ctx)
 	visit := d.self.BriefVisit(ctx)
+	// Left before the pulse moves, which is when later waves look for them.
+	verdicts, verdictErr := d.jobs.Receipts.GiveVerdicts(ctx, visit)
+	d.changed(ctx)
 	for _, outcome := range outcomes {
 		event.Tell(ctx, string(outcome.Kind), "%s", outcome.Message)
 		sent, err := d.queueOutcome(ctx, outcome, outcome.Kind != watcher.Proven)
@@ -152,7 +147,10 @@ func (d *Deploys) Announce(ctx context.Context) error {
 			d.mail.TrySending(ctx, visit, *sent)
 		}
 	}
-	return unreadable
+	for _, sent := range verdicts {
+		d.mail.TrySending(ctx, visit, sent)
+	}
+	return fault.Join(unreadable, verdictErr)
 }
 
 // announceUndone tells the job whose probation this rollback has cut short. No keeper reports a rollback that a person asked for.
@@ -188,7 +186,7 @@ func (d *Deploys) lastSwitch(service string) (ledger.Entry, descriptors.Release)
 	switches := slices.DeleteFunc(book.Jobs, func(e *ledger.Entry) bool { return e.Side == ledger.Sent || !hasSwitched(*e) })
 	slices.SortStableFunc(switches, func(a, b *ledger.Entry) int { return a.Ended.Compare(b.Ended) })
 	for _, e := range slices.Backward(switches) {
-		for _, release := range d.releasesOf(*e) {
+		for _, release := range d.resultOf(*e).Releases {
 			if release.Service == service {
 				return *e, release
 			}

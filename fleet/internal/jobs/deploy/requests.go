@@ -44,7 +44,7 @@ type DeployRequest struct {
 	Fingerprint string
 }
 
-// Deploy ends when the new releases have the traffic. How their probation ends is in the job's Later.
+// Deploy ends when the new releases have the traffic. How their probation ends is in the job's Verdict and Later.
 // If ctx ends first, what was live is live again. A program that deploys on its own machine must begin with fleet.RunChild.
 func (d *Deploys) Deploy(ctx context.Context, r DeployRequest) (jobs.Job, error) {
 	if r.Fingerprint != "" && r.IsForSeveral() {
@@ -54,21 +54,32 @@ func (d *Deploys) Deploy(ctx context.Context, r DeployRequest) (jobs.Job, error)
 	return d.dispatchCommit(ctx, r.Dispatch, o, &o.commitArgs)
 }
 
-// RollbackRequest asks for an earlier release of one service. The job's result is a [watcher.Result].
+// RollbackRequest asks for an earlier release of one service, or for those of a commit. The job's result is a [watcher.Result].
 type RollbackRequest struct {
 	jobs.Dispatch
-	// Service may be empty if Release is given, or only one service is deployed.
+	// Service may be empty if Release or Ref is given, or only one service is deployed.
 	Service string
 	// Release is any that is kept. Zero means the last proven one.
 	Release int
+	// Ref names a commit in place of Release. For another machine it is pinned as in a [Source].
+	Ref string
 }
 
 // Rollback makes an earlier release live again, without building.
 func (d *Deploys) Rollback(ctx context.Context, r RollbackRequest) (jobs.Job, error) {
 	if r.Release != 0 && r.IsForSeveral() {
-		return jobs.Job{}, fault.New(fault.BadInput, "each machine numbers its releases itself").Fix("Give --to one machine, or leave --release out for each one's last proven release.")
+		return jobs.Job{}, fault.New(fault.BadInput, "each machine numbers its releases itself").Fix("Give --to one machine, or name the commit with --ref.")
 	}
-	return d.dispatchWatcher(ctx, r.Dispatch, &rollbackOrder{Service: r.Service, Release: r.Release})
+	if r.Ref != "" && !d.self.Is(r.To) {
+		commit, err := watcher.Pin(ctx, ".", r.Ref)
+		switch {
+		case err == nil:
+			r.Ref = commit
+		case !watcher.IsShortID(r.Ref): // A watcher knows its own releases by that, with no checkout here.
+			return jobs.Job{}, err
+		}
+	}
+	return d.dispatchWatcher(ctx, r.Dispatch, &rollbackOrder{Service: r.Service, Release: r.Release, Ref: r.Ref})
 }
 
 // ServiceRequest asks to stop, restart or remove a service. The job's result is a [descriptors.Service].

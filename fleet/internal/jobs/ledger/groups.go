@@ -15,6 +15,12 @@ type Group struct {
 	// Signal is the key of the one status that waits for a person. LateSignal is the same for news of jobs that had ended.
 	Signal     string `json:"signal,omitempty"`
 	LateSignal string `json:"late_signal,omitempty"`
+
+	// Need is the percentage of each wave that must be proven. Only a rollout has it.
+	Need int   `json:"need,omitempty"`
+	Halt *Halt `json:"halt,omitempty"`
+	// HaltSignal is the one of those two statuses that brought the halt, if either did.
+	HaltSignal string `json:"halt_signal,omitempty"`
 }
 
 // NoteSignal makes a status the group's signal, unless it has one.

@@ -81,6 +81,13 @@ type Entry struct {
 	HasReceipt bool   `json:"has_receipt,omitempty"`
 	// ReceiptSize is set when this machine has found no receipt, and is about to upload one of that size.
 	ReceiptSize int64 `json:"receipt_size,omitempty"`
+	// Provable is set if a Verdict follows the job's success. Its target chooses VerdictID, that of the letter
+	// which tells of it, along with it. VerdictSize is like ReceiptSize.
+	Provable      bool     `json:"provable,omitempty"`
+	Verdict       *Verdict `json:"verdict,omitempty"`
+	VerdictID     string   `json:"verdict_id,omitempty"`
+	VerdictQueued bool     `json:"verdict_queued,omitempty"`
+	VerdictSize   int64    `json:"verdict_size,omitempty"`
 	// Waiting is set on a job that is to run here, until the jobs before it have succeeded.
 	Waiting bool `json:"waiting,omitempty"`
 	// FollowedUntil is how long its sender wants its output.

@@ -1,0 +1,46 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/fleetpost/fleetpost/internal/fault"
+)
+
+// VerdictState is how the probation of a job's work stands.
+type VerdictState string
+
+// A [Verdict] has one of the last two.
+const (
+	InProbation VerdictState = "pending"
+	Proven      VerdictState = "proven"
+	Unproven    VerdictState = "failed"
+)
+
+// Verdict is how the probation ended that followed a job's success. It never changes.
+type Verdict struct {
+	State  VerdictState `json:"state"`
+	Commit string       `json:"commit"`
+	Error  *fault.Error `json:"error,omitempty"`
+	At     time.Time    `json:"at"`
+}
+
+// IsProven reports whether the job has its verdict, and that is good.
+func (e *Entry) IsProven() bool { return e.Verdict != nil && e.Verdict.State == Proven }
+
+// Halt is the first thing that went wrong in a rollout, as its sender saw it.
+type Halt struct {
+	Machine string       `json:"machine"`
+	Wave    int          `json:"wave"`
+	Job     string       `json:"job"`
+	Error   *fault.Error `json:"error"`
+	At      time.Time    `json:"at"`
+}
+
+// IsRollout reports whether the group's jobs go in waves.
+func (g *Group) IsRollout() bool { return g.Need > 0 }
+
+// Needed is how many of a wave of that size must be proven.
+func (g *Group) Needed(size int) int { return Share(g.Need, size) }
+
+// Share is a percentage of a count, rounded up.
+func Share(percent, of int) int { return (percent*of + 99) / 100 }

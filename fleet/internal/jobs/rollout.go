@@ -1,0 +1,194 @@
+package jobs
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/mailbox"
+)
+
+// maxWaitsFor bounds the names in each job's document.
+const maxWaitsFor = 20
+
+// standing is how far a rollout has come, as its sender knows.
+type standing struct {
+	halt *ledger.Halt
+	// wave is the first of which too few are proven, or zero. It lacks so many of its unproven machines.
+	wave, lacks int
+	unproven    []string
+	lastVerdict time.Time
+}
+
+func (v view) standingOf(id string) standing {
+	if p, known := v.standings[id]; known {
+		return p
+	}
+	g := cmp.Or(v.book.Group(id), &ledger.Group{Need: 100})
+	p := standing{halt: g.Halt}
+	for _, wave := range byWave(v.members[id]) {
+		var unproven []string
+		for _, e := range wave {
+			if !e.IsProven() {
+				unproven = append(unproven, e.Letter.To[0])
+			} else if e.Verdict.At.After(p.lastVerdict) {
+				p.lastVerdict = e.Verdict.At
+			}
+		}
+		if lacks := g.Needed(len(wave)) - (len(wave) - len(unproven)); lacks > 0 {
+			p.wave, p.lacks, p.unproven = wave[0].Order().Wave, lacks, unproven
+			break
+		}
+	}
+	v.standings[id] = p
+	return p
+}
+
+// holds reports whether a wave must still wait.
+func (p standing) holds(wave int) bool { return p.wave != 0 && p.wave < wave }
+
+func (p standing) words() string {
+	if p.lacks < len(p.unproven) {
+		return fmt.Sprintf("It waits for %d more of %s, in wave %d, to be proven.", p.lacks, someOf(p.unproven), p.wave)
+	}
+	return fmt.Sprintf("It waits for %s, in wave %d, to be proven.", someOf(p.unproven), p.wave)
+}
+
+// mayHalt reports whether a job of a rollout that this machine has sent can still give cause for that.
+func mayHalt(book *ledger.Book, e *ledger.Entry) bool {
+	if e.Side != ledger.Sent || e.Order().Wave == 0 || e.IsProven() || isCalledOff(e) {
+		return false
+	}
+	g := book.Group(e.Order().Group)
+	return g != nil && g.Halt == nil
+}
+
+func isCalledOff(e *ledger.Entry) bool { return e.CancelAsked && e.State == ledger.Cancelled }
+
+// noteHalts records the first cause for which each rollout cannot succeed, and the one status that then waits for a person.
+func (s *Sent) noteHalts() error {
+	v, err := s.view()
+	if err != nil {
+		return err
+	}
+	for _, g := range v.book.Groups {
+		if !g.IsRollout() || g.Halt != nil {
+			continue
+		}
+		e, why := v.causeOfHalt(g)
+		if e == nil {
+			continue
+		}
+		err = fault.Join(err, s.Ledger.Update(func(book *ledger.Book) error {
+			if now := book.Group(g.ID); now != nil && now.Halt == nil {
+				now.Halt = &ledger.Halt{Machine: e.Letter.To[0], Wave: e.Order().Wave, Job: e.Letter.ID, Error: why, At: v.Now.UTC().Truncate(time.Second)}
+				now.HaltSignal = s.waitingSignal(*now)
+			}
+			return nil
+		}))
+	}
+	return err
+}
+
+// waitingSignal gives the key of a status that has come for the group and that nobody has been told of, or "".
+func (s *Sent) waitingSignal(g ledger.Group) string {
+	contents, _ := s.self.Box.Contents() // The halt raises the signal without one too.
+	for _, r := range contents.Waiting {
+		if !r.Announced && (r.Key == g.Signal || r.Key == g.LateSignal) {
+			return r.Key
+		}
+	}
+	return ""
+}
+
+// causeOfHalt passes over the jobs that were cancelled from here, and those that another has halted.
+func (v view) causeOfHalt(g *ledger.Group) (*ledger.Entry, *fault.Error) {
+	waves := byWave(v.members[g.ID])
+	for i, wave := range waves {
+		var silent []*ledger.Entry
+		for _, e := range wave {
+			job := v.document(*e, report{})
+			why := cmp.Or(job.Error, fault.New(fault.Failed, "it ended as %s", job.State))
+			if job.Unsuccessful() && !isCalledOff(e) && why.Code != fault.Halted {
+				return e, why
+			}
+			if v.Roster.IsRevoked(e.Order().ToKey) || isUnstarted(e) && e.Letter.Expired(v.Passed) {
+				silent = append(silent, e)
+			}
+		}
+		isHeldUp := func(e *ledger.Entry) bool { return e.Started.IsZero() && !e.CancelAsked }
+		if len(wave)-len(silent) >= g.Needed(len(wave)) || !slices.ContainsFunc(slices.Concat(waves[i+1:]...), isHeldUp) {
+			continue
+		}
+		if e := silent[0]; v.Roster.IsRevoked(e.Order().ToKey) {
+			return e, revokedVerdict(e.Letter.To[0])
+		}
+		return silent[0], fault.New(fault.Expired, "its job has expired, and it has not said that it started")
+	}
+	return nil, nil
+}
+
+// haltOf is why the sender cancels a job of a halted rollout. It is nil for one that will find a failure in an earlier wave
+// by itself, and that could not start even if that verdict were withheld.
+func (v view) haltOf(e ledger.Entry) *fault.Error {
+	g := v.book.Group(e.Order().Group)
+	if g == nil || g.Halt == nil {
+		return nil
+	}
+	if cause := v.book.ByKey(sentKey(g.Halt.Job)); cause != nil && g.Need == 100 && e.Order().Wave > g.Halt.Wave && !v.Roster.IsRevoked(cause.Order().ToKey) &&
+		(cause.HasReceipt && cause.State != ledger.Succeeded || cause.Verdict != nil && !cause.IsProven()) {
+		return nil
+	}
+	return fault.New(fault.Halted, "it was not started, because the rollout has halted %s", haltWords(*g.Halt)).Fix("`fleet job %s` shows it.", g.ID)
+}
+
+// haltWords leaves out what a build or a service printed.
+func haltWords(h ledger.Halt) string {
+	cause, _, _ := strings.Cut(h.Error.Message, descriptors.Printed)
+	return fmt.Sprintf("at %s, in wave %d: %s", h.Machine, h.Wave, strings.TrimRight(plaintext.Cut(plaintext.Line(cause), 300), ". "))
+}
+
+// undoOf gives the command that takes a halted rollout back. One that was superseded has none, since that would undo the later request.
+func (j *Jobs) undoOf(halt ledger.Halt, jobs []*ledger.Entry) (command, advice string) {
+	judge, ok := j.kindNamed(jobs[0].Order().Kind).(Judge)
+	if !ok || halt.Error.Code == fault.Superseded {
+		return "", "A later request has taken over."
+	}
+	command = judge.Undo(jobs)
+	if command == "" {
+		return "", "No machine is known to have switched, so no `fleet rollback` is needed."
+	}
+	return command, "To take the rest back, run `" + command + "`."
+}
+
+// haltAlarms gives one for each halted rollout, until its status is handled. One that has no status stands for a day.
+func (j *Jobs) haltAlarms(book *ledger.Book) (alarms []local.Alarm) {
+	for _, g := range book.Groups {
+		if g.Halt == nil || g.HaltSignal == "" && time.Since(g.Halt.At) > alertLife {
+			continue
+		}
+		if g.HaltSignal != "" {
+			contents, _ := j.self.Box.Contents() // Whoever asks has just read it.
+			if !slices.ContainsFunc(contents.Waiting, func(r mailbox.Received) bool { return r.Key == g.HaltSignal }) {
+				continue
+			}
+		}
+		jobs := slices.DeleteFunc(slices.Clone(book.Jobs), func(e *ledger.Entry) bool { return e.Side != ledger.Sent || e.Order().Group != g.ID })
+		if len(jobs) == 0 {
+			continue
+		}
+		_, advice := j.undoOf(*g.Halt, jobs)
+		alarms = append(alarms, local.Alarm{
+			Problem: fmt.Sprintf("Rollout %s (%s) has halted %s.", g.ID, plaintext.Line(jobs[0].Letter.Topic), haltWords(*g.Halt)),
+			Advice:  advice + " `fleet job " + g.ID + "` shows each machine.", Letter: g.HaltSignal,
+		})
+	}
+	return alarms
+}
