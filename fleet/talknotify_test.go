@@ -107,7 +107,7 @@ func TestTroublesReachTheNotifyCommandOnce(t *testing.T) {
 	const down = "web: it is down."
 	self := local.Open(laptop.Settings())
 	self.RoleSecrets = laptop.Jobs.Secrets
-	watcher := alerts.Open(self, laptop.Mail, laptop.Agents, laptop.Timer, "", alerts.Standing{Services: func() []string { return []string{down} }, Jobs: func() []string { return nil }})
+	watcher := alerts.Open(self, laptop.Mail, laptop.Agents, laptop.Timer, "", alerts.Standing{Services: func() []string { return []string{down} }, Jobs: func() []local.Alarm { return nil }})
 	for range 2 {
 		_, err := watcher.Refresh(nil)
 		testkit.Must(t, err)

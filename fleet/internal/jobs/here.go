@@ -100,6 +100,7 @@ func (s *submission) runLocally(ctx context.Context) (job Job, err error) {
 	}
 	job.Followed = stopFollowing()
 	if err == nil && s.Proven && job.Verdict == ledger.InProbation {
+		s.shown = job.EventCount
 		return s.wait(ctx, h.ID)
 	}
 	return job, err

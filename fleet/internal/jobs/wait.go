@@ -24,6 +24,9 @@ type Watch struct {
 	Proven bool
 	// Follow, if set, is given the output as it comes. A Wait of zero is then no limit.
 	Follow func(Output)
+
+	// shown counts the events of a job that has just run in this process.
+	shown int
 }
 
 // Waits reports whether to stay at all.
@@ -33,8 +36,9 @@ func (w Watch) Waits() bool { return w.Wait > 0 || w.Follow != nil }
 type waiter struct {
 	jobs *Jobs
 	ref  string
-	// proven is as in [Watch].
+	// proven and shown are as in [Watch].
 	proven bool
+	shown  int
 	told   Job
 	// printing is set once output has been shown.
 	printing atomic.Bool
@@ -50,7 +54,7 @@ func (j *Jobs) Wait(ctx context.Context, ref string, watch Watch) (Job, error) {
 	if watch.Proven && !j.isProvable(s.jobs[0].Letter) {
 		return Job{}, fault.New(fault.BadInput, "job %s is no deploy, so it has no verdict to wait for", s.id).Fix("Leave --proven out.")
 	}
-	w := &waiter{jobs: j, ref: s.ref, proven: watch.Proven}
+	w := &waiter{jobs: j, ref: s.ref, proven: watch.Proven, shown: watch.shown}
 	if watch.Follow != nil {
 		ctx, watch.Follow = w.quieten(ctx, watch.Follow)
 	}
@@ -129,7 +133,7 @@ func (w *waiter) tell(ctx context.Context) (ended bool, err error) {
 	}
 	told := w.told
 	if job.Machine != told.Machine {
-		told = Job{}
+		told = Job{EventCount: w.shown}
 		if job.Why != "" {
 			event.Tell(ctx, "job", "Job %s goes to %s. %s", job.ID, job.Machine, job.Why)
 		}
