@@ -27,6 +27,8 @@ const (
 	maxUnlisted = 2
 	// foldersAtOnce is how many are looked into before the search asks whether the job could still start in this cycle.
 	foldersAtOnce = 8
+	// fewFolders are all looked into even if it cannot, so that a failure shows at once.
+	fewFolders = 32
 )
 
 // receiptSearch is how far the search for one waiting job's receipts has come. All of it can be found again.
@@ -125,8 +127,8 @@ func (s *searcher) fetchList(ctx context.Context, c condition) error {
 	return s.note(ctx, c.Wave, err)
 }
 
-// lookForMissing stops once more are missing than the job can do without, so waiting for a large wave costs
-// little in each cycle. Those that have waited longest for a look come first, so a failure is found in the end.
+// lookForMissing stops once more are missing than the job can do without, so waiting for a large wave or group
+// costs little in each cycle. Those that have waited longest for a look come first, so a failure is found in the end.
 func (s *searcher) lookForMissing(ctx context.Context, found evidence) (err error) {
 	machines := machinesOf(found.missing)
 	due := s.Looks.Due(s.visit, machines)
@@ -143,7 +145,7 @@ func (s *searcher) lookForMissing(ctx context.Context, found evidence) (err erro
 			return err
 		}
 		looked, lacking = append(looked, some...), lacking+count
-		if lacking > found.slack {
+		if lacking > found.slack && len(due) > fewFolders {
 			break
 		}
 	}
