@@ -10,11 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fleetpost/fleetpost/descriptors"
-	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/watcher/internal/record"
 	"github.com/fleetpost/fleetpost/watcher/internal/runtimes"
@@ -77,34 +74,32 @@ func (t *turn) buildRelease(ctx context.Context, r *record.Release) error {
 	}
 	t.tell(ctx, "build", service, "building %s from %.12s", service, r.Commit)
 	// Nor is a submodule or an LFS file that cannot be fetched.
-	checkout, err := t.checkOut(ctx, r.Commit, service, r.Spec.Settings.Path)
+	checkout, err := t.checkOut(ctx, r.Commit, service, r.Spec.Settings)
 	if err != nil {
 		return err
 	}
 	limited, cancel := context.WithTimeoutCause(ctx, t.config.BuildTimeout, fmt.Errorf("it did not end within %s", t.config.BuildTimeout))
 	defer cancel()
-	output := buildOutput{clip.New(4000), func(line string) { t.tell(ctx, "output", service, "%s", line) }}
+	output := t.newOutput(ctx, service)
 	masked := secrets.NewWriter(output, slices.Concat(t.hidden, runtimes.ProxyPasswords()))
 	r.Digest, err = runtime.Build(limited, checkout, masked)
 	err = errors.Join(err, masked.Close())
 	if err == nil || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if printed := strings.TrimSpace(output.excerpt.String()); printed != "" {
-		err = fmt.Errorf("%w\n%s\n%s", err, descriptors.Printed, printed)
-	}
+	err = output.quote(err)
 	return sourceFailure{fault.New(fault.Failed, "the build of %s failed: %w", service, err).Fix("Nothing that runs was changed. Correct it, and plan again."), service, true}
 }
 
-// checkOut writes a service's path into a new folder, which stands for the repository's root. No path gives an empty one.
-func (t *turn) checkOut(ctx context.Context, commit, service, path string) (dir string, err error) {
+// checkOut writes a service's path and inputs into a new folder, which stands for the repository's root. No path gives an empty one.
+func (t *turn) checkOut(ctx context.Context, commit, service string, settings runtimes.Settings) (dir string, err error) {
 	dir = filepath.Join(t.config.path(scratchDir), rand.Text())
-	if path == "" {
+	if settings.Path == "" {
 		return dir, os.Mkdir(dir, 0o755)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, fault.New(fault.Unreachable, "it did not end within %s", fetchTimeout))
 	defer cancel()
-	paths, err := t.repo.Paths(ctx, commit, path)
+	paths, err := t.repo.Paths(ctx, commit, settings.Path, settings.Inputs)
 	if err != nil {
 		return "", err
 	}
@@ -116,17 +111,4 @@ func (t *turn) checkOut(ctx context.Context, commit, service, path string) (dir 
 		return "", fmt.Errorf("checking out %s: %w", service, err)
 	}
 	return dir, nil
-}
-
-// buildOutput takes whole lines that are already masked.
-type buildOutput struct {
-	excerpt *clip.Buffer
-	tell    func(line string)
-}
-
-func (b buildOutput) Write(lines []byte) (int, error) {
-	for line := range strings.Lines(string(lines)) {
-		b.tell(plaintext.Cut(strings.TrimRight(line, "\r\n"), 1000))
-	}
-	return b.excerpt.Write(lines)
 }

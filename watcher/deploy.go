@@ -113,7 +113,7 @@ func (t *turn) ship(ctx context.Context, plan *storedPlan, intent Intent) (_ Res
 	return t.apply(ctx, plan, intent)
 }
 
-// checkConflicts fails if a plan would hide data files, or needs a port that another program holds.
+// checkConflicts fails if a plan would hide data files, would migrate without a service that comes first, or needs a port that another program holds.
 func (w *Watcher) checkConflicts(ctx context.Context, plan *storedPlan) error {
 	records, err := w.records()
 	if err != nil {
@@ -130,7 +130,10 @@ func (w *Watcher) checkConflicts(ctx context.Context, plan *storedPlan) error {
 		}
 	}
 	for _, s := range plan.Steps {
-		_, err := s.reviewData(ctx, w.config.Dir)
+		err := sharers{w.config.Dir, plan.Steps, records}.dataOf(s).check(ctx)
+		if err == nil {
+			err = plan.checkAfter(s, records)
+		}
 		if err == nil && !slices.Contains(passable, portOf(&s.Release)) {
 			err = proxy.CheckFree(s.Release.Spec.Settings.Listen)
 		}
@@ -237,9 +240,14 @@ func (t *turn) apply(ctx context.Context, plan *storedPlan, intent Intent) (Resu
 	if err := t.watcher.checkConflicts(ctx, plan); err != nil {
 		return Result{}, err
 	}
+	records, err := t.watcher.records()
+	if err != nil {
+		return Result{}, err
+	}
 	var orders []control.Order
 	for _, s := range plan.Steps {
-		if err := s.arrangeData(ctx, t.config.Dir); err != nil {
+		review := sharers{t.config.Dir, plan.Steps, records}.dataOf(s)
+		if err := review.arrange(ctx); err != nil {
 			return Result{}, err
 		}
 		t.LastRelease++

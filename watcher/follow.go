@@ -24,7 +24,8 @@ const (
 
 // Follow fetches the branch, and with [Config.Follow] deploys the services whose source has changed. It leaves
 // alone those that are protected or stopped, and source that was tried before or that a person decided against.
-// A build that fails is tried a few more times. A commit that cannot be deployed is an error, and once an [Outcome].
+// A build that fails is tried a few more times, and a migration that was cut off waits for a person.
+// A commit that cannot be deployed is an error, and once an [Outcome].
 func (w *Watcher) Follow(ctx context.Context) (Result, error) {
 	if !w.config.hasBranch() {
 		return Result{}, nil
@@ -46,11 +47,16 @@ func (w *Watcher) Follow(ctx context.Context) (Result, error) {
 		}
 		failure, blamed := errors.AsType[sourceFailure](err)
 		if !blamed {
-			t.Blocked = t.brief(strings.TrimSuffix(err.Error()+". "+fault.From(err).Hint, ". "))
+			t.block(err)
 		}
-		t.noteFailure(failure.service, err)
+		t.noteFailure(t.Head, failure.service, err)
 		return result, err
 	})
+}
+
+// block has status say why nothing is deployed.
+func (t *turn) block(err error) {
+	t.Blocked = t.brief(strings.TrimSuffix(err.Error()+". "+fault.From(err).Hint, ". "))
 }
 
 func (t *turn) follow(ctx context.Context) (Result, error) {
@@ -74,6 +80,10 @@ func (t *turn) follow(ctx context.Context) (Result, error) {
 	}
 	if len(due) == 0 {
 		return Result{}, nil
+	}
+	// The others wait too, since they may need what the migration makes.
+	if cutOff := t.firstCutOff(due); cutOff != nil {
+		return Result{}, cutOff
 	}
 	plan, err := t.compare(ctx, t.Head, due)
 	if err != nil {
@@ -141,7 +151,7 @@ func (t *turn) survey(ctx context.Context) error {
 		}
 		var paths []string
 		if live.Tree != w.tree {
-			paths, err = t.repo.Paths(ctx, t.Head, cmp.Or(w.Path, "."))
+			paths, err = t.repo.Paths(ctx, t.Head, cmp.Or(w.Path, "."), w.settings.Inputs)
 			if err != nil {
 				return err
 			}
@@ -229,8 +239,9 @@ func (t *turn) decidedBefore(w desiredService, service *record.Service) bool {
 		return wasRemoved || service.Lost
 	}
 	return slices.ContainsFunc(service.Releases, func(r record.Release) bool {
-		// Format 1 knew a source by git's tree alone, and had another default for the standby.
+		// Format 1 knew a source by git's tree alone, had no inputs, and had another default for the standby.
 		r.Spec.Settings.Standby = w.settings.Standby
-		return r.Commit == t.Head || source.StoredTree(r.Tree) == source.StoredTree(w.tree) && digest(r.Spec.Settings) == digest(w.settings)
+		sameTree := r.Tree == w.tree || len(w.Inputs) == 0 && source.StoredTree(r.Tree) == source.StoredTree(w.tree)
+		return r.Commit == t.Head || sameTree && digest(r.Spec.Settings) == digest(w.settings)
 	})
 }

@@ -30,7 +30,7 @@ func (t *turn) desiredAt(ctx context.Context, commit string) (desired []desiredS
 	for _, service := range m.For(t.config.Machine) {
 		w := desiredService{Service: service, settings: settingsOf(service)}
 		if service.Path != "" {
-			w.tree, err = t.repo.Tree(ctx, commit, service.Path)
+			w.tree, err = t.repo.Tree(ctx, commit, service.Path, w.settings.Inputs)
 			if err != nil {
 				return nil, err
 			}
@@ -41,12 +41,16 @@ func (t *turn) desiredAt(ctx context.Context, commit string) (desired []desiredS
 }
 
 func settingsOf(s manifest.Service) runtimes.Settings {
-	return runtimes.Settings{
+	settings := runtimes.Settings{
 		Path: s.Path, Protected: s.Protected, Listen: s.Listen,
 		Process: (*runtimes.Process)(s.Process), Container: (*runtimes.Container)(s.Container),
 		Replace: s.Strategy == manifest.Replace, Standby: s.Standby, After: s.After, Data: s.Data,
-		Env: s.Env, Secrets: s.Secrets, Health: runtimes.Health(s.Health),
+		Env: s.Env, Secrets: s.Secrets, Health: runtimes.Health(s.Health), Inputs: s.AllInputs(), SharedData: s.SharedData,
 	}
+	if len(s.Migrate) > 0 {
+		settings.Migration = &runtimes.Migration{Command: s.Migrate, Timeout: s.MigrateTimeout}
+	}
+	return settings
 }
 
 // digest identifies values by their JSON.
@@ -64,7 +68,7 @@ func sourceOf(r *record.Release) string { return digest(r.Tree, r.Spec.Settings)
 // buildInputs identifies what a build depends on. Releases that agree in it share an artifact.
 func buildInputs(tree string, s runtimes.Settings) string {
 	// In Settings an empty list has the same JSON as nil, which is what it becomes once stored.
-	inputs := runtimes.Settings{Data: s.Data}
+	inputs := runtimes.Settings{Data: s.Data, SharedData: s.SharedData, Inputs: s.Inputs}
 	if s.Container != nil {
 		inputs.Container = &runtimes.Container{Dockerfile: s.Container.Dockerfile, Image: s.Container.Image}
 	} else {
@@ -83,7 +87,8 @@ func changedSettings(old, next runtimes.Settings) (changes []string) {
 		{"process", old.Process, next.Process}, {"container", old.Container, next.Container},
 		{"strategy", old.Replace, next.Replace}, {"standby", old.Standby, next.Standby}, {"health", old.Health, next.Health},
 		{"after", fmt.Sprint(old.After), fmt.Sprint(next.After)}, {"data", fmt.Sprint(old.Data), fmt.Sprint(next.Data)},
-		{"secrets", fmt.Sprint(old.Secrets), fmt.Sprint(next.Secrets)},
+		{"secrets", fmt.Sprint(old.Secrets), fmt.Sprint(next.Secrets)}, {"inputs", old.Inputs, next.Inputs},
+		{"shared_data", old.SharedData, next.SharedData}, {"migrate", old.Migration, next.Migration},
 	} {
 		if digest(key.old) != digest(key.next) {
 			changes = append(changes, key.name)

@@ -21,7 +21,7 @@ const (
 // OutcomeKind says what happened.
 type OutcomeKind string
 
-// The kinds of outcome. FollowFailed is a followed commit that could not be deployed.
+// The kinds of outcome. FollowFailed is a followed commit that could not be deployed, or any whose migration a crash cut off.
 const (
 	Proven          OutcomeKind = record.Proven
 	RolledBack      OutcomeKind = record.RolledBack
@@ -96,14 +96,18 @@ func (w *Watcher) Acknowledge(ids ...string) error {
 	})
 }
 
-// noteFailure makes the head's failure an outcome, once for each kind of failure.
-func (t *turn) noteFailure(service string, err error) {
-	id := fmt.Sprintf("commit-%.12s-%s", t.Head, digest(service, fault.From(err).Code)[:6])
+// noteFailure makes a commit's failure an outcome, once for each kind of failure.
+func (t *turn) noteFailure(commit, service string, err error) {
+	id := fmt.Sprintf("commit-%.12s-%s", commit, digest(service, fault.From(err).Code)[:6])
 	if slices.ContainsFunc(t.FollowFailures, func(o Outcome) bool { return o.ID == id }) {
 		return
 	}
-	message := t.mask(fmt.Sprintf("commit %.12s of %s was not deployed: %v", t.Head, t.Branch, err))
-	outcome := Outcome{ID: id, Kind: FollowFailed, Time: time.Now().UTC(), Service: service, Commit: t.Head, Message: message}
+	what := fmt.Sprintf("commit %.12s", commit)
+	if commit == t.Head && t.Branch != "" {
+		what += " of " + t.Branch
+	}
+	message := t.mask(fmt.Sprintf("%s was not deployed: %v", what, err))
+	outcome := Outcome{ID: id, Kind: FollowFailed, Time: time.Now().UTC(), Service: service, Commit: commit, Message: message}
 	t.FollowFailures = newest(append(t.FollowFailures, outcome), keptOutcomes)
 	if t.save() == nil {
 		_ = keeper.RunHook(t.config.Dir) // The next cycle finds it too.

@@ -59,7 +59,7 @@ type Change struct {
 	FromCommit string `json:"from_commit,omitempty"`
 	// Why gives the reasons in words.
 	Why []string `json:"why,omitempty"`
-	// Commits gives the short id and subject of the newest commits under its path that are not live.
+	// Commits gives the short id and subject of the newest commits to its path or inputs that are not live.
 	Commits []string `json:"commits,omitempty"`
 	// Settings names the manifest's keys that change, such as "listen" or "env.GREETING".
 	Settings []string `json:"settings,omitempty"`
@@ -114,7 +114,12 @@ func (w *Watcher) Plan(ctx context.Context, request PlanRequest) (Plan, error) {
 		if err != nil {
 			return Plan{}, err
 		}
-		t.describeData(ctx, plan)
+		records, err := w.records()
+		if err != nil {
+			return Plan{}, err
+		}
+		t.describeData(ctx, plan, records)
+		t.describeMigrations(plan, records)
 		others := slices.DeleteFunc(t.Plans, func(p storedPlan) bool { return p.Fingerprint == plan.Fingerprint })
 		t.Plans = append([]storedPlan{*plan}, others[:min(len(others), keptPlans-1)]...)
 		return plan.Plan, nil
@@ -237,7 +242,7 @@ func (t *turn) difference(ctx context.Context, live *record.Release, next *step)
 		Replaces: live.Number, FromCommit: live.Commit, Settings: changedSettings(live.Spec.Settings, settings),
 	}
 	if live.Tree != r.Tree {
-		paths, err := t.repo.Paths(ctx, r.Commit, cmp.Or(settings.Path, "."))
+		paths, err := t.repo.Paths(ctx, r.Commit, cmp.Or(settings.Path, "."), settings.Inputs)
 		if err != nil {
 			return change, err
 		}

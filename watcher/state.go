@@ -85,9 +85,9 @@ func orEmpty[V any](m map[string]V) map[string]V {
 	return m
 }
 
-// migrate carries the marks of format 1 over, whose sources were identified otherwise. If they lapsed, following
+// upgrade carries the marks of format 1 over, whose sources were identified otherwise. If they lapsed, following
 // would deploy source that has not changed, even source that was rolled back. It must run before the head moves.
-func (t *turn) migrate(ctx context.Context) error {
+func (t *turn) upgrade(ctx context.Context) error {
 	if t.Version >= stateVersion {
 		return nil
 	}

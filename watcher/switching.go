@@ -55,18 +55,30 @@ func (t *turn) switchOver(ctx context.Context, r *switchover, orders []control.O
 	}
 	for i, order := range orders {
 		order.Operation, order.Release.Operation = r.Operation, r.Operation
-		err := t.order(ctx, r.Services[i], order)
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
-		} else if rejected, fromKeeper := errors.AsType[rejection](err); fromKeeper && !fault.Is(rejected, Stale) && !fault.Is(rejected, fault.Busy) {
-			err = sourceFailure{error: err, service: r.Services[i]}
-		}
-		if err != nil {
+		if err := t.switchService(ctx, order); err != nil {
 			r.Failure = fault.From(t.explain(ctx, err))
 			return Result{}, errors.Join(err, t.takeBack(ctx, r.Services[:i+1]))
 		}
 	}
 	return t.conclude()
+}
+
+// switchService carries out one order. A new release first runs its migration, while the live one serves on.
+func (t *turn) switchService(ctx context.Context, order control.Order) error {
+	spec := order.Release.Spec
+	if order.Verb == control.Deploy && spec.Settings.Migration != nil {
+		if err := t.migrate(ctx, order.Release); err != nil {
+			return err
+		}
+	}
+	err := t.order(ctx, spec.Service, order)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if rejected, fromKeeper := errors.AsType[rejection](err); fromKeeper && !fault.Is(rejected, Stale) && !fault.Is(rejected, fault.Busy) {
+		return sourceFailure{error: err, service: spec.Service}
+	}
+	return err
 }
 
 // conclude records that every service was switched.
@@ -96,6 +108,9 @@ func (t *turn) conclude() (Result, error) {
 	}
 	for _, name := range r.Decided {
 		t.Marks[name] = mark{Source: t.Sources[name]}
+		if !r.Rollback {
+			t.forgetMigration(name) // Only a person deploys a service whose migration was cut off.
+		}
 	}
 	switch {
 	case r.Rollback && len(r.Services) > 0:
@@ -161,6 +176,9 @@ func (t *turn) settle(ctx context.Context) (err error) {
 	if r.Failure == nil && behind < 0 {
 		_, err = t.conclude()
 		return err
+	}
+	if r.Failure == nil {
+		r.Failure = t.settleMigration(ctx, r.Services[behind])
 	}
 	if r.Failure == nil {
 		r.Failure = fault.New(Interrupted, "it was cut off before %s was switched, and what was live stays live", r.Services[behind]).Fix("Ask again.")

@@ -115,8 +115,12 @@ func (o *operation) take(ctx context.Context, work func(*turn) error) error {
 	if err := t.prepare(ctx); err != nil {
 		return err
 	}
-	if err := t.migrate(ctx); err != nil {
+	if err := t.upgrade(ctx); err != nil {
 		return err
+	}
+	// This must not hold up a rollback. A migration checks it again.
+	if err := runtimes.EndAbandoned(ctx, t.config.Dir); err != nil {
+		t.tell(ctx, "prune", "", "could not end a command that was left running: %v", err)
 	}
 	err = t.settle(ctx)
 	if err == nil {
@@ -134,6 +138,7 @@ func (o *operation) take(ctx context.Context, work func(*turn) error) error {
 	if err := errors.Join(t.survey(ctx), t.prune(ctx), scratch.Remove(t.config.path(scratchDir))); err != nil {
 		t.tell(ctx, "prune", "", "could not tidy up: %v", err)
 	}
+	t.reportCutOff()
 	return fault.Join(err, t.save())
 }
 

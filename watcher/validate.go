@@ -70,6 +70,9 @@ func ValidateDir(dir, manifestPath string) (Validation, error) {
 	for _, s := range m.Services {
 		v.Services = append(v.Services, s.Name)
 		v.add(s.Line, missingFiles(s, is(s.Path, true), is(dockerfile(s), false)))
+		v.add(s.Line, checkInputs(s, func(name string) (source.Kind, error) {
+			return kindOnDisk(filepath.Join(dir, filepath.FromSlash(name))), nil
+		}))
 	}
 	return v, v.verdict()
 }
@@ -101,6 +104,9 @@ func dockerfile(s manifest.Service) string {
 }
 
 func (t *turn) checkFiles(ctx context.Context, commit string, w desiredService) error {
+	if err := checkInputs(w.Service, func(name string) (source.Kind, error) { return t.repo.KindAt(ctx, commit, name) }); err != nil {
+		return err
+	}
 	file := dockerfile(w.Service)
 	if file == "" {
 		return missingFiles(w.Service, w.tree != "", false)
@@ -117,7 +123,7 @@ func (t *turn) checkFetchable(ctx context.Context, commit string, w desiredServi
 	if w.tree == source.StoredTree(w.tree) {
 		return nil
 	}
-	dir, err := t.checkOut(ctx, commit, w.Name, w.Path)
+	dir, err := t.checkOut(ctx, commit, w.Name, w.settings)
 	return errors.Join(err, scratch.Remove(dir))
 }
 
@@ -130,4 +136,43 @@ func missingFiles(s manifest.Service, hasFolder, hasDockerfile bool) error {
 		return fault.New(fault.BadInput, "%s has no %s", s.Name, dockerfile(s)).Fix("Commit it, or name another with `dockerfile:`.")
 	}
 	return nil
+}
+
+// checkInputs refuses an input that is missing, or that a link could lead out of the repository.
+func checkInputs(s manifest.Service, kindAt func(path string) (source.Kind, error)) error {
+	for _, input := range s.Inputs {
+		at := ""
+		for name := range strings.SplitSeq(input, "/") {
+			at = path.Join(at, name)
+			switch kind, err := kindAt(at); {
+			case err != nil:
+				return err
+			case at == ".":
+			case kind == source.Missing:
+				return fault.New(fault.BadInput, "the input %s of %s is not in the repository", input, s.Name).
+					Fix("Commit it, or correct `inputs`. It lists folders and files from the repository's root, and no patterns.")
+			case kind == source.Link:
+				return fault.New(fault.BadInput, "the input %s of %s leads through the symbolic link %s", input, s.Name, at).
+					Fix("In `inputs`, name the folder or file itself, which must be in the repository.")
+			case kind == source.Submodule && at != input:
+				return fault.New(fault.BadInput, "the input %s of %s lies in the submodule %s", input, s.Name, at).Fix("In `inputs`, name the whole submodule.")
+			}
+		}
+	}
+	return nil
+}
+
+func kindOnDisk(name string) source.Kind {
+	switch info, err := os.Lstat(name); {
+	case err != nil:
+		return source.Missing
+	case info.Mode()&os.ModeSymlink != 0:
+		return source.Link
+	case !info.IsDir():
+		return source.File
+	}
+	if _, err := os.Lstat(filepath.Join(name, ".git")); err == nil {
+		return source.Submodule
+	}
+	return source.Folder
 }

@@ -10,7 +10,7 @@
 // what was live is live again. [Watcher.Status], [Watcher.Logs] and [Watcher.Outcomes] wait for nothing.
 //
 // An operation emits its progress through its context (see package event), with the text masked. The steps are
-// wait, fetch, build, output (a line that a build printed), start, check, switch, drain, undo, restore and prune.
+// wait, fetch, build, migrate, output (a line that a build or a migration printed), start, check, switch, drain, undo, restore and prune.
 package watcher
 
 import (

@@ -29,7 +29,7 @@ type Manifest struct {
 // Service is one deployable thing. Exactly one of Process and Container is set.
 type Service struct {
 	Name string `json:"name"`
-	// Path is the build context, clean and from the repository's root. It is "." by default,
+	// Path is the folder that is built, clean and from the repository's root. It is "." by default,
 	// and empty for a ready image that names none.
 	Path      string            `json:"path,omitempty"`
 	Machines  []string          `json:"machines,omitempty"` // empty: every machine
@@ -47,6 +47,16 @@ type Service struct {
 	// RenamedData and DroppedData say what becomes of directories that Data no longer lists. The first maps old to new.
 	RenamedData map[string]string `json:"renamed_data,omitempty"`
 	DroppedData []string          `json:"dropped_data,omitempty"`
+	// SharedData maps a directory, written as in Data, to the name under which services share it.
+	SharedData map[string]string `json:"shared_data,omitempty"`
+	// RenamedSharedData and DroppedSharedData say what becomes of names that SharedData no longer has.
+	RenamedSharedData map[string]string `json:"renamed_shared_data,omitempty"`
+	DroppedSharedData []string          `json:"dropped_shared_data,omitempty"`
+	// Inputs are further folders and files of its source, written as Path is.
+	Inputs []string `json:"inputs,omitempty"`
+	// Migrate runs before each new release starts. MigrateTimeout is set only with it.
+	Migrate        []string      `json:"migrate,omitempty"`
+	MigrateTimeout time.Duration `json:"migrate_timeout,omitempty"`
 	// Overrides is keyed by machine.
 	Overrides map[string]Override `json:"overrides,omitempty"`
 
@@ -111,6 +121,16 @@ func (m *Manifest) For(machine string) []Service {
 		services = append(services, s)
 	}
 	return services
+}
+
+// AllInputs gives Inputs, and the file that they bring into play: a Dockerfile with inputs
+// is built from the repository's root, where the engine looks for .dockerignore. It need not exist.
+func (s Service) AllInputs() []string {
+	const ignoreFile = ".dockerignore"
+	if len(s.Inputs) == 0 || s.Container == nil || s.Container.Dockerfile == "" || slices.Contains(s.Inputs, ignoreFile) {
+		return s.Inputs
+	}
+	return append(slices.Clone(s.Inputs), ignoreFile)
 }
 
 func (s Service) runsOn(machine string) bool {

@@ -34,7 +34,7 @@ func TestEveryKey(t *testing.T) {
 	m, none := parse(t, everyKey(t)), map[string]string{}
 	testkit.DeepEqual(t, m.ProtectedPaths, []string{"deploy/**", "/LICENSE", "*.tf"})
 	testkit.DeepEqual(t, m.For("edge"), []manifest.Service{{
-		Name: "db", Line: 24, Protected: true, Listen: "127.0.0.1:5432", Container: &manifest.Container{Image: "postgres:17", Port: 5432},
+		Name: "db", Line: 30, Protected: true, Listen: "127.0.0.1:5432", Container: &manifest.Container{Image: "postgres:17", Port: 5432},
 		Strategy: manifest.Replace, Data: []string{"/var/lib/postgresql/data"}, Env: none, Health: defaultHealth(true),
 		RenamedData: map[string]string{"/pgdata": "/var/lib/postgresql/data"}, DroppedData: []string{"/dumps"},
 	}, {
@@ -46,6 +46,8 @@ func TestEveryKey(t *testing.T) {
 	}, {
 		Name: "worker", Line: 19, Path: ".", Container: &manifest.Container{Dockerfile: "build/Dockerfile"},
 		Strategy: manifest.Replace, After: []string{"db", "web"}, Env: none, Health: defaultHealth(false, "/worker", "--check"),
+		Inputs: []string{"libs/shared", "go.mod"}, Migrate: []string{"/worker", "migrate"}, MigrateTimeout: 2 * time.Hour,
+		SharedData: map[string]string{"/in": "media"}, RenamedSharedData: map[string]string{"files": "media"}, DroppedSharedData: []string{"spool"},
 	}})
 }
 
@@ -62,6 +64,10 @@ func TestForAppliesOverridesAndLeavesTheManifestAlone(t *testing.T) {
 func TestDefaultsOfAServiceThatListens(t *testing.T) {
 	s := parse(t, "version: 1\nservices: {a: {listen: ':80', container: {port: 8080}}}").Services[0]
 	testkit.DeepEqual(t, []any{s.Path, s.Container.Dockerfile, s.Strategy, s.Standby, s.Health}, []any{".", "Dockerfile", manifest.BlueGreen, false, defaultHealth(true)})
+}
+
+func TestAMigrationHasATimeLimitByDefault(t *testing.T) {
+	testkit.DeepEqual(t, parse(t, process("migrate: [./manage, migrate]")).Services[0].MigrateTimeout, 30*time.Minute)
 }
 
 func TestTimesAreWrittenAsInSettings(t *testing.T) {

@@ -98,6 +98,38 @@ var mistakes = [][2]string{
 	{process("dropped_data: [../a]"), `line 5: dropped_data "../a" leads outside`},
 	{container(`data: ["/etc:/host"]`), `line 5: data "/etc:/host" holds a colon`},
 
+	{process("shared_data: [a]"), "line 5: shared_data must be a mapping"},
+	{process("shared_data: {../a: b}"), `line 5: shared_data "../a" leads outside`},
+	{process("shared_data: {/a: b}"), `line 5: shared_data "/a" leads outside`},
+	{process("shared_data:", "  a: ../b"), `line 6: the shared name of "a" cannot be "../b"`},
+	{process("shared_data: {a: Media}"), `line 5: the shared name of "a" cannot be "Media"`},
+	{process("shared_data: {a: }"), `line 5: the shared name of "a" cannot be ""`},
+	{process("shared_data: {a: null}"), `line 5: the shared name of "a" cannot be "null"`},
+	{process("shared_data: {a: [b]}"), `line 5: the shared name of "a" must be a single value`},
+	{process("shared_data: {a: m, b: m}"), `line 5: shared_data gives the name "m" twice`},
+	{process("shared_data: {a: m, a/b: n}"), `line 5: shared_data "a/b" overlaps "a"`},
+	{container("data: [/a]", "shared_data: {a: m}"), `line 6: shared_data "a" overlaps "/a"`},
+	{process("shared_data: {a: m}", "renamed_data: {a/b: a}"), `line 6: renamed_data moves "a/b", which data still uses`},
+	{process("shared_data: {a: m}", "renamed_shared_data: {m: n}"), `line 6: renamed_shared_data leads from "m" to "n", which is not a name`},
+	{process("shared_data: {a: m, b: n}", "renamed_shared_data: {m: n}"), `line 6: renamed_shared_data moves "m", which shared_data still uses`},
+	{process("shared_data: {a: m}", "renamed_shared_data: {k: m, l: m}"), `line 6: renamed_shared_data gives the name "m" twice`},
+	{process("dropped_shared_data: [a/b]"), `line 5: dropped_shared_data cannot be "a/b"`},
+
+	{process("inputs: libs"), "line 5: inputs must be a list"},
+	{process("inputs:", "  - libs", "  - ../libs"), `line 7: inputs "../libs" leads outside the repository. Write it from the repository's root`},
+	{process("inputs: [/etc]"), `line 5: inputs "/etc" leads outside the repository`},
+	{process("inputs: [~/libs]"), `line 5: inputs "~/libs" leads outside`},
+	{process("inputs: [.git]"), `line 5: inputs ".git" is in git's own folder`},
+	{process(`inputs: [""]`), `line 5: inputs "" is empty`},
+	{container("inputs: [libs]"), "line 5: inputs are for a build"},
+
+	{process("migrate: ./manage migrate"), "line 5: migrate must be a list. No shell reads it"},
+	{process("migrate: []"), "line 5: migrate must begin with a program"},
+	{process("migrate: {run: [a]}"), "line 5: migrate must be a list"},
+	{process("migrate: [a]", "migrate_timeout: 0s"), `line 6: migrate_timeout cannot be "0s"`},
+	{process("migrate: [a]", "migrate_timeout: 10"), `line 6: migrate_timeout cannot be "10"`},
+	{process("migrate_timeout: 1m"), "line 5: there is no migrate"},
+
 	{process("env: [A=b]"), "line 5: env must be a mapping"},
 	{process("env: {A-B: c}"), "line 5: env holds something other than a variable's name"},
 	{process("secrets: [KEY=hunter2]"), `line 5: secrets holds something other than a variable's name, at "KEY".`},
@@ -196,6 +228,12 @@ func FuzzParse(f *testing.F) {
 			}
 			for _, dir := range s.Data {
 				safe = safe && fs.ValidPath(strings.TrimPrefix(dir, "/"))
+			}
+			for dir, name := range s.SharedData {
+				safe = safe && fs.ValidPath(strings.TrimPrefix(dir, "/")) && manifest.CheckName(name) == nil
+			}
+			for _, input := range s.Inputs {
+				safe = safe && fs.ValidPath(input)
 			}
 			earlier[s.Name] = true
 			if !safe {

@@ -21,8 +21,9 @@ type draft struct {
 
 func (r *reader) service(e entry) draft {
 	what := "service " + quote(e.key.Value)
-	f := r.fields(e.value, what, "path", "machines", "protected", "listen", "process", "container",
-		"strategy", "standby", "after", "data", "renamed_data", "dropped_data", "env", "secrets", "health", "overrides")
+	f := r.fields(e.value, what, "path", "inputs", "machines", "protected", "listen", "process", "container", "migrate", "migrate_timeout",
+		"strategy", "standby", "after", "data", "renamed_data", "dropped_data", "shared_data", "renamed_shared_data", "dropped_shared_data",
+		"env", "secrets", "health", "overrides")
 	d := draft{fields: f, listens: map[string]*yaml.Node{}, Service: Service{
 		Name:      r.checked(e.key, "a service's name", r.serviceName),
 		Line:      e.key.Line,
@@ -49,6 +50,8 @@ func (r *reader) service(e entry) draft {
 	if slices.Contains(d.Secrets, "PORT") {
 		r.ownPort(f["secrets"], d.Service)
 	}
+	r.inputs(&d)
+	r.migration(&d)
 	r.strategy(&d)
 	r.data(&d)
 	d.Env = r.env(f["env"], d.Service)
@@ -88,6 +91,28 @@ func (r *reader) container(n *yaml.Node, listens bool) *Container {
 		r.report(n, "Add the port that the program listens on inside the container.", "the service has listen, but its container has no port")
 	}
 	return c
+}
+
+func (r *reader) inputs(d *draft) {
+	const maxInputs = 100
+	d.Inputs = r.set(d.fields["inputs"], "inputs", r.inputPath)
+	switch {
+	case len(d.Inputs) > maxInputs:
+		r.report(d.fields["inputs"], "Name a folder that holds them.", "inputs has more than %d paths", maxInputs)
+	case len(d.Inputs) > 0 && d.Path == "":
+		r.report(d.fields["inputs"], "Remove inputs, or build the image from a dockerfile.", "inputs are for a build, and the service runs a ready image")
+	}
+}
+
+func (r *reader) migration(d *draft) {
+	d.Migrate = r.command(d.fields["migrate"], "migrate")
+	limit := d.fields["migrate_timeout"]
+	switch {
+	case d.fields["migrate"] != nil:
+		d.MigrateTimeout = r.duration(limit, "migrate_timeout", time.Second, 30*time.Minute)
+	case limit != nil:
+		r.report(limit, "Add `migrate: [program, argument]`, or remove it.", "there is no migrate for migrate_timeout to limit")
+	}
 }
 
 func (r *reader) strategy(d *draft) {
@@ -175,60 +200,4 @@ func (r *reader) overrides(d *draft) {
 			r.report(f["listen"], "Give the service a listen of its own.", "there is no listen to override")
 		}
 	}
-}
-
-func (r *reader) data(d *draft) {
-	const maxEntries = 100
-	valid := r.innerPath
-	if d.Container != nil {
-		valid = r.mountPath
-	}
-	d.Data = r.set(d.fields["data"], "data", valid)
-	if len(d.Data) > maxEntries {
-		r.report(d.fields["data"], "Name a directory that holds them.", "data has more than %d directories", maxEntries)
-		return
-	}
-	r.formerData(d)
-	for _, outer := range d.Data {
-		if i := slices.IndexFunc(d.Data, func(inner string) bool { return strings.HasPrefix(inner, outer+"/") }); i >= 0 {
-			r.report(d.fields["data"], "Keep only the outer one.", "data directory %s lies inside %s", quote(d.Data[i]), quote(outer))
-		}
-	}
-}
-
-// formerData takes a container's paths from any service, which may have been a container.
-func (r *reader) formerData(d *draft) {
-	d.DroppedData = r.set(d.fields["dropped_data"], "dropped_data", r.formerPath)
-	taken := map[string]bool{}
-	for _, e := range r.entries(d.fields["renamed_data"], "renamed_data") {
-		from := r.checked(e.key, "renamed_data", r.formerPath)
-		to := r.checked(e.value, "the new name of "+quote(from), r.formerPath)
-		switch {
-		case from == "" || to == "":
-		case !slices.Contains(d.Data, to):
-			r.report(e.key, "Write `old: new`, and list the new name under data.", "renamed_data leads from %s to %s, which is not in data", quote(from), quote(to))
-		case slices.ContainsFunc(d.Data, func(entry string) bool { return nested(entry, from) }):
-			r.report(e.key, "Choose a new name that is neither inside the old one nor around it.", "renamed_data moves %s, which data still uses", quote(from))
-		case taken[to]:
-			r.report(e.key, "Move the files of one of them by hand.", "renamed_data gives the name %s twice", quote(to))
-		case d.RenamedData == nil:
-			d.RenamedData = map[string]string{from: to}
-		default:
-			d.RenamedData[from] = to
-		}
-		taken[to] = true
-	}
-}
-
-func (r *reader) formerPath(n *yaml.Node, what, value string) string {
-	if strings.HasPrefix(value, "/") {
-		return r.mountPath(n, what, value)
-	}
-	return r.innerPath(n, what, value)
-}
-
-// nested reports whether two data directories are the same, or one lies in the other.
-func nested(a, b string) bool {
-	a, b = strings.TrimPrefix(a, "/")+"/", strings.TrimPrefix(b, "/")+"/"
-	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
 }

@@ -131,6 +131,15 @@ func (r *reader) relativePath(n *yaml.Node, what, value string) string {
 	return ""
 }
 
+// inputPath is a relativePath from the repository's root.
+func (r *reader) inputPath(n *yaml.Node, what, value string) string {
+	if strings.HasPrefix(value, "/") || slices.Contains(strings.Split(value, "/"), "..") {
+		r.report(n, "Write it from the repository's root, with no '..' and no leading '/', such as libs/shared.", "%s %s leads outside the repository", what, quote(value))
+		return ""
+	}
+	return r.relativePath(n, what, value)
+}
+
 // innerPath is a relativePath to something inside the service's folder.
 func (r *reader) innerPath(n *yaml.Node, what, value string) string {
 	clean := r.relativePath(n, what, value)

@@ -55,8 +55,12 @@ func New(m *manifest.Manifest) *Set {
 		s.add(Rule{fromManifest, pattern, "listed in the manifest's protected_paths"})
 	}
 	for _, service := range m.Services {
-		if service.Protected && service.Path != "" {
-			s.add(Rule{fromService, literal(service.Path), "part of the protected service " + service.Name})
+		if !service.Protected || service.Path == "" {
+			continue
+		}
+		s.add(Rule{fromService, literal(service.Path), "part of the protected service " + service.Name})
+		for _, input := range service.AllInputs() {
+			s.add(Rule{fromService, literal(input), "an input of the protected service " + service.Name})
 		}
 	}
 	return s

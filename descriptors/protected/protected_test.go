@@ -85,3 +85,13 @@ func TestServices(t *testing.T) {
 	}
 	expect(t, from(t, "services: {all: {protected: true, process: {run: [a]}}}"), "a b/c", "")
 }
+
+func TestTheInputsOfAProtectedService(t *testing.T) {
+	const services = `services:
+  db: {path: db, protected: true, inputs: [libs/storage, schema.sql], RUNS}
+  web: {path: web, inputs: [libs/pages], process: {run: [./web]}}
+`
+	set := from(t, strings.Replace(services, "RUNS", "process: {run: [./db]}", 1))
+	expect(t, set, "db/main.go libs/storage/disk.go schema.sql libs", "libs/pages/page.go libs/storage2/a.go web/schema.sql")
+	expect(t, from(t, strings.Replace(services, "RUNS", "container: {}", 1)), ".dockerignore libs/storage/disk.go", "libs/pages/page.go")
+}

@@ -21,6 +21,12 @@ services:
     after: [db, web]
     health:
       command: [/worker, --check]
+    inputs: [./libs/shared/, go.mod]
+    migrate: [/worker, migrate]
+    migrate_timeout: 2h
+    shared_data: {/in: media}
+    renamed_shared_data: {files: media}
+    dropped_shared_data: [spool]
   db:
     protected: true
     machines: [edge]

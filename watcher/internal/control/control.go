@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// Version changes when a keeper that is already running would misread an order. A newer keeper replaces it.
-	Version = 2
+	// Version changes when a keeper that is already running would misread an order, or drop a release's settings. A newer keeper replaces it.
+	Version = 3
 	// Socket is there while a keeper runs, and after it was killed.
 	Socket = "keeper.sock"
 
@@ -46,6 +46,14 @@ const (
 	Remove   Verb = "remove"
 )
 
+// The orders that only record something. They are done at once.
+const (
+	// Log adds Text to the service's log, as output of Release.
+	Log Verb = "log"
+	// Reject lists Release as one that failed, for Reason, before it could be started.
+	Reject Verb = "reject"
+)
+
 // Order is a request to a keeper.
 type Order struct {
 	Verb Verb `json:"verb"`
@@ -61,6 +69,7 @@ type Order struct {
 	// Replaces is the release that must be live for a deploy or rollback to begin.
 	Replaces int    `json:"replaces,omitempty"`
 	Reason   string `json:"reason,omitempty"`
+	Text     string `json:"text,omitempty"`
 }
 
 // Reply is a step of progress, or the end of an order.

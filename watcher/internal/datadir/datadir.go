@@ -1,6 +1,6 @@
 // Package datadir keeps the directories that outlive a service's releases. It never deletes what a service wrote.
 //
-// An entry is a directory as the manifest's `data` names it.
+// An entry is a directory as the manifest's `data` names it, or one that services share, as [Shared] names it.
 package datadir
 
 import (
@@ -24,7 +24,9 @@ func Of(root, service string) Store { return Store{root, service} }
 func Services(root string) (names []string) {
 	entries, _ := os.ReadDir(Of(root, "").Dir("")) // There is none before the first data directory.
 	for _, entry := range entries {
-		names = append(names, entry.Name())
+		if entry.Name() != sharedFolder {
+			names = append(names, entry.Name())
+		}
 	}
 	return names
 }
@@ -60,9 +62,12 @@ func (s Store) Holds(entry string, others ...string) (found bool) {
 }
 
 // Same reports whether two entries lead to one directory, as they do after [Store.Rename].
-func (s Store) Same(a, b string) bool {
-	first, firstErr := os.Stat(s.Dir(a))
-	second, secondErr := os.Stat(s.Dir(b))
+func (s Store) Same(a, b string) bool { return SameDir(s.Dir(a), s.Dir(b)) }
+
+// SameDir is [Store.Same] for results of [Store.Dir], which may come from two stores.
+func SameDir(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
@@ -86,6 +91,9 @@ func (s Store) Rename(from, to string) error {
 	}
 	if err := os.Rename(old, next); err != nil {
 		return err
+	}
+	if IsShared(to) && !IsShared(from) {
+		_ = os.Chmod(next, openToAll) // A container may have made it another user's.
 	}
 	target, _ := filepath.Rel(filepath.Dir(old), next) // Both are absolute.
 	return os.Symlink(target, old)

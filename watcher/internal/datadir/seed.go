@@ -19,6 +19,9 @@ import (
 // staging is in a data directory while its seed is being copied, so that a copy that was cut off is made again.
 const staging = ".fleetpost-seed"
 
+// openToAll lets in whichever user an image runs as.
+const openToAll = 0o777
+
 // placeholders only keep a folder in git. Some programs, such as initdb, refuse a directory that has one.
 var placeholders = []string{".gitkeep", ".keep", ".gitignore", ".placeholder", ".empty"}
 
@@ -52,10 +55,19 @@ func seedNames(seed string) (names []string) {
 	return names
 }
 
-// Make makes an entry's directory, and gives it its seed if it is new, or empty and has never had one.
-// With anyUser it is open to whichever user an image runs as. The folders above it keep this machine's other users out.
-func (s Store) Make(ctx context.Context, entry, seeds string, anyUser bool) error {
-	dir, seed := s.Dir(entry), filepath.Join(seeds, entry)
+// Make makes a mount's directory, and gives it its seed if it is new, or empty and has never had one. With anyUser,
+// or if it is shared, it is open to whichever user an image runs as. The folders above it keep this machine's other users out.
+func (s Store) Make(ctx context.Context, mount Mount, seeds string, anyUser bool) error {
+	home, name := s.home(mount.Entry)
+	err := home.makeDir(ctx, name, filepath.Join(seeds, mount.Path), anyUser || home != s)
+	if err != nil || home == s {
+		return err
+	}
+	return s.makeDir(ctx, mount.Entry, "", true) // The directory is there, so this only makes the entry known.
+}
+
+func (s Store) makeDir(ctx context.Context, entry, seed string, anyUser bool) error {
+	dir := s.Dir(entry)
 	if slices.Contains(s.Known(), entry) && exists(dir) && !s.takesSeed(entry, seed) {
 		return nil
 	}
@@ -65,7 +77,7 @@ func (s Store) Make(ctx context.Context, entry, seeds string, anyUser bool) erro
 		if !exists(dir) {
 			err = os.MkdirAll(dir, 0o700)
 			if err == nil && anyUser {
-				err = os.Chmod(dir, 0o777)
+				err = os.Chmod(dir, openToAll)
 			}
 		}
 		if err == nil && takesSeed {
@@ -136,7 +148,8 @@ func copyModes(from, to string, anyUser bool) error {
 
 // Untouched reports whether an entry holds the seed that it got, and nothing else.
 func (s Store) Untouched(ctx context.Context, entry string) bool {
-	digest := s.loadEntries()[entry]
+	home, name := s.home(entry)
+	digest := home.loadEntries()[name]
 	if digest == "" || isLink(s.Dir(entry)) {
 		return false
 	}
@@ -152,17 +165,18 @@ func (s Store) Unseed(ctx context.Context, entry string) error {
 	return scratch.Remove(s.Dir(entry))
 }
 
-// Unused gives a file of the seed that the entry lacks and will not get, or "".
-func (s Store) Unused(entry, seeds string) (unused string) {
-	seed := filepath.Join(seeds, entry)
-	if len(seedNames(seed)) == 0 || s.takesSeed(entry, seed) {
+// Unused gives a file of the seed that the mount lacks and will not get, or "".
+func (s Store) Unused(mount Mount, seeds string) (unused string) {
+	home, name := s.home(mount.Entry)
+	seed := filepath.Join(seeds, mount.Path)
+	if len(seedNames(seed)) == 0 || home.takesSeed(name, seed) {
 		return ""
 	}
 	_ = fs.WalkDir(os.DirFS(seed), ".", func(path string, file fs.DirEntry, err error) error {
-		if err != nil || file.IsDir() || slices.Contains(placeholders, file.Name()) || exists(filepath.Join(s.Dir(entry), path)) {
+		if err != nil || file.IsDir() || slices.Contains(placeholders, file.Name()) || exists(filepath.Join(home.Dir(name), path)) {
 			return err
 		}
-		unused = filepath.Join(entry, path)
+		unused = filepath.Join(mount.Path, path)
 		return fs.SkipAll
 	})
 	return unused

@@ -95,8 +95,13 @@ func (k *keeper) serve(conn net.Conn) {
 }
 
 func (k *keeper) execute(order control.Order, s *session) error {
-	if order.Verb == control.Await {
+	switch order.Verb {
+	case control.Await:
 		return k.vault.supply(order.Secrets)
+	case control.Log:
+		k.log.Add(order.Release.Number, order.Text)
+		k.finish(s, nil)
+		return nil
 	}
 	// Orders come one at a time, so the sender of an earlier one is gone.
 	if k.attempt != nil {
@@ -115,6 +120,14 @@ func (k *keeper) execute(order control.Order, s *session) error {
 		k.wentBack(undone)
 		k.state.Health = descriptors.HealthStarting
 		k.save()
+		return nil
+	case control.Reject:
+		if k.state.Release(order.Release.Number) == nil {
+			k.state.Propose(order.Release)
+			k.state.Reject(order.Reason)
+			k.save()
+		}
+		k.finish(s, nil)
 		return nil
 	case control.Stop:
 		return k.commit(func(s *record.Service) { s.Stopped = true; s.Note("stopped on request") })

@@ -17,9 +17,9 @@ func (s site) data() datadir.Store { return datadir.Of(s.root, s.Service) }
 func (s site) seeds() string { return datadir.Seeds(s.root, s.Artifact) }
 
 func (s site) makeData(ctx context.Context) error {
-	for _, entry := range s.Settings.Data {
-		if err := s.data().Make(ctx, entry, s.seeds(), s.Settings.Container != nil); err != nil {
-			return fmt.Errorf("making the data directory %s: %w", entry, err)
+	for _, mount := range s.Settings.Mounts() {
+		if err := s.data().Make(ctx, mount, s.seeds(), s.Settings.Container != nil); err != nil {
+			return fmt.Errorf("making the data directory %s: %w", mount.Path, err)
 		}
 	}
 	return nil
@@ -32,13 +32,14 @@ func (p process) linkData() error {
 		return err
 	}
 	defer build.Close()
-	for _, entry := range p.Settings.Data {
-		err := p.setSeedAside(build, entry)
+	for _, mount := range p.Settings.Mounts() {
+		path := mount.Path
+		err := p.setSeedAside(build, path)
 		if err == nil {
-			err = errors.Join(build.RemoveAll(entry), build.MkdirAll(filepath.Dir(entry), 0o755), build.Symlink(p.data().Dir(entry), entry))
+			err = errors.Join(build.RemoveAll(path), build.MkdirAll(filepath.Dir(path), 0o755), build.Symlink(p.data().Dir(mount.Entry), path))
 		}
 		if err != nil {
-			return fmt.Errorf("linking the data directory %s: %w", entry, err)
+			return fmt.Errorf("linking the data directory %s: %w", path, err)
 		}
 	}
 	return nil
@@ -67,41 +68,41 @@ func (c container) seedContainer() string { return c.namespace() + "-seed-" + c.
 
 // copySeeds takes what the image has in the data directories, which their mounts will cover.
 func (c container) copySeeds(ctx context.Context) error {
-	if len(c.Settings.Data) == 0 {
+	if len(c.Settings.Mounts()) == 0 {
 		return nil
 	}
 	defer c.removeSeedContainer(context.WithoutCancel(ctx))
 	if _, err := c.docker(ctx, "create", "--name", c.seedContainer(), c.image(), "none"); err != nil {
 		return err
 	}
-	for _, entry := range c.Settings.Data {
-		seed := filepath.Join(c.seeds(), entry)
+	for _, mount := range c.Settings.Mounts() {
+		seed := filepath.Join(c.seeds(), mount.Path)
 		if err := os.MkdirAll(seed, 0o700); err != nil {
 			return err
 		}
 		var said strings.Builder
-		err := c.stream(ctx, &said, "cp", c.seedContainer()+":"+filepath.Join("/", entry)+"/.", seed)
+		err := c.stream(ctx, &said, "cp", c.seedContainer()+":"+filepath.Join("/", mount.Path)+"/.", seed)
 		// Engines word a missing path differently. It is the failure that copies nothing while the container is there.
 		if copied, _ := os.ReadDir(seed); err != nil && len(copied) == 0 {
 			_, err = c.docker(ctx, "container", "inspect", c.seedContainer())
 		}
 		if err != nil {
-			return fmt.Errorf("copying %s from the image: %w %s", entry, err, said.String())
+			return fmt.Errorf("copying %s from the image: %w %s", mount.Path, err, said.String())
 		}
 	}
 	return nil
 }
 
 func (c container) removeSeedContainer(ctx context.Context) {
-	if len(c.Settings.Data) > 0 {
+	if len(c.Settings.Mounts()) > 0 {
 		_, _ = c.docker(ctx, "rm", "--force", "--volumes", c.seedContainer()) // One is left only by a kill.
 	}
 }
 
 // mountData gives the options that mount the data directories.
 func (c container) mountData(ctx context.Context) (options []string, err error) {
-	for _, entry := range c.Settings.Data {
-		options = append(options, "--mount", "type=bind,"+csvField("source="+c.data().Dir(entry))+","+csvField("target="+filepath.Join("/", entry)))
+	for _, mount := range c.Settings.Mounts() {
+		options = append(options, "--mount", "type=bind,"+csvField("source="+c.data().Dir(mount.Entry))+","+csvField("target="+filepath.Join("/", mount.Path)))
 	}
 	return options, c.makeData(ctx)
 }

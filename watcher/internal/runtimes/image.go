@@ -53,6 +53,9 @@ func (c container) tagImage(ctx context.Context, ready string, output io.Writer)
 func (c container) buildImage(ctx context.Context, source string, output io.Writer) error {
 	folder := filepath.Join(source, c.Settings.Path)
 	path := filepath.Join(folder, cmp.Or(c.Settings.Container.Dockerfile, "Dockerfile"))
+	if len(c.Settings.Inputs) > 0 {
+		folder = source // A Dockerfile can copy nothing from outside its context.
+	}
 	file, err := readDockerfile(path)
 	if err != nil {
 		return err

@@ -40,6 +40,34 @@ func (r Repo) HasFile(ctx context.Context, commit, path string) (bool, error) {
 	return kind == "blob", err
 }
 
+// Kind is what lies at a path.
+type Kind int
+
+// The kinds.
+const (
+	Missing Kind = iota
+	File
+	Folder
+	Link
+	Submodule
+)
+
+// KindAt says what a commit has at path. It follows no link, and enters no submodule.
+func (r Repo) KindAt(ctx context.Context, commit, path string) (Kind, error) {
+	listing, err := r.Output(ctx, "ls-tree", commit, "--", ":(literal)"+path)
+	switch mode, _, _ := strings.Cut(listing, " "); mode {
+	case "":
+		return Missing, err
+	case "040000":
+		return Folder, err
+	case "120000":
+		return Link, err
+	case "160000":
+		return Submodule, err
+	}
+	return File, err
+}
+
 func (r Repo) entry(ctx context.Context, commit, path string) (id, kind string, err error) {
 	if path == "." {
 		path = ""

@@ -16,8 +16,8 @@ import (
 )
 
 // Tree identifies what a checkout of a commit has in a folder, or is "" if there is no such folder. It is the id of
-// git's tree, followed by digests of what files outside it decide, if anything: its conversions, and what its links lead to.
-func (r Repo) Tree(ctx context.Context, commit, folder string) (string, error) {
+// git's tree, followed by digests of what files outside it decide, if anything: its conversions, its inputs, and what links lead to.
+func (r Repo) Tree(ctx context.Context, commit, folder string, inputs []string) (string, error) {
 	id, kind, err := r.entry(ctx, commit, folder)
 	if kind != "tree" {
 		return "", err
@@ -26,13 +26,13 @@ func (r Repo) Tree(ctx context.Context, commit, folder string) (string, error) {
 	if digest := known.Conversions[folder]; digest != "" {
 		id += "+" + digest
 	}
-	linked := known.linked(folder)
-	if len(linked) == 0 {
+	outside := known.outside(folder, inputs)
+	if len(outside) == 0 {
 		return id, err
 	}
 	args := []string{"ls-tree", "-z", commit, "--"}
 	sum := sha256.New()
-	for _, target := range linked {
+	for _, target := range outside {
 		args = append(args, ":(literal)"+target)
 		fmt.Fprintln(sum, known.Conversions[target])
 	}
@@ -40,10 +40,10 @@ func (r Repo) Tree(ctx context.Context, commit, folder string) (string, error) {
 	return fmt.Sprintf("%s+%.12x", id, sum.Sum(nil)), err
 }
 
-// Paths gives a folder, and after it the paths outside it that its links lead to.
-func (r Repo) Paths(ctx context.Context, commit, folder string) ([]string, error) {
+// Paths gives a folder, and after it the paths outside it that are its inputs, or that links lead to from either.
+func (r Repo) Paths(ctx context.Context, commit, folder string, inputs []string) ([]string, error) {
 	known, err := r.survey(ctx, commit)
-	return append([]string{folder}, known.linked(folder)...), err
+	return append([]string{folder}, known.outside(folder, inputs)...), err
 }
 
 // StoredTree gives the id of git's tree in a result of [Repo.Tree].
@@ -63,18 +63,21 @@ type survey struct {
 	Routes map[string][]string `json:"routes"`
 }
 
-func (s survey) linked(folder string) []string {
+func (s survey) outside(folder string, inputs []string) []string {
 	within := func(name, dir string) bool { return dir == "." || strings.HasPrefix(name+"/", dir+"/") }
 	reached, links := []string{folder}, slices.Sorted(maps.Keys(s.Routes))
+	reach := func(paths []string) {
+		for _, name := range paths {
+			if !slices.ContainsFunc(reached, func(dir string) bool { return within(name, dir) }) {
+				reached = append(reached, name)
+			}
+		}
+	}
+	reach(inputs)
 	for i := 0; i < len(reached); i++ {
 		for _, link := range links {
-			if !within(link, reached[i]) {
-				continue
-			}
-			for _, stop := range s.Routes[link] {
-				if !slices.ContainsFunc(reached, func(dir string) bool { return within(stop, dir) }) {
-					reached = append(reached, stop)
-				}
+			if within(link, reached[i]) {
+				reach(s.Routes[link])
 			}
 		}
 	}
