@@ -155,13 +155,22 @@ func haltWords(h ledger.Halt) string {
 	return fmt.Sprintf("at %s, in wave %d: %s", h.Machine, h.Wave, strings.TrimRight(plaintext.Cut(plaintext.Line(cause), 300), ". "))
 }
 
-// undoOf gives the command that takes a halted rollout back. One that was superseded has none, since that would undo the later request.
-func (j *Jobs) undoOf(halt ledger.Halt, jobs []*ledger.Entry) (command, advice string) {
+// undoOf gives the command that takes a halted rollout back. It spares the machines where it would undo a later request.
+func (j *Jobs) undoOf(book *ledger.Book, halt ledger.Halt, jobs []*ledger.Entry) (command, advice string) {
+	movedOn := make(map[string]bool)
+	for _, e := range book.Jobs {
+		if e.Side == ledger.Sent && e.Provable && e.State == ledger.Succeeded && e.Letter.Created.After(jobs[0].Letter.Created) {
+			movedOn[e.Letter.To[0]] = true
+		}
+	}
 	judge, ok := j.kindNamed(jobs[0].Order().Kind).(Judge)
-	if !ok || halt.Error.Code == fault.Superseded {
+	left := slices.DeleteFunc(slices.Clone(jobs), func(e *ledger.Entry) bool { return movedOn[e.Letter.To[0]] })
+	if ok && halt.Error.Code != fault.Superseded {
+		command = judge.Undo(left)
+	}
+	if command == "" && (len(left) < len(jobs) || halt.Error.Code == fault.Superseded) {
 		return "", "A later request has taken over."
 	}
-	command = judge.Undo(jobs)
 	if command == "" {
 		return "", "No machine is known to have switched, so no `fleet rollback` is needed."
 	}
@@ -184,7 +193,7 @@ func (j *Jobs) haltAlarms(book *ledger.Book) (alarms []local.Alarm) {
 		if len(jobs) == 0 {
 			continue
 		}
-		_, advice := j.undoOf(*g.Halt, jobs)
+		_, advice := j.undoOf(book, *g.Halt, jobs)
 		alarms = append(alarms, local.Alarm{
 			Problem: fmt.Sprintf("Rollout %s (%s) has halted %s.", g.ID, plaintext.Line(jobs[0].Letter.Topic), haltWords(*g.Halt)),
 			Advice:  advice + " `fleet job " + g.ID + "` shows each machine.", Letter: g.HaltSignal,
