@@ -14,6 +14,8 @@ type Deployment struct {
 	Branch string `json:"branch,omitempty"`
 	Head   string `json:"head,omitempty"`
 	Follow bool   `json:"follow"`
+	// Repository is the first commit of its history. It tells the services of one name in two repositories apart.
+	Repository string `json:"repository,omitempty"`
 	// Undeployed counts the branch's commits that change a service and are not live.
 	Undeployed int `json:"undeployed"`
 	// Commits are in the watcher's repository with all of their history, so a bundle can leave them out.
@@ -24,10 +26,18 @@ type Deployment struct {
 	// Problem says why the head is not deployed, such as a bad manifest, signature or build.
 	Problem  string    `json:"problem,omitempty"`
 	Services []Service `json:"services"`
+	// MissingSecrets has the services, live or at the head, that name a secret for which the machine has no value.
+	MissingSecrets []MissingSecrets `json:"missing_secrets,omitempty"`
 	// Releases is newest first.
 	Releases []Release `json:"releases"`
 	// LastRollback counts the rollbacks by a person. An intent carries it, to say which of them its sender knew of.
 	LastRollback int `json:"last_rollback,omitempty"`
+}
+
+// MissingSecrets gives names only, as they stand in the manifest.
+type MissingSecrets struct {
+	Service string   `json:"service"`
+	Secrets []string `json:"secrets"`
 }
 
 // Printed comes before a program's own output, wherever the text of a failure has that.
@@ -86,6 +96,9 @@ type Service struct {
 	Release int    `json:"release,omitempty"`
 	Commit  string `json:"commit,omitempty"`
 	Listen  string `json:"listen,omitempty"`
+	// SourceCommit last changed the live release's files or its entry in the manifest, overrides aside.
+	// Machines that agree in it run the same source, whichever commits they were deployed from.
+	SourceCommit string `json:"source_commit,omitempty"`
 	// Last says what last happened to it, and LastAt when.
 	Last   string    `json:"last,omitempty"`
 	LastAt time.Time `json:"last_at,omitzero"`

@@ -55,6 +55,8 @@ type state struct {
 	Rollbacks    map[string]int `json:"rollbacks"`
 	LastRollback int            `json:"last_rollback"`
 
+	ForStatus statusNotes `json:"for_status,omitzero"`
+
 	Pending        *switchover `json:"pending,omitempty"`
 	Endings        []ending    `json:"endings,omitempty"`
 	FollowFailures []Outcome   `json:"follow_failures,omitempty"`

@@ -17,6 +17,9 @@ import (
 // listedReleases bounds status, but for the releases that can be rolled back to, which are all listed.
 const listedReleases = 50
 
+// listedMissing bounds the services that lack secrets, and the names for each.
+const listedMissing = 30
+
 const recordLost = "the record of its releases was lost"
 
 // Status reads local files, and runs no program. If some cannot be read, the error comes with
@@ -27,6 +30,7 @@ func (w *Watcher) Status() (descriptors.Deployment, error) {
 	records, unreadable := w.records()
 	status := descriptors.Deployment{
 		Head: s.Head, Undeployed: s.Undeployed, Commits: s.Commits, Rewritten: s.Rewritten, LastRollback: s.LastRollback,
+		Repository: s.ForStatus.Repository, MissingSecrets: o.missingSecrets(s.ForStatus.Secrets, records),
 		Problem: s.problem(), Services: []descriptors.Service{}, Releases: []descriptors.Release{},
 	}
 	if w.config.hasBranch() {
@@ -44,7 +48,9 @@ func (w *Watcher) Status() (descriptors.Deployment, error) {
 		service := records[name]
 		status.LastRollback = max(status.LastRollback, service.LastRollback)
 		if len(service.Releases) > 0 || service.Lost {
-			status.Services = append(status.Services, o.describeService(name, service))
+			described := o.describeService(name, service)
+			described.SourceCommit = s.ForStatus.Origins[service.Live].Commit
+			status.Services = append(status.Services, described)
 		}
 		for _, release := range service.Releases {
 			if release.State != record.Candidate {
@@ -130,6 +136,27 @@ func (o *operation) describeSecrets(described *descriptors.Service, service *rec
 	default:
 		described.Problem, described.Alert = fmt.Sprintf("its value of %s is not the one in WATCHER_SECRETS_FILE", listed), false
 	}
+}
+
+// missingSecrets looks at the file as it is now, so that adding a value needs no fetch to count.
+func (o *operation) missingSecrets(atHead map[string][]string, records map[string]*record.Service) (missing []descriptors.MissingSecrets) {
+	if o.config.Remote == "" && o.config.SecretsFile == "" {
+		return nil // Its settings are invalid, and may well name a file.
+	}
+	needed := orEmpty(maps.Clone(atHead))
+	for name, service := range records {
+		if live := service.Current(); live != nil {
+			needed[name] = slices.Concat(needed[name], live.Spec.Settings.Secrets)
+		}
+	}
+	for _, service := range slices.Sorted(maps.Keys(needed)) {
+		names := slices.Compact(slices.Sorted(slices.Values(needed[service])))
+		names = slices.DeleteFunc(names, func(name string) bool { return o.secrets[name] != "" })
+		if len(names) > 0 && len(missing) < listedMissing {
+			missing = append(missing, descriptors.MissingSecrets{Service: service, Secrets: names[:min(len(names), listedMissing)]})
+		}
+	}
+	return missing
 }
 
 func (o *operation) describeRelease(service *record.Service, r *record.Release) descriptors.Release {

@@ -135,7 +135,7 @@ func (o *operation) take(ctx context.Context, work func(*turn) error) error {
 	}
 	// A failure to tidy up does not fail the operation. The next turn tries again.
 	ctx = context.WithoutCancel(ctx)
-	if err := errors.Join(t.survey(ctx), t.prune(ctx), scratch.Remove(t.config.path(scratchDir))); err != nil {
+	if err := errors.Join(t.survey(ctx), t.noteForStatus(ctx), t.prune(ctx), scratch.Remove(t.config.path(scratchDir))); err != nil {
 		t.tell(ctx, "prune", "", "could not tidy up: %v", err)
 	}
 	t.reportCutOff()
