@@ -38,6 +38,9 @@ type Request struct {
 	Attach []string
 }
 
+// Result is how a run ended.
+type Result = jobs.CommandResult
+
 // Run runs an action here, or asks another machine to.
 func (a *Actions) Run(ctx context.Context, r Request) (jobs.Job, error) {
 	if err := checkName(r.Action); err != nil {
@@ -46,7 +49,7 @@ func (a *Actions) Run(ctx context.Context, r Request) (jobs.Job, error) {
 	if _, err := a.Published(); err != nil && !r.Any && a.self.Is(r.To) {
 		return jobs.Job{}, a.self.Describe(err) // Only the owner may see what is wrong with the file.
 	}
-	return a.jobs.Submit(ctx, r.Dispatch, &order{r.Action, r.Args, a.self}, r.Attach)
+	return a.jobs.Submit(ctx, r.Dispatch, &order{Action: r.Action, Args: r.Args, self: a.self}, r.Attach)
 }
 
 // Role implements [jobs.Kind].

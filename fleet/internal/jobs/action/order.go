@@ -2,7 +2,6 @@ package action
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 )
 
 type order struct {
+	jobs.CommandPrinter
 	Action string            `json:"action"`
 	Args   map[string]string `json:"args,omitempty"`
 
@@ -69,15 +69,6 @@ func (o *order) Run(ctx context.Context, r *jobs.Run) (any, error) {
 		Args: args, In: r.In(), Out: r.Out(), Work: r.Work(), Followers: r.Output(),
 		From: r.Entry.Letter.From, JobID: r.Entry.Letter.ID, Mark: r.Entry.Key, Secrets: o.self.Secrets(),
 	})
-}
-
-// Printed implements [jobs.Printer].
-func (*order) Printed(encoded json.RawMessage) string {
-	var result Result
-	if json.Unmarshal(encoded, &result) != nil || result.OmittedBytes > 0 {
-		return ""
-	}
-	return result.Output
 }
 
 // Recover runs nothing again, since nobody knows how far the command got.

@@ -1,7 +1,6 @@
 package action
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -11,30 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
-	"github.com/fleetpost/fleetpost/internal/clip"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/lazyregexp"
-	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/proc"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/internal/userpath"
 )
-
-const maxOutput = 64 << 10
-
-// Result is how a run ended.
-type Result struct {
-	// ExitCode is -1 if the command was ended, or never started.
-	ExitCode int `json:"exit_code"`
-	// Output is stdout and stderr together, masked, in UTF-8 and with LF line ends. Of a long one, the middle is left out.
-	Output string `json:"output"`
-	// OmittedBytes counts what was left out.
-	OmittedBytes int64 `json:"omitted_bytes,omitempty"`
-	TimedOut     bool  `json:"timed_out,omitempty"`
-}
 
 // invocation is one use of an action.
 type invocation struct {
@@ -73,14 +54,10 @@ func (a definition) secrets() (values []string) {
 }
 
 // run runs the command until it exits, times out or ctx ends, and leaves no process of it behind.
-func (a definition) run(ctx context.Context, run invocation) (Result, error) {
-	output := clip.New(maxOutput)
-	// Decoding checks nothing that follows a UTF-8 byte order mark, and followers count the bytes of valid text.
-	valid := transform.NewWriter(io.MultiWriter(output, &lineEnds{to: run.Followers}), unicode.UTF8.NewDecoder())
-	decoded := plaintext.NewWriter(valid)
-	masked := secrets.NewWriter(decoded, slices.Concat(run.Secrets, a.secrets()))
+func (a definition) run(ctx context.Context, run invocation) (jobs.CommandResult, error) {
+	output := jobs.NewCapture(run.Followers, slices.Concat(run.Secrets, a.secrets()))
 	cmd := exec.Command(a.program(), a.Command[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = run.Work, masked, masked
+	cmd.Dir, cmd.Stdout, cmd.Stderr = run.Work, output, output
 	cmd.Env = append(inherited(), "FLEET_IN="+run.In, "FLEET_OUT="+run.Out, "FLEET_FROM="+run.From, "FLEET_JOB="+run.JobID)
 	for name, value := range a.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
@@ -93,12 +70,8 @@ func (a definition) run(ctx context.Context, run invocation) (Result, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, a.Timeout, timedOut)
 	defer cancel()
 	err := proc.Run(ctx, cmd, run.Mark)
-	_, _, _ = masked.Close(), decoded.Close(), valid.Close() // A clip.Buffer takes everything.
-
-	result := Result{
-		ExitCode: cmd.ProcessState.ExitCode(), TimedOut: errors.Is(err, timedOut),
-		Output: lineEnd.ReplaceAllString(output.String(), "\n"), OmittedBytes: output.Omitted(),
-	}
+	result := output.Finish(cmd.ProcessState.ExitCode())
+	result.TimedOut = errors.Is(err, timedOut)
 	if _, exited := errors.AsType[*exec.ExitError](err); exited {
 		return result, fault.New(fault.Failed, "the action %s failed: %w", a.Name, err).Fix("Its output is in the result.")
 	}
@@ -110,29 +83,6 @@ func (a definition) run(ctx context.Context, run invocation) (Result, error) {
 		return result, failure.Fix("Its owner must correct that. `fleet doctor` there checks each action.")
 	}
 	return result, err
-}
-
-// lineEnd is Windows' own, or the return with which a progress bar starts again.
-var lineEnd = lazyregexp.New(`\r+\n?`)
-
-// lineEnds is [lineEnd] for a stream.
-type lineEnds struct {
-	to io.Writer
-	// afterReturn is set if the last write ended within a line end.
-	afterReturn bool
-}
-
-func (l *lineEnds) Write(data []byte) (int, error) {
-	if len(data) == 0 {
-		return 0, nil
-	}
-	text := string(data)
-	if l.afterReturn {
-		text = strings.TrimPrefix(strings.TrimLeft(text, "\r"), "\n")
-	}
-	l.afterReturn = bytes.HasSuffix(data, []byte("\r"))
-	_, err := io.WriteString(l.to, lineEnd.ReplaceAllString(text, "\n"))
-	return len(data), err
 }
 
 // program never resolves against the working directory or the attachments, which are the requester's.

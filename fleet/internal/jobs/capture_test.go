@@ -1,4 +1,4 @@
-package action
+package jobs
 
 import (
 	"strings"
