@@ -37,7 +37,7 @@ func (t *turn) prune(ctx context.Context) (failure error) {
 		}
 	}
 	t.Artifacts = slices.DeleteFunc(t.Artifacts, func(spec runtimes.Spec) bool {
-		if needed[spec.Artifact] {
+		if needed[spec.Artifact] || t.inUse(spec.Artifact) {
 			return false
 		}
 		err := runtimes.For(t.config.Dir, spec).Discard(ctx)

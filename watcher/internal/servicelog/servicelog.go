@@ -2,12 +2,9 @@
 package servicelog
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -95,29 +92,6 @@ func (l *Log) Close() error {
 		return nil
 	}
 	return l.file.Close()
-}
-
-// Tail gives the last count lines that are not older than since, oldest first.
-func Tail(dir string, count int, since time.Time) ([]Line, error) {
-	var lines []Line
-	for _, path := range filesIn(dir).Paths() {
-		if len(lines) >= count {
-			break
-		}
-		data, err := os.ReadFile(path)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		// The last piece is empty, or a line that is still being written.
-		entries := strings.Split(string(data), "\n")
-		for i := len(entries) - 2; i >= 0 && len(lines) < count; i-- {
-			if line, ok := parse(entries[i]); ok && !line.Time.Before(since) {
-				lines = append(lines, line)
-			}
-		}
-	}
-	slices.Reverse(lines)
-	return lines, nil
 }
 
 func parse(entry string) (Line, bool) {

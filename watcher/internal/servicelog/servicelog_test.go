@@ -21,7 +21,7 @@ func TestRotationBoundsTheDiskAndKeepsTheNewestLinesInOrder(t *testing.T) {
 		}
 	}
 	entries, _ := filepath.Glob(filepath.Join(dir, "*.log"))
-	lines, err := Tail(dir, total, time.Time{})
+	lines, err := read(t, dir).Tail(total, time.Time{})
 	if err != nil || len(entries) != files || len(lines) < (files-1)*fileBytes/4100 || len(lines) > files*fileBytes/4000 {
 		t.Fatalf("%d lines in %d files, %v", len(lines), len(entries), err)
 	}
@@ -38,7 +38,7 @@ func TestOutputCannotForgeALineOrMakeAnEndlessOne(t *testing.T) {
 	defer log.Close()
 	const forged = "2030-01-01T00:00:00.000000Z 0 release 7 is proven"
 	log.Add(7, "first\n"+forged+"\n"+strings.Repeat("é", maxLineBytes))
-	lines, err := Tail(dir, 2, time.Time{})
+	lines, err := read(t, dir).Tail(2, time.Time{})
 	if err != nil || len(lines) != 2 {
 		t.Fatal(lines, err)
 	}
