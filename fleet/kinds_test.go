@@ -18,14 +18,16 @@ import (
 // sampleOrders has every argument of each job, by the job's name. Machines of different
 // releases exchange these, so none may be renamed. A new kind joins the test with a line here.
 var sampleOrders = map[string]string{
-	"action":   `{"action":"sign","args":{"level":"3"}}`,
-	"validate": `{"ref":"main","bundle":true}`,
-	"plan":     `{"ref":"main","bundle":true,"only":["web"]}`,
-	"deploy":   `{"ref":"main","bundle":true,"only":["web"],"plan":"0123456789abcdef01234567","last_rollback":2}`,
-	"rollback": `{"service":"web","release":3,"last_rollback":2}`,
-	"service":  `{"verb":"restart","service":"web"}`,
-	"logs":     `{"service":"web","lines":5,"since":"2027-01-01T00:00:00Z"}`,
-	"selfdev":  `{"topic":"Fix it","want":"A fix","done":"Tests pass","issue":7,"resume":"0123456789abcdef","allow":["git:push"],"owners":true}`,
+	"action":      `{"action":"sign","args":{"level":"3"}}`,
+	"validate":    `{"ref":"main","bundle":true}`,
+	"plan":        `{"ref":"main","bundle":true,"only":["web"]}`,
+	"deploy":      `{"ref":"main","bundle":true,"only":["web"],"plan":"0123456789abcdef01234567","last_rollback":2}`,
+	"rollback":    `{"service":"web","release":3,"last_rollback":2}`,
+	"service":     `{"verb":"restart","service":"web"}`,
+	"logs":        `{"service":"web","lines":5,"since":"2027-01-01T00:00:00Z"}`,
+	"exec":        `{"service":"web","command":["./manage","check"]}`,
+	"follow-logs": `{"service":"web","lines":5,"since":"2027-01-01T00:00:00Z"}`,
+	"selfdev":     `{"topic":"Fix it","want":"A fix","done":"Tests pass","issue":7,"resume":"0123456789abcdef","allow":["git:push"],"owners":true}`,
 }
 
 func TestEveryKindHasItsOwnRoleAndJobs(t *testing.T) {

@@ -46,6 +46,8 @@ type Machine struct {
 	Jobs    *jobs.Jobs
 	Actions *action.Actions
 	Deploys *deploy.Deploys
+	Execs   *deploy.Execs
+	Logs    *deploy.LogStreams
 	SelfDev *selfdev.Agent
 	Alerts  *alerts.Alerts
 	Timer   *timer.Installer
@@ -87,8 +89,9 @@ func open(s *settings.Settings) (*Machine, error) {
 
 	m.Actions = action.Open(self, m.Peers, m.Jobs)
 	m.Deploys = deploy.Open(self, m.Peers, m.Mail, m.Jobs, m.servicesChanged)
+	m.Execs, m.Logs = deploy.NewExecs(m.Deploys), deploy.NewLogStreams(m.Deploys)
 	m.SelfDev = selfdev.Open(self, m.Peers, m.Jobs)
-	m.Jobs.AddKinds(m.Actions, m.Deploys, m.SelfDev)
+	m.Jobs.AddKinds(m.Actions, m.Deploys, m.Execs, m.Logs, m.SelfDev)
 	m.Alerts = alerts.Open(self, m.Mail, m.Agents, m.Timer, protocolChangesPage, alerts.Standing{Services: m.Deploys.Alerts, Jobs: m.jobAlerts})
 
 	// What a package needs from one that it may not import.

@@ -89,9 +89,12 @@ type (
 	DeployRequest   = deploy.DeployRequest
 	RollbackRequest = deploy.RollbackRequest
 	ServiceRequest  = deploy.ServiceRequest
+	ExecRequest     = deploy.ExecRequest
 	LogsRequest     = deploy.LogsRequest
 	Logs            = deploy.Logs
 	Services        = deploy.Services
+	ServiceSummary  = deploy.ServiceSummary
+	ServiceVersion  = deploy.Version
 	Watching        = deploy.Watching
 	Releases        = deploy.Releases
 	Release         = deploy.Release

@@ -116,6 +116,9 @@ func (o *outputLog) share(ctx context.Context, ended <-chan struct{}) {
 	}
 }
 
+// IsFollowed reports whether the machine that sent the job has asked for its output lately.
+func (r *Run) IsFollowed() bool { return r.output.isFollowed() }
+
 func (o *outputLog) isFollowed() bool {
 	if o.entry.Side != ledger.Received {
 		return false

@@ -54,7 +54,8 @@ func Run(args []string) int {
 		return a.exit
 	}
 	if !a.started {
-		c.json = c.json || slices.Contains(args, "--json")
+		own := args[:slices.Index(append(slices.Clip(args), "--"), "--")] // The rest is another program's.
+		c.json = c.json || slices.Contains(own, "--json")
 		if !fault.Is(err, fault.BadInput) {
 			err = fault.New(fault.BadInput, "%w", err).Fix("See `%s --help`.", cmd.CommandPath())
 		}
@@ -93,7 +94,7 @@ func rootCommand(a *app) *cobra.Command {
 		waitCommand(a), historyCommand(a), capabilitiesCommand(a))
 	group("Jobs", runCommand(a), selfdevCommand(a), jobsCommand(a), jobCommand(a))
 	group("Deploying", validateCommand(a), planCommand(a), deployCommand(a), rollbackCommand(a),
-		servicesCommand(a), releasesCommand(a), logsCommand(a), serviceCommand(a))
+		servicesCommand(a), releasesCommand(a), logsCommand(a), execCommand(a), serviceCommand(a))
 	group("Staying in touch", connectCommand(a), timerCommand(a), watchCommand(a), hookCommand(a))
 	group("The roster", inviteCommand(a), joinCommand(a), rosterCommand(a), tagCommand(a), revokeCommand(a), leaveCommand(a))
 	group("Set-up", initCommand(a), remoteCommand(a), idCommand(a), trustCommand(a), retireCommand(a), doctorCommand(a))

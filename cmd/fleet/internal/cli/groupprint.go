@@ -98,7 +98,7 @@ func (p jobPrinter) printResults() map[string]string {
 
 // printResult indents an action's output, so that no line of it can pass for one of the table's.
 func (p jobPrinter) printResult(job fleet.Job) {
-	if job.Kind != "action" {
+	if !runsCommand(job) {
 		jobPrinter{console: p.console, job: job}.result()
 		return
 	}
@@ -106,7 +106,7 @@ func (p jobPrinter) printResult(job fleet.Job) {
 		for line := range strings.Lines(result.Output) {
 			p.out.line("  | %s", strings.TrimSuffix(line, "\n"))
 		}
-		printOmitted(p.out, result)
+		printOmitted(p.out, job, result)
 	})
 }
 
@@ -117,7 +117,7 @@ func resultOf(job fleet.Job) string {
 		return ""
 	}
 	switch job.Kind {
-	case "action":
+	case "action", "exec":
 		return cmp.Or(resultAs[fleet.ActionResult](job), &fleet.ActionResult{}).Output
 	case "deploy", "rollback":
 		if result := resultAs[watcher.Result](job); result != nil {

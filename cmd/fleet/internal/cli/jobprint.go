@@ -25,7 +25,7 @@ func printJob(c *console, job fleet.Job) { jobPrinter{console: c, job: job}.prin
 
 // report is where Fleetpost's own messages about the job go. In a pipe, stdout is kept for what a program printed.
 func (p jobPrinter) report() screen {
-	if !p.out.terminal && !p.job.IsGroup() && (p.job.Kind == "action" || p.job.Kind == "logs") {
+	if !p.out.terminal && !p.job.IsGroup() && (runsCommand(p.job) || p.job.Kind == "logs" || p.job.Kind == "follow-logs") {
 		return p.errOut
 	}
 	return p.out
@@ -94,13 +94,13 @@ func (p jobPrinter) headline() {
 
 func (p jobPrinter) result() {
 	switch c, job := p.console, p.job; job.Kind {
-	case "action":
+	case "action", "exec":
 		printAs(job, func(result fleet.ActionResult) {
 			if job.Followed {
 				return
 			}
 			c.out.output(result.Output)
-			printOmitted(p.report(), result)
+			printOmitted(p.report(), job, result)
 		})
 	case "selfdev":
 		printAs(job, func(result fleet.ChangeResult) {
@@ -123,14 +123,23 @@ func (p jobPrinter) result() {
 			c.out.line("%s: %s", s.Name, cmp.Or(s.Last, string(s.State)))
 			printServiceProblem(c, s, job.To)
 		})
-	case "logs":
-		printAs(job, func(logs fleet.Logs) { printLogs(c.out, p.report(), logs) })
+	case "logs", "follow-logs":
+		if !job.Followed {
+			printAs(job, func(logs fleet.Logs) { printLogs(c.out, p.report(), logs) })
+		}
 	}
 }
 
-func printOmitted(s screen, result fleet.ActionResult) {
+// runsCommand reports whether the job's result is a program's exit code and output.
+func runsCommand(job fleet.Job) bool { return job.Kind == "action" || job.Kind == "exec" }
+
+func printOmitted(s screen, job fleet.Job, result fleet.ActionResult) {
+	fix := "Have the action write long results to $FLEET_OUT."
+	if job.Kind == "exec" {
+		fix = "Have the command write long results to one of the service's data directories."
+	}
 	if result.OmittedBytes > 0 {
-		s.styled(yellow, "%d bytes in the middle of the output were left out. Have the action write long results to $FLEET_OUT.", result.OmittedBytes)
+		s.styled(yellow, "%d bytes in the middle of the output were left out. %s", result.OmittedBytes, fix)
 	}
 }
 

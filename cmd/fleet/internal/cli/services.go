@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,20 +13,39 @@ import (
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
+// maxInFull is how many watchers are shown one by one, unless --all is given.
+const maxInFull = 8
+
 func servicesCommand(a *app) *cobra.Command {
-	var machine string
+	var selector string
+	var all bool
 	cmd := &cobra.Command{
 		Use:     "services",
-		Short:   "Show what every watcher runs, as it last published",
-		Long:    "Reads local files only.",
-		Example: "  fleet services\n  fleet services --to edge --json",
+		Short:   "Show what every watcher runs, and where machines differ in commit or secrets",
+		Long:    "Reads local files only, and shows what each watcher last published.",
+		Example: "  fleet services\n  fleet services --to tag:web --all\n  fleet services --to edge --json",
 		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Services, error) {
-			return m.Deploys.Services(machine)
-		}, printServices),
+			return m.Deploys.Services(selector)
+		}, func(c *console, list fleet.Services) {
+			if len(list.Watchers) > maxInFull && !all {
+				printFoldedWatchers(c, list)
+			} else {
+				printServices(c, list)
+			}
+			printServiceSummary(c, list)
+		}),
 	}
-	cmd.Flags().StringVar(&machine, "to", "", "only this `machine` (default: every watcher)")
-	a.completeFlag(cmd, "to", offerMachines)
+	cmd.Flags().BoolVar(&all, "all", false, "show each watcher in full, however many there are")
+	watchersFlag(a, cmd, &selector)
 	return cmd
+}
+
+// watchersFlag is --to for a command that only reads what watchers have published.
+func watchersFlag(a *app, cmd *cobra.Command, selector *string) {
+	var to []string
+	cmd.Flags().StringArrayVar(&to, "to", nil, "only these `machines`: names, tag:NAME, a pattern or all; may be repeated (default: every watcher)")
+	a.completeFlag(cmd, "to", offerTargets)
+	cmd.PreRun = func(*cobra.Command, []string) { *selector = strings.Join(to, ",") }
 }
 
 func printServices(c *console, list fleet.Services) {
@@ -88,7 +107,7 @@ func watching(w fleet.Watching) string {
 }
 
 func releasesCommand(a *app) *cobra.Command {
-	var machine string
+	var selector string
 	var count int
 	cmd := &cobra.Command{
 		Use:     "releases",
@@ -96,15 +115,14 @@ func releasesCommand(a *app) *cobra.Command {
 		Long:    "Reads local files only.",
 		Example: "  fleet releases\n  fleet releases --to edge --count 5",
 		RunE: onMachine(a, func(_ context.Context, m *fleet.Machine, _ []string) (fleet.Releases, error) {
-			return m.Deploys.Releases(machine, count)
+			return m.Deploys.Releases(selector, count)
 		}, func(c *console, list fleet.Releases) {
 			c.out.line("Releases: %d of %d.", len(list.Releases), list.Total)
 			c.out.table("  ", rows(list.Releases, releaseRow))
 		}),
 	}
 	cmd.Flags().IntVar(&count, "count", fleet.UsualReleases, "show this many, 0 for all")
-	cmd.Flags().StringVar(&machine, "to", "", "only this `machine` (default: every watcher)")
-	a.completeFlag(cmd, "to", offerMachines)
+	watchersFlag(a, cmd, &selector)
 	return cmd
 }
 
@@ -114,37 +132,6 @@ func releaseRow(r fleet.Release) []string {
 		state += ", live"
 	}
 	return []string{r.Machine, fmt.Sprint(r.Number), r.Service, fmt.Sprintf("%.12s", r.Commit), state, "as of " + ago(&r.AsOf), cmp.Or(r.Reason, r.Subject)}
-}
-
-func logsCommand(a *app) *cobra.Command {
-	var request fleet.LogsRequest
-	cmd := &cobra.Command{
-		Use:     "logs",
-		Short:   "Show what services printed, across their releases",
-		Example: "  fleet logs --service web --since 2h\n  fleet logs --to edge --lines 500 --wait 2h",
-		RunE: onJob(a, &request.Dispatch, func(ctx context.Context, m *fleet.Machine, _ []string) (fleet.Job, error) {
-			return m.Deploys.Logs(ctx, request)
-		}),
-	}
-	cmd.Flags().StringVar(&request.Service, "service", "", "only this `service`")
-	a.completeFlag(cmd, "service", offerServices)
-	cmd.Flags().IntVar(&request.Lines, "lines", 100, "how many of the last lines")
-	cmd.Flags().StringVar(&request.Since, "since", "", "only lines from this `time` on: a date, a timestamp, or a duration such as 2h")
-	dispatchFlags(a, cmd, &request.Dispatch)
-	return cmd
-}
-
-func printLogs(out, report screen, logs fleet.Logs) {
-	if logs.Omitted > 0 {
-		report.styled(yellow, "The oldest %d lines did not fit in the letter.", logs.Omitted)
-	}
-	for _, line := range logs.Lines {
-		from := "keeper"
-		if line.Release > 0 {
-			from = fmt.Sprint(line.Release)
-		}
-		out.line("%s %s[%s] %s", line.Time.Local().Format(time.DateTime), line.Service, from, line.Text)
-	}
 }
 
 func serviceCommand(a *app) *cobra.Command {

@@ -33,11 +33,20 @@ type Logs struct {
 
 // Logs reads what a watcher's services printed, across their releases.
 func (d *Deploys) Logs(ctx context.Context, r LogsRequest) (jobs.Job, error) {
-	since, err := until.ParseAnySince(r.Since, time.Now())
+	o, err := r.order()
 	if err != nil {
 		return jobs.Job{}, err
 	}
-	return d.dispatchWatcher(ctx, r.Dispatch, &logsOrder{Service: r.Service, Lines: r.Lines, Since: since})
+	return d.dispatchWatcher(ctx, r.Dispatch, o)
+}
+
+func (r LogsRequest) order() (*logsOrder, error) {
+	since, err := until.ParseAnySince(r.Since, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	o := &logsOrder{Service: r.Service, Lines: r.Lines, Since: since}
+	return o, o.wellFormed()
 }
 
 type logsOrder struct {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
 )
 
@@ -28,6 +29,8 @@ type Watching struct {
 	FetchError string `json:"fetch_error,omitempty"`
 	Rewritten  string `json:"rewritten,omitempty"`
 	Problem    string `json:"problem,omitempty"`
+
+	MissingSecrets []descriptors.MissingSecrets `json:"missing_secrets,omitempty"`
 }
 
 // Service is a service on some machine.
@@ -40,6 +43,8 @@ type Service struct {
 type Services struct {
 	Watchers []Watching `json:"watchers"`
 	Services []Service  `json:"services"`
+	// Summary compares the machines, service by service.
+	Summary []ServiceSummary `json:"summary"`
 }
 
 // Release is a release on some machine.
@@ -62,20 +67,19 @@ type publishedDeployment struct {
 	*descriptors.Deployment
 }
 
-// deployments gives one watcher's status, or with no name that of all, this machine first.
-func (d *Deploys) deployments(machine string) (found []publishedDeployment, err error) {
-	if machine == d.self.Name && !d.isWatcher() {
-		return nil, noWatcher(machine)
+// deployments gives the status of the watchers that a selector matches. With none it gives that of all, this machine first.
+func (d *Deploys) deployments(selector string) (found []publishedDeployment, err error) {
+	if selector == d.self.Name && !d.isWatcher() {
+		return nil, noWatcher(selector)
 	}
 	known, err := d.peers.View()
 	if err != nil {
 		return nil, err
 	}
-	names := []string{machine}
-	if machine == "" {
-		names = append([]string{d.self.Name}, known.Others...)
-	} else if machine != d.self.Name {
-		if err := known.CheckOther(machine); err != nil {
+	terms, names := peers.ParseSelector(selector), append([]string{d.self.Name}, known.Others...)
+	if selector != "" {
+		names, err = known.Select(terms)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -86,22 +90,25 @@ func (d *Deploys) deployments(machine string) (found []publishedDeployment, err 
 		} else if p.Descriptor != nil {
 			asOf, status = cmp.Or(p.LastCycle, p.Descriptor.Published), p.Descriptor.Deployment
 		}
-		if status != nil {
+		switch {
+		case status != nil:
 			found = append(found, publishedDeployment{Published{name, asOf.UTC().Truncate(time.Second), max(int(known.Now.Sub(asOf).Seconds()), 0)}, status})
+		case slices.Contains(terms, name):
+			return nil, noWatcher(name)
 		}
 	}
-	if machine != "" && len(found) == 0 {
-		return nil, noWatcher(machine)
+	if selector != "" && len(found) == 0 {
+		return nil, fault.New(fault.Refused, "no machine of %.60q has a deploy watcher", selector).Fix("`fleet services` lists those that have one.")
 	}
 	return found, nil
 }
 
-// Services reads local files only. With no machine it covers every watcher.
-func (d *Deploys) Services(machine string) (Services, error) {
-	deployments, err := d.deployments(machine)
-	list := Services{Watchers: []Watching{}, Services: []Service{}}
+// Services reads local files only. With no selector it covers every watcher.
+func (d *Deploys) Services(selector string) (Services, error) {
+	deployments, err := d.deployments(selector)
+	list := Services{Watchers: []Watching{}, Services: []Service{}, Summary: summarise(deployments)}
 	for _, p := range deployments {
-		list.Watchers = append(list.Watchers, Watching{p.Published, p.Branch, p.Head, p.Follow, p.Undeployed, p.FetchError, p.Rewritten, p.Problem})
+		list.Watchers = append(list.Watchers, Watching{p.Published, p.Branch, p.Head, p.Follow, p.Undeployed, p.FetchError, p.Rewritten, p.Problem, p.MissingSecrets})
 		for _, service := range p.Services {
 			if p.Machine != d.self.Name {
 				service.Last = jobs.AimAt(p.Machine, service.Last)
@@ -112,12 +119,12 @@ func (d *Deploys) Services(machine string) (Services, error) {
 	return list, err
 }
 
-// Releases reads local files only. With no machine it covers every watcher, and with a count of zero gives all.
-func (d *Deploys) Releases(machine string, count int) (Releases, error) {
+// Releases reads local files only. With no selector it covers every watcher, and with a count of zero gives all.
+func (d *Deploys) Releases(selector string, count int) (Releases, error) {
 	if count < 0 {
 		return Releases{}, fault.New(fault.BadInput, "cannot list %d releases", count).Fix("Give a count above 0, or 0 for all.")
 	}
-	deployments, err := d.deployments(machine)
+	deployments, err := d.deployments(selector)
 	all := []Release{}
 	for _, p := range deployments {
 		for _, release := range p.Releases {
