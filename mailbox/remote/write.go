@@ -67,6 +67,10 @@ func (f *Folder) Upload(ctx context.Context, name string, content Content) error
 		if err == nil {
 			return nil
 		}
+		// It may have worked, and only its answer have been lost. The file that is there must then stay.
+		if _, lookErr := f.backend.NewObject(ctx, partial.Remote()); lookErr != nil {
+			return err
+		}
 		// Some backends will not move over a file.
 		if old, lookErr := f.backend.NewObject(ctx, name); lookErr == nil && old.Remove(ctx) == nil {
 			_, err = features.Move(ctx, partial, name)
