@@ -3,6 +3,7 @@ package mailbox
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -46,12 +47,24 @@ func newFollowUpLooks(v *Visit, files localFiles, open []*transition) *followUpL
 func (f *followUpLooks) isKept() bool { return len(f.machines) > looksInTurn }
 
 // choose gives, sorted, the recipients to look at: those with an urgent letter, those whose pulse has moved, and a few in turn.
-func (f *followUpLooks) choose(ix *index, isUrgent func(*transition) bool) []string {
+func (f *followUpLooks) choose(ix *index, isUrgent func(*transition) bool, passed time.Time) []string {
 	wrote := f.sendersOfNewFiles(ix)
-	return f.last.due(slices.Collect(maps.Keys(f.open)), func(to string) bool {
+	recipients := slices.DeleteFunc(slices.Collect(maps.Keys(f.open)), func(to string) bool {
+		return f.sleepsOnStatuses(to, passed) && !slices.ContainsFunc(f.open[to], isUrgent)
+	})
+	return f.last.due(recipients, func(to string) bool {
 		// A job's status closes its letter. If the new file turns out to be none, the pulse still counts in the next cycle.
 		statusCame := wrote[to] && !slices.ContainsFunc(f.open[to], func(t *transition) bool { return t.letter.Kind != letter.Job })
 		return slices.ContainsFunc(f.open[to], isUrgent) || f.last.moved(f.visit, to) && !statusCame
+	})
+}
+
+// sleepsOnStatuses reports whether a machine needs no turn: only statuses wait for it, which nobody misses before its pulse moves.
+// Otherwise every target of a large group would list its sender's full inbox in each cycle, for as long as that is off.
+func (f *followUpLooks) sleepsOnStatuses(machine string, passed time.Time) bool {
+	isTimed := slices.ContainsFunc(f.visit.pulses[machine], func(p Pulse) bool { return !p.At.IsZero() })
+	return isTimed && f.isUnchanged(machine) && !slices.ContainsFunc(f.open[machine], func(t *transition) bool {
+		return t.letter.Kind != letter.Status || t.before.State != Pending || t.letter.Expired(passed)
 	})
 }
 

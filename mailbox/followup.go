@@ -33,7 +33,7 @@ func (c *courier) followUp(ctx context.Context) (changes []Change, unseen map[st
 	open := transitionsOf(ix.sent.All(), Delivery.isFollowed)
 	looks := newFollowUpLooks(c.visit, c.box.files, open)
 	askErr := c.ask(ctx, slices.DeleteFunc(slices.Clone(open), func(t *transition) bool { return t.before.Envelope.Key == "" && t.before.State != Queued }))
-	due := looks.choose(ix, c.isUrgent)
+	due := looks.choose(ix, c.isUrgent, c.box.Passed())
 	unseen, lookErr := c.lookAt(ctx, due, open)
 	for _, t := range open {
 		if _, looked := slices.BinarySearch(due, t.before.To); looked {
