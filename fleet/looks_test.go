@@ -329,3 +329,22 @@ func TestBusyFlagsCostTheirReadersNothing(t *testing.T) {
 		refused(t, homeless.SetBusy(t.Context(), "action", true), fault.NoFolder)
 	})
 }
+
+func TestASleepingSendersInboxIsNotListedForItsStatuses(t *testing.T) {
+	t.Parallel()
+	s := newChainShop(s3Rig(t))
+	builder, d := s.hire("builder"), newDormitory(s.rig, looksInTurn)
+	job := s.run("builder", "")
+	builder.work()
+	builder.sync()
+	equal(t, "inboxes listed while the sender sleeps", inboxesListed(builder), 0)
+
+	statuses := d.lettersAt("laptop")
+	equal(t, "statuses wait", len(statuses) > 0, true)
+	for _, status := range statuses {
+		testkit.Must(t, os.Remove(status))
+	}
+	d.pulse("laptop")
+	builder.sync()
+	equal(t, "the job, once its sender is back", s.outcome(job, builder, builder).State, fleet.JobSucceeded)
+}

@@ -64,7 +64,7 @@ type Preview struct {
 	Waves    []Wave           `json:"waves,omitempty"`
 	// Commit is for the job's kind to fill in.
 	Commit string `json:"commit,omitempty"`
-	// Fingerprint covers what the job asks for, its machines with their keys, and its waves.
+	// Fingerprint covers the machines, their keys and waves, and what is asked of each.
 	Fingerprint string   `json:"-"`
 	Why         string   `json:"why,omitempty"`
 	Warnings    []string `json:"warnings,omitempty"`
@@ -102,7 +102,7 @@ func (j *Jobs) Submit(ctx context.Context, d Dispatch, o Order, attach []string)
 	}
 	switch {
 	case d.Previewed != "" && d.Previewed != s.fingerprint():
-		return Job{}, fault.New(fault.Stale, "the plan is stale: its machines or their waves have changed").Fix("Nothing was sent. Plan again.")
+		return Job{}, fault.New(fault.Stale, "the plan is stale: its machines, their waves or their rollbacks have changed").Fix("Nothing was sent. Plan again.")
 	case d.DryRun:
 		sources, err := j.mail.Files.Sources(s.inputs.Attach, true) // It only sees that they are there.
 		mail.CloseSources(sources)
@@ -124,16 +124,16 @@ func (s *submission) checkFlags() error {
 }
 
 func (s *submission) fingerprint() string {
-	var keys []string
+	var jobs []string
 	for _, machine := range s.machines {
-		keys = append(keys, s.known.Trust(machine).Fingerprint)
+		args, _ := json.Marshal(s.orderFor(machine)) // Sending reports an order that cannot be written.
+		jobs = append(jobs, machine, s.known.Trust(machine).Fingerprint, string(args))
 	}
 	var sizes []int
 	for _, wave := range s.waves {
 		sizes = append(sizes, len(wave.Machines))
 	}
-	args, _ := json.Marshal(s.order) // Sending reports an order that cannot be written.
-	return mailbox.Digest(fmt.Appendf(nil, "%q %q %q %q %v %d %q %q", s.order.Profile().Kind, args, s.machines, keys, sizes, s.need, s.Until, s.After))[:24]
+	return mailbox.Digest(fmt.Appendf(nil, "%q %q %v %d %q %q", s.order.Profile().Kind, jobs, sizes, s.need, s.Until, s.After))[:24]
 }
 
 func (s *submission) isLocal() bool { return !s.Any && !s.isAsked() && s.jobs.self.Is(s.To) }
