@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const (
@@ -18,7 +21,7 @@ func isIdempotent(action, machine string) bool { return action == repeatable && 
 
 // grantsOf gives what a machine grants to those that it grants anything.
 func grantsOf(machine string) []string {
-	grants := []string{"action:work", "action:spare", "action:crash", "action:" + repeatable}
+	grants := []string{"action:work", "action:spare", "action:crash", "action:" + repeatable, "deploy"}
 	if machine != newcomer {
 		grants = append(grants, "action:"+scarce)
 	}
@@ -52,6 +55,9 @@ func (m *machine) writeActions() {
 	m.write("action.sh", actionScript)
 	m.write("actions.yaml", fmt.Sprintf(actionsFile, m.path("action.sh"), isIdempotent(repeatable, m.name)))
 }
+
+// dropActions saves a tenth of each command's time, where no action is run.
+func (m *machine) dropActions() { testkit.Must(m.t, statefile.Remove(m.path("actions.yaml"))) }
 
 // start is an action's own word that it has begun.
 type start struct {

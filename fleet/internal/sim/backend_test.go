@@ -61,6 +61,7 @@ func (b *backend) List(ctx context.Context, dir string) (fs.DirEntries, error) {
 		if dir == ".pulse" {
 			b.outlook.notePulses(files)
 		}
+		b.looks.noteListing(dir, files)
 		for _, v := range files {
 			entries = append(entries, &object{b, v})
 		}
@@ -74,8 +75,10 @@ func (b *backend) List(ctx context.Context, dir string) (fs.DirEntries, error) {
 func (b *backend) NewObject(ctx context.Context, name string) (fs.Object, error) {
 	return ask(ctx, b.process, stat, name, func(a access) (fs.Object, error) {
 		if v, found := b.drive.lookUp(a, name); found {
+			b.looks.note(name, &v)
 			return &object{b, v}, nil
 		}
+		b.looks.note(name, nil)
 		return nil, fs.ErrorObjectNotFound
 	})
 }
@@ -83,7 +86,7 @@ func (b *backend) NewObject(ctx context.Context, name string) (fs.Object, error)
 func (b *backend) Put(ctx context.Context, in io.Reader, info fs.ObjectInfo, _ ...fs.OpenOption) (fs.Object, error) {
 	put := func(v verb, data []byte) (fs.Object, error) {
 		return ask(ctx, b.process, v, info.Remote(), func(a access) (fs.Object, error) {
-			a.clock = info.ModTime(ctx)
+			a.clock, a.half, a.uploader = info.ModTime(ctx), v == writeHalf, b.name
 			return b.store(a, info.Remote(), data), nil
 		})
 	}
@@ -113,7 +116,11 @@ func onFile[T any](ctx context.Context, o *object, v verb, to string, do func(ac
 		what += " to " + to
 	}
 	return ask(ctx, o.backend.process, v, what, func(a access) (none T, _ error) {
-		if file := o.backend.drive.current(o.version); file != nil {
+		file := o.backend.drive.current(o.version)
+		if v == read {
+			o.backend.looks.note(o.path, file)
+		}
+		if file != nil {
 			return do(a, file), nil
 		}
 		return none, fs.ErrorObjectNotFound
@@ -191,6 +198,7 @@ func (o *object) Update(context.Context, io.Reader, fs.ObjectInfo, ...fs.OpenOpt
 func (o *object) Open(ctx context.Context, _ ...fs.OpenOption) (io.ReadCloser, error) {
 	return onFile(ctx, o, read, "", func(a access, file *version) io.ReadCloser {
 		o.backend.world.secrecy.noteRead(o.backend.process, *file)
+		o.backend.machine.noteRead(*file)
 		if file.exported {
 			return io.NopCloser(strings.NewReader(string(file.data) + "\nExported at " + a.now.String()))
 		}

@@ -5,6 +5,7 @@
 // on, which of its requests is served, and what goes wrong, so a seed always runs the same way.
 // Most seeds also have one kind of upheaval: restored backups, clones, a clock a year off, or damaged files.
 // Mail is sealed, except to machines with SEAL=off. That setting changes, and sealing keys and descriptors get lost.
+// Rollouts have a scenario of their own, over a watcher that runs no process.
 // When the faults have stopped and the fleet has come to rest, the invariants are checked.
 //
 //	go test ./fleet/internal/sim                                  # the quick set

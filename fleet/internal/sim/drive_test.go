@@ -41,6 +41,9 @@ type version struct {
 	came, went   change
 	// exported is a Google Doc: it has no size, and no two downloads are the same.
 	exported bool
+	// half is set on what an upload shows before it has ended. uploader names its process.
+	half     bool
+	uploader string
 }
 
 func (v version) live() bool { return v.went.number == 0 }
@@ -61,6 +64,9 @@ type access struct {
 	// behind is how many of the latest changes a lookup misses, and delay how long a write stays hidden.
 	behind int
 	delay  time.Duration
+	// These are for an upload, as in [version].
+	half     bool
+	uploader string
 }
 
 func (d *drive) clone(t traits) *drive {
@@ -163,7 +169,7 @@ func (d *drive) add(a access, v version, old *version) version {
 }
 
 func (d *drive) write(a access, name string, data []byte, old *version) version {
-	v := version{path: name, author: a.by, data: data, modified: a.clock}
+	v := version{path: name, author: a.by, data: data, modified: a.clock, half: a.half, uploader: a.uploader}
 	if d.ServerTimes {
 		v.modified = a.now
 	}

@@ -79,7 +79,7 @@ func (e endings) check() {
 			e.checkTries(t, jobs)
 		case toGroup:
 			e.checkGroup(t, jobs)
-		case toOne:
+		case toOne, inWaves:
 		}
 	}
 }

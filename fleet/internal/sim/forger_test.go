@@ -30,7 +30,7 @@ const forgerName = "a forger"
 // forger writes to the drive, and has read every letter on it, as if none were sealed.
 type forger struct {
 	w *world
-	// blocked has the jobs in whose receipt's place one of its files lies.
+	// blocked has the jobs in whose receipt's place one of its files lies, and the names of the rollouts that one may hold up.
 	blocked map[string]bool
 }
 
@@ -80,13 +80,17 @@ func (f *forger) meddle(job signedLetter, how fault) {
 
 // success is a status under the name of the job's target, which says that the job with that digest has succeeded.
 func (f *forger) success(job signedLetter, signer *machine, digest string) []byte {
+	return f.status(job, signer, digest, "succeeded", `{"state":"succeeded"}`)
+}
+
+func (f *forger) status(job signedLetter, signer *machine, digest, topic, report string) []byte {
 	key, err := signing.LoadOrCreate(signer.path("backup-key"))
 	testkit.Must(f.w.t, err)
 	h := letter.Header{
 		ID: letter.NewID(), Kind: letter.Status, From: job.To[0], To: []string{job.From}, Created: job.Created, Expires: job.Expires,
-		Topic: "succeeded", Thread: job.Thread, InReplyTo: job.ID, JobSHA256: digest,
+		Topic: topic, Thread: job.Thread, InReplyTo: job.ID, JobSHA256: digest,
 	}
-	signed, err := letter.Sign(h, letter.StatusBody(h, "It has succeeded.", []byte(`{"state":"succeeded"}`)), key)
+	signed, err := letter.Sign(h, letter.StatusBody(h, "It has gone well.", []byte(report)), key)
 	testkit.Must(f.w.t, err)
 	return signed
 }

@@ -55,6 +55,8 @@ type machine struct {
 	forgotItself, rolledBack bool
 	// checkedStarts is how many starts of its actions have been checked.
 	checkedStarts int
+	// verdictsRead has each verdict file that it has ever downloaded.
+	verdictsRead []version
 	membership
 }
 

@@ -69,6 +69,21 @@ const (
 	expiredWaiting     milestone = "job expired while it waited"
 	sealedReceipt      milestone = "sealed receipt"
 
+	rolloutSent       milestone = "rollout sent"
+	deployStarted     milestone = "deploy started"
+	laterWaveStarted  milestone = "deploy of a later wave started"
+	thirdWaveStarted  milestone = "deploy of a third wave started"
+	startedWithoutAll milestone = "deploy started with only some of a wave proven"
+	failureHidden     milestone = "deploy started past a failure that its last look did not show"
+	failedLate        milestone = "release failed in probation"
+	crossed           milestone = "release superseded by another rollout"
+	shownProven       milestone = "deploy shown as proven"
+	reachedEveryone   milestone = "good rollout reached everyone"
+	haltSignalled     milestone = "halt signalled"
+	haltedByItself    milestone = "deploy halted by a verdict that its machine read"
+	rolloutCancelled  milestone = "rollout cancelled"
+	endedByExpiry     milestone = "rollout ended only by its expiry"
+
 	withdrawnPlain            milestone = "sealed letter withdrawn plain"
 	privateAgentAnsweredPlain milestone = "sealed letter of an unpublished agent answered plain"
 )
@@ -82,6 +97,13 @@ func jobMilestones() []milestone {
 	return []milestone{
 		sharedAttachment, oneSignalForTwo, movedOnFromRefusal, movedOnFromSilence, ranAtLaterTry, runForgotten,
 		releasedAfter(toOne), releasedAfter(toGroup), releasedAfter(toAny), inheritedFile, halted, expiredWaiting, sealedReceipt,
+	}
+}
+
+func rolloutMilestones() []milestone {
+	return []milestone{
+		rolloutSent, deployStarted, laterWaveStarted, thirdWaveStarted, startedWithoutAll, failedLate, crossed,
+		shownProven, reachedEveryone, haltSignalled, haltedByItself, rolloutCancelled, endedByExpiry, revoked,
 	}
 }
 

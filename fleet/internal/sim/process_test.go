@@ -54,6 +54,7 @@ type process struct {
 	joins   bool
 	knows   entries
 	outlook outlook
+	looks   looks
 
 	orders       chan func()
 	idle, exited chan struct{}

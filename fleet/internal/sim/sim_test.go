@@ -114,6 +114,7 @@ func simulateJobs(t *testing.T, origins []origin, seed uint64) *world {
 
 // suite is a way to run a seed, and what its quick set of seeds must come to.
 type suite struct {
+	origins    func(*testing.T) []origin
 	simulate   func(*testing.T, []origin, uint64) *world
 	quickSeeds uint64
 	milestones []milestone
@@ -121,11 +122,15 @@ type suite struct {
 }
 
 func fullSuite() suite {
-	return suite{simulate, 70, milestones(), slices.Concat(requestFaults(), upheavals(), sealingFaults(), []fault{killedAtCommit, killedInJob, lost, restored, clockSet})}
+	return suite{foundOrigins, simulate, 70, milestones(), slices.Concat(requestFaults(), upheavals(), sealingFaults(), []fault{killedAtCommit, killedInJob, lost, restored, clockSet})}
 }
 
 func jobSuite() suite {
-	return suite{simulateJobs, 80, jobMilestones(), slices.Concat(requestFaults(), upheavals(), []fault{killedAtCommit, reinstalled, receiptReplayed, receiptForged})}
+	return suite{foundOrigins, simulateJobs, 80, jobMilestones(), slices.Concat(requestFaults(), upheavals(), []fault{killedAtCommit, reinstalled, receiptReplayed, receiptForged})}
+}
+
+func rolloutSuite() suite {
+	return suite{foundWatchers, simulateRollouts, 150, rolloutMilestones(), slices.Concat(requestFaults(), upheavals(), sealingFaults(), forgeries(), []fault{killedAtCommit, killedInJob, reinstalled, lost, clockSet})}
 }
 
 func (s suite) count() uint64 {
@@ -142,8 +147,10 @@ func TestSeeds(t *testing.T) { fullSuite().run(t) }
 
 func TestOnlyJobs(t *testing.T) { jobSuite().run(t) }
 
+func TestRollouts(t *testing.T) { rolloutSuite().run(t) }
+
 func (s suite) run(t *testing.T) {
-	origins, faults, reached, name := foundOrigins(t), make(map[fault]int), make(map[milestone]int), t.Name()
+	origins, faults, reached, name := s.origins(t), make(map[fault]int), make(map[milestone]int), t.Name()
 	var seeds uint64
 	var commands, letters, jobs int
 	for seed := *firstSeed; seed < *firstSeed+s.count(); seed++ {
@@ -165,6 +172,13 @@ func (s suite) run(t *testing.T) {
 		})
 	}
 	t.Logf("%d seeds: %d commands, %d letters, %d jobs; faults: %v; reached: %v", seeds, commands, letters, jobs, faults, reached)
+	if reached[rolloutSent] > 0 {
+		injected := 0
+		for _, n := range faults {
+			injected += n
+		}
+		t.Logf("%d rollouts, %d deploys, %d halts, %d faults injected", reached[rolloutSent], reached[deployStarted], reached[haltSignalled], injected)
+	}
 	for _, what := range s.milestones {
 		if seeds >= s.quickSeeds && reached[what] == 0 {
 			t.Errorf("no seed came to this: %s", what)
@@ -181,6 +195,7 @@ func TestASeedRunsTheSameWayAgain(t *testing.T) {
 	origins := foundOrigins(t)
 	fullSuite().runTwice(t, origins)
 	jobSuite().runTwice(t, origins)
+	rolloutSuite().runTwice(t, foundWatchers(t))
 }
 
 func (s suite) runTwice(t *testing.T, origins []origin) {

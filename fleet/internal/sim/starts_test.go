@@ -87,6 +87,9 @@ var signalledLetter = regexp.MustCompile(`(?m)^- ([0-9a-f]{16}) from `)
 func (ts *tasks) checkSignal(m *machine) {
 	w := ts.w
 	signal, _ := os.ReadFile(m.path("disk/" + layout.Signal)) // There is none while nothing waits.
+	if w.rollouts != nil {
+		w.rollouts.noteSignal(m, string(signal))
+	}
 	for _, match := range signalledLetter.FindAllStringSubmatch(string(signal), -1) {
 		status := w.secrecy.letters[match[1]]
 		t := w.mailed[status.InReplyTo].task

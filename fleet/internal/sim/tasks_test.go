@@ -19,6 +19,7 @@ const (
 	toOne   shape = "job"
 	toGroup shape = "group"
 	toAny   shape = "job for any machine"
+	inWaves shape = "rollout"
 )
 
 // task is what one `fleet run` asks for, and what the model has seen of it.

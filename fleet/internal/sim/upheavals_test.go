@@ -178,6 +178,7 @@ func (u *upheaval) clone(m *machine) {
 	m.clone.skew, m.clone.fingerprint, m.clone.grantsToTag = m.skew, m.fingerprint, m.grantsToTag
 	copyDisk(u.w.t, m.path("disk"), m.clone.path("disk"))
 	m.clone.setSeal(m.seal)
+	m.clone.verdictsRead = slices.Clone(m.verdictsRead)
 	m.forgotItself = true
 	u.w.secrecy.forget(m)
 	u.w.doubtWithdrawals(m)

@@ -50,13 +50,15 @@ type world struct {
 	tasks       *tasks
 	dispatchers dispatchers
 	forger      *forger
+	// rollouts is nil unless the machines have the stand-in watcher.
+	rollouts *rollouts
 
 	trace, violations []string
 	faults            map[fault]int
 	reached           map[milestone]int
 }
 
-func emptyWorld(t *testing.T, seed uint64, d *drive) *world {
+func emptyWorld(t *testing.T, seed uint64, d *drive, names []string) *world {
 	testkit.Need(t, "sh")
 	w := &world{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), drive: d, record: newRecord(), keys: newKeyring(),
@@ -69,7 +71,7 @@ func emptyWorld(t *testing.T, seed uint64, d *drive) *world {
 	w.tasks, w.dispatchers, w.forger = &tasks{w: w}, dispatchers{w: w}, &forger{w: w, blocked: make(map[string]bool)}
 	cryptotest.SetGlobalRandom(t, w.random.Uint64()) // Keys and the ids of letters follow from the seed too.
 	dir := t.TempDir()
-	for _, name := range []string{laptop, desktop, newcomer} {
+	for _, name := range names {
 		w.machines = append(w.machines, newMachine(t, dir, name))
 	}
 	return w
@@ -77,7 +79,11 @@ func emptyWorld(t *testing.T, seed uint64, d *drive) *world {
 
 // found sets a fleet up, once, for worlds to be copied from. The machines that are named have SEAL=off, and so no sealing key.
 func found(t *testing.T, unsealed ...string) *world {
-	w := emptyWorld(t, 0, &drive{traits: traits{Times: time.Nanosecond}, folders: make(map[string]bool)})
+	return foundOf(t, []string{laptop, desktop, newcomer}, unsealed...)
+}
+
+func foundOf(t *testing.T, names []string, unsealed ...string) *world {
+	w := emptyWorld(t, 0, &drive{traits: traits{Times: time.Nanosecond}, folders: make(map[string]bool)}, names)
 	w.now = w.now.AddDate(0, 0, -1)
 	for _, m := range w.machines {
 		if slices.Contains(unsealed, m.name) {
@@ -124,7 +130,7 @@ func (w *world) withRoster(t *testing.T) *world {
 
 // copy is the same fleet a day later, on a drive with those traits.
 func (w *world) copy(t *testing.T, seed uint64, kind traits) *world {
-	twin := emptyWorld(t, seed+1, w.drive.clone(kind))
+	twin := emptyWorld(t, seed+1, w.drive.clone(kind), namesOf(w.machines))
 	twin.keys = w.keys.clone()
 	for i, m := range twin.machines {
 		m.setSeal(w.machines[i].seal)
@@ -146,6 +152,13 @@ func (w *world) copy(t *testing.T, seed uint64, kind traits) *world {
 
 func (w *world) machine(name string) *machine {
 	return w.machines[slices.IndexFunc(w.machines, func(m *machine) bool { return m.name == name })]
+}
+
+func namesOf(machines []*machine) (names []string) {
+	for _, m := range machines {
+		names = append(names, m.name)
+	}
+	return names
 }
 
 func (w *world) othersOf(m *machine) []*machine {
@@ -174,12 +187,19 @@ func (w *world) report() {
 }
 
 func (w *world) start(m *machine, command string, work func(context.Context, *fleet.Machine) error) *process {
-	return w.spawn(m, command, m.command(work))
+	var p *process
+	p = w.spawn(m, command, m.command(func(ctx context.Context, f *fleet.Machine) error {
+		if w.rollouts != nil {
+			f.Jobs.AddKinds(&standIn{p})
+		}
+		return work(ctx, f)
+	}))
+	return p
 }
 
 func (w *world) spawn(m *machine, command string, work func(context.Context) error) *process {
 	w.started++
-	p := &process{world: w, machine: m, name: fmt.Sprintf("%s[%d]", m.name, w.started), fragile: w.chance(w.weather[killedAtCommit]), knows: maps.Clone(m.stored)}
+	p := &process{world: w, machine: m, name: fmt.Sprintf("%s[%d]", m.name, w.started), fragile: w.chance(w.weather[killedAtCommit]), knows: maps.Clone(m.stored), looks: make(looks)}
 	if !slices.Contains(w.machines, m) {
 		p.name += "'" // It is a clone's.
 	}

@@ -56,6 +56,9 @@ func (r writeRules) checkWrite(by, name string, data []byte, old *version) {
 		r.w.secrecy.checkParcel(p, name, data)
 	case isReceipt(name):
 		r.w.secrecy.checkSealedReceipt(p, name, data)
+		if old != nil {
+			r.checkVerdictStays(p, *old, "replaced")
+		}
 	case isInInbox(name):
 		r.w.uploads[name]++
 		r.noteLetter(r.w.secrecy.checkUpload(p, name, data))
@@ -86,6 +89,7 @@ func (r writeRules) checkRemove(by string, file version) {
 	if !mine && !mayWrite(by, file.path) {
 		r.w.violated("%s removed %s, which is not its own", by, file.path)
 	}
+	r.checkVerdictStays(running.Load(), file, "removed")
 	kept := func(v version) bool { return v.id != file.id && holds(v, file) }
 	if mine && r.replacedItsHalf(by, file) {
 		return

@@ -65,6 +65,9 @@ func testFor(name safeguard.Name) string {
 	if slices.Contains([]safeguard.Name{safeguard.NeverStarted, safeguard.Idempotent, safeguard.ReceiptSigner, safeguard.ReceiptDigest}, name) {
 		return "TestOnlyJobs"
 	}
+	if name == safeguard.OnlyProven || name == safeguard.KnownFailure {
+		return "TestRollouts"
+	}
 	return "TestSeeds"
 }
 
