@@ -21,10 +21,12 @@ type (
 	OverviewMachine = overview.Machine
 	OverviewGroup   = overview.Group
 	OverviewRow     = overview.Row
+	OverviewPlace   = overview.Place
+	OverviewWaveRow = overview.WaveRow
 	MachineState    = overview.State
 )
 
-// The states of a machine in the overview, and the levels of what needs attention.
+// The states of a machine in the overview, the levels of what needs attention, and the kind that is a halt.
 const (
 	MachineFailing = overview.Failing
 	MachineOverdue = overview.Overdue
@@ -34,6 +36,7 @@ const (
 
 	LevelError   = overview.Error
 	LevelWarning = overview.Warning
+	ItemRollout  = overview.KindRollout
 )
 
 // Overview is the whole fleet, this machine included. It reads local files only.
@@ -49,7 +52,7 @@ func (m *Machine) Overview() (Overview, error) {
 	}
 	facts := overview.Facts{
 		Now: known.Now, Self: m.ownMember(status), Failure: status.LastFailure, Letters: status.PendingRequests,
-		Jobs: jobs, Groups: groups, Mask: m.self.Scanner().Mask,
+		Jobs: jobs, Groups: groups, Undo: m.undoOf, Mask: m.self.Scanner().Mask,
 	}
 	_, facts.TimerStopped = m.Timer.Stopped()
 	for _, member := range status.Fleet {
@@ -57,6 +60,12 @@ func (m *Machine) Overview() (Overview, error) {
 	}
 	facts.OwnerTasks, facts.Warnings = m.sortWarnings(known, status)
 	return overview.Build(facts), nil
+}
+
+// undoOf is empty if the rollout's files cannot be read. `fleet job`, which its item names, then says why.
+func (m *Machine) undoOf(group string) string {
+	rollout, _ := m.Jobs.Get(group)
+	return rollout.Undo
 }
 
 func (m *Machine) ownMember(status Status) overview.Member {

@@ -10,13 +10,14 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // attention puts first the kinds of which there are few, so that many failed jobs cannot push a letter off the screen.
 func (b builder) attention() []Item {
 	return append([]Item{}, slices.Concat(
-		b.ownCycle(), b.fromStatus(KindOwner, Error, b.OwnerTasks), b.changedKeys(), b.letters(), b.overdue(),
+		b.ownCycle(), b.fromStatus(KindOwner, Error, b.OwnerTasks), b.changedKeys(), b.haltedRollouts(), b.letters(), b.overdue(),
 		b.serviceTroubles(), b.incompleteGroups(), b.failedJobs(), b.fromStatus(KindWarning, Warning, b.Warnings),
 	)...)
 }
@@ -128,6 +129,7 @@ func (b builder) troublesOf(m Member) (troubles []serviceTrouble) {
 	for i, s := range b.services(m) {
 		why := cmp.Or(s.Problem, b.text(deployment.Services[i].Last))
 		switch {
+		case b.isCauseOfHalt(m.Name, s):
 		case s.IsFailing():
 			troubles = append(troubles, serviceTrouble{machine, s.Name + " is " + s.Condition(), why, Error})
 		case s.Problem != "":
@@ -144,7 +146,7 @@ func (b builder) troublesOf(m Member) (troubles []serviceTrouble) {
 func (b builder) incompleteGroups() (items []Item) {
 	type key struct{ topic, to string }
 	for _, same := range lists.GroupBy(b.Groups, func(g jobs.Summary) key { return key{g.Topic, g.To} }) {
-		if g := same[0]; g.State == ledger.Failed && tally(g.Counts).Failed == 0 && b.endedLately(g) {
+		if g := same[0]; g.State == ledger.Failed && g.Halt == nil && tally(g.Counts).Failed == 0 && b.endedLately(g) {
 			items = append(items, Item{
 				Kind: KindGroup, Level: Error, Message: "“" + b.topic(g) + "” did not reach every machine", Detail: b.errorOf(g),
 				At: local.Timestamp(b.endOf(g)), Command: "fleet job " + name(g.ID),
@@ -167,7 +169,8 @@ func (b builder) failedJobs() (items []Item) {
 		}
 		return key{topic: job.Topic}
 	}
-	for _, same := range lists.GroupBy(b.standingFailures(), keyOf) {
+	failures := slices.DeleteFunc(b.standingFailures(), func(job jobs.Summary) bool { return groups[job.Group].Halt != nil })
+	for _, same := range lists.GroupBy(failures, keyOf) {
 		newest := same[0]
 		item := Item{Kind: KindJob, Level: Error, Detail: b.errorOf(newest), At: local.Timestamp(b.endOf(newest)), Command: "fleet job " + name(newest.ID)}
 		for _, job := range same {
@@ -211,12 +214,14 @@ func (b builder) standingFailures() (failures []jobs.Summary) {
 	return failures
 }
 
-// errorOf leaves out what a build or a service printed, as a descriptor does, since the page is made to be shown.
-func (b builder) errorOf(job jobs.Summary) string {
-	if job.Error == nil {
+func (b builder) errorOf(job jobs.Summary) string { return b.causeOf(job.Error) }
+
+// causeOf leaves out what a build or a service printed, as a descriptor does, since the page is made to be shown.
+func (b builder) causeOf(err *fault.Error) string {
+	if err == nil {
 		return ""
 	}
-	message, _, _ := strings.Cut(job.Error.Message, descriptors.Printed)
+	message, _, _ := strings.Cut(err.Message, descriptors.Printed)
 	return b.text(message)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/fleet/internal/mail"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
@@ -37,6 +38,8 @@ type Facts struct {
 	// Jobs and Groups are newest first.
 	Jobs, Groups []jobs.Summary
 
+	// Undo gives the command that takes a halted rollout back, or "". It is asked only of those that are shown.
+	Undo func(group string) string
 	// Mask hides secrets.
 	Mask func(text string) string
 }
@@ -58,13 +61,21 @@ type Member struct {
 type builder struct {
 	Facts
 	members []Member
+	// jobsOf has each group's jobs, and halts the rollouts whose halt needs attention.
+	jobsOf map[string][]jobs.Summary
+	halts  []jobs.Summary
 	// cleaned spares masking the same topic for each of a thousand machines.
 	cleaned map[string]string
 }
 
 // Build works out the overview.
 func Build(facts Facts) Overview {
-	b := builder{facts, append([]Member{facts.Self}, facts.Others...), map[string]string{}}
+	b := builder{Facts: facts, members: append([]Member{facts.Self}, facts.Others...), jobsOf: map[string][]jobs.Summary{}, cleaned: map[string]string{}}
+	for _, job := range b.Jobs {
+		b.jobsOf[job.Group] = append(b.jobsOf[job.Group], job)
+	}
+	b.halts = b.standingHalts()
+	b.Letters, b.Warnings = b.otherLetters(), b.otherWarnings()
 	attention := b.attention()
 	return Overview{
 		Machine: name(b.Self.Name), AsOf: b.Now.UTC().Truncate(time.Second),
@@ -173,23 +184,26 @@ func (m Member) deployment() descriptors.Deployment {
 }
 
 func (b builder) groups() []Group {
-	jobsOf := map[string][]jobs.Summary{}
-	for _, job := range b.Jobs {
-		jobsOf[job.Group] = append(jobsOf[job.Group], job)
-	}
 	groups := []Group{}
 	for _, g := range b.Groups {
-		if g.State.Final() {
+		inProbation := g.Waves > 0 && g.Verdict == ledger.InProbation
+		if g.State.Final() && !inProbation && !slices.ContainsFunc(b.halts, func(halted jobs.Summary) bool { return halted.ID == g.ID }) {
 			continue
 		}
 		group := Group{
 			ID: name(g.ID), State: g.State, Kind: name(g.Kind), Topic: b.topic(g), To: name(g.To), Machines: []string{},
-			Created: g.Created, Counts: g.Counts, Note: whyPending(jobsOf[g.ID]),
+			Created: g.Created, Counts: g.Counts, Note: whyPending(b.jobsOf[g.ID]), Waves: g.Waves,
 		}
-		for _, job := range jobsOf[g.ID] {
+		for _, job := range b.jobsOf[g.ID] {
 			group.Machines = append(group.Machines, name(job.Machine))
 		}
 		slices.Sort(group.Machines)
+		if group.IsRollout() {
+			group.Places = placesOf(b.jobsOf[g.ID])
+		}
+		if g.Halt != nil {
+			group.HaltedIn = g.Halt.Wave
+		}
 		groups = append(groups, group)
 	}
 	return groups

@@ -24,7 +24,7 @@ type Overview struct {
 	Attention []Item    `json:"attention"`
 	// Machines has this machine first, and then the others by state and name.
 	Machines []Machine `json:"machines"`
-	// Groups are those under way. They and the timeline are newest first.
+	// Groups are those under way, and the halted rollouts that need attention. They and the timeline are newest first.
 	Groups   []Group `json:"groups"`
 	Timeline []Event `json:"timeline"`
 }
@@ -40,6 +40,8 @@ type Item struct {
 	At       *time.Time `json:"at,omitempty"`
 	// Command shows more. It has no text that another machine chose, apart from a checked name or id.
 	Command string `json:"command"`
+	// Undo is the command that takes a halted rollout back, if one is needed. It is never cut.
+	Undo string `json:"undo,omitempty"`
 }
 
 // ItemKind says what an [Item] is about.
@@ -50,6 +52,7 @@ const (
 	KindCycle   ItemKind = "cycle"
 	KindOwner   ItemKind = "owner"
 	KindKey     ItemKind = "key"
+	KindRollout ItemKind = "rollout"
 	KindLetters ItemKind = "letters"
 	KindOverdue ItemKind = "overdue"
 	KindService ItemKind = "service"
@@ -134,6 +137,11 @@ type Group struct {
 	Counts   map[ledger.State]int `json:"counts"`
 	// Note says why its pending jobs wait.
 	Note string `json:"note,omitempty"`
+
+	// The rest is only for a rollout. HaltedIn is a wave.
+	Waves    int     `json:"waves,omitempty"`
+	HaltedIn int     `json:"halted_in,omitempty"`
+	Places   []Place `json:"jobs,omitempty"`
 }
 
 // Event is a job or a release on one machine.

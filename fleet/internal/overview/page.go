@@ -47,7 +47,7 @@ func (o Overview) WritePage(to io.Writer) error { return o.writePage(to, time.Lo
 
 func (o Overview) writePage(to io.Writer, zone *time.Location) error {
 	// It is parsed here, so that no other command pays for that at start-up.
-	parsed, err := template.New("page").Funcs(template.FuncMap{"number": number, "plural": plural}).Parse(pageTemplate)
+	parsed, err := template.New("page").Funcs(template.FuncMap{"number": number, "plural": plural, "join": strings.Join}).Parse(pageTemplate)
 	if err != nil {
 		return err
 	}
@@ -112,6 +112,9 @@ func (p page) Worst() tone {
 	}
 	return good
 }
+
+// HasRollouts reports whether any group is one.
+func (p page) HasRollouts() bool { return slices.ContainsFunc(p.Groups, Group.IsRollout) }
 
 // stateCount is one line of the map's legend.
 type stateCount struct {

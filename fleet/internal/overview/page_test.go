@@ -21,7 +21,10 @@ func TestThePageInChromium(t *testing.T) {
 	for _, fleet := range []struct {
 		name     string
 		overview Overview
-	}{{"3", household().build()}, {"12", studio().build()}, {"1000", estate().build()}, {"hostile", hostile().build()}, {"alone", newExample("laptop").build()}} {
+	}{
+		{"3", household().build()}, {"12", studio().build()}, {"1000", estate().build()}, {"hostile", hostile().build()}, {"alone", newExample("laptop").build()},
+		{"halted", halted(hour, crashed()).build()}, {"rollout", largeRollout().build()},
+	} {
 		b.run("fits every screen: "+fleet.name, func(t *testing.T) { fitsEveryScreen(t, b, fleet.name, fleet.overview) })
 	}
 	b.run("is whole without a script", func(t *testing.T) { isWholeWithoutAScript(t, b) })
@@ -29,6 +32,7 @@ func TestThePageInChromium(t *testing.T) {
 	b.run("forbids requests and other scripts", func(t *testing.T) { forbidsRequests(t, b) })
 	b.run("filters three machines", func(t *testing.T) { filtersThree(t, b) })
 	b.run("filters a thousand machines", func(t *testing.T) { filtersAThousand(t, b) })
+	b.run("shows rollouts", func(t *testing.T) { showsRollouts(t, b) })
 	if *screenshots != "" {
 		b.open(studio().build(), desktop)
 		save(t, "overview.png", b.screenshot("#timeline .legend", 10))

@@ -67,12 +67,17 @@ func (e Event) tone() tone {
 		}
 		return idle
 	}
-	switch count := countOf(ledger.State(e.State), 1); {
-	case count.Failed > 0:
+	return countOf(ledger.State(e.State), 1).Tone()
+}
+
+// Tone is how the page shows the worst of them.
+func (c JobCounts) Tone() tone {
+	switch {
+	case c.Failed > 0:
 		return bad
-	case count.Running > 0:
+	case c.Running > 0:
 		return busy
-	case count.Succeeded > 0:
+	case c.Succeeded > 0:
 		return good
 	}
 	return idle

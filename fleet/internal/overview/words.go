@@ -8,6 +8,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // The terminal and the page say things in the same words, which are in this file.
@@ -45,16 +46,30 @@ func (o Overview) count(state State) (n int) {
 }
 
 // Jobs sums up a group's counts.
-func (g Group) Jobs() JobCounts { return tally(g.Counts) }
+func (g Group) Jobs() (sum JobCounts) {
+	if !g.IsRollout() {
+		return tally(g.Counts)
+	}
+	for _, p := range g.Places {
+		sum = sum.Plus(p.count())
+	}
+	return sum
+}
 
 // Progress is as in "17 of 20 done".
 func (g Group) Progress() string {
 	c := g.Jobs()
+	if g.IsRollout() {
+		return number(c.Succeeded) + " of " + number(c.Total()) + " proven"
+	}
 	return number(c.Total()-c.Running-c.Waiting) + " of " + number(c.Total()) + " done"
 }
 
-// Remainder tells of the jobs that have not succeeded, as in "1 failed, 2 waiting (2 asleep)".
+// Remainder tells of the jobs that have not succeeded, as in "1 failed, 2 waiting (2 asleep)". Of a rollout it gives the wave.
 func (g Group) Remainder() string {
+	if g.IsRollout() {
+		return g.stage()
+	}
 	c := g.Jobs()
 	waiting := "waiting"
 	if g.Note != "" {
@@ -173,9 +188,4 @@ func someMachines(names []string) string {
 	return plural(len(names), "machine")
 }
 
-func listOf(names []string) string {
-	if len(names) <= namesInList+1 {
-		return strings.Join(names, ", ")
-	}
-	return strings.Join(names[:namesInList], ", ") + " and " + number(len(names)-namesInList) + " more"
-}
+func listOf(names []string) string { return lists.Some(names, namesInList) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,12 +12,8 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 )
 
-const (
-	// usualLines is the height of a terminal that does not tell its own.
-	usualLines = 24
-	// minMessage is the least width that a command must leave for its message.
-	minMessage = 30
-)
+// usualLines is the height of a terminal that does not tell its own.
+const usualLines = 24
 
 func overviewCommand(a *app) *cobra.Command {
 	var file string
@@ -24,7 +21,7 @@ func overviewCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "overview",
 		Short: "Show the whole fleet on one screen, or write it as a web page",
-		Long: "Reads local files only. What needs attention comes first, then the machines and the groups under way.\n" +
+		Long: "Reads local files only. What needs attention comes first, then the machines, rollouts and groups.\n" +
 			"On a terminal, machines that are alike share a row if the screen is too small. A pipe gets them all.",
 		Example: "  fleet overview\n  fleet overview --html fleet.html",
 	}
@@ -42,104 +39,154 @@ func overviewCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// rowLimits are how many rows each part of the overview may have.
-type rowLimits struct{ attention, machines, groups int }
+// overviewParts is what the overview shows of each part.
+type overviewParts struct {
+	attention []fleet.OverviewItem
+	// machines is how many rows they may have.
+	machines int
+	rollouts []shownRollout
+	groups   []fleet.OverviewGroup
+}
+
+// shownRollout has no rows if there is room for its title alone.
+type shownRollout struct {
+	fleet.OverviewGroup
+	rows []fleet.OverviewWaveRow
+}
 
 func printOverview(s screen, o fleet.Overview, all bool) {
-	limits := rowLimits{len(o.Attention), len(o.Machines), len(o.Groups)}
-	columns, lines := s.size()
-	if s.terminal && !all {
-		limits = shareLines(o, cmp.Or(lines, usualLines))
+	whole := overviewParts{attention: o.Attention, machines: len(o.Machines)}
+	for _, g := range o.Groups {
+		if g.IsRollout() {
+			whole.rollouts = append(whole.rollouts, shownRollout{g, g.ByWave()})
+		} else {
+			whole.groups = append(whole.groups, g)
+		}
 	}
-	machines := o.Rows(limits.machines)
+	shown, fits := whole, s.terminal && !all
+	columns, lines := s.size()
+	if fits {
+		shown = shareLines(o, whole, columns, cmp.Or(lines, usualLines))
+	}
+	machines := o.Rows(shown.machines)
 
 	s.grid(nil, [][]cell{{{o.Headline(), bold}}})
-	printAttention(s, o.Attention[:limits.attention], columns)
+	printAttention(s, shown.attention, columns, fits)
 	s.line("")
 	s.grid(nil, [][]cell{{{o.Census(), bold}}})
 	s.grid([]string{"MACHINE", "STATE", "TAGS", "LAST CYCLE", "VERSION", "JOBS", "SERVICES"}, cells(machines, machineCells))
-	if limits.groups > 0 {
-		s.line("")
-		s.grid([]string{"GROUP UNDER WAY", "TOPIC", "TO", "PROGRESS"}, cells(o.Groups[:limits.groups], groupCells))
+	for _, rollout := range shown.rollouts {
+		printRollout(s, rollout, all)
 	}
-	if left := leftOut(o, limits, len(machines)); left != "" {
+	if len(shown.groups) > 0 {
+		s.line("")
+		s.grid([]string{"GROUP UNDER WAY", "TOPIC", "TO", "PROGRESS"}, cells(shown.groups, groupCells))
+	}
+	if left := leftOut(whole, shown); fits && left != "" {
 		s.grid(nil, [][]cell{{{text: "Add --all to see " + left + "."}}})
 	}
 }
 
 // shareLines deals out the lines of a screen in turns, so that no part crowds out another.
-func shareLines(o fleet.Overview, lines int) rowLimits {
+func shareLines(o fleet.Overview, whole overviewParts, columns, lines int) overviewParts {
+	attention, machines, groups := 0, len(o.Rows(1)), min(len(whole.groups), 1)
 	// Two titles, a gap, the machines' headings, the last line and the shell's prompt. Groups need a gap and headings too.
-	free := lines - 6 - 2*min(len(o.Groups), 1)
-	limits := rowLimits{min(len(o.Attention), 1), len(o.Rows(1)), min(len(o.Groups), 1)}
-	free -= limits.attention + limits.machines + limits.groups
+	free := lines - 6 - machines - 3*groups
+	giveAttention := func() {
+		if attention == len(whole.attention) {
+			return
+		}
+		if needs := itemHeight(whole.attention[attention], columns); needs <= free || attention == 0 {
+			attention, free = attention+1, free-needs
+		}
+	}
 	give := func(limit *int, wanted int) {
 		if free > 0 && *limit < wanted {
 			*limit++
 			free--
 		}
 	}
+	giveAttention()
+	rollouts, taken := fitRollouts(whole.rollouts, free-free/4)
+	free -= taken
 	for range free {
-		give(&limits.attention, len(o.Attention))
-		give(&limits.attention, len(o.Attention))
-		give(&limits.groups, len(o.Groups))
-		give(&limits.machines, len(o.Machines))
+		giveAttention()
+		giveAttention()
+		give(&groups, len(whole.groups))
+		give(&machines, whole.machines)
 	}
 	// Folding goes in steps, and so may leave lines over.
-	folded := len(o.Rows(limits.machines))
-	free, limits.machines = free+limits.machines-folded, folded
+	folded := len(o.Rows(machines))
+	free, machines = free+machines-folded, folded
 	for range free {
-		give(&limits.attention, len(o.Attention))
-		give(&limits.groups, len(o.Groups))
+		giveAttention()
+		give(&groups, len(whole.groups))
 	}
-	return limits
+	return overviewParts{whole.attention[:attention], machines, rollouts, whole.groups[:groups]}
 }
 
-func leftOut(o fleet.Overview, limits rowLimits, machineRows int) string {
+// fitRollouts gives the newest the most detail.
+func fitRollouts(all []shownRollout, lines int) (shown []shownRollout, taken int) {
+	for _, rollout := range all {
+		for _, rows := range [][]fleet.OverviewWaveRow{rollout.rows, rollout.ByState(), nil} {
+			// A gap, a title, and headings if there are rows.
+			if needs := 2 + min(len(rows), 1) + len(rows); taken+needs <= lines {
+				shown, taken = append(shown, shownRollout{rollout.OverviewGroup, rows}), taken+needs
+				break
+			}
+		}
+	}
+	return shown, taken
+}
+
+func leftOut(whole, shown overviewParts) string {
 	var parts []string
-	if n := len(o.Attention) - limits.attention; n > 0 {
+	if n := len(whole.attention) - len(shown.attention); n > 0 {
 		parts = append(parts, fmt.Sprintf("%d more to attend to", n))
 	}
-	if machineRows < len(o.Machines) {
+	if shown.machines < whole.machines {
 		parts = append(parts, "each machine")
 	}
-	if limits.groups < len(o.Groups) {
-		parts = append(parts, fmt.Sprintf("all %d groups", len(o.Groups)))
+	if !slices.EqualFunc(whole.rollouts, shown.rollouts, func(a, b shownRollout) bool { return len(a.rows) == len(b.rows) }) {
+		parts = append(parts, "each wave")
+	}
+	if len(shown.groups) < len(whole.groups) {
+		parts = append(parts, fmt.Sprintf("all %d groups", len(whole.groups)))
 	}
 	return strings.Join(parts, ", ")
 }
 
-// printAttention cuts messages rather than commands, since half a command is of no use.
-// On a screen too narrow for both, it leaves the commands out.
-func printAttention(s screen, items []fleet.OverviewItem, columns int) {
-	widest := 0
-	for _, item := range items {
-		widest = max(widest, widthOf(item.Command))
-	}
-	room := columns - widest - len("x") - 2*len(gridGap)
-	s.grid(nil, cells(items, func(item fleet.OverviewItem) []cell {
-		message := item.Message
-		if item.Detail != "" {
-			message += ": " + item.Detail
+// printRollout names every machine in a pipe. With all, each has a row, since a terminal would cut the list.
+func printRollout(s screen, r shownRollout, all bool) {
+	s.line("")
+	s.grid(nil, [][]cell{{{fmt.Sprintf("Rollout %s: %s, %s (%s)", r.ID, r.Progress(), r.Remainder(), r.Topic), bold}}})
+	var table [][]cell
+	for _, row := range r.rows {
+		add := func(state, machines string) {
+			table = append(table, []cell{{text: row.Waves}, {state, waveStyle(row)}, {text: cmp.Or(row.WaitsFor, "-")}, {text: machines}})
 		}
 		switch {
-		case columns == 0:
-			return []cell{levelSign(item), {text: message}, {text: item.Command}}
-		case room < minMessage:
-			return []cell{levelSign(item), {text: message}}
+		case all:
+			for _, machine := range row.Machines {
+				add(row.State, machine)
+			}
+		case s.terminal:
+			add(row.Tally(), row.Some())
+		default:
+			add(row.Tally(), strings.Join(row.Machines, ", "))
 		}
-		return []cell{levelSign(item), {text: shorten(message, room)}, {text: item.Command}}
-	}))
+	}
+	s.grid([]string{"WAVE", "STATE", "WAITS FOR", "MACHINES"}, table)
 }
 
-func levelSign(item fleet.OverviewItem) cell {
-	switch item.Level {
-	case fleet.LevelError:
-		return cell{"x", red}
-	case fleet.LevelWarning:
-		return cell{"!", yellow}
+func waveStyle(row fleet.OverviewWaveRow) style {
+	switch {
+	case row.Jobs.Failed > 0:
+		return red
+	case row.Jobs.Succeeded > 0:
+		return green
 	}
-	return cell{"*", bold}
+	return yellow
 }
 
 func machineCells(row fleet.OverviewRow) []cell {
