@@ -81,6 +81,19 @@ func (a agent) begin(tool string, args arguments) (cancel func()) {
 	return func() { stop(); <-ended }
 }
 
+// connectForProgress also gives a function that reports whether any call's progress has had those words.
+func (m *machine) connectForProgress(words string, args ...string) (a agent, seen func() bool) {
+	m.t.Helper()
+	var said atomic.Bool
+	return m.connectWith(&mcp.ClientOptions{
+		ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
+			if strings.Contains(r.Params.Message, words) {
+				said.Store(true)
+			}
+		},
+	}, args...), said.Load
+}
+
 func (m *machine) lastJob() fleet.Job {
 	m.t.Helper()
 	return m.jobNow(fleet.Job{Summary: document[fleet.JobList](m.fleet("jobs", "--json").exits(0)).Jobs[0]})
@@ -91,18 +104,11 @@ func TestALocalDeployOutlastsItsCallAndItsServer(t *testing.T) {
 	s := newSite(t, loopback.Local(t))
 	s.edge.job(0, "deploy", "--ref", "main")
 	s.commit("two", "1h")
-	var started atomic.Bool
-	a := s.edge.connectWith(&mcp.ClientOptions{
-		ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
-			if strings.Contains(r.Params.Message, "release 2") {
-				started.Store(true)
-			}
-		},
-	}, "--tools", "deploy", "--allow-apply")
+	a, started := s.edge.connectForProgress("release 2", "--tools", "deploy", "--allow-apply")
 	plan := resultOf[watcher.Plan](t, call[fleet.Job](a, "plan", arguments{"only": []string{"web"}}))
 	s.edge.put("hold-start", "")
 	cancel := a.begin("deploy", arguments{"fingerprint": plan.Fingerprint})
-	testkit.Eventually(t, "progress", started.Load)
+	testkit.Eventually(t, "progress", started)
 
 	cancel()
 	testkit.Must(t, a.Close())

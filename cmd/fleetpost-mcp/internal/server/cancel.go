@@ -39,7 +39,7 @@ func (s *server) mayCancel(c call, job fleet.JobSummary) error {
 		return fault.New(fault.Refused, "%s is a job, and this server was started without --allow-jobs", job.ID).Fix(fix, job.ID)
 	case job.From != c.Settings().Machine || !c.Agents.Wrote(job.FromAgent):
 		return fault.New(fault.Refused, "job %s is not one that you asked for", job.ID).Fix(fix, job.ID)
-	case !s.allowApply && slices.Contains([]string{"deploy", "rollback", "service"}, job.Kind):
+	case !s.allowApply && slices.Contains([]string{"deploy", "rollback", "service", "exec"}, job.Kind):
 		return fault.New(fault.Refused, "job %s changes a service, and this server was started without --allow-apply", job.ID).Fix(fix, job.ID)
 	}
 	return nil

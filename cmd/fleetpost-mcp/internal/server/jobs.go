@@ -120,6 +120,9 @@ type jobInput struct {
 	Events int    `json:"events,omitempty" jsonschema:"steps to show"`
 	following
 	timeout
+
+	// proven waits beyond a deploy's end, for its verdict.
+	proven bool
 }
 
 func (s *server) job(ctx context.Context, c call, in jobInput) (fleet.Job, error) {
@@ -127,11 +130,14 @@ func (s *server) job(ctx context.Context, c call, in jobInput) (fleet.Job, error
 		return fleet.Job{}, fault.New(fault.BadInput, "events cannot be negative").Fix("Leave it out for the last %d.", jobEvents)
 	}
 	watch := fleet.Watch{Wait: in.or(0, c.limits)}
+	if in.proven {
+		watch = fleet.Watch{Wait: in.or(c.limits.Timeout, c.limits), Proven: true}
+	}
 	output := in.watch(ctx, c, &watch)
 	job, err := c.Jobs.Get(in.ID)
 	switch {
-	case err != nil || job.State.Final() && !job.MayHaveNews:
-	case watch.Waits() && !job.State.Final():
+	case err != nil || job.State.Final() && !job.MayHaveNews && !in.proven:
+	case in.proven || watch.Waits() && !job.State.Final():
 		job, err = c.Jobs.Wait(ctx, in.ID, watch)
 	default:
 		_, _ = c.Sync(ctx) // Offline, what is known here is still the answer.

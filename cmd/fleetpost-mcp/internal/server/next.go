@@ -25,6 +25,24 @@ func nextStep(out any) string {
 		return afterReading(out)
 	case fleet.Waited:
 		return afterWait(out)
+	case groupPlan:
+		return "Nothing was built or sent. plan with one machine as env and this commit as ref says what would change there."
+	case fleet.Job:
+		return afterRollout(out)
+	case unprovenJob:
+		return afterRollout(out.Job)
+	}
+	return ""
+}
+
+func afterRollout(job fleet.Job) string {
+	switch {
+	case job.Undo != "":
+		return "The rollout has halted. Tell your user why. undo is the command that takes it back."
+	case job.Halt != nil:
+		return "The rollout has halted. Tell your user why."
+	case job.Waves > 0 && !job.IsSettled():
+		return "The rollout goes on by itself, which can take days. fleet_job gives its state."
 	}
 	return ""
 }

@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -37,8 +36,7 @@ type server struct {
 	arguments map[string]*jsonschema.Schema
 	// deployLock is nil without the deploy set.
 	deployLock *semaphore.Weighted
-	// shown has a machine's name for each [shownPlan].
-	shown sync.Map
+	shown      shownPlans
 }
 
 func newServer(ctx context.Context, o options) (*server, error) {
@@ -70,7 +68,7 @@ func newServer(ctx context.Context, o options) (*server, error) {
 	}
 	switch {
 	case s.deployLock != nil:
-		addSerial(s, "fleet_job", adds, jobDescription, s.job)
+		add(s, "fleet_job", adds, jobDescription, s.jobOrVerdict) // Not serial, or a wait would hold up a rollback.
 	case o.allowJobs && slices.Contains(o.sets, "mail"):
 		add(s, "fleet_job", adds, jobDescription, s.job)
 	}
@@ -159,7 +157,8 @@ func (s *server) open() (*fleet.Machine, error) {
 func schemaOf[T any]() *jsonschema.Schema {
 	listOrText := &jsonschema.Schema{Types: []string{"array", "string"}, Items: &jsonschema.Schema{Type: "string"}}
 	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[names](): listOrText, reflect.TypeFor[terms](): listOrText,
+		reflect.TypeFor[names](): listOrText, reflect.TypeFor[terms](): listOrText, reflect.TypeFor[selectors](): listOrText,
+		reflect.TypeFor[amount](): {Types: []string{"integer", "string"}},
 	}})
 	if err != nil {
 		panic(err) // A type that JSON cannot express is a mistake in this package.
@@ -216,7 +215,8 @@ func resultOf(out any, err error) mcplimit.Result {
 	if err != nil {
 		return mcplimit.Failure(err)
 	}
-	if job, isJob := out.(fleet.Job); isJob && job.Unsuccessful() {
+	_, isUnproven := out.(unprovenJob)
+	if job, isJob := out.(fleet.Job); isUnproven || isJob && job.Unsuccessful() {
 		return mcplimit.Result{Text: string(document), Failed: true}
 	}
 	return mcplimit.Document(document)
