@@ -179,7 +179,7 @@ func (v view) documentOf(s subject) (Job, error) {
 	case s.group != nil:
 		job = Job{Summary: v.summaryOf(s), Jobs: jobs, LeftOut: s.group.LeftOut}
 		if job.Halt != nil {
-			job.Undo, job.UndoAdvice = v.jobs.undoOf(v.book, *job.Halt, s.jobs)
+			job.Undo, job.UndoAdvice = v.jobs.undoOf(v.View, v.book, *job.Halt, s.jobs)
 		}
 	case s.series != nil:
 		job.Summary, job.LeftOut = v.summaryOf(s), s.series.LeftOut

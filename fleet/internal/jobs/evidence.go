@@ -54,8 +54,9 @@ func checkReceipt(known peers.View, job earlierJob, signed []byte) (receipt, err
 // seenVerdict is what is kept of a verdict that counts. The letter is not, since a large rollout would check a thousand signatures in every cycle.
 type seenVerdict struct {
 	Proven bool `json:"proven,omitempty"`
-	// Halt is how the waiting job ends otherwise.
-	Halt *fault.Error `json:"halt,omitempty"`
+	// Halt is how the waiting job ends otherwise. One that was Cancelled is most likely not the cause.
+	Halt      *fault.Error `json:"halt,omitempty"`
+	Cancelled bool         `json:"cancelled,omitempty"`
 }
 
 // checkVerdict also takes the final status of a job that did not succeed, which is all the verdict that such a job has.
@@ -65,7 +66,7 @@ func checkVerdict(known peers.View, job earlierJob, signed []byte) (seenVerdict,
 	case err != nil:
 		return seenVerdict{}, err
 	case told.State.Final() && told.State != ledger.Succeeded:
-		return seenVerdict{Halt: halted(r.InReplyTo, r.From, "ended as "+string(told.State), told.Error)}, nil
+		return seenVerdict{Halt: halted(r.InReplyTo, r.From, "ended as "+string(told.State), told.Error), Cancelled: told.State == ledger.Cancelled}, nil
 	case told.Verdict == nil && (told.State != ledger.Succeeded || !safeguard.Removed(safeguard.OnlyProven)):
 		return seenVerdict{}, errors.New("it does not say how the probation ended")
 	case told.Verdict != nil && told.Verdict.State != ledger.Proven:
@@ -141,7 +142,9 @@ func (found *evidence) addWave(known peers.View, c condition, s receiptSearch) {
 	for _, job := range jobs {
 		switch seen, revoked := s.Verdicts[job.Digest], known.Roster.IsRevoked(job.Key); {
 		case seen.Halt != nil && !safeguard.Removed(safeguard.KnownFailure):
-			found.halt = seen.Halt
+			if found.halt == nil || !seen.Cancelled {
+				found.halt = seen.Halt
+			}
 		case seen.Proven && !revoked:
 		case s.Flaws[job.Digest] != "" && !revoked:
 			unreadable = append(unreadable, awaited{job, c})

@@ -51,7 +51,7 @@ type Reviser interface {
 type Judge interface {
 	// Verdict is asked of a job that has succeeded here, until it is not nil.
 	Verdict(ledger.Entry) *ledger.Verdict
-	// Undo gives the command that takes back what these sent jobs have done, or "" if they have done nothing.
+	// Undo gives the command that takes back these sent jobs, which have succeeded, or "" if they changed nothing.
 	Undo([]*ledger.Entry) string
 }
 

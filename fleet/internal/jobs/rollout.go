@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
+	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox"
@@ -156,25 +157,42 @@ func haltWords(h ledger.Halt) string {
 }
 
 // undoOf gives the command that takes a halted rollout back. It spares the machines where it would undo a later request.
-func (j *Jobs) undoOf(book *ledger.Book, halt ledger.Halt, jobs []*ledger.Entry) (command, advice string) {
+func (j *Jobs) undoOf(known peers.View, book *ledger.Book, halt ledger.Halt, jobs []*ledger.Entry) (command, advice string) {
 	movedOn := make(map[string]bool)
 	for _, e := range book.Jobs {
 		if e.Side == ledger.Sent && e.Provable && e.State == ledger.Succeeded && e.Letter.Created.After(jobs[0].Letter.Created) {
 			movedOn[e.Letter.To[0]] = true
 		}
 	}
-	judge, ok := j.kindNamed(jobs[0].Order().Kind).(Judge)
-	left := slices.DeleteFunc(slices.Clone(jobs), func(e *ledger.Entry) bool { return movedOn[e.Letter.To[0]] })
-	if ok && halt.Error.Code != fault.Superseded {
-		command = judge.Undo(left)
+	var reachable []*ledger.Entry
+	var revoked []string
+	takenOver := halt.Error.Code == fault.Superseded
+	for _, e := range jobs {
+		switch machine := e.Letter.To[0]; {
+		case e.State != ledger.Succeeded:
+		case movedOn[machine]:
+			takenOver = true
+		case known.Roster.IsRevoked(e.Order().ToKey):
+			revoked = append(revoked, machine)
+		default:
+			reachable = append(reachable, e)
+		}
 	}
-	if command == "" && (len(left) < len(jobs) || halt.Error.Code == fault.Superseded) {
-		return "", "A later request has taken over."
+	if judge, ok := j.kindNamed(jobs[0].Order().Kind).(Judge); ok && halt.Error.Code != fault.Superseded {
+		command = judge.Undo(reachable)
 	}
-	if command == "" {
-		return "", "No machine is known to have switched, so no `fleet rollback` is needed."
+	switch {
+	case command != "":
+		advice = "To take the rest back, run `" + command + "`."
+	case takenOver:
+		advice = "A later request has taken over."
+	case len(revoked) == 0:
+		advice = "No machine is known to have switched, so no `fleet rollback` is needed."
 	}
-	return command, "To take the rest back, run `" + command + "`."
+	if len(revoked) > 0 {
+		advice += " No job reaches a revoked machine, so run `fleet rollback` on " + someOf(revoked) + " itself."
+	}
+	return command, strings.TrimSpace(advice)
 }
 
 // haltAlarms gives one for each halted rollout, until its status is handled. One that has no status stands for a day.
@@ -193,7 +211,8 @@ func (j *Jobs) haltAlarms(book *ledger.Book) (alarms []local.Alarm) {
 		if len(jobs) == 0 {
 			continue
 		}
-		_, advice := j.undoOf(book, *g.Halt, jobs)
+		known, _ := j.peers.View() // It only says which keys are revoked.
+		_, advice := j.undoOf(known, book, *g.Halt, jobs)
 		alarms = append(alarms, local.Alarm{
 			Problem: fmt.Sprintf("Rollout %s (%s) has halted %s.", g.ID, plaintext.Line(jobs[0].Letter.Topic), haltWords(*g.Halt)),
 			Advice:  advice + " `fleet job " + g.ID + "` shows each machine.", Letter: g.HaltSignal,

@@ -63,9 +63,6 @@ func (d *Deploys) Undo(deploys []*ledger.Entry) string {
 	}
 	var steps []step
 	for _, e := range deploys {
-		if e.State != ledger.Succeeded {
-			continue
-		}
 		for _, back := range d.resultOf(*e).Back {
 			// These are another machine's words, and go into a command.
 			if checkAnyService(back.Service) == nil && (watcher.IsShortID(back.Commit) || back.Commit == "" && back.Service != "") {

@@ -42,6 +42,10 @@ func (r run) takenOver(w *watcher.Watcher, own watcher.Scope, inPart bool) ([]st
 		if e.Side == ledger.Sent || !e.Letter.Created.After(r.Entry.Letter.Created) || e.State.Final() && e.State != ledger.Succeeded {
 			continue
 		}
+		// A deploy may fail, and would then leave in place what the rollback was to remove.
+		if r.Entry.Order().Kind == "rollback" && e.Order().Kind == "deploy" && e.State != ledger.Succeeded {
+			continue
+		}
 		theirs := r.deploys.scopeOf(w, e)
 		if !own.Overlaps(theirs) || e.State == ledger.Pending && !r.deploys.jobs.CanStart(known, *e) {
 			continue
