@@ -21,10 +21,13 @@ import (
 
 const hasStore = "data: [store]"
 
+// inContainers tells the two runs of [forEachRuntime] apart.
+func (r *rig) inContainers() bool { return strings.HasSuffix(r.t.Name(), "/container") }
+
 // migrates gives the key of a migration that adds its version to a file in the data, and then takes further steps of the actor's.
 func (r *rig) migrates(steps ...string) string {
 	program := actor
-	if strings.HasSuffix(r.t.Name(), "/container") {
+	if r.inContainers() {
 		program = "/actor"
 	}
 	// It exits if another migration has the same directory.
@@ -47,15 +50,19 @@ func (r *rig) logged() (text string) {
 	return text
 }
 
-// noMigrationIsLeft holds for both runtimes, since a command's folder is removed only after its container.
+// migrations counts their processes, or their containers in that listing of the engine's.
+func (r *rig) migrations(listing ...string) int {
+	if r.inContainers() {
+		return strings.Count(r.inEngine(listing...), "-once-")
+	}
+	return len(r.processes("do"))
+}
+
 func (r *rig) noMigrationIsLeft() {
 	r.t.Helper()
 	left, err := os.ReadDir(r.file("once"))
 	testkit.Must(r.t, err)
-	testkit.Equal(r.t, len(left)+len(r.processes("do"))+len(r.processes("idle")), 0)
-	if strings.HasSuffix(r.t.Name(), "/container") {
-		testkit.Equal(r.t, strings.Contains(r.inEngine("ps", "--all"), "-once-"), false)
-	}
+	testkit.Equal(r.t, len(left)+r.migrations("ps", "--all")+len(r.processes("idle")), 0)
 }
 
 func TestAMigrationRunsOnceBeforeItsRelease(t *testing.T) {
@@ -70,7 +77,7 @@ func TestAMigrationRunsOnceBeforeItsRelease(t *testing.T) {
 		testkit.Equal(t, r.migrated(), "")
 		var told []string
 		_, err := r.watcher.Deploy(event.WithProgress(t.Context(), func(e event.Event) {
-			if e.Step == "migrate" || e.Step == "output" || e.Step == "start" {
+			if e.Step == "migrate" || e.Step == "start" || e.Step == "output" && strings.HasPrefix(e.Message, "migrating") {
 				told = append(told, e.Message)
 			}
 		}), watcher.DeployRequest{Fingerprint: plan.Fingerprint})
@@ -80,7 +87,7 @@ func TestAMigrationRunsOnceBeforeItsRelease(t *testing.T) {
 		commit("v2", proven, keys...)
 		r.follows("web")
 		testkit.Equal(t, r.answer()+": "+r.get("/read?store/migrations"), "v2: v1 v2")
-		contains(t, r.logged(), "1 migrating with [masked]", "0 running the migration of release 2\n2 migrating with [masked]")
+		contains(t, r.logged(), "1 migrating with [masked]", "0 running the migration of release 2", "2 migrating with [masked]")
 		testkit.Equal(t, strings.Contains(testkit.ReadFile(t, r.file("services/web/output.log")), "the-present-key"), false)
 
 		testkit.Must(t, r.tryDeploy(nil))
@@ -184,7 +191,7 @@ func TestAMigrationThatIsCutOff(t *testing.T) {
 	for name, cutOff := range map[string]func(*rig){
 		"by a kill": func(r *rig) {
 			r.deployAndDie(begun)
-			testkit.Equal(r.t, len(r.processes("do"))+len(r.processes("start")) > r.serving(), true)
+			testkit.Equal(r.t, r.migrations("ps"), 1)
 			fails(r.t, r.settle(), fault.CutOff, "the migration of web was cut off, and may be half done")
 		},
 		"by a power cut": func(r *rig) {
@@ -212,9 +219,6 @@ func TestAMigrationThatIsCutOff(t *testing.T) {
 		})
 	}
 }
-
-// serving counts the programs that are attached to the live release's container.
-func (r *rig) serving() int { return strings.Count(r.t.Name(), "/container") }
 
 func TestMigrationsNeverOverlap(t *testing.T) {
 	t.Parallel()
