@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -47,16 +46,11 @@ func (w *Watcher) Follow(ctx context.Context) (Result, error) {
 		}
 		failure, blamed := errors.AsType[sourceFailure](err)
 		if !blamed {
-			t.block(err)
+			t.Blocked = t.briefWithFix(err)
 		}
 		t.noteFailure(t.Head, failure.service, err)
 		return result, err
 	})
-}
-
-// block has status say why nothing is deployed.
-func (t *turn) block(err error) {
-	t.Blocked = t.brief(strings.TrimSuffix(err.Error()+". "+fault.From(err).Hint, ". "))
 }
 
 func (t *turn) follow(ctx context.Context) (Result, error) {
@@ -82,7 +76,7 @@ func (t *turn) follow(ctx context.Context) (Result, error) {
 		return Result{}, nil
 	}
 	// The others wait too, since they may need what the migration makes.
-	if cutOff := t.firstCutOff(due); cutOff != nil {
+	if cutOff := t.unfinishedMigrations().first(due...); cutOff != nil {
 		return Result{}, cutOff
 	}
 	plan, err := t.compare(ctx, t.Head, due)

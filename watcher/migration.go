@@ -18,71 +18,76 @@ import (
 	"github.com/fleetpost/fleetpost/watcher/internal/servicelog"
 )
 
-// migrate runs a new release's migration. Only a turn runs one, so two never overlap.
-func (t *turn) migrate(ctx context.Context, release record.Release) error {
-	service := release.Spec.Service
-	values, err := t.secretsOf(service, release.Spec.Settings.Secrets)
+// migration is the run of a new release's migrate command. Only a turn has one, so two never overlap.
+type migration struct {
+	*operation
+	release record.Release
+}
+
+func (m migration) run(ctx context.Context) error {
+	service, unfinished := m.release.Spec.Service, m.unfinishedMigrations()
+	values, err := m.secretsOf(service, m.release.Spec.Settings.Secrets)
 	if err != nil {
 		return err
 	}
-	if err := t.prepareMigration(ctx, release.Spec); err != nil {
+	if err := m.prepare(ctx); err != nil {
 		return err
 	}
-	if err := t.beginMigration(release); err != nil {
+	if err := unfinished.add(m.release); err != nil {
 		return fmt.Errorf("recording the migration of %s: %w", service, err)
 	}
-	output := t.newOutput(ctx, service)
-	err = t.runMigration(ctx, release, values, output)
+	output := m.newOutput(ctx, service)
+	err = m.execute(ctx, values, output)
 	if err != nil && ctx.Err() != nil {
-		t.rejectRelease(ctx, release, "its migration was cut off")
+		m.reject(ctx, wasCutOff)
 		return fmt.Errorf("the migration of %s was cut off, and may be half done: %w", service, context.Cause(ctx))
 	}
-	t.forgetMigration(service)
+	unfinished.remove(service)
 	if err == nil {
 		return nil
 	}
-	t.rejectRelease(ctx, release, "its migration failed: "+err.Error())
+	m.reject(ctx, "its migration failed: "+err.Error())
 	failure := fault.New(fault.Failed, "the migration of %s failed: %w", service, output.quote(err)).
 		Fix("What was live stays live, and what the migration changed stays changed. See `fleet logs --service %s`, correct it, and deploy again.", service)
 	return sourceFailure{error: failure, service: service}
 }
 
-// prepareMigration finds what stands in the way through no fault of the migration.
-func (t *turn) prepareMigration(ctx context.Context, spec runtimes.Spec) error {
-	if err := runtimes.EndAbandoned(ctx, t.config.Dir); err != nil {
+// prepare finds what stands in the way through no fault of the migration.
+func (m migration) prepare(ctx context.Context) error {
+	spec := m.release.Spec
+	if err := runtimes.EndAbandoned(ctx, m.config.Dir); err != nil {
 		return fmt.Errorf("the migration of %s cannot start, since an earlier one may still run: %w", spec.Service, err)
 	}
-	if _, err := runtimes.For(t.config.Dir, spec).Present(ctx); err != nil {
+	if _, err := runtimes.For(m.config.Dir, spec).Present(ctx); err != nil {
 		return err
 	}
 	for _, other := range spec.Settings.After {
-		if err := t.awaitService(ctx, other); err != nil {
+		if err := m.await(ctx, other); err != nil {
 			return fmt.Errorf("the migration of %s needs %s: %w", spec.Service, other, err)
 		}
 	}
 	return context.Cause(ctx)
 }
 
-// awaitService returns when a service serves. It gives a keeper that runs no secrets, since new values would restart the service.
-func (t *turn) awaitService(ctx context.Context, service string) error {
-	await := control.Order{Verb: control.Await}
-	err := control.Send(ctx, record.Dir(t.config.Dir, service), await, func(string, string) {})
+// await returns when a service serves. It gives a keeper that runs no secrets, since new values would restart the service.
+func (m migration) await(ctx context.Context, service string) error {
+	order := control.Order{Verb: control.Await}
+	err := control.Send(ctx, record.Dir(m.config.Dir, service), order, func(string, string) {})
 	if errors.Is(err, control.ErrNoKeeper) || errors.Is(err, control.ErrLost) {
-		return t.orderWithRetry(ctx, service, await)
+		return m.orderWithRetry(ctx, service, order)
 	}
 	return err
 }
 
-func (t *turn) runMigration(ctx context.Context, release record.Release, values map[string]string, output io.Writer) error {
-	service, migration := release.Spec.Service, release.Spec.Settings.Migration
-	dir := record.Dir(t.config.Dir, service)
-	t.tell(ctx, "migrate", service, "%s: running the migration of release %d", service, release.Number)
-	_, _ = fmt.Fprintf(&serviceOutput{dir: dir}, "running the migration of release %d", release.Number) // It never fails.
-	late := fmt.Errorf("it did not end within %s, its migrate_timeout", migration.Timeout)
-	limited, cancel := context.WithTimeoutCause(ctx, migration.Timeout, late)
+func (m migration) execute(ctx context.Context, values map[string]string, output io.Writer) error {
+	spec, number := m.release.Spec, m.release.Number
+	dir, timeout := record.Dir(m.config.Dir, spec.Service), spec.Settings.Migration.Timeout
+	m.tell(ctx, "migrate", spec.Service, "%s: running the migration of release %d", spec.Service, number)
+	_, _ = fmt.Fprintf(&serviceOutput{dir: dir}, "running the migration of release %d", number) // It never fails.
+	limited, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it did not end within %s, its migrate_timeout", timeout))
 	defer cancel()
-	masked := secrets.NewWriter(io.MultiWriter(&serviceOutput{dir: dir, release: release.Number}, output), t.hidden)
-	code, err := runtimes.For(t.config.Dir, release.Spec).Once(limited, migration.Command, values, masked)
+	masked := secrets.NewWriter(io.MultiWriter(&serviceOutput{dir: dir, release: number}, output), m.hidden)
+	code, err := runtimes.For(m.config.Dir, spec).Once(limited, spec.Settings.Migration.Command, values, masked)
 	_ = masked.Close() // Its writers never fail.
 	if err == nil && code != 0 {
 		return fmt.Errorf("it exited with code %d", code)
@@ -90,10 +95,10 @@ func (t *turn) runMigration(ctx context.Context, release record.Release, values 
 	return err
 }
 
-// rejectRelease lists a release that was never started among the failed ones.
-func (t *turn) rejectRelease(ctx context.Context, release record.Release, reason string) {
-	order := control.Order{Verb: control.Reject, Release: release, Reason: t.brief(reason)}
-	_ = t.orderWithRetry(context.WithoutCancel(ctx), release.Spec.Service, order) // The deploy's own failure says the same.
+// reject lists the release, which was never started, among the failed ones.
+func (m migration) reject(ctx context.Context, reason string) {
+	order := control.Order{Verb: control.Reject, Release: m.release, Reason: m.brief(reason)}
+	_ = m.orderWithRetry(context.WithoutCancel(ctx), m.release.Spec.Service, order) // The deploy's own failure says the same.
 }
 
 // serviceOutput adds whole lines to a service's log. They go through its keeper if it has one, since a log has one writer.
@@ -139,14 +144,14 @@ func (p *storedPlan) checkAfter(s step, records map[string]*record.Service) erro
 }
 
 // describeMigrations adds to a plan the migrations that a deploy would run.
-func (t *turn) describeMigrations(plan *storedPlan, records map[string]*record.Service) {
+func (o *operation) describeMigrations(plan *storedPlan, records map[string]*record.Service) {
 	for _, s := range plan.Steps {
-		change, migration := plan.change(s.service()), s.Release.Spec.Settings.Migration
-		if _, cutOff := t.unfinishedMigration(s.service()); cutOff {
+		change, due := plan.change(s.service()), s.Release.Spec.Settings.Migration
+		if _, cutOff := o.unfinishedMigrations().find(s.service()); cutOff {
 			change.Why = append(change.Why, "its last migration was cut off, and may be half done")
 		}
-		if migration != nil {
-			change.Why = append(change.Why, "the deploy will run its migration: "+t.subject(strings.Join(migration.Command, " ")))
+		if due != nil {
+			change.Why = append(change.Why, "the deploy will run its migration: "+o.subject(strings.Join(due.Command, " ")))
 		}
 		if err := plan.checkAfter(s, records); err != nil && change.Refusal == nil {
 			change.Refusal = fault.From(err)

@@ -200,7 +200,7 @@ func (p *storedPlan) noteLeftOut(listed []string, records map[string]*record.Ser
 	}
 }
 
-func (t *turn) subject(text string) string { return plaintext.Cut(t.mask(text), 120) }
+func (o *operation) subject(text string) string { return plaintext.Cut(o.mask(text), 120) }
 
 func (t *turn) compareService(ctx context.Context, plan *storedPlan, w desiredService, service *record.Service, listed []string) error {
 	if err := t.checkFiles(ctx, plan.Commit, w); err != nil {

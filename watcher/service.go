@@ -63,7 +63,7 @@ func (w *Watcher) Service(ctx context.Context, request ServiceRequest) (descript
 			return none, err
 		}
 		if request.Verb == Remove {
-			t.forgetMigration(name)
+			t.unfinishedMigrations().remove(name)
 			if err := runtimes.RemoveHomes(t.config.Dir, name); err != nil {
 				return none, err
 			}

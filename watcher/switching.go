@@ -67,7 +67,7 @@ func (t *turn) switchOver(ctx context.Context, r *switchover, orders []control.O
 func (t *turn) switchService(ctx context.Context, order control.Order) error {
 	spec := order.Release.Spec
 	if order.Verb == control.Deploy && spec.Settings.Migration != nil {
-		if err := t.migrate(ctx, order.Release); err != nil {
+		if err := (migration{t.operation, order.Release}).run(ctx); err != nil {
 			return err
 		}
 	}
@@ -109,7 +109,7 @@ func (t *turn) conclude() (Result, error) {
 	for _, name := range r.Decided {
 		t.Marks[name] = mark{Source: t.Sources[name]}
 		if !r.Rollback {
-			t.forgetMigration(name) // Only a person deploys a service whose migration was cut off.
+			t.unfinishedMigrations().remove(name) // Only a person deploys a service whose migration was cut off.
 		}
 	}
 	switch {

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/dotenv"
@@ -56,6 +57,10 @@ func (o *operation) mask(text string) string { return plaintext.Block(o.scanner.
 // brief makes text fit to publish: masked, on one line, and bounded.
 func (o *operation) brief(text string) string {
 	return plaintext.Cut(plaintext.Line(o.mask(text)), 400)
+}
+
+func (o *operation) briefWithFix(err error) string {
+	return o.brief(strings.TrimSuffix(err.Error()+". "+fault.From(err).Hint, ". "))
 }
 
 func (o *operation) tell(ctx context.Context, step, service, format string, args ...any) {
@@ -122,6 +127,7 @@ func (o *operation) take(ctx context.Context, work func(*turn) error) error {
 	if err := runtimes.EndAbandoned(ctx, t.config.Dir); err != nil {
 		t.tell(ctx, "prune", "", "could not end a command that was left running: %v", err)
 	}
+	oldCutOff := t.cutOffProblem()
 	err = t.settle(ctx)
 	if err == nil {
 		err = t.catchUp()
@@ -138,7 +144,9 @@ func (o *operation) take(ctx context.Context, work func(*turn) error) error {
 	if err := errors.Join(t.survey(ctx), t.noteForStatus(ctx), t.prune(ctx), scratch.Remove(t.config.path(scratchDir))); err != nil {
 		t.tell(ctx, "prune", "", "could not tidy up: %v", err)
 	}
-	t.reportCutOff()
+	if t.Blocked == "" || t.Blocked == oldCutOff {
+		t.Blocked = t.cutOffProblem()
+	}
 	return fault.Join(err, t.save())
 }
 

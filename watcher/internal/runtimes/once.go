@@ -76,6 +76,15 @@ func (s site) endOnce(ctx context.Context) error {
 // EndAbandoned ends each command of [Runtime.Once] whose caller was killed. After an error, one may still run.
 func EndAbandoned(ctx context.Context, root string) (failure error) {
 	entries, _ := os.ReadDir(site{root: root}.onceDir()) // There is none before the first command.
+	if len(entries) == 0 {
+		return nil
+	}
+	// Callers take turns, or one would pass over a command that another has not finished ending.
+	unlock, err := statefile.Lock(ctx, filepath.Join(root, "once-abandoned.lock"))
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	for _, entry := range entries {
 		failure = errors.Join(failure, site{root: root, once: entry.Name()}.endIfAbandoned(ctx))
 	}
