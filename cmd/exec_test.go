@@ -95,6 +95,7 @@ func TestExecWithBadInput(t *testing.T) {
 		"Give it after --":                            {"web", "--to", "edge", "--"},
 		"takes a service, then --":                    {"web", "cat", "greeting"},
 		"like `fleet exec web -- ls -l`":              {"--", "cat", "greeting"},
+		"its own flags go after --":                   {"web", "ls", "-l"},
 		"an argument is missing":                      {},
 		"edge has deployed no service shop":           {"shop", "--", "true"},
 		`"no-such-program" could not be run in web: `: {"web", "--", "no-such-program"},

@@ -120,7 +120,6 @@ func TestServicesOfTwoHundredMachinesFitAScreen(t *testing.T) {
 	if said := r.stdout.String(); strings.Count(said, "\n") > 20 || strings.Contains(said, "\x1b") {
 		t.Errorf("it is too long, or steers the terminal:\n%s", said)
 	}
-	t.Log("\n", &r.stdout)
 	laptop.fleet("services", "--all").exits(0).says("web-199 deploys main")
 	testkit.Equal(t, len(laptop.services().Summary[0].Versions), 42)
 }

@@ -62,7 +62,7 @@ func TestAReaderGetsEachLineOnceWhileTheLogRotates(t *testing.T) {
 		}
 	}
 	go func() { // After a failure, the writer must still end.
-		for range ahead { //nolint:revive // It only drains.
+		for range ahead {
 		}
 	}()
 	writing.Wait()

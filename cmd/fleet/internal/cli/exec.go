@@ -35,6 +35,9 @@ func execCommand(a *app) *cobra.Command {
 		request.Service, request.Command = args[0], args[1:]
 		return m.Execs.Run(ctx, request)
 	})
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fault.New(fault.BadInput, "%w", err).Fix("The command and its own flags go after --, as in `fleet exec web -- ls -l`. See `fleet exec --help`.")
+	})
 	cmd.Flags().BoolVar(&request.AllowSecrets, "allow-secrets", false, allowSecretsHelp)
 	dispatchFlags(a, cmd, &request.Dispatch)
 	followFlag(a, cmd, &request.Watch)
