@@ -1,0 +1,124 @@
+package cmd_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/internal/testkit/loopback"
+)
+
+func TestAHaltRaisesOneSignalWhoseCommandTakesAllBack(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ before, after, left string }{
+		"one service":               {"web-1", "web-2", "web-1"},
+		"two services, one failing": {"api-1 web-1", "api-2 web-2", "api-2 web-1"},
+		"a new service":             {"web-1", "api-2 web-2", "api-2 web-1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFarm(t, loopback.Local(t), "canary", "w1", "w2", "w3")
+			canary, w1, w2, w3 := f.hosts[0], f.hosts[1], f.hosts[2], f.hosts[3]
+			f.begin(strings.Fields(c.before)...)
+			f.commit(strings.Fields(c.after)...)
+			rollout := f.send("deploy --ref main --to canary --then tag:web --batch 2")
+			turns(canary)
+			for version := range strings.FieldsSeq(c.after) {
+				canary.pass(version)
+			}
+			w1.hold("web-2")
+			w2.hold("web-2")
+			turns(canary, w1, w2)
+			f.learn(rollout)
+			f.wantNoSignal()
+
+			w1.fail("web-2")
+			turns(w1)
+			rollout = f.learn(rollout)
+			wantHalt(t, rollout, "w1", 2, codeRolledBack)
+			undo := f.wantOneSignal(rollout.ID, "at w1, in wave 2", "web: release", "health check failed")
+			testkit.Equal(t, undo, rollout.Undo)
+			if signal := testkit.ReadFile(t, f.laptop.local("SIGNAL.md")); !strings.Contains(signal, undo) {
+				t.Fatalf("the signal lacks %s:\n%s", undo, signal)
+			}
+			f.typed("job %s", rollout.ID).exits(0, exitError).says("It has halted at w1", undo)
+			f.wantServing(c.after, c.left, c.after, c.before)
+
+			// The halt of the last wave, and the end of the probation on w2, are no further news.
+			turns(w3)
+			f.learn(rollout)
+			f.paste(undo)
+			turns(canary, w1, w2)
+			f.wantServing(c.before, c.before, c.before, c.before)
+			rollout = f.learn(rollout)
+			wantJobs(t, rollout, "canary succeeded proven", "w1 failed rolled_back", "w2 failed rolled_back", "w3 cancelled halted")
+			wantJob(t, rollout, fleet.JobFailed, fault.Halted, "at w1")
+			f.wantOneSignal()
+		})
+	}
+}
+
+func TestACanaryThatNeverWakes(t *testing.T) {
+	t.Parallel()
+	var f *farm
+	var rollout fleet.Job
+	// On a busy computer, so short a life can be over before the letters have left.
+	for seconds := 2; rollout.Counts[fleet.JobPending] < 3; seconds *= 3 {
+		f = newFarm(t, loopback.Local(t), "canary", "w1", "w2")
+		f.begin("web-1")
+		f.commit("web-2")
+		rollout = document[fleet.Job](f.typed("deploy --ref main --to canary --then tag:web --batch 1 --until %ds --json", seconds).exits(0, exitError))
+	}
+	canary, w1, w2 := f.hosts[0], f.hosts[1], f.hosts[2]
+	testkit.Eventually(t, "the second wave to expire", func() bool { return time.Now().After(*rollout.Jobs[1].Expires) })
+	turns(w1)
+	wantJob(t, w1.jobNow(rollout.Jobs[1]), fleet.JobExpired, fault.Expired)
+	wantHalt(t, f.learn(rollout), "canary", 1, fault.Expired)
+
+	turns(w2, canary)
+	rollout = f.learn(rollout)
+	wantJob(t, rollout, fleet.JobFailed, fault.Halted, "at canary")
+	testkit.Equal(t, canary.built()+w1.built()+w2.built(), "")
+	testkit.Equal(t, f.wantOneSignal("at canary, in wave 1", "expired"), "")
+}
+
+func TestACanaryThatAPersonRollsBack(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, loopback.Local(t), "canary", "w1")
+	canary, w1 := f.hosts[0], f.hosts[1]
+	f.begin("web-1")
+	f.commit("web-2")
+	rollout := f.send("deploy --ref main --to canary --then w1")
+	canary.hold("web-2")
+	turns(canary)
+	testkit.Equal(t, canary.serving(), "web-2")
+	canary.fleet("rollback").exits(0)
+
+	// The canary runs no further cycle.
+	turns(w1)
+	wantJob(t, w1.jobNow(rollout.Jobs[1]), fleet.JobCancelled, fault.Halted, "a person rolled release 2 back")
+	wantHalt(t, f.learn(rollout), "canary", 1, codeRolledBack)
+	f.paste(f.wantOneSignal("at canary"))
+	turns(canary)
+	f.learn(rollout)
+	f.wantOneSignal()
+	f.wantServing("web-1", "web-1")
+}
+
+func TestACanaryThatRunsNoneOfTheServicesProvesNothing(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, loopback.Local(t), "canary", "w1")
+	f.commit("web-1")
+	manifest, _, _ := strings.Cut(testkit.ReadFile(t, filepath.Join(f.repo.Path, "fleet_manifest.yaml")), "overrides:")
+	f.repo.Commit("Run it on w1 only", map[string]string{"fleet_manifest.yaml": manifest + "machines: [w1]\n"})
+	turns(f.hosts...)
+	rollout := f.send("deploy --ref main --to canary --then w1")
+	turns(f.hosts...)
+	rollout = f.learn(rollout)
+	wantHalt(t, rollout, "canary", 1, fault.Refused)
+	wantJob(t, rollout.Jobs[1], fleet.JobCancelled, fault.Halted, "no service for canary")
+}
