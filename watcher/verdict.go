@@ -25,7 +25,7 @@ func (w *Watcher) Verdict(deployed Result) (ended bool, failure *fault.Error) {
 	records, unreadable := w.records()
 	s, err := w.load()
 	if err != nil {
-		return false, nil // Status tells of it.
+		return false, nil //nolint:nilerr // Status tells of it, and the verdict waits.
 	}
 	ended = true
 	for _, release := range slices.Concat(deployed.Releases, deployed.Unchanged) {

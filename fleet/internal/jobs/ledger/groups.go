@@ -21,6 +21,8 @@ type Group struct {
 	Halt *Halt `json:"halt,omitempty"`
 	// HaltSignal is the one of those two statuses that brought the halt, if either did.
 	HaltSignal string `json:"halt_signal,omitempty"`
+	// SwitchedByHalt counts the jobs that were known to have succeeded by then.
+	SwitchedByHalt int `json:"switched_by_halt,omitempty"`
 }
 
 // NoteSignal makes a status the group's signal, unless it has one.

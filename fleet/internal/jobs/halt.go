@@ -16,52 +16,6 @@ import (
 	"github.com/fleetpost/fleetpost/mailbox"
 )
 
-// maxWaitsFor bounds the names in each job's document.
-const maxWaitsFor = 20
-
-// standing is how far a rollout has come, as its sender knows.
-type standing struct {
-	halt *ledger.Halt
-	// wave is the first of which too few are proven, or zero. It lacks so many of its unproven machines.
-	wave, lacks int
-	unproven    []string
-	lastVerdict time.Time
-}
-
-func (v view) standingOf(id string) standing {
-	if p, known := v.standings[id]; known {
-		return p
-	}
-	g := cmp.Or(v.book.Group(id), &ledger.Group{Need: 100})
-	p := standing{halt: g.Halt}
-	for _, wave := range byWave(v.members[id]) {
-		var unproven []string
-		for _, e := range wave {
-			if !e.IsProven() {
-				unproven = append(unproven, e.Letter.To[0])
-			} else if e.Verdict.At.After(p.lastVerdict) {
-				p.lastVerdict = e.Verdict.At
-			}
-		}
-		if lacks := g.Needed(len(wave)) - (len(wave) - len(unproven)); lacks > 0 {
-			p.wave, p.lacks, p.unproven = wave[0].Order().Wave, lacks, unproven
-			break
-		}
-	}
-	v.standings[id] = p
-	return p
-}
-
-// holds reports whether a wave must still wait.
-func (p standing) holds(wave int) bool { return p.wave != 0 && p.wave < wave }
-
-func (p standing) words() string {
-	if p.lacks < len(p.unproven) {
-		return fmt.Sprintf("It waits for %d more of %s, in wave %d, to be proven.", p.lacks, someOf(p.unproven), p.wave)
-	}
-	return fmt.Sprintf("It waits for %s, in wave %d, to be proven.", someOf(p.unproven), p.wave)
-}
-
 // mayHalt reports whether a job of a rollout that this machine has sent can still give cause for that.
 func mayHalt(book *ledger.Book, e *ledger.Entry) bool {
 	if e.Side != ledger.Sent || e.Order().Wave == 0 || e.IsProven() || isCalledOff(e) {
@@ -90,7 +44,7 @@ func (s *Sent) noteHalts() error {
 		err = fault.Join(err, s.Ledger.Update(func(book *ledger.Book) error {
 			if now := book.Group(g.ID); now != nil && now.Halt == nil {
 				now.Halt = &ledger.Halt{Machine: e.Letter.To[0], Wave: e.Order().Wave, Job: e.Letter.ID, Error: why, At: v.Now.UTC().Truncate(time.Second)}
-				now.HaltSignal = s.waitingSignal(*now)
+				now.HaltSignal, now.SwitchedByHalt = s.waitingSignal(*now), len(succeededOf(v.members[g.ID]))
 			}
 			return nil
 		}))
@@ -165,10 +119,12 @@ func (j *Jobs) undoOf(known peers.View, book *ledger.Book, halt ledger.Halt, job
 		}
 	}
 	var reachable []*ledger.Entry
-	var revoked []string
+	var revoked, undecided []string
 	takenOver := halt.Error.Code == fault.Superseded
 	for _, e := range jobs {
 		switch machine := e.Letter.To[0]; {
+		case !e.State.Final() && e.Order().Wave <= halt.Wave && machine != halt.Machine || e.State == ledger.Running:
+			undecided = append(undecided, machine)
 		case e.State != ledger.Succeeded:
 		case movedOn[machine]:
 			takenOver = true
@@ -192,31 +148,48 @@ func (j *Jobs) undoOf(known peers.View, book *ledger.Book, halt ledger.Halt, job
 	if len(revoked) > 0 {
 		advice += " No job reaches a revoked machine, so run `fleet rollback` on " + someOf(revoked) + " itself."
 	}
+	if len(undecided) > 0 {
+		advice += " The deploy may still go live on " + someOf(undecided) + "."
+	}
 	return command, strings.TrimSpace(advice)
 }
 
+func succeededOf(jobs []*ledger.Entry) []*ledger.Entry {
+	return slices.DeleteFunc(slices.Clone(jobs), func(e *ledger.Entry) bool { return e.State != ledger.Succeeded })
+}
+
 // haltAlarms gives one for each halted rollout, until its status is handled. One that has no status stands for a day.
+// So does a second, if a cancel came too late for a machine, since the first one's command lacked that.
 func (j *Jobs) haltAlarms(book *ledger.Book) (alarms []local.Alarm) {
 	for _, g := range book.Groups {
-		if g.Halt == nil || g.HaltSignal == "" && time.Since(g.Halt.At) > alertLife {
+		if g.Halt == nil {
 			continue
 		}
-		if g.HaltSignal != "" {
-			contents, _ := j.self.Box.Contents() // Whoever asks has just read it.
-			if !slices.ContainsFunc(contents.Waiting, func(r mailbox.Received) bool { return r.Key == g.HaltSignal }) {
-				continue
-			}
-		}
 		jobs := slices.DeleteFunc(slices.Clone(book.Jobs), func(e *ledger.Entry) bool { return e.Side != ledger.Sent || e.Order().Group != g.ID })
-		if len(jobs) == 0 {
+		switched := succeededOf(jobs)
+		stands := len(jobs) > 0 && j.haltStands(*g)
+		hasSpread := len(switched) > g.SwitchedByHalt && slices.ContainsFunc(switched, func(e *ledger.Entry) bool { return time.Since(e.Ended) < alertLife })
+		if !stands && !hasSpread {
 			continue
 		}
 		known, _ := j.peers.View() // It only says which keys are revoked.
-		_, advice := j.undoOf(known, book, *g.Halt, jobs)
-		alarms = append(alarms, local.Alarm{
-			Problem: fmt.Sprintf("Rollout %s (%s) has halted %s.", g.ID, plaintext.Line(jobs[0].Letter.Topic), haltWords(*g.Halt)),
-			Advice:  advice + " `fleet job " + g.ID + "` shows each machine.", Letter: g.HaltSignal,
-		})
+		command, advice := j.undoOf(known, book, *g.Halt, jobs)
+		advice += " `fleet job " + g.ID + "` shows each machine."
+		name := fmt.Sprintf("%s (%s)", g.ID, plaintext.Line(jobs[0].Letter.Topic))
+		if stands {
+			alarms = append(alarms, local.Alarm{Problem: fmt.Sprintf("Rollout %s has halted %s.", name, haltWords(*g.Halt)), Advice: advice, Letter: g.HaltSignal})
+		}
+		if hasSpread && command != "" {
+			alarms = append(alarms, local.Alarm{Problem: fmt.Sprintf("Rollout %s has gone live on a further machine since it halted.", name), Advice: advice})
+		}
 	}
 	return alarms
+}
+
+func (j *Jobs) haltStands(g ledger.Group) bool {
+	if g.HaltSignal == "" {
+		return time.Since(g.Halt.At) < alertLife
+	}
+	contents, _ := j.self.Box.Contents() // Whoever asks has just read it.
+	return slices.ContainsFunc(contents.Waiting, func(r mailbox.Received) bool { return r.Key == g.HaltSignal })
 }

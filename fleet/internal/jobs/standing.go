@@ -1,0 +1,55 @@
+package jobs
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
+)
+
+// maxWaitsFor bounds the names in each job's document.
+const maxWaitsFor = 20
+
+// standing is how far a rollout has come, as its sender knows.
+type standing struct {
+	halt *ledger.Halt
+	// wave is the first of which too few are proven, or zero. It lacks so many of its unproven machines.
+	wave, lacks int
+	unproven    []string
+	lastVerdict time.Time
+}
+
+func (v view) standingOf(id string) standing {
+	if p, known := v.standings[id]; known {
+		return p
+	}
+	g := cmp.Or(v.book.Group(id), &ledger.Group{Need: 100})
+	p := standing{halt: g.Halt}
+	for _, wave := range byWave(v.members[id]) {
+		var unproven []string
+		for _, e := range wave {
+			if !e.IsProven() {
+				unproven = append(unproven, e.Letter.To[0])
+			} else if e.Verdict.At.After(p.lastVerdict) {
+				p.lastVerdict = e.Verdict.At
+			}
+		}
+		if lacks := g.Needed(len(wave)) - (len(wave) - len(unproven)); lacks > 0 {
+			p.wave, p.lacks, p.unproven = wave[0].Order().Wave, lacks, unproven
+			break
+		}
+	}
+	v.standings[id] = p
+	return p
+}
+
+// holds reports whether a wave must still wait.
+func (p standing) holds(wave int) bool { return p.wave != 0 && p.wave < wave }
+
+func (p standing) words() string {
+	if p.lacks < len(p.unproven) {
+		return fmt.Sprintf("It waits for %d more of %s, in wave %d, to be proven.", p.lacks, someOf(p.unproven), p.wave)
+	}
+	return fmt.Sprintf("It waits for %s, in wave %d, to be proven.", someOf(p.unproven), p.wave)
+}
