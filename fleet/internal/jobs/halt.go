@@ -74,6 +74,9 @@ func (v view) causeOfHalt(g *ledger.Group) (*ledger.Entry, *fault.Error) {
 			if job.Unsuccessful() && !isCalledOff(e) && why.Code != fault.Halted {
 				return e, why
 			}
+			if e.Verdict != nil && !e.IsProven() { // It has overtaken the job's final status.
+				return e, e.Verdict.Why()
+			}
 			if v.Roster.IsRevoked(e.Order().ToKey) || isUnstarted(e) && e.Letter.Expired(v.Passed) {
 				silent = append(silent, e)
 			}

@@ -129,10 +129,7 @@ func (v view) describeVerdict(e ledger.Entry, job *Summary) {
 		job.Verdict = ledger.Unproven
 		return
 	case e.Verdict != nil:
-		why = fault.New(fault.Failed, "it was not proven")
-		if e.Verdict.Error != nil {
-			why = e.Verdict.Error
-		}
+		why = e.Verdict.Why()
 	case e.Side == ledger.Sent && v.Roster.IsRevoked(e.Order().ToKey):
 		why = revokedVerdict(job.Machine)
 	default:

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -22,6 +23,11 @@ type Verdict struct {
 	Commit string       `json:"commit"`
 	Error  *fault.Error `json:"error,omitempty"`
 	At     time.Time    `json:"at"`
+}
+
+// Why is for a verdict that is a failure. It is never nil, whatever another machine has sent.
+func (v Verdict) Why() *fault.Error {
+	return cmp.Or(v.Error, fault.New(fault.Failed, "it was not proven"))
 }
 
 // IsProven reports whether the job has its verdict, and that is good.
