@@ -310,3 +310,19 @@ func TestWaitingForAVerdictHoldsUpNoOtherTool(t *testing.T) {
 		t.Errorf("a deploy that was stopped in probation is %s", text)
 	}
 }
+
+func TestACanaryThatNeverComesUpIsOneItemOfTheOverview(t *testing.T) {
+	t.Parallel()
+	f := newToolFleet(t, "canary", "web-1")
+	bad := f.repo.Commit("Break the build", map[string]string{
+		"fleet_manifest.yaml": "version: 1\nservices:\n  app:\n    process: {build: [sh, -c, exit 1], run: [sh, run]}\n",
+	})
+	a := f.agent("--allow-apply")
+	rollout := call[fleet.Job](a, "deploy", a.planGroup(arguments{"env": "canary", "then": "web-1", "ref": bad}).apply())
+	f.until(rollout, "the halt, and the canary's problem", func(job fleet.Job) bool {
+		return job.Halt != nil && call[fleet.Services](a, "status", arguments{"env": "canary"}).Watchers[0].Problem != ""
+	})
+	if items := f.overview().Attention; len(items) != 1 || items[0].Kind != fleet.ItemRollout || items[0].Undo != "" {
+		t.Errorf("the overview has %s", recode[json.RawMessage](t, items))
+	}
+}

@@ -136,6 +136,9 @@ func (b builder) troublesOf(m Member) (troubles []serviceTrouble) {
 			troubles = append(troubles, serviceTrouble{machine, s.Name + " has a problem", why, Warning})
 		}
 	}
+	if b.isAboutHaltedCommit(m.Name, deployment.Problem) {
+		deployment.Problem = ""
+	}
 	if why := cmp.Or(deployment.Problem, deployment.FetchError); why != "" {
 		troubles = append(troubles, serviceTrouble{machine, "Deploying is held up", b.text(why), Warning})
 	}

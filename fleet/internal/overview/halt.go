@@ -16,7 +16,7 @@ import (
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
-// A halt also shows as a letter, as failed jobs, as a warning of status, and at times as a degraded service.
+// A halt also shows as a letter, as failed jobs, as a warning of status, and at times as a degraded service or a watcher's problem.
 // Its item stands for all of those.
 
 // standingHalts are the rollouts that have halted lately or still raise the signal, and that nobody has dealt with.
@@ -106,5 +106,14 @@ func (b builder) otherLetters() []mail.Summary {
 func (b builder) isCauseOfHalt(machine string, s Service) bool {
 	return s.State == descriptors.ServiceDegraded && slices.ContainsFunc(b.halts, func(g jobs.Summary) bool {
 		return g.Halt.Machine == machine && g.Halt.Error.Code == watcher.CodeDegraded && strings.HasPrefix(g.Halt.Error.Message, s.Name+": ")
+	})
+}
+
+// isAboutHaltedCommit reports whether a watcher's problem is that a halted rollout's commit has failed there.
+func (b builder) isAboutHaltedCommit(machine, problem string) bool {
+	return problem != "" && slices.ContainsFunc(b.halts, func(g jobs.Summary) bool {
+		commit := g.Topic[strings.LastIndex(g.Topic, " ")+1:] // A deploy's topic ends with it.
+		return strings.HasPrefix(problem, "commit "+commit+": ") &&
+			slices.ContainsFunc(b.jobsOf[g.ID], func(job jobs.Summary) bool { return job.Machine == machine && job.State == ledger.Failed })
 	})
 }

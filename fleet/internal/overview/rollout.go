@@ -117,7 +117,7 @@ func (g Group) waitOf(p Place) string {
 	case jobs.NextCycle:
 		return "its next cycle"
 	case jobs.Asleep:
-		return "waking up"
+		return "a cycle (asleep)"
 	case jobs.Busy:
 		return "another job"
 	case jobs.UnknownKey:

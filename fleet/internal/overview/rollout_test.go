@@ -98,7 +98,7 @@ func TestALargeRolloutFoldsByWaveAndState(t *testing.T) {
 	testkit.Equal(t, len(g.Places), 1000)
 	testkit.Equal(t, len(g.ByWave()), 7)
 	testkit.DeepEqual(t, waveLines(g.ByState()), []string{
-		"1-2|101 proven||canary", "2|149 probation||web-101", "2|1 pending|waking up|web-250", "3-5|749 pending|150 of wave 2|web-251",
+		"1-2|101 proven||canary", "2|149 probation||web-101", "2|1 pending|a cycle (asleep)|web-250", "3-5|749 pending|150 of wave 2|web-251",
 	})
 	testkit.Equal(t, g.Progress()+", "+g.Remainder(), "101 of 1,000 proven, at wave 2 of 5")
 }
@@ -159,6 +159,8 @@ func TestWhenAHaltNeedsAttention(t *testing.T) {
 		"a second failure":    {hour, func(e *example) { e.Jobs[2].State = ledger.Refused }, []string{halt + ", and failed on web-2 too"}},
 		"an unverified reply": {hour, func(e *example) { e.Letters[0].Verified = false }, []string{halt, waiting}},
 		"another warning":     {hour, func(e *example) { e.Warnings = append(e.Warnings, "A letter is stuck.") }, []string{halt, "A letter is stuck"}},
+		"its commit":          {hour, func(e *example) { e.Others[1].serve().Problem = "commit e3b7a90c51f4: it exited" }, []string{halt}},
+		"another commit":      {hour, func(e *example) { e.Others[1].serve().Problem = "commit 52d8c1f6ab07: it exited" }, []string{halt, "Deploying is held up on web-1"}},
 		"its service":         {hour, degrade("web"), []string{halt}},
 		"another service":     {hour, degrade("api"), []string{halt, "api is degraded on web-1"}},
 	} {
