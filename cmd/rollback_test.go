@@ -147,3 +147,21 @@ func TestARolloutRightAfterItsSendersOwnRollback(t *testing.T) {
 	wantJob(t, rollout.Jobs[2], fleet.JobRefused, fault.Refused, "a person has rolled web back")
 	f.wantServing("web-3", "web-3", "web-2")
 }
+
+func TestARollbackStandsIfTheDeploySentAfterItFails(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, loopback.Local(t), "edge")
+	edge := f.hosts[0]
+	f.probation = "0s"
+	first := f.begin("web-1")
+	f.begin("web-2")
+	back := f.send("rollback --ref %s --to edge", first)
+	f.commit("web-3")
+	fix := f.send("deploy --ref main --to edge")
+	edge.put("unbuildable", "")
+	turns(edge)
+	testkit.Equal(t, f.learn(fix).State.Final(), true)
+	testkit.Equal(t, edge.built(), "web-3")
+	wantJob(t, f.laptop.jobNow(back), fleet.JobSucceeded, "")
+	f.wantServing("web-1")
+}

@@ -62,6 +62,24 @@ func TestAHaltRaisesOneSignalWhoseCommandTakesAllBack(t *testing.T) {
 	}
 }
 
+func TestACanaryThatCannotBuildStopsItsOwnWaveToo(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, loopback.Local(t), "a1", "a2", "w1")
+	f.begin("web-1")
+	f.commit("web-2")
+	f.hosts[0].put("unbuildable", "")
+	rollout := f.send("deploy --ref main --to a1,a2 --then w1")
+	turns(f.hosts[0])
+	testkit.Equal(t, f.hosts[0].built(), "web-2")
+	testkit.Equal(t, f.learn(rollout).Halt.Machine, "a1")
+	turns(f.hosts[1:]...)
+	rollout = f.learn(rollout)
+	wantJob(t, rollout.Jobs[1], fleet.JobCancelled, fault.Halted, "halted at a1")
+	wantJob(t, rollout.Jobs[2], fleet.JobCancelled, fault.Halted, "on a1 ended as failed")
+	testkit.Equal(t, f.wantOneSignal("at a1, in wave 1", "build", "No machine is known to have switched"), "")
+	f.wantServing("web-1", "web-1", "web-1")
+}
+
 func TestACanaryThatNeverWakes(t *testing.T) {
 	t.Parallel()
 	var f *farm
@@ -84,6 +102,31 @@ func TestACanaryThatNeverWakes(t *testing.T) {
 	wantJob(t, rollout, fleet.JobFailed, fault.Halted, "at canary")
 	testkit.Equal(t, canary.built()+w1.built()+w2.built(), "")
 	testkit.Equal(t, f.wantOneSignal("at canary, in wave 1", "expired"), "")
+}
+
+func TestACanaryThatIsRevokedHalfWay(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, loopback.Local(t), "canary", "w1", "w2")
+	canary, w1, w2 := f.hosts[0], f.hosts[1], f.hosts[2]
+	f.begin("web-1")
+	f.commit("web-2")
+	rollout := f.send("deploy --ref main --to canary --then tag:web --batch 1")
+	canary.prove("web-2")
+	w1.hold("web-2")
+	turns(w1)
+	w2.wantHeld(rollout.Jobs[2], "no verdict has come from w1") // It has accepted the canary's.
+	f.learn(rollout)
+
+	f.typed("revoke canary").exits(0)
+	w1.pass("web-2")
+	turns(w1)
+	w2.wantHeld(rollout.Jobs[2], "its key is revoked")
+	wantHalt(t, f.learn(rollout), "canary", 1, fault.Refused)
+	f.paste(f.wantOneSignal("at canary", "revoked"))
+	turns(w1, w2)
+	wantJob(t, f.learn(rollout).Jobs[2], fleet.JobCancelled, fault.Halted, "revoked")
+	f.wantServing("web-2", "web-1", "web-1")
+	f.wantOneSignal()
 }
 
 func TestACanaryThatAPersonRollsBack(t *testing.T) {
@@ -121,4 +164,32 @@ func TestACanaryThatRunsNoneOfTheServicesProvesNothing(t *testing.T) {
 	rollout = f.learn(rollout)
 	wantHalt(t, rollout, "canary", 1, fault.Refused)
 	wantJob(t, rollout.Jobs[1], fleet.JobCancelled, fault.Halted, "no service for canary")
+}
+
+func TestAMachineThatSwitchesAfterTheHaltIsTakenBackToo(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, loopback.Local(t), "a1", "a2", "w1")
+	a1, a2 := f.hosts[0], f.hosts[1]
+	f.begin("web-1")
+	f.commit("web-2")
+	rollout := f.send("deploy --ref main --to a1,a2 --then w1")
+	a2.put("hold-build", "")
+	a2.hold("web-2")
+	building := a2.start("sync", "--wait")
+	testkit.EventuallyEqual(t, "web-2", a2.built)
+	a1.put("unbuildable", "")
+	turns(a1)
+	testkit.Equal(t, f.learn(rollout).Halt.Machine, "a1")
+
+	a2.remove("hold-build")
+	building.wait().exits(0, exitNews)
+	testkit.Equal(t, a2.serving(), "web-2")
+	f.learn(rollout)
+	alerts := f.alerts()
+	if len(alerts) != 2 || !strings.Contains(alerts[0], "may still go live on a2") || !strings.Contains(alerts[1], "since it halted") {
+		t.Fatalf("the alerts are %q", alerts)
+	}
+	f.paste(undoIn(alerts[1]))
+	turns(f.hosts...)
+	f.wantServing("web-1", "web-1", "web-1")
 }
