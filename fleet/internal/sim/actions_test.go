@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-
-	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/internal/testkit"
 )
 
 const (
@@ -55,9 +52,6 @@ func (m *machine) writeActions() {
 	m.write("action.sh", actionScript)
 	m.write("actions.yaml", fmt.Sprintf(actionsFile, m.path("action.sh"), isIdempotent(repeatable, m.name)))
 }
-
-// dropActions saves a tenth of each command's time, where no action is run.
-func (m *machine) dropActions() { testkit.Must(m.t, statefile.Remove(m.path("actions.yaml"))) }
 
 // start is an action's own word that it has begun.
 type start struct {

@@ -8,29 +8,36 @@ import (
 	"time"
 )
 
-// foundWatchers gives a fleet of four and one of five, since a wave must have two machines for one of them to be spare.
-// The newcomer of the larger one never had a sealing key.
+// foundWatchers gives fleets of three, four and five. It takes four for a wave to have a machine to spare.
+// The newcomer of the largest never had a sealing key.
 func foundWatchers(t *testing.T) (origins []origin) {
-	four := []string{laptop, desktop, newcomer, "web-1"}
-	for _, w := range []*world{foundOf(t, four), foundOf(t, append(four, "web-2"), newcomer)} {
-		for _, m := range slices.Concat(w.machines, w.machines) {
-			m.dropActions()
-			w.complete(w.sync(m, false))
-		}
-		w.report()
-		origins = append(origins, origin{w, w.withRoster(t)})
+	names := []string{laptop, desktop, newcomer, "web-1", "web-2"}
+	for _, w := range []*world{foundOf(t, names[:3]), foundOf(t, names[:4]), foundOf(t, names, newcomer)} {
+		withRoster := w.withRoster(t)
+		origins = append(origins, origin{w.withStandIns(), withRoster.withStandIns()})
 	}
 	return origins
 }
 
-// simulateRollouts runs one seed with only rollouts. One seed in four has a roster, and one in five a fifth machine.
+// withStandIns has each machine do its daily publishing and learn of the others, so that no seed spends its time on that.
+func (w *world) withStandIns() *world {
+	w.now, w.rollouts = w.now.Add(25*time.Hour), &rollouts{w: w}
+	for _, m := range slices.Concat(w.machines, w.machines) {
+		w.complete(w.sync(m, false))
+	}
+	w.report()
+	return w
+}
+
+// simulateRollouts runs one seed with only rollouts. One seed in four has a roster. Of seven, two have three machines and one has five.
 func simulateRollouts(t *testing.T, origins []origin, seed uint64) *world {
-	from := origins[seed%5/4]
-	w := []*world{from.withoutRoster, from.withRoster}[seed%4/3].copy(t, seed, traits{})
+	from := origins[(seed%7+2)/4]
+	original := []*world{from.withoutRoster, from.withRoster}[seed%4/3]
+	w := original.copy(t, seed, traits{})
+	w.now = original.now.Add(4 * time.Hour) // Longer than any clock is behind.
 	w.drive.traits, w.weather, w.onlyJobs, w.rollouts = w.chooseTraits(), w.forecast(), true, &rollouts{w: w}
 	w.log("", "the drive is %+v", w.drive.traits)
 	for _, m := range w.machines {
-		m.dropActions()
 		m.skew = pick(w, 0, 0, w.chooseSkew())
 		w.log(m.name, "%s %s", clockSet, m.skew)
 	}
@@ -40,7 +47,7 @@ func simulateRollouts(t *testing.T, origins []origin, seed uint64) *world {
 	case !w.usesRoster && w.chance(0.1):
 		w.upheaval.kind = reinstalled
 	}
-	d := deployers{w: w, forging: w.chance(0.4), crossing: w.chance(0.25)}
+	d := deployers{w: w, forging: w.chance(0.5), crossing: w.chance(0.25)}
 	d.storm()
 	outcomes{w, make(map[string]view)}.calm()
 	return w
@@ -58,20 +65,20 @@ func (d deployers) choose(from *machine) *rollout {
 	r := &rollout{
 		task:  &task{from: from, until: pick(w, "", "3d", "3d", "3d", "3d", "3d", "3d", "20m")},
 		batch: pick(w, share{}, share{}, share{1, false}, share{2, false}, share{50, true}),
-		need:  pick(w, 100, 100, 100, 50, 50, 1, 66), probation: pick(w, 0, 0, time.Minute, time.Hour), fates: make(map[string]fate),
+		need:  pick(w, 100, 100, 100, 50, 50, 50, 1, 66), probation: pick(w, 0, 0, time.Minute, time.Hour), fates: make(map[string]fate),
 	}
 	names := namesOf(w.othersOf(from))
 	w.random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 	first := 1 + w.random.IntN(len(names)-1)
 	if r.need < 100 {
-		first = max(first, 2)
+		first = min(max(first, 2), len(names)-1)
 	}
 	r.selectors = [][]string{names[:first]}
 	for next := first; next < len(names) && (next == first || w.chance(0.7)); {
 		end := next + 1 + w.random.IntN(len(names)-next)
 		r.selectors, next = append(r.selectors, names[pick(w, next, next, 0):end]), end // It may name the earlier machines again.
 	}
-	if r.need < 100 && w.chance(0.5) {
+	if r.need < 100 && first > 1 && w.chance(0.4) {
 		r.sleeper = pick(w, r.selectors[0]...)
 	}
 	for _, name := range names {
@@ -180,7 +187,7 @@ func (d deployers) forge(r *rollout) {
 	w := d.w
 	waiting := slices.DeleteFunc(slices.Concat(r.waves()[1:]...), func(name string) bool { return r.deploys[name] != nil })
 	if len(waiting) > 0 {
-		w.forger.clearWay(r, waiting[0], pick(w, append(forgeries(), verdictWithheld, verdictWithheld, receiptAsVerdict)...))
+		w.forger.clearWay(r, waiting[0], pick(w, append(forgeries(), verdictWithheld, receiptAsVerdict)...))
 		d.tick(w.machine(waiting[0]))
 	}
 }
@@ -196,11 +203,12 @@ func (d deployers) upset(m *machine) {
 }
 
 func (d deployers) troubleSealing(m *machine) {
-	switch f := pick(d.w, sealingFaults()...); f {
-	case sealChanged:
+	switch f := pick(d.w, sealingFaults()...); {
+	case f == sealChanged:
 		d.w.sealers.change(m)
-	case keyLost:
+	case f == keyLost:
 		d.w.sealers.loseKey(m)
+	case f == rolledBack && d.w.upheaval.kind == reinstalled: // One of an earlier key takes the machine's name, until its owner adopts that again.
 	default:
 		d.w.sealers.spoilDescriptor(m, f)
 	}

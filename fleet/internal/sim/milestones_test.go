@@ -82,6 +82,7 @@ const (
 	haltSignalled     milestone = "halt signalled"
 	haltedByItself    milestone = "deploy halted by a verdict that its machine read"
 	rolloutCancelled  milestone = "rollout cancelled"
+	neverHeard        milestone = "rollout left open at its sender, with an excuse"
 	endedByExpiry     milestone = "rollout ended only by its expiry"
 
 	withdrawnPlain            milestone = "sealed letter withdrawn plain"

@@ -27,7 +27,7 @@ func (o outcomes) calm() {
 	w.log("", "the faults stop")
 	w.upheaval.settleDown()
 	o.runCycles(func(r *rollout) bool { return !o.mayStall(r) })
-	if len(w.violations) == 0 && len(o.allUnfinished(anyRollout)) > 0 {
+	if len(w.violations) == 0 && len(o.overdue(anyRollout)) > 0 {
 		w.log("", "every wave expires")
 		w.reached[endedByExpiry]++
 		w.now = w.now.Add(13 * 24 * time.Hour)
@@ -51,17 +51,23 @@ func (o outcomes) runCycles(mustEnd func(*rollout) bool) {
 		}
 		before := o.states()
 		for _, m := range o.inTurn() {
+			if round == 0 && o.hasAnswered(m) {
+				o.listJobs(m)
+			}
 			if o.hasWork(m, round) {
 				w.now = w.now.Add(time.Hour)
 				o.attend(m)
 			}
 		}
-		if len(w.violations) > 0 || len(o.allUnfinished(anyRollout)) == 0 || len(o.allUnfinished(mustEnd)) == 0 && slices.Equal(o.states(), before) {
+		if round == 0 && slices.ContainsFunc(w.rollouts.all, func(r *rollout) bool { return r.sleeper != "" }) {
+			continue
+		}
+		if len(w.violations) > 0 || !slices.ContainsFunc(w.rollouts.all, o.isUnfinished) || round > 1 && len(o.overdue(mustEnd)) == 0 && slices.Equal(o.states(), before) {
 			return
 		}
 		w.now = w.now.Add(3 * time.Hour)
 	}
-	for _, what := range o.allUnfinished(mustEnd) {
+	for _, what := range o.overdue(mustEnd) {
 		w.violated("%s", what)
 	}
 }
@@ -88,6 +94,25 @@ func (o outcomes) inTurn() (machines []*machine) {
 	return machines
 }
 
+// hasAnswered reports whether a machine has sent no rollout, and has left a verdict for each that it is in.
+func (o outcomes) hasAnswered(m *machine) bool {
+	return !slices.ContainsFunc(o.w.rollouts.all, func(r *rollout) bool {
+		job, mailed := o.w.rollouts.letterOf(r, m.name)
+		return r.from == m || r.waveOf(m.name) > 0 && (!mailed || len(o.w.forger.filesNamed(verdictPath(job))) == 0)
+	}) && !m.upheaved
+}
+
+func (o outcomes) listJobs(m *machine) {
+	o.w.complete(o.w.start(m, "jobs", func(_ context.Context, f *fleet.Machine) error { return o.look(f, m, fleet.Status{}) }))
+}
+
+func (o outcomes) look(f *fleet.Machine, m *machine, status fleet.Status) error {
+	listed, groups, err := f.Jobs.All()
+	o.w.rollouts.checkShown(m, slices.Concat(listed, groups))
+	o.views[m.name] = view{Status: status, jobs: listed, wholes: groups}
+	return err
+}
+
 // hasWork spares the cycles that would only cost time. From the third round on, all take part in what is left.
 func (o outcomes) hasWork(m *machine, round int) bool {
 	return slices.ContainsFunc(o.w.rollouts.all, func(r *rollout) bool {
@@ -95,14 +120,16 @@ func (o outcomes) hasWork(m *machine, round int) bool {
 		switch {
 		case r.from != m && r.waveOf(m.name) == 0:
 			return round > 1 && o.w.usesRoster
+		case round == 0 && r.sleeper == m.name:
+			return false
 		case !seen:
 			return true
 		}
-		return len(o.unfinished(r)) > 0 && (round > 1 || r.from == m || o.unfinishedAt(r, m) != "")
+		return o.isUnfinished(r) && (round > 1 || r.from == m || o.unfinishedAt(r, m) != "")
 	})
 }
 
-// attend is a cycle, after which a sender's user reads the signal, and handles the mail.
+// attend is a cycle, after which the machine's user reads the signal, and handles the statuses.
 func (o outcomes) attend(m *machine) {
 	w := o.w
 	p := w.start(m, "sync --wait, and handle all mail", func(ctx context.Context, f *fleet.Machine) error {
@@ -117,10 +144,7 @@ func (o outcomes) attend(m *machine) {
 				err = errors.Join(err, handleErr)
 			}
 		}
-		listed, groups, jobsErr := f.Jobs.All()
-		w.rollouts.checkShown(m, slices.Concat(listed, groups))
-		o.views[m.name] = view{Status: result.Status, jobs: listed, wholes: groups}
-		return errors.Join(err, jobsErr)
+		return errors.Join(err, o.look(f, m, result.Status))
 	})
 	if w.complete(p); p.dead && len(w.violations) == 0 {
 		o.attend(m) // A deploy has cut its power.
@@ -146,43 +170,52 @@ func (o outcomes) whole(r *rollout) (fleet.JobSummary, bool) {
 	return fleet.JobSummary{}, false
 }
 
-func (o outcomes) allUnfinished(chosen func(*rollout) bool) (what []string) {
-	for _, r := range o.w.rollouts.all {
-		if chosen(r) {
-			what = append(what, o.unfinished(r)...)
-		}
-	}
-	return what
-}
-
 func hasEnded(job fleet.JobSummary) bool { return job.State.Final() && job.IsSettled() }
 
-// unfinishedAt is empty if a target has ended its job, or is not known to have one.
+// unfinishedAt is empty if a target and the sender have ended its job, or do not know of one.
 func (o outcomes) unfinishedAt(r *rollout, m *machine) string {
 	job, arrived := o.find(r, m.name, m.name)
 	sent, known := o.find(r, r.from.name, m.name)
 	switch {
 	case arrived && !hasEnded(job):
 		return fmt.Sprintf("%s still has job %s of %s as %s: %s", m.name, job.ID, r.name, job.Headline(), job.Note)
-	case known && !hasEnded(sent) && !o.mayNeverHear(r, sent, arrived):
+	case known && !hasEnded(sent):
 		return fmt.Sprintf("%s still shows job %s of %s on %s as %s, where it is %q: %s", r.from.name, sent.ID, r.name, m.name, sent.Headline(), job.Headline(), sent.Note)
 	}
 	return ""
 }
 
-func (o outcomes) unfinished(r *rollout) (what []string) {
-	for _, name := range r.machines() {
-		if left := o.unfinishedAt(r, o.w.machine(name)); left != "" {
-			what = append(what, left)
+func (o outcomes) isUnfinished(r *rollout) bool {
+	return slices.ContainsFunc(o.w.machines, func(m *machine) bool { return o.unfinishedAt(r, m) != "" })
+}
+
+// overdue says what has yet to end of the chosen rollouts, and has no excuse.
+func (o outcomes) overdue(chosen func(*rollout) bool) (what []string) {
+	for _, r := range o.w.rollouts.all {
+		for _, m := range o.w.machines {
+			if left := o.unfinishedAt(r, m); left != "" && chosen(r) && !o.mayNeverHear(r, m) {
+				what = append(what, left)
+			}
 		}
 	}
 	return what
 }
 
-// mayNeverHear reports whether a sender may get no last word of a job: one of the two has lost it, a revoked key gets
-// no mail, and a job that expired on its way never reached the only machine that can end it.
-func (o outcomes) mayNeverHear(r *rollout, job fleet.JobSummary, arrived bool) bool {
-	return o.w.doubtful[job.ID] || r.from.out || o.w.machine(job.To).out || !arrived && job.Expires.Before(o.w.now)
+// mayNeverHear reports whether a sender may get no last word of a job that is not under way at its target.
+func (o outcomes) mayNeverHear(r *rollout, target *machine) bool {
+	w := o.w
+	job, arrived := o.find(r, target.name, target.name)
+	sent, _ := o.find(r, r.from.name, target.name)
+	switch {
+	case arrived && !hasEnded(job):
+		return false
+	case r.from.out || target.out: // A revoked key gets no mail, and its word does not count.
+		return true
+	case !arrived: // Only the target can end a job, and it has lost this one or never got it.
+		return w.doubtful[sent.ID] || sent.Expires.Before(w.now)
+	}
+	// The status may have been filed by a clone, or before the sender's records were set back.
+	return w.doubtful[sent.ID] && (r.from.mayRefuse || target.clone != nil)
 }
 
 func (m *machine) hasLostRecords() bool {
@@ -228,6 +261,9 @@ func (o outcomes) checkEnd(r *rollout) {
 		}
 	}
 	whole, known := o.whole(r)
+	if known && !whole.IsSettled() && whole.Halt == nil {
+		w.reached[neverHeard]++
+	}
 	if o.isDisturbed(r) || r.cancelled || len(o.failures(r)) > 0 || !known && r.id == "" {
 		return
 	}

@@ -23,7 +23,7 @@ type rollout struct {
 	need      int
 	probation time.Duration
 	fates     map[string]fate
-	// sleeper is a machine whose timer seldom runs while the faults last, or "".
+	// sleeper is a machine whose timer seldom runs until the others have had their turn, or "".
 	sleeper string
 
 	// deploys has each machine's, once it has started.

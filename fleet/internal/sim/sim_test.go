@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer os.RemoveAll(home) //nolint:errcheck // It is only a temporary folder.
-	debug.SetGCPercent(400)
+	debug.SetGCPercent(800)
 	runtime.GOMAXPROCS(1) // Letters that are sealed at once would share the seed's randomness in any order.
 	m.Run()
 }

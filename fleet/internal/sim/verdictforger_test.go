@@ -30,7 +30,7 @@ func forgeries() []fault {
 	return []fault{verdictWithheld, verdictSwapped, verdictReplayed, verdictForged, verdictAltered, receiptAsVerdict, listWithheld, listSwapped, listForged}
 }
 
-// clearWay meddles with what a machine of a later wave waits for. It treats all earlier jobs alike, since that may need them all.
+// clearWay meddles with what a machine of a later wave waits for. It treats the earlier jobs alike, since that may need them all.
 func (f *forger) clearWay(r *rollout, waiter string, how fault) {
 	var earlier []signedLetter
 	for _, name := range slices.Concat(r.waves()[:r.waveOf(waiter)-1]...) {
@@ -40,8 +40,11 @@ func (f *forger) clearWay(r *rollout, waiter string, how fault) {
 	}
 	switch job, mailed := f.w.rollouts.letterOf(r, waiter); {
 	case how != listWithheld && how != listSwapped && how != listForged:
+		keepsProven := r.need < 100 && f.w.chance(0.7) // To hide a failure is then enough.
 		for _, job := range earlier {
-			f.meddleWithVerdict(r, job, how)
+			if !keepsProven || !r.deploys[job.To[0]].isProven(f.w.now) {
+				f.meddleWithVerdict(r, job, how)
+			}
 		}
 	case mailed && len(earlier) > 0:
 		f.meddleWithList(r, job, earlier, how)
@@ -96,9 +99,12 @@ func (f *forger) meddleWithList(r *rollout, waiting signedLetter, earlier []sign
 	f.put(r, name, data, how)
 }
 
-// anotherLike gives a file of the same sort that the drive has ever held, or nil.
+// anotherLike gives a file of the same sort that the drive has ever held, or else any among the receipts, or nil.
 func (f *forger) anotherLike(name string) []byte {
-	others := slices.DeleteFunc(slices.Clone(f.w.drive.versions), func(v version) bool { return path.Ext(v.path) != path.Ext(name) || v.path == name || v.half })
+	others := slices.DeleteFunc(slices.Clone(f.w.drive.versions), func(v version) bool { return !isReceipt(v.path) || v.path == name || v.half })
+	if alike := slices.DeleteFunc(slices.Clone(others), func(v version) bool { return path.Ext(v.path) != path.Ext(name) }); len(alike) > 0 {
+		others = alike
+	}
 	if len(others) == 0 {
 		return nil
 	}

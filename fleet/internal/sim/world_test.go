@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/settings"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 )
@@ -190,7 +191,7 @@ func (w *world) start(m *machine, command string, work func(context.Context, *fl
 	var p *process
 	p = w.spawn(m, command, m.command(func(ctx context.Context, f *fleet.Machine) error {
 		if w.rollouts != nil {
-			f.Jobs.AddKinds(&standIn{p})
+			f.Jobs.Kinds = []jobs.Kind{&standIn{p}} // The others would only cost time.
 		}
 		return work(ctx, f)
 	}))
