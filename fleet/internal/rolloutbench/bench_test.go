@@ -71,10 +71,10 @@ func logTargets(b *testing.B, r *rollout) cost {
 		}
 	}
 	all := r.estimate()
-	b.Logf("measured on every target:\n  %-28s%s", ownWork, all[ownWork])
+	b.Logf("measured on every target:\n  %-28s%s", ownWork, r.targets().spent()[ownWork])
 	b.Logf("  how many targets made each number of those: %v", byOwnWork)
 	b.Logf("estimated from the sample:")
-	for p := ownWork + 1; p < purposes; p++ {
+	for p := range purposes {
 		b.Logf("  %-28s%s", p, all[p])
 	}
 	return all.total()

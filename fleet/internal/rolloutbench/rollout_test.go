@@ -25,7 +25,7 @@ type plan struct {
 
 // rollout is a canary and four batches, whose machines take turns while their sender is off.
 //
-// Every cycle of every machine would take hours. So only a sample of each wave sees the whole fleet, takes every
+// Every cycle of every machine would take over an hour. So only a sample of each wave sees the whole fleet, takes every
 // cycle and searches for verdicts. The others take the cycles in which they have something to write.
 type rollout struct {
 	plan
@@ -195,13 +195,12 @@ func (r *rollout) checkSender() {
 	}
 }
 
-// estimate is what a wave's cycles cost beyond quiet ones. Its own work is measured on every machine, and the rest scaled up from the sample.
+// estimate scales the sample up to the wave. It does so for the machines' own work too, since a listing that hides the crowd has fewer pages.
 func (w wave) estimate() (all tally) {
 	sample := w.sampled()
 	for p, c := range sample.spent() {
 		all[p] = c.times(float64(len(w)) / float64(len(sample)))
 	}
-	all[ownWork] = w.spent()[ownWork]
 	return all
 }
 
