@@ -5,6 +5,7 @@ package rolloutbench
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
@@ -24,6 +25,8 @@ const (
 // Like the real one, it changes its machine's descriptor when it has deployed, and again when that is proven.
 type standIn struct {
 	rollout *rollout
+	// mu is for a worker, which runs beside the end of its cycle.
+	mu sync.Mutex
 	// deploys counts its runs. The rounds are zero until then.
 	deploys, deployedIn, provenIn int
 }
@@ -44,6 +47,8 @@ func (s *standIn) NewOrder(name string) jobs.Order {
 }
 
 func (s *standIn) Describe(self *descriptors.Machine) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	self.Deployment = &descriptors.Deployment{Branch: "main", Head: commit}
 	if s.deploys == 0 {
 		return ""
@@ -61,6 +66,8 @@ func (s *standIn) isPastProbation() bool {
 }
 
 func (s *standIn) Verdict(ledger.Entry) *ledger.Verdict {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if !s.isPastProbation() {
 		return nil
 	}
@@ -93,6 +100,8 @@ func (o *order) Probation(context.Context) time.Duration {
 }
 
 func (o *order) Run(context.Context, *jobs.Run) (any, error) {
+	o.watcher.mu.Lock()
+	defer o.watcher.mu.Unlock()
 	o.watcher.deploys++
 	o.watcher.deployedIn = o.watcher.rollout.round
 	return o, nil
