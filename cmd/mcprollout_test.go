@@ -88,7 +88,7 @@ type shownGroup struct {
 
 func (a agent) planGroup(args arguments) shownGroup {
 	a.t.Helper()
-	return resultOf[shownGroup](a.t, call[fleet.Job](a, "plan", args))
+	return recode[shownGroup](a.t, call[fleet.Job](a, "plan", args).Result)
 }
 
 // apply gives the arguments of a deploy that does not wait.
@@ -180,12 +180,13 @@ func TestAPlanWithNoRefTakesTheHeadOfItsFirstWave(t *testing.T) {
 	t.Parallel()
 	f := newToolFleet(t, "web-1", "web-2")
 	a := f.laptop.connect(newerProtocol, "--tools", "deploy") // It has no checkout.
-	testkit.Equal(t, a.planGroup(arguments{"env": "web-*"}).Commit, f.first)
+	f.addWatcher("last")
+	testkit.Equal(t, a.planGroup(arguments{"env": "web-*", "then": "last"}).Commit, f.first)
 	second := f.commit("two", "1s")
 	f.watchers[0].work()
 	testkit.Equal(t, a.planGroup(arguments{"env": "web-1", "then": "web-2"}).Commit, second)
 	testkit.Equal(t, a.planGroup(arguments{"env": "web-2", "then": "web-1"}).Commit, f.first)
-	a.wantRefusalSaying(fault.Refused, second[:12]+" (web-1), "+f.first[:12]+" (web-2)", "plan", arguments{"env": "web-*"})
+	a.wantRefusalSaying(fault.Refused, second[:12]+" (web-1), "+f.first[:12]+" (web-2)", "plan", arguments{"env": "web-*", "then": "last"})
 
 	lost := join(t, f.remote, "lost")
 	lost.set("REPO_REMOTE", lost.local("no-such-repository"))
@@ -234,11 +235,25 @@ func TestPlanRefusesBadWavesAndOffersNoWayAroundReview(t *testing.T) {
 	a.wantRefusal(fault.BadInput, "fleet_job", arguments{"id": plan.ID, "proven": true})
 }
 
+func TestAPlanForASelectorIsAGroupWhosePlansCanEachBeApplied(t *testing.T) {
+	t.Parallel()
+	f := newToolFleet(t, "web-1", "web-2")
+	a := f.agent("--allow-apply")
+	head := f.commit("two", "1s")
+	isFinal := func(job fleet.Job) bool { return job.State.Final() }
+	group := f.until(call[fleet.Job](a, "plan", arguments{"env": "web-*", "timeout_seconds": 0.1}), "the plans", isFinal)
+	apply := arguments{"fingerprint": resultOf[watcher.Plan](t, group.Jobs[1]).Fingerprint, "timeout_seconds": 0.1}
+	a.wantRefusal(fault.Refused, "deploy", apply)
+	call[fleet.Job](a, "fleet_job", arguments{"id": group.ID})
+	deployed := f.until(call[fleet.Job](a, "deploy", apply), "the deploy", isFinal)
+	testkit.DeepEqual(t, []string{deployed.Machine, resultOf[watcher.Result](t, deployed).Commit}, []string{"web-2", head})
+}
+
 func TestAnAgentDeploysToASelectorAndTakesAHaltedRolloutBack(t *testing.T) {
 	t.Parallel()
 	f := newToolFleet(t, "web-1", "web-2")
 	a := f.agent("--allow-apply")
-	plan := a.planGroup(arguments{"env": "web-*"})
+	plan := a.planGroup(arguments{"env": "web-*", "ref": "main", "timeout_seconds": 0.1})
 	testkit.DeepEqual(t, plan.Machines, []string{"web-1", "web-2"})
 	group := f.until(call[fleet.Job](a, "deploy", plan.apply()), "the verdict", fleet.Job.IsSettled)
 	testkit.DeepEqual(t, []string{group.Tally(), string(group.Verdict)}, []string{"2 succeeded", "proven"})

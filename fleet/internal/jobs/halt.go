@@ -113,14 +113,8 @@ func haltWords(h ledger.Halt) string {
 	return fmt.Sprintf("at %s, in wave %d: %s", h.Machine, h.Wave, strings.TrimRight(plaintext.Cut(plaintext.Line(cause), 300), ". "))
 }
 
-// undoOf gives the command that takes a halted rollout back. It spares the machines where it would undo a later request.
+// undoOf gives the command that takes a halted rollout back. One that was superseded has none, since that would undo the later request.
 func (j *Jobs) undoOf(known peers.View, book *ledger.Book, halt ledger.Halt, jobs []*ledger.Entry) (command, advice string) {
-	movedOn := make(map[string]bool)
-	for _, e := range book.Jobs {
-		if e.Side == ledger.Sent && e.Provable && e.State == ledger.Succeeded && e.Letter.Created.After(jobs[0].Letter.Created) {
-			movedOn[e.Letter.To[0]] = true
-		}
-	}
 	var reachable []*ledger.Entry
 	var revoked, undecided []string
 	takenOver := halt.Error.Code == fault.Superseded
@@ -129,8 +123,6 @@ func (j *Jobs) undoOf(known peers.View, book *ledger.Book, halt ledger.Halt, job
 		case !e.State.Final() && e.Order().Wave <= halt.Wave && machine != halt.Machine || e.State == ledger.Running:
 			undecided = append(undecided, machine)
 		case e.State != ledger.Succeeded:
-		case movedOn[machine]:
-			takenOver = true
 		case known.Roster.IsRevoked(e.Order().ToKey):
 			revoked = append(revoked, machine)
 		default:
@@ -138,7 +130,7 @@ func (j *Jobs) undoOf(known peers.View, book *ledger.Book, halt ledger.Halt, job
 		}
 	}
 	if judge, ok := j.kindNamed(jobs[0].Order().Kind).(Judge); ok && halt.Error.Code != fault.Superseded {
-		command = judge.Undo(reachable)
+		command, takenOver = judge.Undo(book, reachable)
 	}
 	switch {
 	case command != "":

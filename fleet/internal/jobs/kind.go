@@ -51,8 +51,9 @@ type Reviser interface {
 type Judge interface {
 	// Verdict is asked of a job that has succeeded here, until it is not nil.
 	Verdict(ledger.Entry) *ledger.Verdict
-	// Undo gives the command that takes back these sent jobs, which have succeeded, or "" if they changed nothing.
-	Undo([]*ledger.Entry) string
+	// Undo gives the command that takes back these sent jobs, which have succeeded, or "" if there is nothing to take back.
+	// It spares what a later job in the book has taken over, and says whether there was any.
+	Undo(*ledger.Book, []*ledger.Entry) (command string, takenOver bool)
 }
 
 // Scheduler is a [Kind] that asks for jobs by itself.

@@ -47,7 +47,7 @@ type planInput struct {
 	Until string    `json:"until,omitempty" jsonschema:"latest start, as 24h; in a rollout, for each wave"`
 }
 
-// plan has two results: one machine's job, or a [groupPlan].
+// plan gives a job, or for a rollout a [groupPlan].
 func (s *server) plan(ctx context.Context, c call, in planInput) (any, error) {
 	request := fleet.PlanRequest{Dispatch: in.dispatch(c), Source: fleet.Source{Ref: in.Ref}, Only: in.Only}
 	request.Rollout, request.Until = fleet.Rollout{Then: in.Then, Batch: string(in.Batch), Need: in.Need}, in.Until
@@ -56,11 +56,29 @@ func (s *server) plan(ctx context.Context, c call, in planInput) (any, error) {
 		return nil, fault.New(fault.BadInput, "a rollout has no first wave").Fix("Give its machines as env.")
 	case len(in.Then) == 0 && (in.Batch != "" || in.Need != ""):
 		return nil, fault.New(fault.BadInput, "batch and need are about the waves of then, which is missing").Fix("Give the first wave as env, and the other machines as then.")
-	case request.IsForSeveral():
+	case len(in.Then) > 0:
 		return s.planGroup(ctx, c, fleet.DeployRequest{PlanRequest: request})
+	case request.IsForSeveral() && in.Ref != "":
+		return s.planEachAndAll(ctx, c, request)
 	}
 	job, err := c.Deploys.Plan(ctx, request)
 	s.noteShown(ctx, c, job)
+	return jobResult(job, err)
+}
+
+// planEachAndAll gives a group of plans, with one more fingerprint that sends their commit to all those machines.
+func (s *server) planEachAndAll(ctx context.Context, c call, request fleet.PlanRequest) (fleet.Job, error) {
+	all, err := s.planGroup(ctx, c, fleet.DeployRequest{PlanRequest: request})
+	if err != nil {
+		return fleet.Job{}, err
+	}
+	request.Ref = all.Result.Commit
+	job, err := c.Deploys.Plan(ctx, request)
+	if err != nil {
+		return fleet.Job{}, err
+	}
+	s.noteShown(ctx, c, job)
+	job.Result, err = json.Marshal(all.Result)
 	return jobResult(job, err)
 }
 
@@ -125,10 +143,7 @@ func publishedHead(ctx context.Context, c call, request fleet.DeployRequest) (co
 	if err != nil {
 		return "", nil, err
 	}
-	first := preview.Machines
-	if len(preview.Waves) > 0 {
-		first = preview.Waves[0].Machines
-	}
+	first := preview.Waves[0].Machines
 	published, err := c.Deploys.Services("")
 	if err != nil {
 		return "", nil, err

@@ -61,8 +61,11 @@ func (s *server) remember(ctx context.Context, c call, fingerprint string, plan 
 	}
 }
 
-// noteShown remembers the plan that a job has made, if it has.
+// noteShown remembers the plans that a job or a group has made.
 func (s *server) noteShown(ctx context.Context, c call, job fleet.Job) {
+	for _, member := range job.Jobs {
+		s.noteShown(ctx, c, member)
+	}
 	var plan watcher.Plan
 	if job.Kind != "plan" || job.State != fleet.JobSucceeded || json.Unmarshal(job.Result, &plan) != nil {
 		return

@@ -2,8 +2,6 @@ package deploy
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
@@ -55,39 +53,3 @@ func (d *Deploys) Verdict(e ledger.Entry) *ledger.Verdict {
 	return &ledger.Verdict{State: ledger.Unproven, Commit: result.Commit, Error: failure}
 }
 
-// Undo implements [jobs.Judge]. It includes a machine that has gone back by itself, since its other services may not have.
-func (d *Deploys) Undo(deploys []*ledger.Entry) string {
-	type step struct {
-		watcher.Back
-		machine string
-	}
-	var steps []step
-	for _, e := range deploys {
-		for _, back := range d.resultOf(*e).Back {
-			// These are another machine's words, and go into a command.
-			if checkAnyService(back.Service) == nil && (watcher.IsShortID(back.Commit) || back.Commit == "" && back.Service != "") {
-				steps = append(steps, step{back, e.Letter.To[0]})
-			}
-		}
-	}
-	var commands []string
-	for _, same := range lists.GroupBy(steps, func(s step) watcher.Back { return s.Back }) {
-		var machines []string
-		for _, s := range same {
-			machines = append(machines, s.machine)
-		}
-		slices.Sort(machines)
-		commands = append(commands, commandFor(same[0].Back)+" --to "+strings.Join(machines, ","))
-	}
-	return strings.Join(commands, " && ")
-}
-
-func commandFor(back watcher.Back) string {
-	switch {
-	case back.Commit == "":
-		return "fleet service remove " + back.Service
-	case back.Service == "":
-		return "fleet rollback --ref " + back.Commit
-	}
-	return "fleet rollback --ref " + back.Commit + " --service " + back.Service
-}
