@@ -1,6 +1,7 @@
 package cmd_test
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -192,4 +193,37 @@ func TestAMachineThatSwitchesAfterTheHaltIsTakenBackToo(t *testing.T) {
 	f.paste(undoIn(alerts[1]))
 	turns(f.hosts...)
 	f.wantServing("web-1", "web-1", "web-1")
+}
+
+func TestTheWayBackLeadsPastEarlierHaltsAndSparesLaterDeploys(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, loopback.Local(t), "canary", "w1")
+	canary, w1 := f.hosts[0], f.hosts[1]
+	good := f.begin("api-1", "web-1")
+	haltsAtW1 := func(version string) fleet.Job {
+		rollout := f.send("deploy --ref main --to canary --then w1")
+		canary.prove(version)
+		testkit.Must(t, os.RemoveAll(filepath.Join(w1.home, "sick-"+version)))
+		w1.hold(version)
+		turns(w1)
+		w1.fail(version)
+		turns(w1)
+		return f.learn(rollout)
+	}
+	backToGood := "fleet rollback --ref " + good + " --to canary,w1"
+	f.commit("api-1", "web-2")
+	first := haltsAtW1("web-2")
+	testkit.Equal(t, first.Undo, backToGood)
+	testkit.Equal(t, haltsAtW1("web-2").Undo, backToGood)
+	testkit.Equal(t, f.learn(first).Undo, "")
+	f.commit("api-1", "web-3")
+	fix := haltsAtW1("web-3")
+	testkit.Equal(t, fix.Undo, backToGood)
+
+	f.commit("api-2", "web-3")
+	f.send("deploy --ref main --only api --to canary")
+	canary.prove("api-2")
+	f.paste(f.learn(fix).Undo)
+	turns(canary, w1)
+	f.wantServing("api-2 web-1", "api-1 web-1")
 }

@@ -33,11 +33,11 @@ type standIn struct {
 
 var _ jobs.Judge = (*standIn)(nil)
 
-func (*standIn) Role() string                             { return standInName }
-func (*standIn) Grants() []string                         { return []string{grant} }
-func (*standIn) Secrets() []string                        { return nil }
-func (*standIn) Check(context.Context, *doctor.Diagnosis) {}
-func (*standIn) Undo([]*ledger.Entry) string              { return "" }
+func (*standIn) Role() string                                      { return standInName }
+func (*standIn) Grants() []string                                  { return []string{grant} }
+func (*standIn) Secrets() []string                                 { return nil }
+func (*standIn) Check(context.Context, *doctor.Diagnosis)          {}
+func (*standIn) Undo(*ledger.Book, []*ledger.Entry) (string, bool) { return "", false }
 
 func (s *standIn) NewOrder(name string) jobs.Order {
 	if name != standInName {

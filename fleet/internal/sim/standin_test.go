@@ -54,12 +54,12 @@ const (
 	releasesDir = "releases/"
 )
 
-func (*standIn) Role() string                             { return standInKind }
-func (*standIn) Grants() []string                         { return nil } // It uses the real watcher's.
-func (*standIn) Describe(*descriptors.Machine) string     { return "" }
-func (*standIn) Secrets() []string                        { return nil }
-func (*standIn) Check(context.Context, *doctor.Diagnosis) {}
-func (*standIn) Undo([]*ledger.Entry) string              { return "" }
+func (*standIn) Role() string                                      { return standInKind }
+func (*standIn) Grants() []string                                  { return nil } // It uses the real watcher's.
+func (*standIn) Describe(*descriptors.Machine) string              { return "" }
+func (*standIn) Secrets() []string                                 { return nil }
+func (*standIn) Check(context.Context, *doctor.Diagnosis)          {}
+func (*standIn) Undo(*ledger.Book, []*ledger.Entry) (string, bool) { return "", false }
 
 func (s *standIn) NewOrder(name string) jobs.Order {
 	if name != standInKind {
