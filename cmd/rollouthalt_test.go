@@ -161,6 +161,7 @@ func TestACanaryThatRunsNoneOfTheServicesProvesNothing(t *testing.T) {
 	f.repo.Commit("Run it on w1 only", map[string]string{"fleet_manifest.yaml": manifest + "machines: [w1]\n"})
 	turns(f.hosts...)
 	rollout := f.send("deploy --ref main --to canary --then w1")
+	testkit.DeepEqual(t, rollout.Warnings, []string{"No machine of the first wave runs web, so the wave of w1 is the first to try it."})
 	turns(f.hosts...)
 	rollout = f.learn(rollout)
 	wantHalt(t, rollout, "canary", 1, fault.Refused)

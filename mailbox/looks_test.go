@@ -84,7 +84,7 @@ func TestANewFileFromAJobsTargetSparesOneLook(t *testing.T) {
 	}
 	cycle := func() []string {
 		looks := newFollowUpLooks(v, box.files, open)
-		due := looks.choose(ix, func(t *transition) bool { return t.before.To == "m018" })
+		due := looks.choose(ix, func(t *transition) bool { return t.before.To == "m018" }, time.Now())
 		looks.save(due, nil)
 		return due
 	}

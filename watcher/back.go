@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,28 +20,59 @@ type Back struct {
 	Commit  string `json:"commit,omitempty"`
 }
 
-// wayBack is one step if a single commit describes all that is live, and otherwise one for each service that the plan changes.
+// wayBack is one step if a single commit describes what the services are to go back to, and otherwise one for each service that must.
 func (t *turn) wayBack(ctx context.Context, plan *storedPlan) (steps []Back) {
-	var newest Change
+	records, _ := t.watcher.records() // The switch reports one that cannot be read.
+	wanted := make(map[string]*record.Release)
+	for name, service := range records {
+		wanted[name] = service.Current()
+	}
 	for _, change := range plan.Services {
-		if change.Action == Create || change.Action == Update {
-			steps = append(steps, Back{change.Service, change.FromCommit})
-		}
-		if change.Replaces > newest.Replaces {
-			newest = change
+		switch before := releaseBefore(change, records[change.Service], plan.Commit); {
+		case change.Action == Create:
+			steps = append(steps, Back{Service: change.Service})
+		case before != nil && before.Commit != plan.Commit:
+			wanted[change.Service], steps = before, append(steps, Back{change.Service, before.Commit})
 		}
 	}
 	if len(steps) == 0 || slices.ContainsFunc(steps, func(b Back) bool { return b.Commit == "" }) {
 		return steps
 	}
-	_, targets, err := t.targetsAt(ctx, newest.FromCommit, "")
+	newest := &record.Release{}
+	for _, release := range wanted {
+		if release != nil && release.Number > newest.Number {
+			newest = release
+		}
+	}
+	_, targets, err := t.targetsAt(ctx, newest.Commit, "")
 	isLeftOut := func(b Back) bool {
 		return !slices.ContainsFunc(targets, func(to target) bool { return to.release.Spec.Service == b.Service })
 	}
-	if err != nil || slices.ContainsFunc(steps, isLeftOut) || slices.ContainsFunc(targets, func(to target) bool { return !to.isLive() }) {
+	isUnwanted := func(to target) bool {
+		want := wanted[to.release.Spec.Service]
+		return want == nil || !record.SameSource(want, to.release)
+	}
+	if err != nil || slices.ContainsFunc(steps, isLeftOut) || slices.ContainsFunc(targets, isUnwanted) {
 		return steps
 	}
-	return []Back{{Commit: newest.FromCommit}}
+	return []Back{{Commit: newest.Commit}}
+}
+
+// releaseBefore gives what a service had before it got that commit, or nil. Like a keeper, it prefers a proven release.
+// The commit may be live already, as on a canary that follows its branch.
+func releaseBefore(change Change, service *record.Service, commit string) *record.Release {
+	if service == nil || service.Current() == nil {
+		return nil
+	}
+	switch live := service.Current(); {
+	case change.Action == Update && live.State == descriptors.ReleaseProven:
+		return live
+	case change.Action == Update:
+		return cmp.Or(service.Fallback(), live)
+	case change.Action == Unchanged && live.Commit == commit:
+		return service.Fallback()
+	}
+	return nil
 }
 
 // targetsAt gives the releases that put the deployed services, or that one, as a commit has them. A service that the

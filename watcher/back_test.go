@@ -156,7 +156,7 @@ func TestADeploySaysHowToTakeItBack(t *testing.T) {
 	testkit.DeepEqual(t, second.Back, []watcher.Back{{Service: "api"}, {Service: "web", Commit: first.Commit}})
 	third := s.ship("a2", "v3")
 	testkit.DeepEqual(t, third.Back, []watcher.Back{{Commit: second.Commit}})
-	testkit.Equal(t, len(s.deployedHead().Back), 0)
+	testkit.DeepEqual(t, s.deployedHead().Back, third.Back) // It has the commit already, and would leave it for the same.
 
 	// The third commit describes both services, though the release of api is of the second.
 	fourth := s.ship("a4", "v4")
@@ -170,4 +170,16 @@ func TestADeploySaysHowToTakeItBack(t *testing.T) {
 		s.goBack(watcher.RollbackRequest{Service: step.Service, Ref: step.Commit})
 	}
 	testkit.Equal(t, s.answers(), "a4 v3")
+}
+
+func TestTheWayBackPassesOverAReleaseThatWasNeverProven(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	ship := func(part, health string) watcher.Result {
+		r.repo.Commit("Ship", map[string]string{"web/part": part, "fleet_manifest.yaml": manifestOf(r.entry("web", r.address, health))})
+		return r.deployedHead()
+	}
+	first := ship("v1", proven)
+	ship("v2", onTrial)
+	testkit.DeepEqual(t, ship("v3", onTrial).Back, []watcher.Back{{Commit: first.Commit}})
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
@@ -36,22 +35,18 @@ var shortID = lazyregexp.New(`^[0-9a-f]{7,64}$`)
 // IsShortID reports whether ref may be the start of a commit's id, as `fleet releases` shows it.
 func IsShortID(ref string) bool { return shortID.MatchString(ref) }
 
-// LongestProbation is that of the commit's services, or of those that only names. It is zero if the checkout that holds dir cannot tell.
-func LongestProbation(ctx context.Context, dir, commit, manifestPath string, only []string) (longest time.Duration) {
+// ServicesAt gives the manifest of a commit, with only those services if any are named. It has none if the checkout that holds dir cannot tell.
+func ServicesAt(ctx context.Context, dir, commit, manifestPath string, only []string) *manifest.Manifest {
 	repo, err := git.Discover(ctx, dir)
 	if err != nil {
-		return 0
+		return &manifest.Manifest{}
 	}
 	m, err := manifest.AtCommit(ctx, repo, commit, cmp.Or(manifestPath, manifest.FileName))
 	if err != nil {
-		return 0
+		return &manifest.Manifest{}
 	}
-	for _, service := range m.Services {
-		if len(only) == 0 || slices.Contains(only, service.Name) {
-			longest = max(longest, service.Health.Probation)
-		}
-	}
-	return longest
+	m.Services = slices.DeleteFunc(m.Services, func(s manifest.Service) bool { return len(only) > 0 && !slices.Contains(only, s.Name) })
+	return m
 }
 
 func discover(ctx context.Context, dir string) (git.Repo, error) {

@@ -119,12 +119,13 @@ func (j *Jobs) undoOf(known peers.View, book *ledger.Book, halt ledger.Halt, job
 	var revoked, undecided []string
 	takenOver := halt.Error.Code == fault.Superseded
 	for _, e := range jobs {
+		mayHaveSwitched := e.State == ledger.Running || !e.State.Final() && e.Order().Wave <= halt.Wave
 		switch machine := e.Letter.To[0]; {
-		case !e.State.Final() && e.Order().Wave <= halt.Wave && machine != halt.Machine || e.State == ledger.Running:
-			undecided = append(undecided, machine)
-		case e.State != ledger.Succeeded:
+		case e.State != ledger.Succeeded && !mayHaveSwitched:
 		case known.Roster.IsRevoked(e.Order().ToKey):
 			revoked = append(revoked, machine)
+		case mayHaveSwitched:
+			undecided = append(undecided, machine)
 		default:
 			reachable = append(reachable, e)
 		}
@@ -141,7 +142,7 @@ func (j *Jobs) undoOf(known peers.View, book *ledger.Book, halt ledger.Halt, job
 		advice = "No machine is known to have switched, so no `fleet rollback` is needed."
 	}
 	if len(revoked) > 0 {
-		advice += " No job reaches a revoked machine, so run `fleet rollback` on " + someOf(revoked) + " itself."
+		advice += " No job reaches a revoked machine, so if " + someOf(revoked) + " has switched, run `fleet rollback` there."
 	}
 	if len(undecided) > 0 {
 		advice += " The deploy may still go live on " + someOf(undecided) + "."

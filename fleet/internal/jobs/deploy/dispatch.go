@@ -25,6 +25,8 @@ type outgoing struct {
 	dir string
 	// known is what this machine knows of each target's watcher, which may be nothing.
 	known map[string]descriptors.Deployment
+	// waiting has the machines after a rollout's first wave.
+	waiting []string
 }
 
 func (d *Deploys) dispatchWatcher(ctx context.Context, to jobs.Dispatch, o watcherOrder) (jobs.Job, error) {
@@ -71,9 +73,9 @@ func (o *outgoing) Prepare(ctx context.Context, machines []string) (attach, warn
 	}
 	if o.commit.Bundle {
 		attach, err = o.bundle(ctx, machines)
-		return attach, nil, err
+		return attach, o.untriedWarnings(ctx, machines), err
 	}
-	return nil, o.unpushedWarnings(ctx, machines), nil
+	return nil, slices.Concat(o.unpushedWarnings(ctx, machines), o.untriedWarnings(ctx, machines)), nil
 }
 
 // For says which of that machine's rollbacks the sender knew of.

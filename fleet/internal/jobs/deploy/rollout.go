@@ -2,19 +2,23 @@ package deploy
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
+	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/watcher"
 )
 
 // CheckWaiting implements [jobs.Staged].
-func (*outgoing) CheckWaiting(machines []descriptors.Machine) error {
+func (o *outgoing) CheckWaiting(machines []descriptors.Machine) error {
 	var followers []string
 	for _, m := range machines {
+		o.waiting = append(o.waiting, m.Name)
 		if m.Deployment.Follow {
 			followers = append(followers, m.Name)
 		}
@@ -27,9 +31,33 @@ func (*outgoing) CheckWaiting(machines []descriptors.Machine) error {
 }
 
 // Probation implements [jobs.Staged].
-func (o *outgoing) Probation(ctx context.Context) time.Duration {
+func (o *outgoing) Probation(ctx context.Context) (longest time.Duration) {
+	for _, service := range o.manifest(ctx).Services {
+		longest = max(longest, service.Health.Probation)
+	}
+	return longest
+}
+
+func (o *outgoing) manifest(ctx context.Context) *manifest.Manifest {
 	s, _ := o.deploys.self.Settings.Watcher() // Only the manifest's path matters here.
-	return watcher.LongestProbation(ctx, ".", o.commit.Ref, s.ManifestPath, o.watcherOrder.(*deployOrder).Only)
+	return watcher.ServicesAt(ctx, ".", o.commit.Ref, s.ManifestPath, o.watcherOrder.(*deployOrder).Only)
+}
+
+// untriedWarnings name the services of a rollout that no canary runs. Those may rightly live on other machines.
+func (o *outgoing) untriedWarnings(ctx context.Context, machines []string) (warnings []string) {
+	if len(o.waiting) == 0 {
+		return nil
+	}
+	m, tried := o.manifest(ctx), make(map[string]bool)
+	for i, machine := range machines {
+		for _, service := range m.For(machine) {
+			if !tried[service.Name] && i >= len(machines)-len(o.waiting) {
+				warnings = append(warnings, fmt.Sprintf("No machine of the first wave runs %s, so the wave of %s is the first to try it.", service.Name, machine))
+			}
+			tried[service.Name] = true
+		}
+	}
+	return local.FirstWarnings(warnings)
 }
 
 // Verdict implements [jobs.Judge].
@@ -52,4 +80,3 @@ func (d *Deploys) Verdict(e ledger.Entry) *ledger.Verdict {
 	}
 	return &ledger.Verdict{State: ledger.Unproven, Commit: result.Commit, Error: failure}
 }
-

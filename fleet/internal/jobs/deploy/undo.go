@@ -36,7 +36,9 @@ func (d *Deploys) Undo(book *ledger.Book, deploys []*ledger.Entry) (command stri
 		}
 	}
 	// A step for one service must have the last word.
-	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.machine, b.machine)) })
+	slices.SortStableFunc(steps, func(a, b step) int {
+		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.machine, b.machine))
+	})
 	var commands []string
 	for _, same := range lists.GroupBy(steps, func(s step) watcher.Back { return s.Back }) {
 		var machines []string
