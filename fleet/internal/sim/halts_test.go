@@ -18,6 +18,8 @@ type haltSignal struct {
 	statuses []string
 	// news counts the lines with which cycles have called for attention, for the halt or for one of those statuses.
 	news int
+	// spread counts those which say that a further machine has switched since.
+	spread int
 }
 
 // noteSignal follows each command, and each look at the mail. A machine that may have lost its record of a halt may tell of it again.
@@ -68,6 +70,7 @@ func (rs *rollouts) noteNews(m *machine, log string) {
 		if r.from != m {
 			continue
 		}
+		rs.noteSpread(r, log)
 		before := r.signal.news
 		r.signal.news += strings.Count(log, "(deploy "+r.name+") has halted ")
 		for _, id := range r.signal.statuses {
@@ -76,5 +79,18 @@ func (rs *rollouts) noteNews(m *machine, log string) {
 		if r.signal.news > max(before, 1) && !m.mayRefuse && !m.lostIndex {
 			rs.w.violated("%s has called for attention %d times for %s", m.name, r.signal.news, r.name)
 		}
+	}
+}
+
+// noteSpread allows a further call for each machine that has really switched, since the first call's way back may have lacked it.
+func (rs *rollouts) noteSpread(r *rollout, log string) {
+	if !strings.Contains(log, "(deploy "+r.name+") has gone live on a further machine") {
+		return
+	}
+	r.signal.spread++
+	rs.w.reached[spreadSignalled]++
+	switched := slices.DeleteFunc(r.machines(), func(name string) bool { return r.deploys[name] == nil || !r.deploys[name].switched })
+	if r.signal.spread > len(switched) && !r.from.hasLostRecords() && !r.from.upheaved {
+		rs.w.violated("%s has said %d times that %s has spread, and only %v have switched", r.from.name, r.signal.spread, r.name, switched)
 	}
 }

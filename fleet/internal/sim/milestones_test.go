@@ -80,6 +80,7 @@ const (
 	shownProven       milestone = "deploy shown as proven"
 	reachedEveryone   milestone = "good rollout reached everyone"
 	haltSignalled     milestone = "halt signalled"
+	spreadSignalled   milestone = "switch after a halt signalled"
 	haltedByItself    milestone = "deploy halted by a verdict that its machine read"
 	rolloutCancelled  milestone = "rollout cancelled"
 	neverHeard        milestone = "rollout left open at its sender, with an excuse"
@@ -104,7 +105,7 @@ func jobMilestones() []milestone {
 func rolloutMilestones() []milestone {
 	return []milestone{
 		rolloutSent, deployStarted, laterWaveStarted, thirdWaveStarted, startedWithoutAll, failedLate, crossed,
-		shownProven, reachedEveryone, haltSignalled, haltedByItself, rolloutCancelled, endedByExpiry, revoked,
+		shownProven, reachedEveryone, haltSignalled, haltedByItself, rolloutCancelled, revoked,
 	}
 }
 

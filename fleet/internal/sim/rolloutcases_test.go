@@ -5,6 +5,8 @@ package sim
 import (
 	"slices"
 	"testing"
+
+	"github.com/fleetpost/fleetpost/fleet"
 )
 
 // rolloutScenario has the laptop send a rollout to the desktop and the newcomer, and then to a third.
@@ -59,4 +61,17 @@ func TestAFailedVerdictThatOvertakesItsStatusRaisesTheSignalOnce(t *testing.T) {
 		w.expect(slices.ContainsFunc(sent, func(v version) bool { return v.came.public.After(w.now) }), "the final status is still hidden")
 		w.expect(r.signal.raised == 1, "the verdict alone halts the rollout")
 	})
+}
+
+// Some of these are too rare for the quick set of seeds.
+func TestNoForgeryGetsAWavePastAFailure(t *testing.T) {
+	for _, how := range forgeries() {
+		rolloutScenario(t, traits{}, 100, func(w *world, r *rollout, failing, proven, waiting *machine) {
+			w.cycle(failing)
+			w.cycle(proven)
+			w.forger.clearWay(r, waiting.name, how)
+			job, known := w.cycle(waiting).job(r.jobs[len(r.jobs)-1].ID)
+			w.expect(w.faults[how] > 0 && known && job.State == fleet.JobPending, "the next wave waits after "+string(how))
+		})
+	}
 }

@@ -130,7 +130,9 @@ func jobSuite() suite {
 }
 
 func rolloutSuite() suite {
-	return suite{foundWatchers, simulateRollouts, 150, rolloutMilestones(), slices.Concat(requestFaults(), upheavals(), sealingFaults(), forgeries(), []fault{killedAtCommit, killedInJob, reinstalled, lost, clockSet})}
+	return suite{foundWatchers, simulateRollouts, 150, rolloutMilestones(), slices.Concat(requestFaults(), upheavals(), sealingFaults(), []fault{
+		killedAtCommit, killedInJob, reinstalled, lost, clockSet, verdictReplayed, verdictForged, verdictAltered, receiptAsVerdict,
+	})}
 }
 
 func (s suite) count() uint64 {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
@@ -54,12 +55,26 @@ const (
 	releasesDir = "releases/"
 )
 
-func (*standIn) Role() string                                      { return standInKind }
-func (*standIn) Grants() []string                                  { return nil } // It uses the real watcher's.
-func (*standIn) Describe(*descriptors.Machine) string              { return "" }
-func (*standIn) Secrets() []string                                 { return nil }
-func (*standIn) Check(context.Context, *doctor.Diagnosis)          {}
-func (*standIn) Undo(*ledger.Book, []*ledger.Entry) (string, bool) { return "", false }
+func (*standIn) Role() string                             { return standInKind }
+func (*standIn) Grants() []string                         { return nil } // It uses the real watcher's.
+func (*standIn) Describe(*descriptors.Machine) string     { return "" }
+func (*standIn) Secrets() []string                        { return nil }
+func (*standIn) Check(context.Context, *doctor.Diagnosis) {}
+
+func (s *standIn) Undo(_ *ledger.Book, succeeded []*ledger.Entry) (command string, takenOver bool) {
+	var machines []string
+	for _, e := range succeeded {
+		r, name := s.p.world.rollouts.named(e.Letter.Topic), e.Letter.To[0]
+		if d := r.deploys[name]; d == nil || !d.switched {
+			s.p.world.violated("%s would take %s back on %s, which never switched to it", s.p.name, r.name, name)
+		}
+		machines = append(machines, name)
+	}
+	if len(machines) == 0 {
+		return "", false
+	}
+	return "fleet rollback --to " + strings.Join(machines, ","), false
+}
 
 func (s *standIn) NewOrder(name string) jobs.Order {
 	if name != standInKind {
