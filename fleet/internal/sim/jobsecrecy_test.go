@@ -48,7 +48,17 @@ func (s *secrecy) sharesWithPlain(l signedLetter) bool {
 		return false
 	}
 	t := s.w.tasks.named(l.Topic)
-	return t.shape != toOne && (s.plainFiles[t] || slices.ContainsFunc(s.plainJobs(), func(other signedLetter) bool { return s.w.tasks.named(other.Topic) == t }))
+	return t.shape != toOne && (s.plainFiles[t] || s.hasPlainCancel(t) || slices.ContainsFunc(s.plainJobs(), func(other signedLetter) bool { return s.w.tasks.named(other.Topic) == t }))
+}
+
+// hasPlainCancel reports whether a job that was to go plain, as its sender was told, was cancelled before it did. That cancel quotes its topic.
+func (s *secrecy) hasPlainCancel(t *task) bool {
+	for d := range s.wentPlain {
+		if l := s.letters[d.id]; l.Kind == letter.Cancel && s.w.tasks.named(l.Topic) == t && !s.promised[delivery{l.InReplyTo, d.to}] {
+			return true
+		}
+	}
+	return false
 }
 
 // receiptSecrets gives the keys with which a job opens receipts, but for those that a plain job holds too.
