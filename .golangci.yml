@@ -177,6 +177,7 @@ linters:
             - "!${config-path}/mailbox/**"
             - "!${config-path}/internal/testkit/loopback/**"
             - "!${config-path}/fleet/internal/sim/**"
+            - "!${config-path}/fleet/internal/rolloutbench/**"
             - "!${config-path}/cmd/internal/backends/*"
           deny:
             - pkg: github.com/rclone/

@@ -39,7 +39,7 @@ func TestNobodyDeploysWhatNobodySaw(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, loopback.Local(t))
 	e := s.laptop.listen("--tools", "deploy", "--allow-apply")
-	planner, other := e.client(nil), e.client(nil)
+	planner, other := e.client(), e.client()
 	const brief = 0.1
 
 	job := call[fleet.Job](planner, "plan", arguments{"env": "edge", "only": "web", "timeout_seconds": brief})
@@ -170,10 +170,10 @@ func TestLongLogsKeepTheirEnd(t *testing.T) {
 }
 
 // client asks for the newest protocol, and takes what the server offers.
-func (e endpoint) client(options *mcp.ClientOptions) agent {
+func (e endpoint) client() agent {
 	e.t.Helper()
 	transport := &mcp.StreamableClientTransport{Endpoint: e.url + "/mcp", HTTPClient: &http.Client{Transport: e}}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, options).Connect(e.t.Context(), transport, nil)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(e.t.Context(), transport, nil)
 	testkit.Must(e.t, err)
 	e.t.Cleanup(func() { _ = session.Close() }) // The test's context has already cut its streams.
 	return agent{session, e.t}

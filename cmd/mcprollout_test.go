@@ -115,7 +115,7 @@ func TestAnAgentSendsExactlyTheRolloutThatItWasShown(t *testing.T) {
 	f := newToolFleet(t, "canary", "web-1", "web-2")
 	join(t, f.remote, "web-idle")
 	e := f.laptop.listen("--tools", "deploy", "--allow-apply", "-C", f.repo.Path)
-	a, other := e.client(nil), e.client(nil)
+	a, other := e.client(), e.client()
 	request := arguments{"env": "canary", "then": "web-*", "batch": 1, "ref": "main", "until": "2h"}
 	plan := a.planGroup(request)
 	testkit.DeepEqual(t, plan.waves(), []string{"canary", "web-1", "web-2"})

@@ -196,35 +196,49 @@ func TestAMachineThatSwitchesAfterTheHaltIsTakenBackToo(t *testing.T) {
 	f.wantServing("web-1", "web-1", "web-1")
 }
 
-func TestTheWayBackLeadsPastEarlierHaltsAndSparesLaterDeploys(t *testing.T) {
+func TestTheWayBackCoversARolloutSentAgainAndSparesLaterDeploys(t *testing.T) {
 	t.Parallel()
 	f := newFarm(t, loopback.Local(t), "canary", "w1")
 	canary, w1 := f.hosts[0], f.hosts[1]
 	good := f.begin("api-1", "web-1")
-	haltsAtW1 := func(version string) fleet.Job {
+	haltsAtW1 := func() fleet.Job {
 		rollout := f.send("deploy --ref main --to canary --then w1")
-		canary.prove(version)
-		testkit.Must(t, os.RemoveAll(filepath.Join(w1.home, "sick-"+version)))
-		w1.hold(version)
+		canary.prove("web-2")
+		testkit.Must(t, os.RemoveAll(filepath.Join(w1.home, "sick-web-2")))
+		w1.hold("web-2")
 		turns(w1)
-		w1.fail(version)
+		w1.fail("web-2")
 		turns(w1)
-		return f.learn(rollout)
+		rollout = f.learn(rollout)
+		testkit.Equal(t, rollout.Undo, "fleet rollback --ref "+good+" --to canary,w1")
+		return rollout
 	}
-	backToGood := "fleet rollback --ref " + good + " --to canary,w1"
 	f.commit("api-1", "web-2")
-	first := haltsAtW1("web-2")
-	testkit.Equal(t, first.Undo, backToGood)
-	testkit.Equal(t, haltsAtW1("web-2").Undo, backToGood)
+	first, again := haltsAtW1(), haltsAtW1()
 	testkit.Equal(t, f.learn(first).Undo, "")
-	f.commit("api-1", "web-3")
-	fix := haltsAtW1("web-3")
-	testkit.Equal(t, fix.Undo, backToGood)
 
-	f.commit("api-2", "web-3")
+	f.commit("api-2", "web-2")
 	f.send("deploy --ref main --only api --to canary")
 	canary.prove("api-2")
-	f.paste(f.learn(fix).Undo)
+	f.paste(f.learn(again).Undo)
 	turns(canary, w1)
 	f.wantServing("api-2 web-1", "api-1 web-1")
+}
+
+func TestAProvenCanaryThatIsRolledBackHaltsInTheSendersCycle(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, loopback.Local(t), "canary", "w1")
+	canary, w1 := f.hosts[0], f.hosts[1]
+	f.begin("web-1")
+	f.commit("web-2")
+	rollout := f.send("deploy --ref main --to canary --then w1")
+	canary.prove("web-2")
+	wantJobs(t, f.learn(rollout), "canary succeeded proven", "w1 pending")
+	f.typed("rollback --to canary").exits(0).says("`fleet cancel " + rollout.ID + "` stops it now")
+	turns(canary)
+	wantHalt(t, f.learn(rollout), "canary", 1, fault.Cancelled)
+	turns(w1)
+	wantJobs(t, f.learn(rollout), "canary succeeded proven", "w1 cancelled halted")
+	f.wantServing("web-1", "web-1")
+	f.wantOneSignal("a person has rolled it back")
 }

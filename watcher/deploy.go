@@ -28,6 +28,8 @@ type Intent struct {
 	// LastRollback is [descriptors.Deployment.LastRollback] as the sender knew it. The request
 	// is refused if a person has since rolled back a service that it would change.
 	LastRollback *int
+	// Written is when a request from another machine was. It runs no migration again that was cut off since.
+	Written time.Time
 }
 
 // DeployRequest names a plan by its Fingerprint, or else asks to plan and apply in one step.
@@ -101,6 +103,9 @@ func (w *Watcher) Deploy(ctx context.Context, request DeployRequest) (Result, er
 // ship builds a plan that has no fingerprint yet, and applies it.
 func (t *turn) ship(ctx context.Context, plan *storedPlan, intent Intent) (_ Result, err error) {
 	defer func() { t.blame(plan, err) }()
+	if err := t.unfinishedMigrations().checkKnown(intent, plan); err != nil {
+		return Result{}, err
+	}
 	if plan.Fingerprint == "" {
 		// This comes first, or following would build a blocked plan again at every cycle.
 		if err := t.watcher.checkConflicts(ctx, plan); err != nil {

@@ -25,7 +25,7 @@ type migration struct {
 }
 
 func (m migration) run(ctx context.Context) error {
-	service, unfinished := m.release.Spec.Service, m.unfinishedMigrations()
+	service, begun := m.release.Spec.Service, m.unfinishedMigrations()
 	values, err := m.secretsOf(service, m.release.Spec.Settings.Secrets)
 	if err != nil {
 		return err
@@ -33,16 +33,16 @@ func (m migration) run(ctx context.Context) error {
 	if err := m.prepare(ctx); err != nil {
 		return err
 	}
-	if err := unfinished.add(m.release); err != nil {
+	if err := begun.add(m.release); err != nil {
 		return fmt.Errorf("recording the migration of %s: %w", service, err)
 	}
 	output := m.newOutput(ctx, service)
 	err = m.execute(ctx, values, output)
 	if err != nil && ctx.Err() != nil {
-		m.reject(ctx, wasCutOff)
+		m.cutOff(ctx)
 		return fmt.Errorf("the migration of %s was cut off, and may be half done: %w", service, context.Cause(ctx))
 	}
-	unfinished.remove(service)
+	begun.remove(service)
 	if err == nil {
 		return nil
 	}
@@ -93,6 +93,11 @@ func (m migration) execute(ctx context.Context, values map[string]string, output
 		return fmt.Errorf("it exited with code %d", code)
 	}
 	return err
+}
+
+func (m migration) cutOff(ctx context.Context) {
+	m.unfinishedMigrations().noteCutOff(m.release)
+	m.reject(ctx, wasCutOff)
 }
 
 // reject lists the release, which was never started, among the failed ones.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/internal/event"
@@ -213,7 +214,10 @@ func TestAMigrationThatIsCutOff(t *testing.T) {
 				commit("v1", proven, hasStore)
 				r.follows("web")
 				commit("v2", proven, hasStore, r.migrates("stray", "say=begun", "hang"))
+				early := watcher.DeployRequest{Intent: watcher.Intent{Written: time.Now()}}
 				cutOff(r)
+				_, err := r.watcher.Deploy(r.t.Context(), early)
+				fails(r.t, err, fault.Refused, "was cut off, which the sender of this request did not know")
 				r.waitsForAPerson(commit)
 			})
 		})

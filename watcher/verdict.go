@@ -10,12 +10,6 @@ import (
 	"github.com/fleetpost/fleetpost/watcher/internal/record"
 )
 
-// The error codes of a deploy whose release failed after the switch.
-const (
-	CodeRolledBack fault.Code = "rolled_back"
-	CodeDegraded   fault.Code = "degraded"
-)
-
 // Verdict says how the probation of a deploy stands, from local files. It has ended well once every service of
 // the deploy is proven, unchanged ones included, and badly as soon as one of them no longer can be.
 func (w *Watcher) Verdict(deployed Result) (ended bool, failure *fault.Error) {
@@ -51,11 +45,11 @@ func standingOf(service *record.Service, deployed descriptors.Release, lastRollb
 	case r == nil || r.Commit != deployed.Commit:
 		return false, fault.New(fault.Failed, "it was removed, or its record was lost, before release %d was proven", deployed.Number)
 	case service.LastRollback > lastRollback:
-		return false, fault.New(CodeRolledBack, "a person rolled release %d back", r.Number)
+		return false, fault.New(fault.RolledBack, "a person rolled release %d back", r.Number)
 	case r.State == descriptors.ReleaseRolledBack:
-		return false, fault.New(CodeRolledBack, "release %d failed in probation, and was rolled back: %s", r.Number, r.Reason)
+		return false, fault.New(fault.RolledBack, "release %d failed in probation, and was rolled back: %s", r.Number, r.Reason)
 	case r.Number == service.Live && service.Degraded:
-		return false, fault.New(CodeDegraded, "release %d is degraded: %s", r.Number, r.Reason)
+		return false, fault.New(fault.Degraded, "release %d is degraded: %s", r.Number, r.Reason)
 	case r.State == descriptors.ReleaseProven:
 		return true, nil
 	case r.State != descriptors.ReleaseProbation:

@@ -48,8 +48,8 @@ func TestAnyEndOfAProbationButProvenIsAFailedVerdict(t *testing.T) {
 		code fault.Code
 		says string
 	}{
-		"a failed check": {func(r *rig) { r.get("/sicken") }, watcher.CodeRolledBack, "web: release 2 failed in probation, and was rolled back: a health check failed"},
-		"a rollback":     {func(r *rig) { r.rollBack() }, watcher.CodeRolledBack, "a person rolled release 2 back"},
+		"a failed check": {func(r *rig) { r.get("/sicken") }, fault.RolledBack, "web: release 2 failed in probation, and was rolled back: a health check failed"},
+		"a rollback":     {func(r *rig) { r.rollBack() }, fault.RolledBack, "a person rolled release 2 back"},
 		"another deploy": {func(r *rig) { r.ship("v3", proven) }, fault.Superseded, "another deploy replaced release 2"},
 		"a stop":         {func(r *rig) { r.do(watcher.Stop, "web") }, fault.Cancelled, "a person stopped release 2"},
 		"a removal":      {func(r *rig) { r.do(watcher.Remove, "web") }, fault.Failed, "it was removed"},
@@ -57,7 +57,7 @@ func TestAnyEndOfAProbationButProvenIsAFailedVerdict(t *testing.T) {
 			r.rollBack()
 			_, err := r.watcher.Rollback(r.t.Context(), watcher.RollbackRequest{Release: 2})
 			testkit.Must(r.t, err)
-		}, watcher.CodeRolledBack, "a person rolled release 2 back"},
+		}, fault.RolledBack, "a person rolled release 2 back"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -78,7 +78,7 @@ func TestAFirstReleaseThatFailsHasADegradedVerdict(t *testing.T) {
 	r.commit("v1", onTrial)
 	first := r.deployedHead()
 	r.get("/sicken")
-	r.awaitFailedVerdict(first, watcher.CodeDegraded, "web: release 1 is degraded")
+	r.awaitFailedVerdict(first, fault.Degraded, "web: release 1 is degraded")
 }
 
 func TestAVerdictOutlastsALaterDeployButNotAPersonsRollback(t *testing.T) {
@@ -91,7 +91,7 @@ func TestAVerdictOutlastsALaterDeployButNotAPersonsRollback(t *testing.T) {
 	second := r.deployedHead()
 	testkit.Equal(t, r.verdictOn(first)+" "+r.verdictOn(second), "proven proven")
 	r.rollBack()
-	r.awaitFailedVerdict(second, watcher.CodeRolledBack, "a person")
+	r.awaitFailedVerdict(second, fault.RolledBack, "a person")
 
 	// A rollback that came before a deploy does not count against it.
 	r.commit("v3", proven)
@@ -117,7 +117,7 @@ func TestAVerdictCoversTheServicesThatADeployLeftUnchanged(t *testing.T) {
 	testkit.Equal(t, r.verdictOn(onlyWeb), "proven")
 
 	get(api, "/sicken")
-	r.awaitFailedVerdict(both, watcher.CodeRolledBack, "api: release 3")
+	r.awaitFailedVerdict(both, fault.RolledBack, "api: release 3")
 	testkit.Equal(t, r.verdictOn(onlyWeb), "proven")
 }
 

@@ -23,7 +23,6 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/watcher/internal/control"
 	"github.com/fleetpost/fleetpost/watcher/internal/keeper"
 )
 
@@ -33,7 +32,7 @@ const BundlesOnly = "bundle"
 // The codes of failure that this package adds to those of package fault.
 const (
 	// Stale is a plan that no longer describes what would happen.
-	Stale = control.Stale
+	Stale = fault.Stale
 	// Interrupted is an operation that was cancelled or cut off. Nothing of it is live.
 	Interrupted fault.Code = "interrupted"
 	unsupported fault.Code = "unsupported"

@@ -42,6 +42,8 @@ const (
 	Cancelled      Code = "cancelled"
 	Superseded     Code = "superseded"
 	Stale          Code = "stale"
+	RolledBack     Code = "rolled_back"
+	Degraded       Code = "degraded"
 	Halted         Code = "halted"
 	CutOff         Code = "cut_off"
 	TimedOut       Code = "timed_out"

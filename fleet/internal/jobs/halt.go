@@ -67,6 +67,8 @@ func (s *Sent) waitingSignal(g ledger.Group) string {
 func (v view) causeOfHalt(g *ledger.Group) (*ledger.Entry, *fault.Error) {
 	waves := byWave(v.members[g.ID])
 	for i, wave := range waves {
+		isHeldUp := func(e *ledger.Entry) bool { return e.Started.IsZero() && !e.CancelAsked }
+		holdsUp := slices.ContainsFunc(slices.Concat(waves[i+1:]...), isHeldUp)
 		var silent []*ledger.Entry
 		for _, e := range wave {
 			job := v.document(*e, report{})
@@ -77,12 +79,14 @@ func (v view) causeOfHalt(g *ledger.Group) (*ledger.Entry, *fault.Error) {
 			if e.Verdict != nil && !e.IsProven() { // It has overtaken the job's final status.
 				return e, e.Verdict.Why()
 			}
+			if e.IsProven() && v.isUndone(*e) && slices.ContainsFunc(v.members[g.ID], func(e *ledger.Entry) bool { return isUnstarted(e) && !e.CancelAsked }) {
+				return e, fault.New(fault.Cancelled, "a person has rolled it back since it was proven")
+			}
 			if v.Roster.IsRevoked(e.Order().ToKey) || isUnstarted(e) && e.Letter.Expired(v.Passed) {
 				silent = append(silent, e)
 			}
 		}
-		isHeldUp := func(e *ledger.Entry) bool { return e.Started.IsZero() && !e.CancelAsked }
-		if len(wave)-len(silent) >= g.Needed(len(wave)) || !slices.ContainsFunc(slices.Concat(waves[i+1:]...), isHeldUp) {
+		if len(wave)-len(silent) >= g.Needed(len(wave)) || !holdsUp {
 			continue
 		}
 		if e := silent[0]; v.Roster.IsRevoked(e.Order().ToKey) {
@@ -91,6 +95,12 @@ func (v view) causeOfHalt(g *ledger.Group) (*ledger.Entry, *fault.Error) {
 		return silent[0], fault.New(fault.Expired, "its job has expired, and it has not said that it started")
 	}
 	return nil, nil
+}
+
+func (v view) isUndone(e ledger.Entry) bool {
+	judge, ok := v.jobs.kindNamed(e.Order().Kind).(Judge)
+	target := v.Peers[e.Letter.To[0]].Descriptor
+	return ok && target != nil && judge.Undone(e, *target)
 }
 
 // haltOf is why the sender cancels a job of a halted rollout. It is nil for one that will find a failure in an earlier wave

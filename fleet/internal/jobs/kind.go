@@ -54,6 +54,8 @@ type Judge interface {
 	// Undo gives the command that takes back these sent jobs, which have succeeded, or "" if there is nothing to take back.
 	// It spares what a later job in the book has taken over, and says whether there was any.
 	Undo(*ledger.Book, []*ledger.Entry) (command string, takenOver bool)
+	// Undone reports whether a machine has published that a person took back what a sent job had done there.
+	Undone(ledger.Entry, descriptors.Machine) bool
 }
 
 // Scheduler is a [Kind] that asks for jobs by itself.

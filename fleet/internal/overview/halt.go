@@ -13,7 +13,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
-	"github.com/fleetpost/fleetpost/watcher"
 )
 
 // A halt also shows as a letter, as failed jobs, as a warning of status, and at times as a degraded service or a watcher's problem.
@@ -105,7 +104,7 @@ func (b builder) otherLetters() []mail.Summary {
 // isCauseOfHalt reports whether an item already says that this service is degraded.
 func (b builder) isCauseOfHalt(machine string, s Service) bool {
 	return s.State == descriptors.ServiceDegraded && slices.ContainsFunc(b.halts, func(g jobs.Summary) bool {
-		return g.Halt.Machine == machine && g.Halt.Error.Code == watcher.CodeDegraded && strings.HasPrefix(g.Halt.Error.Message, s.Name+": ")
+		return g.Halt.Machine == machine && g.Halt.Error.Code == fault.Degraded && strings.HasPrefix(g.Halt.Error.Message, s.Name+": ")
 	})
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
-	"github.com/fleetpost/fleetpost/watcher"
 )
 
 const wayBack = "fleet rollback --ref 7f02d4be98a17f02d4be98a17f02d4be98a17f02 --to canary,web-1"
@@ -59,7 +58,7 @@ func halted(age time.Duration, cause *fault.Error) *example {
 }
 
 func crashed() *fault.Error {
-	return fault.New(watcher.CodeRolledBack, "web: it exited with %s. %s\nprivate", password, descriptors.Printed)
+	return fault.New(fault.RolledBack, "web: it exited with %s. %s\nprivate", password, descriptors.Printed)
 }
 
 // largeRollout has a thousand machines in five waves.
@@ -137,7 +136,7 @@ func TestWhenAHaltNeedsAttention(t *testing.T) {
 	}
 	degrade := func(service string) func(*example) {
 		return func(e *example) {
-			e.Groups[0].Halt.Error = fault.New(watcher.CodeDegraded, "web: release 1 is degraded")
+			e.Groups[0].Halt.Error = fault.New(fault.Degraded, "web: release 1 is degraded")
 			e.Others[1].serve(service).Services[0].State = descriptors.ServiceDegraded
 		}
 	}

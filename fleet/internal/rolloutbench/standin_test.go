@@ -37,6 +37,7 @@ func (*standIn) Role() string                                      { return stan
 func (*standIn) Grants() []string                                  { return []string{grant} }
 func (*standIn) Secrets() []string                                 { return nil }
 func (*standIn) Check(context.Context, *doctor.Diagnosis)          {}
+func (*standIn) Undone(ledger.Entry, descriptors.Machine) bool     { return false }
 func (*standIn) Undo(*ledger.Book, []*ledger.Entry) (string, bool) { return "", false }
 
 func (s *standIn) NewOrder(name string) jobs.Order {

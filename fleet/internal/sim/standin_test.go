@@ -61,6 +61,8 @@ func (*standIn) Describe(*descriptors.Machine) string     { return "" }
 func (*standIn) Secrets() []string                        { return nil }
 func (*standIn) Check(context.Context, *doctor.Diagnosis) {}
 
+func (*standIn) Undone(ledger.Entry, descriptors.Machine) bool { return false }
+
 func (s *standIn) Undo(_ *ledger.Book, succeeded []*ledger.Entry) (command string, takenOver bool) {
 	var machines []string
 	for _, e := range succeeded {

@@ -80,9 +80,6 @@ type Reply struct {
 	Error   *fault.Error `json:"error,omitempty"`
 }
 
-// Stale is the code of an order whose release to replace is no longer live.
-const Stale fault.Code = "stale"
-
 // ErrNoKeeper means that none took the order: there is none, or only one of an earlier version.
 var ErrNoKeeper = errors.New("no keeper answers")
 

@@ -157,7 +157,7 @@ func (k *keeper) restart(values record.Values) error {
 func (k *keeper) begin(order control.Order, s *session) error {
 	number := order.Release.Number
 	if k.state.Live != order.Replaces {
-		return fault.New(control.Stale, "the live release of %s is now %d, and was %d", k.service, k.state.Live, order.Replaces).
+		return fault.New(fault.Stale, "the live release of %s is now %d, and was %d", k.service, k.state.Live, order.Replaces).
 			Fix("See `fleet releases`, and ask again.")
 	}
 	if err := k.canListen(order.Release.Spec.Settings); err != nil {

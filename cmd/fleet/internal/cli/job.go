@@ -139,13 +139,20 @@ func jobsCommand(a *app) *cobra.Command {
 		}, func(c *console, list fleet.JobList) {
 			c.out.line("Jobs: %d.", list.Total)
 			c.out.table("  ", rows(list.Jobs, func(j fleet.JobSummary) []string {
-				return []string{j.ID, ago(j.Created), j.From + " -> " + shortSelector(j.To), cmp.Or(j.Tally(), j.Headline()), cmp.Or(j.Topic, j.Kind)}
+				return []string{j.ID, ago(j.Created), j.From + " -> " + shortSelector(j.To), stateInList(j), cmp.Or(j.Topic, j.Kind)}
 			}))
 			c.out.more(list.More)
 		}),
 	}
 	pageFlags(cmd, &page, "jobs")
 	return cmd
+}
+
+func stateInList(j fleet.JobSummary) string {
+	if j.Waves > 0 {
+		return j.Headline() + ": " + j.Tally()
+	}
+	return cmp.Or(j.Tally(), j.Headline())
 }
 
 func runCommand(a *app) *cobra.Command {

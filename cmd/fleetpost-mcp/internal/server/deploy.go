@@ -112,7 +112,7 @@ func rollback(ctx context.Context, c call, in rollbackInput) (fleet.Job, error) 
 	commits := in.commitsIn(listed.Releases)
 	switch {
 	case len(commits) == 0:
-		return fleet.Job{}, fault.New(fault.Refused, "releases lists no such release on %.60s", env).Fix("Call releases, and choose a number or a commit from it.")
+		return fleet.Job{}, fault.New(fault.Refused, "releases lists no such release on %.60s", env).Fix("Call releases, and choose a commit's id from it, or for one machine a number. A tag or a branch will not do.")
 	case in.Ref == "":
 	case len(commits) > 1:
 		return fleet.Job{}, fault.New(fault.Ambiguous, "%s is the start of %d commits that releases lists", in.Ref, len(commits)).Fix("Give the whole id.")

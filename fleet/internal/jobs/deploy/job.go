@@ -91,7 +91,7 @@ func (j *watcherJob) Recover(ctx context.Context, job *jobs.Run) (any, error) {
 func (r run) intent(lastRollback int) watcher.Intent {
 	intent := watcher.Intent{ID: r.Entry.Key, Requester: r.Entry.Key}
 	if r.Mailed() {
-		intent.LastRollback = &lastRollback
+		intent.LastRollback, intent.Written = &lastRollback, r.Entry.Letter.Created
 	}
 	return intent
 }

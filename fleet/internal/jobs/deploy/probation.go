@@ -71,14 +71,14 @@ func (d *Deploys) markFailure(e ledger.Entry, job *jobs.Job) {
 	}
 	var messages []string
 	var worst event.Event
-	code := watcher.CodeDegraded
+	code := fault.Degraded
 	for _, failure := range failures {
 		messages = append(messages, failure.Message)
-		if code != watcher.CodeRolledBack {
+		if code != fault.RolledBack {
 			worst = failure
 		}
 		if failure.Step == string(watcher.RolledBack) {
-			code = watcher.CodeRolledBack
+			code = fault.RolledBack
 		}
 	}
 	hint := "See `fleet releases`."

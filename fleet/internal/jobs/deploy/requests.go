@@ -79,7 +79,9 @@ func (d *Deploys) Rollback(ctx context.Context, r RollbackRequest) (jobs.Job, er
 			return jobs.Job{}, err
 		}
 	}
-	return d.dispatchWatcher(ctx, r.Dispatch, &rollbackOrder{Service: r.Service, Release: r.Release, Ref: r.Ref})
+	job, err := d.dispatchWatcher(ctx, r.Dispatch, &rollbackOrder{Service: r.Service, Release: r.Release, Ref: r.Ref})
+	job.Warnings = append(job.Warnings, d.ongoingWarnings(job)...)
+	return job, err
 }
 
 // ServiceRequest asks to stop, restart or remove a service. The job's result is a [descriptors.Service].

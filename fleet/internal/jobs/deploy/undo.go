@@ -1,11 +1,11 @@
 package deploy
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/descriptors"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/watcher"
@@ -25,8 +25,7 @@ func (d *Deploys) Undo(book *ledger.Book, deploys []*ledger.Entry) (command stri
 	}
 	var steps []step
 	for _, e := range deploys {
-		upTo, later := d.historyAround(book, sentTo[e.Letter.To[0]], e)
-		own, spared := spareLater(wayBack(upTo), upTo, later)
+		own, spared := spareLater(d.resultOf(*e), d.decidedAfter(e, sentTo[e.Letter.To[0]]))
 		takenOver = takenOver || spared
 		for _, back := range own {
 			// These are another machine's words, and go into a command.
@@ -35,9 +34,8 @@ func (d *Deploys) Undo(book *ledger.Book, deploys []*ledger.Entry) (command stri
 			}
 		}
 	}
-	// A step for one service must have the last word.
 	slices.SortStableFunc(steps, func(a, b step) int {
-		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.machine, b.machine))
+		return strings.Compare(a.machine, b.machine)
 	})
 	var commands []string
 	for _, same := range lists.GroupBy(steps, func(s step) watcher.Back { return s.Back }) {
@@ -50,72 +48,69 @@ func (d *Deploys) Undo(book *ledger.Book, deploys []*ledger.Entry) (command stri
 	return strings.Join(commands, " && "), takenOver
 }
 
-// historyAround takes one machine's deploys. upTo has e, after the unbroken run of halted rollouts before it.
-func (d *Deploys) historyAround(book *ledger.Book, all []*ledger.Entry, e *ledger.Entry) (upTo, later []watcher.Result) {
-	slices.SortStableFunc(all, func(a, b *ledger.Entry) int { return a.Letter.Created.Compare(b.Letter.Created) })
-	at := slices.IndexFunc(all, func(other *ledger.Entry) bool { return other.Key == e.Key })
-	first := at
-	for first > 0 && cmp.Or(book.Group(all[first-1].Order().Group), &ledger.Group{}).Halt != nil {
-		first--
-	}
-	for i := max(first, 0); i < len(all); i++ {
-		if i <= at {
-			upTo = append(upTo, d.resultOf(*all[i]))
-		} else {
-			later = append(later, d.resultOf(*all[i]))
-		}
-	}
-	return upTo, later
-}
-
-// wayBack takes the last of these deploys back, and the earlier ones as long as each was still live when the next came.
-// So a rollout that is sent again, or with a fix, does not go back to the commit that has halted before.
-func wayBack(deploys []watcher.Result) []watcher.Back {
-	if len(deploys) == 0 {
-		return nil
-	}
-	last, earlier := deploys[len(deploys)-1], deploys[:len(deploys)-1]
-	wasLive := func(before watcher.Result) bool {
-		return slices.ContainsFunc(last.Back, func(b watcher.Back) bool { return b.Commit == before.Commit }) ||
-			slices.ContainsFunc(last.Unchanged, func(r descriptors.Release) bool { return r.Commit == before.Commit })
-	}
-	if !slices.ContainsFunc(earlier, wasLive) {
-		return last.Back
-	}
-	further := wayBack(earlier)
-	own := slices.DeleteFunc(slices.Clone(last.Back), func(b watcher.Back) bool {
-		return slices.ContainsFunc(further, func(f watcher.Back) bool { return f.Service == b.Service || f.Service == "" && b.Commit != "" })
-	})
-	return append(own, further...)
-}
-
-// spareLater leaves out the services that a later deploy has decided on, and reports whether there were any.
-func spareLater(steps []watcher.Back, upTo, later []watcher.Result) (left []watcher.Back, spared bool) {
-	if len(later) == 0 {
-		return steps, false
-	}
-	decided := make(map[string]bool)
-	for _, deploy := range later {
-		for _, release := range slices.Concat(deploy.Releases, deploy.Unchanged) {
-			decided[release.Service] = true
-		}
-	}
-	for _, deploy := range upTo {
-		for _, release := range deploy.Releases {
-			i := slices.IndexFunc(steps, func(b watcher.Back) bool { return b.Service == release.Service })
-			if i < 0 {
-				i = slices.IndexFunc(steps, func(b watcher.Back) bool { return b.Service == "" })
+// decidedAfter gives the services that a later one of a machine's deploys has changed, or has wanted as they are.
+func (d *Deploys) decidedAfter(e *ledger.Entry, all []*ledger.Entry) (services []string) {
+	for _, other := range all {
+		if other.Letter.Created.After(e.Letter.Created) {
+			for _, release := range releasesOf(d.resultOf(*other)) {
+				services = append(services, release.Service)
 			}
+		}
+	}
+	return services
+}
+
+func releasesOf(r watcher.Result) []descriptors.Release {
+	return slices.Concat(r.Releases, r.Unchanged)
+}
+
+// spareLater gives the way back from a deploy without those services, and reports whether it had any of them.
+func spareLater(deploy watcher.Result, decided []string) (steps []watcher.Back, spared bool) {
+	if len(decided) == 0 {
+		return deploy.Back, false
+	}
+	for _, back := range deploy.Back {
+		for _, release := range releasesOf(deploy) {
 			switch {
-			case i < 0:
-			case decided[release.Service]:
+			case back.Service != release.Service && (back.Service != "" || release.Commit != deploy.Commit):
+			case slices.Contains(decided, release.Service):
 				spared = true
 			default:
-				left, decided[release.Service] = append(left, watcher.Back{Service: release.Service, Commit: steps[i].Commit}), true
+				steps = append(steps, watcher.Back{Service: release.Service, Commit: back.Commit})
 			}
 		}
 	}
-	return left, spared
+	return steps, spared
+}
+
+// Undone implements [jobs.Judge]. The count of rollbacks tells a descriptor that is newer than the deploy.
+func (d *Deploys) Undone(e ledger.Entry, target descriptors.Machine) bool {
+	if target.Deployment == nil || target.Deployment.LastRollback == 0 {
+		return false
+	}
+	result := d.resultOf(e)
+	return target.Deployment.LastRollback > result.LastRollback && slices.ContainsFunc(releasesOf(result), func(then descriptors.Release) bool {
+		return slices.ContainsFunc(target.Deployment.Releases, func(now descriptors.Release) bool { return now.Number == then.Number && !now.Live })
+	})
+}
+
+// ongoingWarnings name the rollouts that a rollback of some of their machines leaves running.
+func (d *Deploys) ongoingWarnings(rollback jobs.Job) (warnings []string) {
+	targets := map[string]bool{rollback.Machine: true}
+	for _, job := range rollback.Jobs {
+		targets[job.Machine] = true
+	}
+	book, _, _ := d.jobs.Ledger.Read() // The rollback has just been recorded in it.
+	members := slices.DeleteFunc(book.Jobs, func(e *ledger.Entry) bool { return e.Side != ledger.Sent || e.Order().Wave == 0 })
+	for _, rollout := range lists.GroupBy(members, func(e *ledger.Entry) string { return e.Order().Group }) {
+		g := book.Group(rollout[0].Order().Group)
+		isTarget := func(e *ledger.Entry) bool { return targets[e.Letter.To[0]] }
+		goesOn := func(e *ledger.Entry) bool { return !e.State.Final() && !e.CancelAsked && !isTarget(e) }
+		if g != nil && g.Halt == nil && slices.ContainsFunc(rollout, isTarget) && slices.ContainsFunc(rollout, goesOn) {
+			warnings = append(warnings, "Rollout "+g.ID+" may go on to other machines until this one has heard of the rollback. `fleet cancel "+g.ID+"` stops it now.")
+		}
+	}
+	return warnings
 }
 
 func commandFor(back watcher.Back) string {
