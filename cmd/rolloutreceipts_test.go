@@ -164,3 +164,19 @@ func TestAnUnreadableVerdictHoldsARolloutThatCouldSpareIt(t *testing.T) {
 	turns(a2, w1) // Its owner takes it for an upload that broke off.
 	wantJob(t, w1.jobNow(rollout.Jobs[2]), fleet.JobCancelled, fault.Halted, "on a2 ended as failed")
 }
+
+func TestAFailureInAWaveThatWasThroughStopsALaterOne(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, loopback.Local(t), "a1", "a2", "w1", "w2")
+	a1, a2, w1, w2 := f.hosts[0], f.hosts[1], f.hosts[2], f.hosts[3]
+	f.begin("web-1")
+	f.commit("web-2")
+	rollout := f.send("deploy --ref main --to a1,a2 --then w1 --then w2 --need 50%%")
+	a1.prove("web-2")
+	w2.wantHeld(rollout.Jobs[3], "no verdict has come from w1")
+	w1.prove("web-2")
+	a2.put("unbuildable", "")
+	turns(a2, w2)
+	testkit.Equal(t, w2.built(), "")
+	wantJob(t, w2.jobNow(rollout.Jobs[3]), fleet.JobCancelled, fault.Halted, "on a2")
+}

@@ -58,7 +58,7 @@ var core = []group{
 // ownCore is also protected in Fleetpost's own repository.
 var ownCore = []group{
 	{"the code of Fleetpost's guards", []string{
-		"/selfdev", "/descriptors/{protected,manifest}", "/internal/{dotenv,duration,event,git,lazyregexp,logfile,plaintext,proc,safeguard,secrets,userpath}",
+		"/selfdev", "/descriptors/{protected,manifest}", "/internal/{dotenv,duration,event,git,lazyregexp,lists,logfile,plaintext,proc,safeguard,secrets,userpath}",
 		"/fleet/settings", "/fleet/internal/{layout,local}", "/fleet/internal/mail/files*", "/cmd/fleetpost-mcp", "/{fleet,cmd}/**/*selfdev*",
 	}},
 	{"the code of Fleetpost's signatures", []string{"/mailbox/{signing,letter}", "/descriptors/machine*", "/fleet/internal/{membership,peers,publish}", "/fleet/{join,leave}*", "/cmd/**/{ask,join,roster}*", "/mailbox/remote/{address,keep,pack,place,portable,unpack}*", "/fleet/internal/mail/labels*"}},

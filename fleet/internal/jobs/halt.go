@@ -9,11 +9,8 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
-	"github.com/fleetpost/fleetpost/fleet/internal/local"
-	"github.com/fleetpost/fleetpost/fleet/internal/peers"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
-	"github.com/fleetpost/fleetpost/mailbox"
 )
 
 // mayHalt reports whether a job of a rollout that this machine has sent can still give cause for that.
@@ -25,7 +22,10 @@ func mayHalt(book *ledger.Book, e *ledger.Entry) bool {
 	return g != nil && g.Halt == nil
 }
 
-func isCalledOff(e *ledger.Entry) bool { return e.CancelAsked && e.State == ledger.Cancelled }
+// isCalledOff reports whether a job was cancelled from here in time. One whose machine slept may have expired first.
+func isCalledOff(e *ledger.Entry) bool {
+	return e.CancelAsked && (e.State == ledger.Cancelled || e.State == ledger.Expired)
+}
 
 // noteHalts records the first cause for which each rollout cannot succeed, and the one status that then waits for a person.
 func (s *Sent) noteHalts() error {
@@ -34,7 +34,7 @@ func (s *Sent) noteHalts() error {
 		return err
 	}
 	for _, g := range v.book.Groups {
-		if !g.IsRollout() || g.Halt != nil {
+		if !slices.ContainsFunc(v.members[g.ID], func(e *ledger.Entry) bool { return mayHalt(v.book, e) }) {
 			continue
 		}
 		e, why := v.causeOfHalt(g)
@@ -63,38 +63,49 @@ func (s *Sent) waitingSignal(g ledger.Group) string {
 	return ""
 }
 
-// causeOfHalt passes over the jobs that were cancelled from here, and those that another has halted.
+// causeOfHalt gives the job that is to blame, from the earliest wave that has one, or nil.
 func (v view) causeOfHalt(g *ledger.Group) (*ledger.Entry, *fault.Error) {
+	isStillToCome := func(e *ledger.Entry) bool { return e.Started.IsZero() && !e.CancelAsked }
+	goesOn := slices.ContainsFunc(v.members[g.ID], func(e *ledger.Entry) bool { return isUnstarted(e) && !e.CancelAsked })
 	waves := byWave(v.members[g.ID])
 	for i, wave := range waves {
-		isHeldUp := func(e *ledger.Entry) bool { return e.Started.IsZero() && !e.CancelAsked }
-		holdsUp := slices.ContainsFunc(slices.Concat(waves[i+1:]...), isHeldUp)
-		var silent []*ledger.Entry
 		for _, e := range wave {
-			job := v.document(*e, report{})
-			why := cmp.Or(job.Error, fault.New(fault.Failed, "it ended as %s", job.State))
-			if job.Unsuccessful() && !isCalledOff(e) && why.Code != fault.Halted {
+			if why := v.failureOf(e); why != nil {
 				return e, why
 			}
-			if e.Verdict != nil && !e.IsProven() { // It has overtaken the job's final status.
-				return e, e.Verdict.Why()
-			}
-			if e.IsProven() && v.isUndone(*e) && slices.ContainsFunc(v.members[g.ID], func(e *ledger.Entry) bool { return isUnstarted(e) && !e.CancelAsked }) {
+			if goesOn && e.IsProven() && v.isUndone(*e) {
 				return e, fault.New(fault.Cancelled, "a person has rolled it back since it was proven")
 			}
-			if v.Roster.IsRevoked(e.Order().ToKey) || isUnstarted(e) && e.Letter.Expired(v.Passed) {
-				silent = append(silent, e)
-			}
 		}
-		if len(wave)-len(silent) >= g.Needed(len(wave)) || !holdsUp {
-			continue
+		silent := slices.DeleteFunc(slices.Clone(wave), func(e *ledger.Entry) bool { return v.silenceOf(e) == nil })
+		if len(wave)-len(silent) < g.Needed(len(wave)) && slices.ContainsFunc(slices.Concat(waves[i+1:]...), isStillToCome) {
+			return silent[0], v.silenceOf(silent[0])
 		}
-		if e := silent[0]; v.Roster.IsRevoked(e.Order().ToKey) {
-			return e, revokedVerdict(e.Letter.To[0])
-		}
-		return silent[0], fault.New(fault.Expired, "its job has expired, and it has not said that it started")
 	}
 	return nil, nil
+}
+
+// failureOf passes over a job that was cancelled from here, and one that another has halted.
+func (v view) failureOf(e *ledger.Entry) *fault.Error {
+	job := v.document(*e, report{})
+	switch why := cmp.Or(job.Error, fault.New(fault.Failed, "it ended as %s", job.State)); {
+	case job.Unsuccessful() && !isCalledOff(e) && why.Code != fault.Halted:
+		return why
+	case e.Verdict != nil && !e.IsProven(): // It has overtaken the job's final status.
+		return e.Verdict.Why()
+	}
+	return nil
+}
+
+// silenceOf says why later waves can expect no verdict of a job that counts, or is nil.
+func (v view) silenceOf(e *ledger.Entry) *fault.Error {
+	switch {
+	case v.Roster.IsRevoked(e.Order().ToKey):
+		return revokedVerdict(e.Letter.To[0])
+	case isUnstarted(e) && e.Letter.Expired(v.Passed):
+		return fault.New(fault.Expired, "its job has expired, and it has not said that it started")
+	}
+	return nil
 }
 
 func (v view) isUndone(e ledger.Entry) bool {
@@ -110,8 +121,9 @@ func (v view) haltOf(e ledger.Entry) *fault.Error {
 	if g == nil || g.Halt == nil {
 		return nil
 	}
-	if cause := v.book.ByKey(sentKey(g.Halt.Job)); cause != nil && g.Need == 100 && e.Order().Wave > g.Halt.Wave && !v.Roster.IsRevoked(cause.Order().ToKey) &&
-		(cause.HasReceipt && cause.State != ledger.Succeeded || cause.Verdict != nil && !cause.IsProven()) {
+	cause := cmp.Or(v.book.ByKey(sentKey(g.Halt.Job)), &ledger.Entry{})
+	leftFailure := cause.HasReceipt && cause.State != ledger.Succeeded || cause.Verdict != nil && !cause.IsProven()
+	if leftFailure && !v.Roster.IsRevoked(cause.Order().ToKey) && g.Need == 100 && e.Order().Wave > g.Halt.Wave {
 		return nil
 	}
 	return fault.New(fault.Halted, "it was not started, because the rollout has halted %s", haltWords(*g.Halt)).Fix("`fleet job %s` shows it.", g.ID)
@@ -121,81 +133,4 @@ func (v view) haltOf(e ledger.Entry) *fault.Error {
 func haltWords(h ledger.Halt) string {
 	cause, _, _ := strings.Cut(h.Error.Message, descriptors.Printed)
 	return fmt.Sprintf("at %s, in wave %d: %s", h.Machine, h.Wave, strings.TrimRight(plaintext.Cut(plaintext.Line(cause), 300), ". "))
-}
-
-// undoOf gives the command that takes a halted rollout back. One that was superseded has none, since that would undo the later request.
-func (j *Jobs) undoOf(known peers.View, book *ledger.Book, halt ledger.Halt, jobs []*ledger.Entry) (command, advice string) {
-	var reachable []*ledger.Entry
-	var revoked, undecided []string
-	takenOver := halt.Error.Code == fault.Superseded
-	for _, e := range jobs {
-		mayHaveSwitched := e.State == ledger.Running || !e.State.Final() && e.Order().Wave <= halt.Wave
-		switch machine := e.Letter.To[0]; {
-		case e.State != ledger.Succeeded && !mayHaveSwitched:
-		case known.Roster.IsRevoked(e.Order().ToKey):
-			revoked = append(revoked, machine)
-		case mayHaveSwitched:
-			undecided = append(undecided, machine)
-		default:
-			reachable = append(reachable, e)
-		}
-	}
-	if judge, ok := j.kindNamed(jobs[0].Order().Kind).(Judge); ok && halt.Error.Code != fault.Superseded {
-		command, takenOver = judge.Undo(book, reachable)
-	}
-	switch {
-	case command != "":
-		advice = "To take the rest back, run `" + command + "`."
-	case takenOver:
-		advice = "A later request has taken over."
-	case len(revoked) == 0:
-		advice = "No machine is known to have switched, so no `fleet rollback` is needed."
-	}
-	if len(revoked) > 0 {
-		advice += " No job reaches a revoked machine, so if " + someOf(revoked) + " has switched, run `fleet rollback` there."
-	}
-	if len(undecided) > 0 {
-		advice += " The deploy may still go live on " + someOf(undecided) + "."
-	}
-	return command, strings.TrimSpace(advice)
-}
-
-func succeededOf(jobs []*ledger.Entry) []*ledger.Entry {
-	return slices.DeleteFunc(slices.Clone(jobs), func(e *ledger.Entry) bool { return e.State != ledger.Succeeded })
-}
-
-// haltAlarms gives one for each halted rollout, until its status is handled. One that has no status stands for a day.
-// So does a second, if a cancel came too late for a machine, since the first one's command lacked that.
-func (j *Jobs) haltAlarms(book *ledger.Book) (alarms []local.Alarm) {
-	for _, g := range book.Groups {
-		if g.Halt == nil {
-			continue
-		}
-		jobs := slices.DeleteFunc(slices.Clone(book.Jobs), func(e *ledger.Entry) bool { return e.Side != ledger.Sent || e.Order().Group != g.ID })
-		switched := succeededOf(jobs)
-		stands := len(jobs) > 0 && j.haltStands(*g)
-		hasSpread := len(switched) > g.SwitchedByHalt && slices.ContainsFunc(switched, func(e *ledger.Entry) bool { return time.Since(e.Ended) < alertLife })
-		if !stands && !hasSpread {
-			continue
-		}
-		known, _ := j.peers.View() // It only says which keys are revoked.
-		command, advice := j.undoOf(known, book, *g.Halt, jobs)
-		advice += " `fleet job " + g.ID + "` shows each machine."
-		name := fmt.Sprintf("%s (%s)", g.ID, plaintext.Line(jobs[0].Letter.Topic))
-		if stands {
-			alarms = append(alarms, local.Alarm{Problem: fmt.Sprintf("Rollout %s has halted %s.", name, haltWords(*g.Halt)), Advice: advice, Letter: g.HaltSignal})
-		}
-		if hasSpread && command != "" {
-			alarms = append(alarms, local.Alarm{Problem: fmt.Sprintf("Rollout %s has gone live on a further machine since it halted.", name), Advice: advice})
-		}
-	}
-	return alarms
-}
-
-func (j *Jobs) haltStands(g ledger.Group) bool {
-	if g.HaltSignal == "" {
-		return time.Since(g.Halt.At) < alertLife
-	}
-	contents, _ := j.self.Box.Contents() // Whoever asks has just read it.
-	return slices.ContainsFunc(contents.Waiting, func(r mailbox.Received) bool { return r.Key == g.HaltSignal })
 }

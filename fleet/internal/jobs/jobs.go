@@ -5,7 +5,8 @@
 // once, and answer.go and receipts.go say how it ended. At its sender, status.go takes that in.
 //
 // A rollout is formed by waves.go and wavelist.go. Its targets judge their work in verdict.go, and weigh that of earlier
-// waves in evidence.go. At its sender, standing.go says how far it has come, and halt.go why it has stopped.
+// waves in evidence.go. At its sender, standing.go says how far it has come, halt.go why it has stopped,
+// and haltalarm.go what to do about that.
 package jobs
 
 import (

@@ -7,11 +7,18 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors"
 	"github.com/fleetpost/fleetpost/descriptors/manifest"
+	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/watcher"
+)
+
+// Package jobs finds these only at run time.
+var (
+	_ jobs.Judge  = (*Deploys)(nil)
+	_ jobs.Staged = (*outgoing)(nil)
 )
 
 // CheckWaiting implements [jobs.Staged].

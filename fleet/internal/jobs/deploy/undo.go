@@ -34,9 +34,7 @@ func (d *Deploys) Undo(book *ledger.Book, deploys []*ledger.Entry) (command stri
 			}
 		}
 	}
-	slices.SortStableFunc(steps, func(a, b step) int {
-		return strings.Compare(a.machine, b.machine)
-	})
+	slices.SortStableFunc(steps, func(a, b step) int { return strings.Compare(a.machine, b.machine) })
 	var commands []string
 	for _, same := range lists.GroupBy(steps, func(s step) watcher.Back { return s.Back }) {
 		var machines []string

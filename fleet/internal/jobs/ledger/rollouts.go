@@ -42,9 +42,6 @@ type Halt struct {
 	At      time.Time    `json:"at"`
 }
 
-// IsRollout reports whether the group's jobs go in waves.
-func (g *Group) IsRollout() bool { return g.Need > 0 }
-
 // Needed is how many of a wave of that size must be proven.
 func (g *Group) Needed(size int) int { return Share(g.Need, size) }
 
