@@ -123,7 +123,8 @@ func (v view) haltOf(e ledger.Entry) *fault.Error {
 	}
 	cause := cmp.Or(v.book.ByKey(sentKey(g.Halt.Job)), &ledger.Entry{})
 	leftFailure := cause.HasReceipt && cause.State != ledger.Succeeded || cause.Verdict != nil && !cause.IsProven()
-	if leftFailure && !v.Roster.IsRevoked(cause.Order().ToKey) && g.Need == 100 && e.Order().Wave > g.Halt.Wave {
+	// A machine that was restored may have left a good verdict before, which it does not replace.
+	if leftFailure && !ledger.IsUncertain(g.Halt.Error) && !v.Roster.IsRevoked(cause.Order().ToKey) && g.Need == 100 && e.Order().Wave > g.Halt.Wave {
 		return nil
 	}
 	return fault.New(fault.Halted, "it was not started, because the rollout has halted %s", haltWords(*g.Halt)).Fix("`fleet job %s` shows it.", g.ID)

@@ -84,11 +84,10 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 	}
 	// A machine that was reinstalled cannot speak for its earlier key.
 	fromTarget := r.Signer == e.Order().ToKey
+	if fromTarget && r.JobSHA256 == e.Digest {
+		in.takeVerdict(e, told)
+	}
 	if told.Verdict != nil {
-		if fromTarget && e.Verdict == nil && r.JobSHA256 == e.Digest {
-			e.Verdict = told.Verdict
-			in.Say("job %s on %s (%s): its verdict is %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, plaintext.Line(string(e.Verdict.State)))
-		}
 		return nil
 	}
 	kept, _, err := in.jobs.savedReport(e.Key)
@@ -118,6 +117,17 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 	return nil
 }
 
+// takeVerdict keeps the first. A machine that has lost its record of a deploy will give none, so its word on that stands in, unless a copy of it gives one.
+func (in *intake) takeVerdict(e *ledger.Entry, told report) {
+	switch {
+	case told.Verdict != nil && (e.Verdict == nil || ledger.IsUncertain(e.Verdict.Error)):
+		e.Verdict = told.Verdict
+		in.Say("job %s on %s (%s): its verdict is %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, plaintext.Line(string(e.Verdict.State)))
+	case e.Verdict == nil && told.Provable && ledger.IsUncertain(told.Error):
+		e.Verdict = &ledger.Verdict{State: ledger.Unproven, Error: told.Error, At: told.Ended}
+	}
+}
+
 // CloseStatuses follows the ledger: it closes the jobs' letters, and files the statuses that
 // nobody needs to see, once their small attachments are here.
 func (j *Jobs) CloseStatuses() error {
@@ -139,8 +149,9 @@ func (j *Jobs) CloseStatuses() error {
 		if !r.Counted && e != nil && e.StatusID == r.ID {
 			final = append(final, r)
 		}
+		broughtHalt := slices.ContainsFunc(book.Groups, func(g *ledger.Group) bool { return g.HaltSignal == r.Key })
 		// A paused machine may be a copy, and its original needs the status too.
-		if !known.Serial.Paused && len(j.self.Box.Uncached(r)) == 0 && j.isUsedUp(e, r) {
+		if !known.Serial.Paused && !broughtHalt && len(j.self.Box.Uncached(r)) == 0 && j.isUsedUp(e, r) {
 			quiet = append(quiet, r.Key)
 		}
 	}

@@ -4,7 +4,9 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/fleetpost/fleetpost/fleet"
 )
@@ -60,6 +62,26 @@ func TestAFailedVerdictThatOvertakesItsStatusRaisesTheSignalOnce(t *testing.T) {
 		sent := w.drive.present(inbox(laptop))
 		w.expect(slices.ContainsFunc(sent, func(v version) bool { return v.came.public.After(w.now) }), "the final status is still hidden")
 		w.expect(r.signal.raised == 1, "the verdict alone halts the rollout")
+	})
+}
+
+func TestAMachineThatIsRestoredInProbationHaltsItsRollout(t *testing.T) {
+	rolloutScenario(t, traits{}, 100, func(w *world, r *rollout, m, _, _ *machine) {
+		r.probation = time.Hour
+		w.upheaval.backUp(m)
+		w.script = func(req *request) fault {
+			if req.verb == move && strings.HasPrefix(req.what, inbox(m.name)) {
+				return errorBefore // Its job stays in the inbox.
+			}
+			return noFault
+		}
+		w.complete(w.sync(m, true))
+		w.script = nil
+		o := outcomes{w, make(map[string]view)}
+		o.attend(r.from)
+		job, _ := o.find(r, laptop, m.name)
+		w.expect(job.Verdict == fleet.InProbation && len(w.drive.present(inbox(m.name))) > 0, "the sender has heard of the switch, and the job is not filed")
+		w.upheaval.restore(m)
 	})
 }
 
