@@ -22,9 +22,9 @@ func mayHalt(book *ledger.Book, e *ledger.Entry) bool {
 	return g != nil && g.Halt == nil
 }
 
-// isCalledOff reports whether a job was cancelled from here in time. One whose machine slept may have expired first.
+// isCalledOff reports whether a job was cancelled from here in time. It may have expired or been refused first.
 func isCalledOff(e *ledger.Entry) bool {
-	return e.CancelAsked && (e.State == ledger.Cancelled || e.State == ledger.Expired)
+	return e.CancelAsked && (e.State == ledger.Cancelled || e.State.Final() && e.Started.IsZero() && !ledger.IsUncertain(e.Error))
 }
 
 // noteHalts records the first cause for which each rollout cannot succeed, and the one status that then waits for a person.

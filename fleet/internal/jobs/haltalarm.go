@@ -83,9 +83,25 @@ func (j *Jobs) haltAlarms(book *ledger.Book) (alarms []local.Alarm) {
 	return alarms
 }
 
+// noteTold follows the raising of the signal. An alarm's day counts from then, so that a kill before it loses none.
+func (s *Sent) noteTold(book ledger.Book) error {
+	isUntold := func(g *ledger.Group) bool { return g.Halt != nil && g.HaltSignal == "" && g.HaltTold.IsZero() }
+	if !slices.ContainsFunc(book.Groups, isUntold) {
+		return nil
+	}
+	return s.Ledger.Update(func(book *ledger.Book) error {
+		for _, g := range book.Groups {
+			if isUntold(g) {
+				g.HaltTold = time.Now().UTC()
+			}
+		}
+		return nil
+	})
+}
+
 func (j *Jobs) haltStands(g ledger.Group) bool {
 	if g.HaltSignal == "" {
-		return time.Since(g.Halt.At) < alertLife
+		return g.HaltTold.IsZero() || time.Since(g.HaltTold) < alertLife
 	}
 	contents, _ := j.self.Box.Contents() // Whoever asks has just read it.
 	return slices.ContainsFunc(contents.Waiting, func(r mailbox.Received) bool { return r.Key == g.HaltSignal })

@@ -73,7 +73,8 @@ func (s *Sent) writeAbout(ctx context.Context, jobs []*ledger.Entry, kind letter
 // and halts the jobs that wait for a receipt which will never come, and those of a halted rollout.
 func (s *Sent) Tend(ctx context.Context, log *local.Journal) error {
 	book, _, err := s.Ledger.Read()
-	if !slices.ContainsFunc(book.Series, func(row *ledger.Series) bool { return !row.Closed }) && book.Find(waitsForOwn) == nil {
+	err = fault.Join(err, s.noteTold(book))
+	if err != nil || !slices.ContainsFunc(book.Series, func(row *ledger.Series) bool { return !row.Closed }) && book.Find(waitsForOwn) == nil {
 		return err
 	}
 	v, err := s.view()

@@ -84,9 +84,7 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 	}
 	// A machine that was reinstalled cannot speak for its earlier key.
 	fromTarget := r.Signer == e.Order().ToKey
-	if fromTarget && r.JobSHA256 == e.Digest {
-		in.takeVerdict(e, told)
-	}
+	in.takeVerdict(e, told, fromTarget && r.JobSHA256 == e.Digest)
 	if told.Verdict != nil {
 		return nil
 	}
@@ -117,14 +115,16 @@ func (in *intake) takeStatus(e *ledger.Entry, r mailbox.Received) error {
 	return nil
 }
 
-// takeVerdict keeps the first. A machine that has lost its record of a deploy will give none, so its word on that stands in, unless a copy of it gives one.
-func (in *intake) takeVerdict(e *ledger.Entry, told report) {
+// takeVerdict keeps the first that counts. A machine that answers a deploy again has lost its record of it, as after
+// a restore, and will give none. That stands in as a failure, unless a copy of the machine gives one after all.
+func (in *intake) takeVerdict(e *ledger.Entry, told report, counts bool) {
+	hasForgotten := told.Provable && told.State.Final() && told.State != ledger.Succeeded && (e.State == ledger.Succeeded || ledger.IsUncertain(told.Error))
 	switch {
-	case told.Verdict != nil && (e.Verdict == nil || ledger.IsUncertain(e.Verdict.Error)):
+	case told.Verdict != nil && counts && (e.Verdict == nil || ledger.IsUncertain(e.Verdict.Error)):
 		e.Verdict = told.Verdict
 		in.Say("job %s on %s (%s): its verdict is %s", e.Letter.ID, e.Letter.To[0], e.Letter.Topic, plaintext.Line(string(e.Verdict.State)))
-	case e.Verdict == nil && told.Provable && ledger.IsUncertain(told.Error):
-		e.Verdict = &ledger.Verdict{State: ledger.Unproven, Error: told.Error, At: told.Ended}
+	case e.Verdict == nil && hasForgotten:
+		e.Verdict = &ledger.Verdict{State: ledger.Unproven, Error: fault.New(fault.MayHaveRun, "%s has lost its record of the deploy, and can give no verdict", e.Letter.To[0]), At: told.Ended}
 	}
 }
 
@@ -167,7 +167,7 @@ func isMuted(known peers.View, book *ledger.Book, e *ledger.Entry, r mailbox.Rec
 		return false
 	}
 	if g := book.Group(e.Order().Group); g != nil {
-		if g.Halt != nil && !e.IsProven() {
+		if g.Halt != nil && !e.IsProven() || e.Order().Wave > 0 && isCalledOff(e) {
 			return g.HaltSignal != r.Key
 		}
 		return g.Signal != r.Key && g.LateSignal != r.Key

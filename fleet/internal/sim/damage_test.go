@@ -62,6 +62,8 @@ func (u *upheaval) allowLossOf(m *machine, name string, data []byte) {
 		u.doubtJobsOf(m)
 	case name == "state/trust.json" || name == "state/serial.json" || name == "state/roster.json":
 		m.mayRefuse = true
+	case name == layout.SignalRecord:
+		m.mayRepeatSignal = true
 	case name == layout.Published:
 		m.forgotItself = true
 	case strings.HasPrefix(name, "state/sealing/"):

@@ -36,7 +36,7 @@ func (rs *rollouts) noteSignal(m *machine, signal string) {
 			w.log(m.name, "  signals that %s has halted %s", r.name, halt)
 			if r.signal.raised == 1 {
 				w.reached[haltSignalled]++
-			} else if !m.mayRefuse && !m.lostIndex {
+			} else if !m.mayRefuse && !m.lostIndex && !m.mayRepeatSignal {
 				w.violated("the halt of %s has raised the signal of %s again", r.name, m.name)
 			}
 		}
@@ -57,7 +57,7 @@ func (rs *rollouts) noteStatuses(r *rollout, signal string) {
 			continue
 		}
 		r.signal.statuses = append(r.signal.statuses, status.ID)
-		if len(r.signal.statuses) > 1 && !r.from.mayRefuse && !r.from.lostIndex {
+		if len(r.signal.statuses) > 1 && !r.from.mayRefuse && !r.from.lostIndex && !r.from.mayRepeatSignal {
 			w.violated("the signal of %s has shown the statuses %v, all of %s", r.from.name, r.signal.statuses, r.name)
 		}
 	}
@@ -76,7 +76,7 @@ func (rs *rollouts) noteNews(m *machine, log string) {
 		for _, id := range r.signal.statuses {
 			r.signal.news += strings.Count(log, alerts.NewLetter+id)
 		}
-		if r.signal.news > max(before, 1) && !m.mayRefuse && !m.lostIndex {
+		if r.signal.news > max(before, 1) && !m.mayRefuse && !m.lostIndex && !m.mayRepeatSignal {
 			rs.w.violated("%s has called for attention %d times for %s", m.name, r.signal.news, r.name)
 		}
 	}

@@ -43,6 +43,8 @@ type machine struct {
 	wasRestored         bool
 	// lostHistory is set once its history may no longer say how each letter ended.
 	lostHistory bool
+	// mayRepeatSignal is set once it has lost its record of the signal, or a cycle may have failed to file statuses.
+	mayRepeatSignal bool
 	// lostIndex is set once its mail index was damaged, and lostResults once a job's file was.
 	lostIndex, lostResults bool
 	// lostArchive is set once a closed letter's copy was damaged. A receipt is made anew from two of those.
@@ -177,6 +179,7 @@ func (m *machine) jamHistory() (release func()) {
 		}
 	}
 	rename(log, aside)
+	m.mayRepeatSignal = true
 	testkit.Must(m.t, os.Mkdir(log, 0o700))
 	return func() {
 		testkit.Must(m.t, os.Remove(log))

@@ -21,6 +21,8 @@ type Group struct {
 	Halt *Halt `json:"halt,omitempty"`
 	// HaltSignal is the one of those two statuses that brought the halt, if either did.
 	HaltSignal string `json:"halt_signal,omitempty"`
+	// HaltTold is when a cycle had raised the signal for it.
+	HaltTold time.Time `json:"halt_told,omitzero"`
 	// SwitchedByHalt counts the jobs that were known to have succeeded by then.
 	SwitchedByHalt int `json:"switched_by_halt,omitempty"`
 }
