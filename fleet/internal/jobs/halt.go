@@ -114,11 +114,17 @@ func (v view) isUndone(e ledger.Entry) bool {
 	return ok && target != nil && judge.Undone(e, *target)
 }
 
-// haltOf is why the sender cancels a job of a halted rollout. It is nil for one that will find a failure in an earlier wave
+// haltOf is why the sender cancels a job of a rollout. It is nil for one that will find a failure in an earlier wave
 // by itself, and that could not start even if that verdict were withheld.
 func (v view) haltOf(e ledger.Entry) *fault.Error {
 	g := v.book.Group(e.Order().Group)
-	if g == nil || g.Halt == nil {
+	if g == nil || e.Order().Wave == 0 {
+		return nil
+	}
+	if g.Halt == nil {
+		if earlier := v.standingOf(g.ID).unsigned; earlier != nil && earlier.Order().Wave < e.Order().Wave {
+			return halted(earlier.Letter.ID, earlier.Letter.To[0], "was cancelled", nil)
+		}
 		return nil
 	}
 	cause := cmp.Or(v.book.ByKey(sentKey(g.Halt.Job)), &ledger.Entry{})

@@ -83,9 +83,9 @@ func (j *Jobs) haltAlarms(book *ledger.Book) (alarms []local.Alarm) {
 	return alarms
 }
 
-// noteTold follows the raising of the signal. An alarm's day counts from then, so that a kill before it loses none.
+// noteTold follows the raising of the signal. Until then an alarm stands in any case, so that a kill loses none.
 func (s *Sent) noteTold(book ledger.Book) error {
-	isUntold := func(g *ledger.Group) bool { return g.Halt != nil && g.HaltSignal == "" && g.HaltTold.IsZero() }
+	isUntold := func(g *ledger.Group) bool { return g.Halt != nil && g.HaltTold.IsZero() }
 	if !slices.ContainsFunc(book.Groups, isUntold) {
 		return nil
 	}
@@ -100,7 +100,7 @@ func (s *Sent) noteTold(book ledger.Book) error {
 }
 
 func (j *Jobs) haltStands(g ledger.Group) bool {
-	if g.HaltSignal == "" {
+	if g.HaltSignal == "" || g.HaltTold.IsZero() {
 		return g.HaltTold.IsZero() || time.Since(g.HaltTold) < alertLife
 	}
 	contents, _ := j.self.Box.Contents() // Whoever asks has just read it.

@@ -3,6 +3,7 @@ package jobs
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs/ledger"
@@ -18,6 +19,8 @@ type standing struct {
 	wave, lacks int
 	unproven    []string
 	lastVerdict time.Time
+	// unsigned is the first job that was cancelled from here and has left no verdict to say so, as one that never left.
+	unsigned *ledger.Entry
 }
 
 func (v view) standingOf(id string) standing {
@@ -26,7 +29,13 @@ func (v view) standingOf(id string) standing {
 	}
 	g := cmp.Or(v.book.Group(id), &ledger.Group{Need: 100})
 	p := standing{halt: g.Halt}
-	for _, wave := range byWave(v.members[id]) {
+	waves := byWave(v.members[id])
+	for _, e := range slices.Concat(waves...) {
+		if p.unsigned == nil && isCalledOff(e) && !e.HasReceipt {
+			p.unsigned = e
+		}
+	}
+	for _, wave := range waves {
 		var unproven []string
 		for _, e := range wave {
 			if !e.IsProven() {
