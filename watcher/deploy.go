@@ -57,6 +57,9 @@ type Result struct {
 	LastRollback int `json:"last_rollback,omitempty"`
 }
 
+// Live gives the releases that it left live: the new ones, and the unchanged.
+func (r Result) Live() []descriptors.Release { return slices.Concat(r.Releases, r.Unchanged) }
+
 func (r DeployRequest) check() error {
 	switch {
 	case r.Fingerprint == "":

@@ -30,6 +30,9 @@ func Pin(ctx context.Context, dir, ref string) (string, error) {
 	return repo.Resolve(ctx, ref)
 }
 
+// IsCommitID reports whether text is a full id.
+func IsCommitID(text string) bool { return source.IsCommitID(text) }
+
 var shortID = lazyregexp.New(`^[0-9a-f]{7,64}$`)
 
 // IsShortID reports whether ref may be the start of a commit's id, as `fleet releases` shows it.

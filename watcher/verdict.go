@@ -22,7 +22,7 @@ func (w *Watcher) Verdict(deployed Result) (ended bool, failure *fault.Error) {
 		return false, nil //nolint:nilerr // Status tells of it, and the verdict waits.
 	}
 	ended = true
-	for _, release := range slices.Concat(deployed.Releases, deployed.Unchanged) {
+	for _, release := range deployed.Live() {
 		service := records[release.Service]
 		// A switch that is under way may yet be taken back.
 		if s.Pending != nil && slices.Contains(s.Pending.Services, release.Service) || service == nil && unreadable != nil {

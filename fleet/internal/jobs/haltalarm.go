@@ -64,7 +64,7 @@ func (j *Jobs) haltAlarms(book *ledger.Book) (alarms []local.Alarm) {
 		}
 		jobs := slices.DeleteFunc(slices.Clone(book.Jobs), func(e *ledger.Entry) bool { return e.Side != ledger.Sent || e.Order().Group != g.ID })
 		switched, passed := succeededOf(jobs), j.self.Passed()
-		stands := len(jobs) > 0 && j.haltStands(*g)
+		stands := len(jobs) > 0 && j.haltStands(*g, passed)
 		hasSpread := len(switched) > g.SwitchedByHalt && slices.ContainsFunc(switched, func(e *ledger.Entry) bool { return passed.Sub(e.Ended) < alertLife })
 		if !stands && !hasSpread {
 			continue
@@ -99,9 +99,12 @@ func (s *Sent) noteTold(book ledger.Book) error {
 	})
 }
 
-func (j *Jobs) haltStands(g ledger.Group) bool {
-	if g.HaltSignal == "" || g.HaltTold.IsZero() {
-		return g.HaltTold.IsZero() || j.self.Passed().Sub(g.HaltTold) < alertLife
+func (j *Jobs) haltStands(g ledger.Group, passed time.Time) bool {
+	switch {
+	case g.HaltTold.IsZero():
+		return true
+	case g.HaltSignal == "":
+		return passed.Sub(g.HaltTold) < alertLife
 	}
 	contents, _ := j.self.Box.Contents() // Whoever asks has just read it.
 	return slices.ContainsFunc(contents.Waiting, func(r mailbox.Received) bool { return r.Key == g.HaltSignal })

@@ -125,18 +125,14 @@ func rollback(ctx context.Context, c call, in rollbackInput) (fleet.Job, error) 
 // commitsIn gives the different commits of the releases that fit.
 func (in rollbackInput) commitsIn(releases []fleet.Release) (commits []string) {
 	for _, r := range releases {
-		fitsRef := in.Ref == "" || watcher.IsShortID(in.Ref) && isCommitID(r.Commit) && strings.HasPrefix(r.Commit, in.Ref)
+		// The commit is another machine's word, and anything but a full id would be looked up in the checkout here.
+		fitsRef := in.Ref == "" || watcher.IsShortID(in.Ref) && watcher.IsCommitID(r.Commit) && strings.HasPrefix(r.Commit, in.Ref)
 		if fitsRef && r.Number == cmp.Or(in.Release, r.Number) && r.Service == cmp.Or(in.Service, r.Service) {
 			commits = append(commits, r.Commit)
 		}
 	}
 	slices.Sort(commits)
 	return slices.Compact(commits)
-}
-
-// isCommitID checks another machine's word, since anything but a full id would be looked up in the checkout here.
-func isCommitID(text string) bool {
-	return watcher.IsShortID(text) && (len(text) == 40 || len(text) == 64)
 }
 
 type verdictInput struct {

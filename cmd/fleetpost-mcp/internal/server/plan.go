@@ -10,6 +10,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lists"
+	"github.com/fleetpost/fleetpost/watcher"
 )
 
 // maxNamed is how many machines a message names before it counts the rest.
@@ -151,7 +152,7 @@ func publishedHead(ctx context.Context, c call, request fleet.DeployRequest) (co
 	heads := make(map[string]string)
 	var behind []string
 	for _, w := range published.Watchers {
-		if w.Branch != "" && isCommitID(w.Head) { // With no branch, its head is only what it last deployed.
+		if w.Branch != "" && watcher.IsCommitID(w.Head) { // With no branch, its head is only what it last deployed.
 			heads[w.Machine] = w.Head
 		}
 		if w.FetchError != "" && slices.Contains(first, w.Machine) {

@@ -80,7 +80,7 @@ func (d *Deploys) Verdict(e ledger.Entry) *ledger.Verdict {
 		failure = fault.New(fault.Damaged, "the record of what it deployed was lost")
 	case !ended:
 		return nil
-	case failure == nil && e.Order().Wave == 1 && len(releasesOf(result)) == 0:
+	case failure == nil && e.Order().Wave == 1 && len(result.Live()) == 0:
 		failure = fault.New(fault.Refused, "the commit has no service for %s, so it was not tried", d.self.Name).Fix("Put a machine into the first wave that runs its services.")
 	case failure == nil:
 		return &ledger.Verdict{State: ledger.Proven, Commit: result.Commit}

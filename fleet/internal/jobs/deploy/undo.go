@@ -50,16 +50,12 @@ func (d *Deploys) Undo(book *ledger.Book, deploys []*ledger.Entry) (command stri
 func (d *Deploys) decidedAfter(e *ledger.Entry, all []*ledger.Entry) (services []string) {
 	for _, other := range all {
 		if other.Letter.Created.After(e.Letter.Created) {
-			for _, release := range releasesOf(d.resultOf(*other)) {
+			for _, release := range d.resultOf(*other).Live() {
 				services = append(services, release.Service)
 			}
 		}
 	}
 	return services
-}
-
-func releasesOf(r watcher.Result) []descriptors.Release {
-	return slices.Concat(r.Releases, r.Unchanged)
 }
 
 // spareLater gives the way back from a deploy without those services, and reports whether it had any of them.
@@ -68,7 +64,7 @@ func spareLater(deploy watcher.Result, decided []string) (steps []watcher.Back, 
 		return deploy.Back, false
 	}
 	for _, back := range deploy.Back {
-		for _, release := range releasesOf(deploy) {
+		for _, release := range deploy.Live() {
 			switch {
 			case back.Service != release.Service && (back.Service != "" || release.Commit != deploy.Commit):
 			case slices.Contains(decided, release.Service):
@@ -87,7 +83,7 @@ func (d *Deploys) Undone(e ledger.Entry, target descriptors.Machine) bool {
 		return false
 	}
 	result := d.resultOf(e)
-	return target.Deployment.LastRollback > result.LastRollback && slices.ContainsFunc(releasesOf(result), func(then descriptors.Release) bool {
+	return target.Deployment.LastRollback > result.LastRollback && slices.ContainsFunc(result.Live(), func(then descriptors.Release) bool {
 		return slices.ContainsFunc(target.Deployment.Releases, func(now descriptors.Release) bool { return now.Number == then.Number && !now.Live })
 	})
 }
