@@ -24,7 +24,7 @@ const (
 // Action is what the model wants next.
 type Action struct {
 	Kind Kind
-	// Note is why a call is made, the description of a finished change, or why the model gives up.
+	// Note is what was found and why a call is made, the description of a finished change, or why the model gives up.
 	Note      string
 	Tool      string
 	Arguments json.RawMessage
@@ -53,24 +53,38 @@ func actionSchema() map[string]any {
 
 const replyRules = `Each reply is one JSON object and nothing else:
 {"note": "...", "action": "call", "tool": "read_file", "arguments": [{"name": "path", "value": "main.go"}]}
-- "call" runs one tool, and you are shown what came of it. The note says why, in a sentence. A value is the text itself if the argument is a string, and JSON otherwise.
+- "call" runs one tool, and you are shown what came of it. A value is the text itself if the argument is a string, and otherwise JSON in a string, such as "12" or "[{\"old\": \"a\", \"new\": \"b\"}]".
+  The note says what the last result taught you, and why you make this call, in up to three sentences. In a long run old results are dropped and your notes are what you keep, so put findings there: paths, lines, causes, and what did not work.
 - "finish" says that the task is done. The note describes the change to its reviewer.
 - "give_up" says that it cannot be done. The note says why, and what a person should do.
 With "finish" and "give_up", tool is "" and arguments is [].`
 
-func parseAction(text string, tools []gateway.Tool) (Action, error) {
-	var said struct {
-		Note, Tool string
-		Action     Kind
-		Arguments  []struct{ Name, Value string }
-	}
+// statement is an action as the model writes it.
+type statement struct {
+	Note      string `json:"note"`
+	Action    Kind   `json:"action"`
+	Tool      string `json:"tool"`
+	Arguments []pair `json:"arguments"`
+}
+
+type pair struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+func parseStatement(text string) (said statement, ok bool) {
 	// Local models put their thoughts, or a code fence, around it.
 	if _, rest, found := strings.Cut(text, "</think>"); found && !strings.HasPrefix(strings.TrimSpace(text), "{") {
 		text = rest
 	}
 	err := json.NewDecoder(strings.NewReader(text[max(strings.Index(text, "{"), 0):])).Decode(&said)
 	said.Action = Kind(strings.ToLower(string(said.Action))) // Structured outputs do not promise an enum's case.
-	if err != nil || said.Action != Finish && said.Action != GiveUp && (said.Action != Call || said.Tool == "") {
+	return said, err == nil && (said.Action == Finish || said.Action == GiveUp || said.Action == Call && said.Tool != "")
+}
+
+func parseAction(text string, tools []gateway.Tool) (Action, error) {
+	said, ok := parseStatement(text)
+	if !ok {
 		return Action{}, fault.New(Unusable, "the reply is not an action").Fix("%s", replyRules)
 	}
 	var properties map[string]*jsonschema.Schema

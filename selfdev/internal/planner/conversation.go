@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/clip"
@@ -13,7 +14,7 @@ import (
 )
 
 const (
-	// briefBytes is what is left of each side of an old turn.
+	// briefBytes is what is left of each side of an old turn, besides its note.
 	briefBytes = 400
 	// stride is how many turns age at once, so that a server's cache of the beginning lasts a while.
 	stride = 8
@@ -34,10 +35,12 @@ type Turn struct {
 	// Phase is the label that OpenAI gave the reply, and wants back with it.
 	Phase    string `json:"phase,omitempty"`
 	Observed string `json:"observed"`
+	// Reminder is one short line that follows Observed. It goes out of date, so an old turn loses it.
+	Reminder string `json:"reminder,omitempty"`
 }
 
 // fit makes a request of at most limit tokens. The instructions and the task stay whole.
-// Old turns are shortened, then left out, and the newest is cut only if it is too long by itself.
+// Old turns are shortened, then left out but for their notes, and the newest is cut only if it is too long beside those.
 func (c Conversation) fit(limit int) (request, error) {
 	instructions := c.instructions()
 	const margin = 300 // For the marks of what was cut.
@@ -46,22 +49,9 @@ func (c Conversation) fit(limit int) (request, error) {
 		return request{}, fault.New(fault.TooLarge, "the task and the tools' descriptions leave no room in the model's context window").
 			Fix("Use a model with a larger window and set SELF_DEV_WINDOW_TOKENS, or lower SELF_DEV_CONTEXT_TOKENS.")
 	}
-	build := func(dropped, shortened int) request {
-		r := request{instructions: instructions, messages: []message{{text: c.Task}}}
-		if dropped > 0 {
-			r.messages[0].text += fmt.Sprintf("\n\n[Your first %d steps are left out. The diff tool shows your work so far.]", dropped)
-		}
-		for i := dropped; i < len(c.Turns); i++ {
-			said := shorten(c.Turns[i].Said, room/2)
-			observed := shorten(c.Turns[i].Observed, room-len(said))
-			if i < shortened {
-				said, observed = shorten(said, briefBytes), shorten(observed, briefBytes)
-			}
-			// The APIs reject an empty message.
-			r.messages = append(r.messages,
-				message{text: cmp.Or(strings.TrimSpace(said), "(nothing)"), phase: c.Turns[i].Phase}, message{text: cmp.Or(observed, "(nothing)")})
-		}
-		return r
+	notes, briefs := make([]note, len(c.Turns)), make([]Turn, len(c.Turns))
+	for i, turn := range c.Turns {
+		notes[i], briefs[i] = turn.age(i + 1)
 	}
 	newest := max(len(c.Turns)-1, 0)
 	older := func(turns int) int {
@@ -71,16 +61,33 @@ func (c Conversation) fit(limit int) (request, error) {
 		return turns + 1
 	}
 	for dropped, shortened := 0, 0; ; {
-		r := build(dropped, shortened)
+		kept := recall(notes[:dropped], room/3)
+		left := room - len(kept)
+		r := request{instructions: instructions, messages: []message{{text: c.Task + kept}}}
+		for _, turn := range slices.Concat(briefs[dropped:shortened], c.Turns[shortened:]) {
+			r.messages = append(r.messages, turn.messages(left)...)
+		}
 		switch {
 		case r.tokens() <= limit || dropped == newest:
 			return r, nil
-		case shortened == newest || (shortened-dropped)*2*briefBytes > room/3:
+		case shortened == newest || (shortened-dropped)*2*briefBytes > left/3:
 			dropped = min(older(dropped), shortened)
 		default:
 			shortened = older(shortened)
 		}
 	}
+}
+
+// messages gives both sides of a turn, in about room bytes.
+func (t Turn) messages(room int) []message {
+	room -= len(t.Reminder)
+	said := shorten(t.Said, room/2)
+	observed := shorten(t.Observed, room-len(said))
+	if t.Reminder != "" {
+		observed += "\n\n" + t.Reminder
+	}
+	// The APIs reject an empty message.
+	return []message{{text: cmp.Or(strings.TrimSpace(said), "(nothing)"), phase: t.Phase}, {text: cmp.Or(observed, "(nothing)")}}
 }
 
 func (c Conversation) instructions() string {
