@@ -16,12 +16,15 @@ const maxArgument = 8 << 10
 
 // Action is what others may know of an action. Its command is its owner's alone.
 type Action struct {
-	Name        string              `json:"name"`
-	Description string              `json:"description,omitempty"`
-	Args        map[string]Argument `json:"args,omitempty"`
+	Name        string    `json:"name"`
+	Description string    `json:"description,omitempty"`
+	Args        Arguments `json:"args,omitempty"`
 	// Idempotent is its owner's word that running it twice does no harm.
 	Idempotent bool `json:"idempotent,omitempty"`
 }
+
+// Arguments are by name.
+type Arguments map[string]Argument
 
 // Argument is a choice that an action leaves to the requester.
 type Argument struct {
@@ -41,29 +44,38 @@ func (a Argument) Allows(value string) (bool, error) {
 	return err == nil && len(value) <= maxArgument && !strings.ContainsRune(value, 0) && whole.MatchString(value), err
 }
 
-// Choose checks the requester's arguments, and gives a value for each declared one.
-func (a Action) Choose(given map[string]string) (map[string]string, error) {
+// Choose checks the given values, and gives one for each argument. Whose is such as "action sign".
+func (a Arguments) Choose(whose string, given map[string]string) (map[string]string, error) {
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if _, declared := a.Args[name]; !declared {
-			return nil, fault.New(fault.Refused, "the action %s has no argument %q", a.Name, plaintext.Cut(name, 80)).Fix("It is run as: %s", a.usage())
+		if _, declared := a[name]; !declared {
+			return nil, fault.New(fault.Refused, "the %s has no argument %q", whose, plaintext.Cut(name, 80))
 		}
 	}
-	chosen := make(map[string]string, len(a.Args))
-	for _, name := range slices.Sorted(maps.Keys(a.Args)) {
+	chosen := make(map[string]string, len(a))
+	for _, name := range slices.Sorted(maps.Keys(a)) {
 		value, isGiven := given[name]
 		if !isGiven {
-			value = a.Args[name].Default
+			value = a[name].Default
 		}
-		if allowed, _ := a.Args[name].Allows(value); !allowed {
+		if allowed, _ := a[name].Allows(value); !allowed {
 			problem := "does not match its pattern"
 			if !isGiven {
 				problem = "is missing"
 			} else if len(value) > maxArgument {
 				problem = fmt.Sprintf("is over %d KiB", maxArgument>>10)
 			}
-			return nil, fault.New(fault.Refused, "the argument %s of action %s %s", name, a.Name, problem).Fix("It is run as: %s", a.usage())
+			return nil, fault.New(fault.Refused, "the argument %s of %s %s", name, whose, problem)
 		}
 		chosen[name] = value
+	}
+	return chosen, nil
+}
+
+// Choose is [Arguments.Choose], and its error says how the action is run.
+func (a Action) Choose(given map[string]string) (map[string]string, error) {
+	chosen, err := a.Args.Choose("action "+a.Name, given)
+	if err != nil {
+		return nil, fault.From(err).Fix("It is run as: %s", a.usage())
 	}
 	return chosen, nil
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetpost/fleetpost/descriptors/actionfile"
 	"github.com/fleetpost/fleetpost/fleet/internal/jobs"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/proc"
@@ -59,12 +60,7 @@ func (a definition) run(ctx context.Context, run invocation) (jobs.CommandResult
 	cmd := exec.Command(a.program(), a.Command[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = run.Work, output, output
 	cmd.Env = append(inherited(), "FLEET_IN="+run.In, "FLEET_OUT="+run.Out, "FLEET_FROM="+run.From, "FLEET_JOB="+run.JobID)
-	for name, value := range a.Env {
-		cmd.Env = append(cmd.Env, name+"="+value)
-	}
-	for name, value := range run.Args {
-		cmd.Env = append(cmd.Env, argumentVariable(name)+"="+value)
-	}
+	cmd.Env = append(cmd.Env, actionfile.Environment(a.Env, run.Args)...)
 
 	timedOut := fault.New(fault.TimedOut, "the action %s was ended after its timeout of %s", a.Name, a.Timeout).Fix("Its owner can raise the timeout in ACTIONS_FILE.")
 	ctx, cancel := context.WithTimeoutCause(ctx, a.Timeout, timedOut)
