@@ -132,6 +132,14 @@ type attributes map[string]string
 
 func (a attributes) inLFS() bool { return a["filter"] == "lfs" }
 
+// encoding is empty if a checkout has the text as it is stored.
+func (a attributes) encoding() string {
+	if name := a["working-tree-encoding"]; name != "unset" && !strings.EqualFold(name, "UTF-8") {
+		return name
+	}
+	return ""
+}
+
 // conversions leaves out `text` alone and `eol=lf`, which change a file only as it is added.
 func (a attributes) conversions() string {
 	var names []string
@@ -141,7 +149,7 @@ func (a attributes) conversions() string {
 	if a["ident"] == "set" {
 		names = append(names, "ident")
 	}
-	if encoding := a["working-tree-encoding"]; encoding != "" && encoding != "unset" && !strings.EqualFold(encoding, "UTF-8") {
+	if a.encoding() != "" {
 		names = append(names, "working-tree-encoding")
 	}
 	for i, name := range names {
@@ -196,54 +204,4 @@ func (r Repo) settingsIn(ctx context.Context, tree, file string) (settings []set
 		}
 	}
 	return settings, err
-}
-
-// Encoding is what the attributes of a path mean for a text, which git stores as UTF-8.
-type Encoding struct {
-	// Name is the working-tree-encoding, or "" if a checkout has the text as it is stored.
-	Name string
-	// Lacks says that a checkout cannot write the text in that encoding.
-	Lacks bool
-}
-
-// EncodingOf tries text at path, under the work tree's attributes. It stores nothing.
-func (r Repo) EncodingOf(ctx context.Context, path, text string) (Encoding, error) {
-	view, remove, err := r.withAttributes("* -text -filter -ident !eol\n")
-	if err != nil {
-		return Encoding{}, err
-	}
-	defer remove()
-	view.WorkTree, view.Env = r.WorkTree, nil
-	if err := os.Mkdir(filepath.Join(view.Dir, "objects"), 0o700); err != nil {
-		return Encoding{}, err
-	}
-	answer, err := view.Output(ctx, "check-attr", "-z", "working-tree-encoding", "--", path)
-	if err != nil {
-		return Encoding{}, err
-	}
-	name := strings.TrimSuffix(strings.TrimPrefix(answer, path+"\x00working-tree-encoding\x00"), "\x00")
-	switch strings.ToLower(name) {
-	case "", "unspecified", "unset", "utf-8", "utf8":
-		return Encoding{}, nil
-	}
-	survives, err := view.survivesCheckout(ctx, path, text)
-	return Encoding{Name: name, Lacks: !survives}, err
-}
-
-// survivesCheckout reads the result back, since git only warns of text that it cannot convert.
-func (r Repo) survivesCheckout(ctx context.Context, path, text string) (bool, error) {
-	stored, err := r.Feed(ctx, text, "hash-object", "-w", "--stdin", "--no-filters")
-	if err != nil {
-		return false, err
-	}
-	var checkedOut strings.Builder
-	if err := r.Stream(ctx, nil, &checkedOut, "cat-file", "--filters", "--path="+path, stored); err != nil {
-		return false, err
-	}
-	// Only with -w does it fail on bytes that are not in the encoding.
-	again, err := r.Feed(ctx, checkedOut.String(), "hash-object", "-w", "--stdin", "--path="+path)
-	if ExitCode(err) > 0 {
-		return false, nil
-	}
-	return again == stored, err
 }
