@@ -45,8 +45,9 @@ func TestSelfDevThroughTheServerWithNoMailbox(t *testing.T) {
 		a := m.connect(protocol, "--tools", "selfdev", "-C", checkout)
 		tools := a.tools()
 		wantKeys(t, "the tools", tools,
-			"start_issue read_file write_file edit_file delete_file list_files search diff run_tests submit_pr list_assigned_issues check_pr_status fleet_result")
-		if told := a.InitializeResult().Instructions; len(tools) != 13 || told != selfdev.Instructions {
+			"start_issue read_file write_file edit_file delete_file list_files search diff run_tests submit_pr list_assigned_issues check_pr_status fleet_result "+
+				"run_command read_output move_file revert_file history update_base")
+		if told := a.InitializeResult().Instructions; len(tools) != 19 || told != selfdev.Instructions {
 			t.Errorf("%d tools, and the instructions: %s", len(tools), told)
 		}
 

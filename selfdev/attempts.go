@@ -1,14 +1,12 @@
 package selfdev
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
-	"github.com/fleetpost/fleetpost/selfdev/internal/files"
 	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
@@ -18,13 +16,12 @@ const (
 	maxWrittenBytes = 4 << 20
 )
 
-// attempts counts rounds of edits. The first accepted write after a start or a test run opens one.
+// attempts counts the rounds of edits that the gate failed. A round lasts from one run of the gate to the next.
 type attempts struct {
-	Used int  `json:"used"`
-	Open bool `json:"open"`
-	// Writes and Bytes are those of the open attempt.
-	Writes int `json:"writes"`
-	Bytes  int `json:"bytes"`
+	Used int `json:"used"`
+	// Writes and Bytes are those of the round that is going on.
+	Writes int `json:"round_writes"`
+	Bytes  int `json:"round_bytes"`
 }
 
 // charged gives the count after one more write.
@@ -32,12 +29,9 @@ func (a attempts) charged(task string, bytes, limit int) (attempts, error) {
 	if bytes > maxWrittenBytes {
 		return a, fault.New(fault.TooLarge, "that is %d bytes, and one attempt may write %d", bytes, maxWrittenBytes)
 	}
-	if !a.Open {
-		if a.Used >= limit {
-			return a, fault.New(gateway.OverBudget, "all %d attempts at %s are used, so nothing more can be written", limit, task).
-				Fix("Submit if the tests pass, or report what you found. A person gives more with `fleet selfdev renew %s`.", task)
-		}
-		a = attempts{Used: a.Used + 1, Open: true}
+	if a.Used >= limit {
+		return a, fault.New(gateway.OverBudget, "all %d attempts at %s are used, so nothing more can be written", limit, task).
+			Fix("Submit if the tests pass, or report what you found. A person gives more with `fleet selfdev renew %s`.", task)
 	}
 	a.Writes, a.Bytes = a.Writes+1, a.Bytes+bytes
 	if a.Writes > maxWrites || a.Bytes > maxWrittenBytes {
@@ -47,42 +41,54 @@ func (a attempts) charged(task string, bytes, limit int) (attempts, error) {
 	return a, nil
 }
 
+// warning is empty until a quarter or less of what the round may write is left.
+func (a attempts) warning() string {
+	writes, bytes := maxWrites-a.Writes, maxWrittenBytes-a.Bytes
+	if writes > maxWrites/4 && bytes > maxWrittenBytes/4 {
+		return ""
+	}
+	return fmt.Sprintf("This attempt has %d writes and %d bytes left. run_tests ends it.", writes, bytes)
+}
+
+// attemptsLeft needs no lock.
 func (w *workspace) attemptsLeft() int {
-	return max(w.repo.config.maxAttempts()-w.state.Attempts.Used, 0)
+	return max(w.repo.config.maxAttempts()-w.saved.Load().Attempts.Used, 0)
 }
 
 // written is the result of the tools that write.
 type written struct {
 	Path string `json:"path"`
-	// Did is "created", "changed" or "deleted".
-	Did          string `json:"did"`
-	Line         int    `json:"line,omitempty"`
-	Attempt      int    `json:"attempt"`
-	AttemptsLeft int    `json:"attempts_left"`
+	// Did is "created", "changed", "deleted", "moved" or "reverted".
+	Did  string `json:"did"`
+	From string `json:"from,omitempty"`
+	// Line is where an edit begins, and Lines where each of several does.
+	Line  int   `json:"line,omitempty"`
+	Lines []int `json:"lines,omitempty"`
+	// Files are those that changed, if that can be more than one.
+	Files        []string `json:"files,omitempty"`
+	Attempt      int      `json:"attempt"`
+	AttemptsLeft int      `json:"attempts_left"`
+	Note         string   `json:"note,omitempty"`
 }
 
 func (w written) Summary() string {
+	if w.From != "" {
+		w.Path = w.From + " to " + w.Path
+	}
 	return fmt.Sprintf("%s %s in attempt %d", w.Did, w.Path, w.Attempt)
 }
 
-// apply counts a change before it is made, so that a crash cannot leave it uncounted.
-func (w *workspace) apply(ctx context.Context, change files.Change, did string, bytes int) (written, error) {
-	if change.Creates {
-		if err := w.checkNotIgnored(ctx, change.Path); err != nil {
-			return written{}, err
-		}
-		did = "created"
-	}
+// charge counts a write before it is made, so that a crash cannot leave it uncounted.
+func (w *workspace) charge(bytes int) (written, error) {
 	w.takeRenewal()
 	next, err := w.state.Attempts.charged(w.name, bytes, w.repo.config.maxAttempts())
 	if err != nil {
 		return written{}, err
 	}
 	w.state.Attempts = next
-	if err := w.save(); err != nil {
-		return written{}, err
-	}
-	return written{Path: change.Path, Did: did, Attempt: next.Used, AttemptsLeft: w.attemptsLeft()}, w.folder.Apply(change)
+	w.revision.Add(1)
+	err = w.save()
+	return written{Attempt: next.Used + 1, AttemptsLeft: w.attemptsLeft(), Note: next.warning()}, err
 }
 
 // Renew gives a task its attempts back, at a person's request. An open task has them at its next write.
@@ -109,7 +115,15 @@ func (w *workspace) takeRenewal() {
 	}
 }
 
-func (w *workspace) endAttempt(run TestRun) (TestRun, error) {
-	w.state.Attempts.Open, run.AttemptsLeft = false, w.attemptsLeft()
-	return run, w.save()
+// endRound uses an attempt only if the gate failed after edits, so seeing a bug before fixing it costs none.
+func (w *workspace) endRound(run TestRun) (TestRun, error) {
+	w.takeRenewal()
+	used := w.state.Attempts.Used
+	if !run.Passed && w.state.Attempts.Writes > 0 {
+		used++
+	}
+	w.state.Attempts = attempts{Used: used}
+	err := w.save()
+	run.AttemptsLeft = w.attemptsLeft()
+	return run, err
 }

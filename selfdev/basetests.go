@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/event"
-	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/selfdev/internal/excerpt"
@@ -153,17 +152,13 @@ func (c clone) withBaseRustTests(ctx context.Context, file FileChange) (string, 
 		return module
 	})
 	content = strings.Join(append([]string{strings.TrimSpace(content)}, tests...), "\n\n") + "\n"
-	return c.Feed(ctx, content, "hash-object", "-w", "--no-filters", "--stdin")
+	return c.store(ctx, content)
 }
 
 // restored makes the tree of the work with those changes undone.
 func (w *workspace) restored(ctx context.Context, files []FileChange) (tree baseTree, err error) {
-	var entries []git.Entry
-	for _, file := range files {
-		entries = append(entries, git.Entry{Mode: file.oldMode, ID: file.oldID, Path: file.Path}) // An added file's old mode is 0.
-		tree.restored = append(tree.restored, file.Path)
-	}
-	tree.id, err = w.repo.git.editTree(ctx, w.path("edit-index"), w.state.Tree, entries)
+	tree.restored = pathsOf(files)
+	tree.id, err = w.repo.git.editTree(ctx, w.path("edit-index"), w.state.Tree, undoing(files))
 	return tree, err
 }
 
@@ -175,6 +170,7 @@ func (g *testGate) runBaseTests(ctx context.Context, trees []baseTree) (result *
 		if err != nil {
 			return nil, err
 		}
+		run.Truncated = run.Truncated || len(run.Output) > maxBaseOutputBytes
 		run.Output, run.AttemptsLeft = excerpt.Of(run.Output, maxBaseOutputBytes), g.work.attemptsLeft()
 		result = &BaseTests{run, tree.restored, tree.maybeUnderTest}
 		if !run.Passed {

@@ -13,7 +13,7 @@ import (
 
 // bundle writes the branch's commits to a file. Anyone who has the base branch can fetch from it.
 func (w *workspace) bundle(ctx context.Context, file string) error {
-	ref := "refs/heads/" + w.branch()
+	ref := w.branch().ref()
 	if err := w.repo.git.setRef(ctx, ref, w.state.Head); err != nil {
 		return err
 	}
@@ -29,8 +29,9 @@ func (w *workspace) bundle(ctx context.Context, file string) error {
 
 // FetchBundle makes a task's branch in the checkout that holds dir, or moves it forward, and gives its commit.
 // It checks nothing out, and runs nothing of the bundle.
-func FetchBundle(ctx context.Context, dir, bundle, task string) (commit string, err error) {
-	name, err := TaskName(task)
+func FetchBundle(ctx context.Context, dir, bundle, branchName string) (commit string, err error) {
+	b := parseBranch(branchName)
+	b.task, err = TaskName(b.task)
 	if err != nil {
 		return "", err
 	}
@@ -45,9 +46,9 @@ func FetchBundle(ctx context.Context, dir, bundle, task string) (commit string, 
 	if err := checkout.Run(ctx, "bundle", "verify", bundle); err != nil {
 		return "", fault.New(fault.BadInput, "the bundle does not fit this checkout: %w", err).Fix("Run `git fetch` first, in a checkout of the same repository.")
 	}
-	ref := "refs/heads/" + branchPrefix + name
+	ref := b.ref()
 	if err := checkout.Fetch(ctx, git.Remote{URL: bundle}, ref+":"+ref); err != nil {
-		return "", fault.New(fault.Refused, "%s%s cannot be moved to the bundle's commit: %w", branchPrefix, name, err).
+		return "", fault.New(fault.Refused, "%s cannot be moved to the bundle's commit: %w", b, err).
 			Fix("If that branch is checked out, switch to another. If it has commits of its own, rename it.")
 	}
 	return checkout.Resolve(ctx, ref)

@@ -29,6 +29,13 @@ type FileChange struct {
 	oldMode, newMode, oldID, newID string
 }
 
+func pathsOf(changes []FileChange) (paths []string) {
+	for _, change := range changes {
+		paths = append(paths, change.Path)
+	}
+	return paths
+}
+
 // Diff is how a task's work differs from the base branch, its commits included.
 type Diff struct {
 	Files []FileChange `json:"files"`
@@ -68,16 +75,12 @@ func (w *workspace) diff(ctx context.Context, under string) (Diff, error) {
 	if err != nil {
 		return Diff{}, err
 	}
-	var only []string
-	if under != "." {
-		only = []string{":(literal)" + under}
-	}
 	return locked(ctx, w, func() (diff Diff, err error) {
 		tree, err := w.snapshot(ctx)
 		if err != nil {
 			return Diff{}, err
 		}
-		diff.Files, err = w.repo.git.changes(ctx, w.state.Base, tree, only...)
+		diff.Files, err = w.repo.git.changes(ctx, w.state.Base, tree, literally(under))
 		if err != nil {
 			return Diff{}, err
 		}
@@ -85,12 +88,18 @@ func (w *workspace) diff(ctx context.Context, under string) (Diff, error) {
 		if err != nil {
 			return Diff{}, err
 		}
-		patch := clip.New(maxPatchBytes)
-		masked := secrets.NewWriter(patch, w.repo.config.secrets())
-		err = errors.Join(w.repo.git.Stream(ctx, nil, masked, append([]string{"diff-tree", "-r", "-p", "-M", w.state.Base, tree, "--"}, only...)...), masked.Close())
-		diff.Patch, diff.Truncated, diff.Unsent = patch.String(), patch.Omitted() > 0, tree != committed
+		diff.Unsent = tree != committed
+		diff.Patch, diff.Truncated, err = w.patch(ctx, w.state.Base, tree, "--", literally(under))
 		return diff, err
 	})
+}
+
+// patch is what `git diff-tree` prints for the arguments, masked. Of a long one it gives the head and the tail.
+func (w *workspace) patch(ctx context.Context, args ...string) (patch string, truncated bool, err error) {
+	kept := clip.New(maxPatchBytes)
+	masked := secrets.NewWriter(kept, w.repo.config.secrets())
+	err = errors.Join(w.repo.git.Stream(ctx, nil, masked, append([]string{"diff-tree", "-r", "-p", "-M"}, args...)...), masked.Close())
+	return kept.String(), kept.Omitted() > 0, err
 }
 
 // recent lists the paths that the task's work and the last commits before it changed.

@@ -26,12 +26,21 @@ func (c clone) blob(ctx context.Context, id string) (string, error) {
 	return c.Output(ctx, "cat-file", "blob", id)
 }
 
+// store makes a blob of exactly that content.
+func (c clone) store(ctx context.Context, content string) (id string, err error) {
+	return c.Feed(ctx, content, "hash-object", "-w", "--no-filters", "--stdin")
+}
+
 func (c clone) treeOf(ctx context.Context, commit string) (string, error) {
 	return c.Output(ctx, "rev-parse", "--verify", commit+"^{tree}")
 }
 
-func (c clone) commit(ctx context.Context, tree, parent, message string) (string, error) {
-	return c.Feed(ctx, message+"\n", "commit-tree", "--no-gpg-sign", "-p", parent, tree)
+func (c clone) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
+	args := []string{"commit-tree", "--no-gpg-sign"}
+	for _, parent := range slices.Compact(parents) {
+		args = append(args, "-p", parent)
+	}
+	return c.Feed(ctx, message+"\n", append(args, tree)...)
 }
 
 func (c clone) setRef(ctx context.Context, ref, commit string) error {
@@ -80,30 +89,38 @@ func removeIndex(index string) error {
 	return errors.Join(statefile.Remove(index), statefile.Remove(index+".lock"))
 }
 
-// carry applies to the commit onto whatever tree has changed since the commit since.
-func (c clone) carry(ctx context.Context, since, tree, onto string) (merged string, conflicts []string, err error) {
-	before, err := c.treeOf(ctx, since)
-	if err != nil || since == onto {
-		return tree, nil, err
-	}
-	target, err := c.treeOf(ctx, onto)
-	if err != nil || tree == before {
-		return target, nil, err
-	}
+// side is a tree, and the commit of the base branch that it has taken in.
+type side struct{ tree, base string }
+
+// carry joins what the work and the remote have each changed since one commit.
+func (c clone) carry(ctx context.Context, since string, work, remote side) (merged string, conflicts []string, err error) {
 	// Both sides get since as their parent, because people may have rewritten the branch.
-	theirs, err := c.commit(ctx, target, since, "The remote")
+	theirs, err := c.commit(ctx, remote.tree, "The remote", since, remote.base)
 	if err != nil {
 		return "", nil, err
 	}
-	ours, err := c.commit(ctx, tree, since, "Unsent work")
+	ours, err := c.commit(ctx, work.tree, "Unsent work", since, work.base)
 	if err != nil {
 		return "", nil, err
 	}
-	out, err := c.Output(ctx, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", theirs, ours)
+	return c.merge(ctx, theirs, ours)
+}
+
+// merge gives the tree of two commits merged. Where they conflict, it has markers with the first one's lines first.
+func (c clone) merge(ctx context.Context, first, second string) (tree string, conflicts []string, err error) {
+	out, err := c.Output(ctx, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", first, second)
 	if parts := splitNUL(out); len(parts) > 0 && (err == nil || git.ExitCode(err) == 1) {
 		return parts[0], parts[1:], nil
 	}
-	return "", nil, fmt.Errorf("joining unsent work to new commits, which needs git 2.38: %w", err)
+	return "", nil, fmt.Errorf("joining the work to new commits, which needs git 2.38: %w", err)
+}
+
+// literally is the pathspec of one path and all that is under it.
+func literally(path string) string {
+	if path == "." {
+		return ":/"
+	}
+	return ":(literal)" + path
 }
 
 func splitNUL(listing string) []string {

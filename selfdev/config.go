@@ -13,6 +13,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/userpath"
+	"github.com/fleetpost/fleetpost/selfdev/internal/commands"
 	"github.com/fleetpost/fleetpost/selfdev/internal/forge"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
 )
@@ -42,7 +43,9 @@ type Config struct {
 	// TestCommand and SetupCommand are lines for the system's shell. Each may run for TestTimeout.
 	TestCommand, SetupCommand string
 	TestTimeout               time.Duration
-	// Memory and Disk are the bytes that one run of either may use, or 0 for the default.
+	// CommandsFile names the further commands that an agent may run, or is empty.
+	CommandsFile string
+	// Memory and Disk are the bytes that one run of any command may use, or 0 for the default.
 	Memory, Disk int64
 	SandboxOff   bool
 	// ReadOnly lists further paths that the sandbox shows, and Hidden those that it never does.
@@ -57,6 +60,8 @@ type Config struct {
 func (c Config) AuditFile() string { return filepath.Join(c.Dir, "audit.jsonl") }
 
 func (c Config) secrets() []string { return append([]string{c.Token}, c.Secrets...) }
+
+func (c Config) commands() (commands.List, error) { return commands.Load(c.CommandsFile, c.secrets()) }
 
 func (c Config) maxAttempts() int { return cmp.Or(c.MaxAttempts, defaultMaxAttempts) }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
+	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/selfdev/internal/excerpt"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
@@ -33,7 +34,7 @@ func withoutSkips(text string) string {
 // warnings lists what weakens a delivery's evidence, the most serious first.
 func (d Delivery) warnings() (warnings []string) {
 	if base := d.BaseTests; base != nil && !base.Passed {
-		warning := fmt.Sprintf("%s (%s).", base.failure(), whyFailed(base.Stopped, base.ExitCode, sandbox.Kind(base.Sandbox)))
+		warning := fmt.Sprintf("%s (%s).", base.failure(), base.whyFailed())
 		if len(base.MaybeUnderTest) > 0 {
 			warning += fmt.Sprintf(" %s %s.", passOtherwise, named(base.MaybeUnderTest))
 		}
@@ -57,14 +58,7 @@ func (b BaseTests) failure() string {
 	return baseTestsFail + ", if what it changed is a part of them"
 }
 
-func named(paths []string) string {
-	const maxNamed = 5
-	names := plaintext.Line(strings.Join(paths[:min(len(paths), maxNamed)], ", "))
-	if len(paths) > maxNamed {
-		names += fmt.Sprintf(" and %d more", len(paths)-maxNamed)
-	}
-	return names
-}
+func named(paths []string) string { return plaintext.Line(lists.Some(paths, 5)) }
 
 // describe writes a pull request's body. The warnings and the evidence come first, where nothing that the agent wrote can hide them or pass for them.
 func (t *Task) describe(s Submission, d Delivery) string {
@@ -76,7 +70,7 @@ func (t *Task) describe(s Submission, d Delivery) string {
 			meaning = passOtherwise + "\n\n" + listed(base.MaybeUnderTest)
 		}
 		fmt.Fprintf(&out, "### %s\n\nThey ended with: %s. %s%s",
-			base.failure(), whyFailed(base.Stopped, base.ExitCode, sandbox.Kind(base.Sandbox)), meaning, verbatim("$ "+base.Command+"\n"+base.Output, maxWarningBytes))
+			base.failure(), base.whyFailed(), meaning, verbatim("$ "+base.Command+"\n"+base.Output, maxWarningBytes))
 		out.WriteString("For that run these files were as the base commit has them:\n\n" + listed(base.Restored))
 	}
 	if len(d.GateScripts) > 0 {
@@ -98,7 +92,7 @@ func (t *Task) describe(s Submission, d Delivery) string {
 		if file.Test && file.Status != "added" {
 			tests.WriteString(line)
 		}
-		if _, protected := t.work.protected.Match(file.Path); protected {
+		if t.work.isProtected(file.Path) {
 			guarded.WriteString(line)
 		}
 	}

@@ -61,7 +61,7 @@ func (c Config) sandboxFinding(ctx context.Context) finding.Finding {
 }
 
 func (r *Repository) baseFinding(ctx context.Context) finding.Finding {
-	found, err := r.fetch(ctx, "")
+	found, err := r.fetch(ctx, branch{})
 	if err != nil {
 		return finding.Fail("repository", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 	"github.com/fleetpost/fleetpost/selfdev/internal/files"
 	"github.com/fleetpost/fleetpost/selfdev/internal/scripts"
 )
@@ -35,6 +36,12 @@ func (w *workspace) loadProtected(ctx context.Context, base, tree string) (*prot
 		return nil, err
 	}
 	set.Add(files.Staged, "Fleetpost's own")
+	for _, script := range w.repo.commands.Scripts() {
+		set.Add(script, "a script that one of the owner's commands runs")
+	}
+	if path, inCheckout := userpath.Inside(c.Checkout, c.CommandsFile); inCheckout && c.CommandsFile != "" {
+		set.Add(path, "the owner's list of commands")
+	}
 	entries, err := w.repo.git.Entries(ctx, tree)
 	if err != nil {
 		return nil, err
@@ -65,35 +72,78 @@ func (w *workspace) checkInWorkspace(name string) error {
 	return nil
 }
 
-// checkNotIgnored refuses a new file that the repository's people would never have committed.
-func (w *workspace) checkNotIgnored(ctx context.Context, path string) error {
-	if err := w.checkNotInLFS(ctx, path); err != nil {
+func (w *workspace) isProtected(path string) bool {
+	_, is := w.protected.Match(path)
+	return is
+}
+
+// checkChangeable is for paths as git will have them, so another spelling of one is refused too.
+func (w *workspace) checkChangeable(paths []string) error {
+	for _, path := range paths {
+		if err := w.protected.Check(path); err != nil {
+			return err
+		}
+		if strings.Contains(path, `\`) {
+			return fault.New(fault.Refused, "the path %q holds a backslash, which Windows takes for a folder's end", path)
+		}
+	}
+	return nil
+}
+
+func errLink(path string) error {
+	return fault.New(fault.Refused, "%q is a submodule or a new symbolic link", path).Fix("Only a person can make that change.")
+}
+
+// checkNew refuses new files that the repository's people would never have committed.
+func (w *workspace) checkNew(ctx context.Context, paths ...string) error {
+	if err := w.checkNotInLFS(ctx, paths...); err != nil {
 		return err
 	}
-	err := w.git().Run(ctx, "check-ignore", "--quiet", "--no-index", "--", path)
-	if git.ExitCode(err) == 1 || err == nil && w.repo.git.Run(ctx, "cat-file", "-e", w.state.Origin+":"+path) == nil {
-		return nil
-	}
-	if err == nil {
-		return fault.New(fault.Refused, "%q is ignored by .gitignore, so it does not belong in a commit", path).Fix("Choose another path.")
+	ignored, err := w.ignored(ctx, paths)
+	for _, path := range paths {
+		isTracked := func(commit string) bool { return w.repo.git.Run(ctx, "cat-file", "-e", commit+":"+path) == nil }
+		if ignored[path] && !isTracked(w.state.Origin) && !isTracked(w.state.Base) {
+			return fault.New(fault.Refused, "%q is ignored by .gitignore, so it does not belong in a commit", path).Fix("Choose another path.")
+		}
 	}
 	return err
 }
 
+// ignored says which paths the workspace's .gitignore files cover. A folder's path ends in a slash.
+func (w *workspace) ignored(ctx context.Context, paths []string) (map[string]bool, error) {
+	found := make(map[string]bool)
+	if len(paths) == 0 {
+		return found, nil
+	}
+	// The ./ keeps a name that starts with a colon from being read as a pathspec's magic.
+	listing, err := w.git().Feed(ctx, "./"+strings.Join(paths, "\x00./")+"\x00", "check-ignore", "--no-index", "--stdin", "-z")
+	if git.ExitCode(err) == 1 {
+		return found, nil
+	}
+	for _, path := range splitNUL(listing) {
+		found[strings.TrimPrefix(path, "./")] = true
+	}
+	return found, err
+}
+
 // checkNotInLFS refuses files of which a commit would hold only a pointer, which neither a reviewer nor the scan can read.
 func (w *workspace) checkNotInLFS(ctx context.Context, paths ...string) error {
-	found, err := w.repo.git.InLFS(ctx, w.state.Origin, paths...)
+	found, err := w.repo.git.InLFS(ctx, w.state.Tree, paths...)
 	if err != nil || len(found) == 0 {
 		return err
 	}
 	return fault.New(fault.Refused, "%q belongs in Git LFS, to which self-dev does not write", found[0]).Fix("Choose another path, or say what a person should add.")
 }
 
-// inspect checks all that self-dev would add to the remote, however it came into the tree.
-func (w *workspace) inspect(ctx context.Context, tree string) error {
-	changes, err := w.repo.git.changes(ctx, w.state.Origin, tree)
+// inspect checks all that the last snapshot would add to the remote, however it came into the tree.
+func (w *workspace) inspect(ctx context.Context) error {
+	changes, err := w.ownChanges(ctx)
 	if err != nil {
 		return err
+	}
+	had := make(map[string]bool)
+	for _, change := range changes {
+		had[change.oldID] = true
 	}
 	var written []string
 	for _, change := range changes {
@@ -101,15 +151,18 @@ func (w *workspace) inspect(ctx context.Context, tree string) error {
 			return err
 		}
 		if change.oldMode == submoduleMode || change.newMode == submoduleMode || change.newMode == linkMode {
-			return fault.New(fault.Refused, "%q is a submodule or a new symbolic link", change.Path).Fix("Only a person can make that change.")
+			return errLink(change.Path)
 		}
 		if change.Status == "deleted" {
 			continue
 		}
 		written = append(written, change.Path)
-		added, err := w.repo.git.addedLines(ctx, change)
-		if err != nil {
-			return err
+		added := ""
+		if !had[change.newID] { // A file that was only moved adds no line.
+			added, err = w.repo.git.addedLines(ctx, change)
+			if err != nil {
+				return err
+			}
 		}
 		if err := w.repo.config.checkNoSecret(fmt.Sprintf("%q", change.Path), change.Path+"\n"+added); err != nil {
 			return err

@@ -137,7 +137,7 @@ func TestNoSequenceOfCallsChangesWhatIsProtectedOrOutside(t *testing.T) {
 			testkit.Equal(t, r.origin.Git("rev-parse", "main"), main)
 			entries, err := os.ReadDir(filepath.Dir(a.Dir()))
 			testkit.Must(t, err)
-			testkit.Equal(t, fmt.Sprint(entries), "[- index - run-index - state.json d workspace/]")
+			testkit.Equal(t, fmt.Sprint(entries), "[- index - output - state.json d workspace/]")
 			logged, err := audit.Read(r.config.AuditFile(), audit.Query{})
 			testkit.Must(t, err)
 			testkit.Equal(t, len(logged.Entries), 1+1200+3+13)

@@ -1,6 +1,7 @@
 package selfdev
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -17,8 +18,7 @@ func (w *workspace) open(ctx context.Context) (Opening, error) {
 		return Opening{}, err
 	}
 	w.takeRenewal()
-	w.state.Attempts.Open = false
-	conflicts, err := w.catchUp(ctx, found)
+	update, err := w.update(ctx, found)
 	if err != nil {
 		return Opening{}, err
 	}
@@ -26,11 +26,11 @@ func (w *workspace) open(ctx context.Context) (Opening, error) {
 	if err != nil {
 		return Opening{}, err
 	}
-	return Opening{w.name, w.branch(), found.baseBranch, w.state.Tree != unchanged, w.attemptsLeft(), conflicts}, w.unpack(ctx)
+	return Opening{w.name, update, w.state.Tree != unchanged, w.attemptsLeft()}, w.unpack(ctx)
 }
 
-// catchUp moves the task onto what the remote now has, and takes the unsent work along.
-// It leaves the workspace packed, and names the files that got conflict markers.
+// catchUp moves the task onto what the remote now has of its branch, and takes the unsent work along.
+// It leaves the workspace packed, and names the files that conflict.
 func (w *workspace) catchUp(ctx context.Context, found tips) (conflicts []string, err error) {
 	if err := w.pack(ctx); err != nil {
 		return nil, err
@@ -42,62 +42,96 @@ func (w *workspace) catchUp(ctx context.Context, found tips) (conflicts []string
 		return is
 	}
 	old, next := w.state, w.state
-	next.Origin, next.Pushed = found.task, found.task != ""
+	tip := w.tipIn(found)
+	squashed, err := w.repo.git.squashed(ctx, tip, found.base)
+	if err != nil {
+		return nil, err
+	}
+	if squashed {
+		found.branch.restarts, found.task = found.branch.restarts+1, ""
+		if old.Head != "" && holds(tip, old.Head) {
+			old.Origin = old.Head // None of its commits is left to send.
+		}
+	}
+	next.Origin, next.Pushed, next.Restarts = found.task, found.task != "", found.branch.restarts
 	if found.task == "" || holds(found.base, found.task) {
 		next.Origin = found.base
 	}
-	switch unsent := old.Head != old.Origin && !holds(next.Origin, old.Head); {
+
+	since, unsent := old.Head, old.Head != old.Origin && !holds(next.Origin, old.Head)
+	switch {
 	case old.Head == "":
 		next.Head = next.Origin
-		next.Tree, err = w.repo.git.treeOf(ctx, next.Origin)
 	case unsent && found.task == "" && !old.Pushed:
 		next.Origin = old.Origin // Its commits went out as a bundle, which the next one must continue.
 	case unsent && holds(old.Head, next.Origin):
 		// Its commits already follow all that the remote has.
 	default:
-		since := old.Head
 		if unsent {
 			since = old.Origin
 		}
 		next.Head = next.Origin
-		next.Tree, conflicts, err = w.repo.git.carry(ctx, since, old.Tree, next.Origin)
 		if next.Origin == found.base && old.Head != old.Base {
 			next.Attempts = attempts{} // A person merged the branch or threw it away, so this is new work.
 		}
 	}
+	next.Base, err = w.repo.git.Output(ctx, "merge-base", found.base, next.Head)
+	if err != nil {
+		return nil, fmt.Errorf("%s shares no history with %s: %w", found.branch, found.baseBranch, err)
+	}
+	if old.Head == "" {
+		next.Tree, err = w.repo.git.treeOf(ctx, next.Head)
+	} else if since != next.Head {
+		next.Tree, conflicts, err = w.repo.git.carry(ctx, since, side{old.Tree, old.Base}, side{next.Head + "^{tree}", next.Base})
+	}
+	if old.Head != "" && !holds(since, old.Base) && holds(old.Base, next.Base) && holds(found.base, old.Base) {
+		next.Base = old.Base // The work has a merge of it that is not committed yet.
+	}
 	if err := fault.Join(gitErr, err); err != nil {
 		return nil, err
 	}
-	next.Base, err = w.repo.git.Output(ctx, "merge-base", found.base, next.Head)
-	if err != nil {
-		return nil, fmt.Errorf("%s shares no history with %s: %w", w.branch(), found.baseBranch, err)
-	}
-	set, err := w.loadProtected(ctx, found.base, next.Tree)
-	if err != nil {
-		return nil, err
-	}
-	w.state, w.tips, w.protected = next, found, set
-	return conflicts, w.keep(ctx)
+	return conflicts, w.moveTo(ctx, next, found)
 }
 
-// refresh takes in what people have done since the start: commits on the task's branch, and changes to what is protected.
+// tipIn is the newest commit of the branch that people can have merged: the remote's, or else the one in the last bundle.
+func (w *workspace) tipIn(found tips) string { return cmp.Or(found.task, w.state.Head) }
+
+// moveTo gives a packed workspace a new state, and the rules of the base branch as it was found.
+func (w *workspace) moveTo(ctx context.Context, next taskState, found tips) error {
+	set, err := w.loadProtected(ctx, found.base, next.Tree)
+	if err != nil {
+		return err
+	}
+	if next.Restarts != w.state.Restarts {
+		_ = w.repo.git.Run(ctx, "update-ref", "-d", w.branch().ref()) // It only holds objects.
+	}
+	if next.Tree != w.state.Tree {
+		w.revision.Add(1)
+	}
+	w.state, w.tips, w.protected = next, found, set
+	return w.keep(ctx)
+}
+
+// refresh takes in what people have done since the start: commits on the task's branch, a squash merge of it, and changes to what is protected.
 func (w *workspace) refresh(ctx context.Context) error {
 	found, err := w.repo.fetch(ctx, w.branch())
 	if err != nil || found == w.tips {
 		return err
 	}
-	if found.task != w.tips.task {
-		conflicts, err := w.catchUp(ctx, found)
-		if err == nil && len(conflicts) > 0 {
-			return fault.New(fault.Refused, "people have added commits to %s that conflict with this work in %s", w.branch(), strings.Join(conflicts, ", ")).
-				Fix("Those files now hold both versions. Edit them into one, and submit again.")
-		}
-		return err
-	}
-	set, err := w.loadProtected(ctx, found.base, w.state.Tree)
+	squashed, err := w.repo.git.squashed(ctx, w.tipIn(found), found.base)
 	if err != nil {
 		return err
 	}
-	w.tips, w.protected = found, set
-	return w.pack(ctx) // The next workspace gets the new rules.
+	if found.task == w.tips.task && !squashed {
+		if err := w.pack(ctx); err != nil { // The next workspace gets the new rules.
+			return err
+		}
+		return w.moveTo(ctx, w.state, found)
+	}
+	conflicts, err := w.catchUp(ctx, found)
+	if err == nil && len(conflicts) > 0 {
+		return fault.New(fault.Refused, "people have added commits to %s that conflict with this work in %s", w.branch(), strings.Join(conflicts, ", ")).
+			Fix("Those files now hold both versions. Edit them into one, and submit again.")
+	}
+	return err
 }

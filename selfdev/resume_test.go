@@ -85,8 +85,7 @@ func TestAfterAMergeTheNameStartsAfresh(t *testing.T) {
 			testkit.Equal(t, a.Opening().Resumed, false)
 			testkit.Equal(t, a.Opening().AttemptsLeft, selfdev.DefaultMaxAttempts)
 			a.write("more.txt", "more\n")
-			a.submit()
-			testkit.Equal(t, r.origin.Git("rev-parse", "selfdev/fix^"), r.origin.Git("rev-parse", "main"))
+			testkit.Equal(t, r.origin.Git("rev-parse", a.submit().Branch+"^"), r.origin.Git("rev-parse", "main"))
 		})
 	}
 }
@@ -106,7 +105,7 @@ func TestAWorkspaceLeftByACrashIsRemovedAndItsWorkKept(t *testing.T) {
 	testkit.Equal(t, slices.Equal(r.workspaces(), []string{other.Dir()}), true)
 	a = r.start("crashed")
 	testkit.Equal(t, a.read("app.txt"), "nearly\n")
-	testkit.Equal(t, a.Opening().AttemptsLeft, selfdev.DefaultMaxAttempts-1)
+	holds(t, a.call("run_tests", nil), fmt.Sprint("attempts left: ", selfdev.DefaultMaxAttempts-1))
 }
 
 func TestATaskGivenUpLongAgoIsForgotten(t *testing.T) {
@@ -180,10 +179,12 @@ func TestTheAttemptCapOutlastsRestarts(t *testing.T) {
 	testkit.Must(t, a.Close())
 
 	a = r.start("fix")
-	a.write("app.txt", "fixed\n")
-	a.call("run_tests", nil)
+	a.write("app.txt", "second\n")
+	testkit.Must(t, a.Close())
+
+	a = r.start("fix")
+	a.submitFails(selfdev.TestsFailed, "attempts left: 0")
 	a.refused("delete_file", args{"path": "app.txt"}, gateway.OverBudget, "fleet selfdev renew fix")
-	a.submit()
 	testkit.Must(t, a.Close())
 
 	a = r.start("fix")

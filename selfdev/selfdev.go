@@ -25,23 +25,24 @@ import (
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/selfdev/internal/commands"
 	"github.com/fleetpost/fleetpost/selfdev/internal/forge"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
 )
 
 const (
-	branchPrefix = "selfdev/"
-	botName      = "Fleetpost self-dev"
-	botEmail     = "selfdev@fleetpost.invalid"
+	botName  = "Fleetpost self-dev"
+	botEmail = "selfdev@fleetpost.invalid"
 )
 
 // Repository is the repository being developed. Any number of processes may open it at once.
 type Repository struct {
-	config  Config
-	remote  git.Remote
-	dir     string
-	git     clone
-	sandbox func() (*sandbox.Sandbox, error)
+	config   Config
+	remote   git.Remote
+	dir      string
+	git      clone
+	sandbox  func() (*sandbox.Sandbox, error)
+	commands commands.List
 	// place is nil if there is no forge.
 	place     *forge.Place
 	connected atomic.Pointer[forge.Forge]
@@ -56,10 +57,14 @@ func Open(ctx context.Context, config Config) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
+	named, err := config.commands()
+	if err != nil {
+		return nil, err
+	}
 	id := sha256.Sum256([]byte(remote.URL))
 	dir := filepath.Join(config.Dir, "repositories", fmt.Sprintf("%x", id[:6]))
 	return &Repository{
-		config: config, remote: remote, place: place, dir: dir, sandbox: sync.OnceValues(config.sandbox),
+		config: config, remote: remote, place: place, dir: dir, sandbox: sync.OnceValues(config.sandbox), commands: named,
 		git: clone{git.Repo{Dir: filepath.Join(dir, "git"), Env: []string{
 			"GIT_AUTHOR_NAME=" + botName, "GIT_AUTHOR_EMAIL=" + botEmail, "GIT_COMMITTER_NAME=" + botName, "GIT_COMMITTER_EMAIL=" + botEmail,
 		}}},
@@ -72,12 +77,13 @@ func (r *Repository) Remote() string { return r.remote.URL }
 // tips is where the remote's branches stand.
 type tips struct {
 	baseBranch, base string
-	// task is empty if the remote has no such branch.
-	task string
+	// branch is the task's latest, and task its commit, or empty if the remote has no such branch.
+	branch branch
+	task   string
 }
 
-// fetch brings the base branch, one task's branch and the tags into the clone.
-func (r *Repository) fetch(ctx context.Context, branch string) (tips, error) {
+// fetch brings the base branch, one task's latest branch and the tags into the clone.
+func (r *Repository) fetch(ctx context.Context, known branch) (tips, error) {
 	unlock, err := statefile.Lock(ctx, filepath.Join(r.dir, "fetch.lock"))
 	if err != nil {
 		return tips{}, err
@@ -94,10 +100,10 @@ func (r *Repository) fetch(ctx context.Context, branch string) (tips, error) {
 	if err != nil {
 		return tips{}, err
 	}
-	found := tips{baseBranch: baseBranch}
+	found := tips{baseBranch: baseBranch, branch: known.latest(heads)}
 	branches := []string{baseBranch}
-	if heads.Branches[branch] != "" {
-		branches = append(branches, branch)
+	if name := found.branch.String(); heads.Branches[name] != "" {
+		branches = append(branches, name)
 	}
 	var refspecs []string
 	for _, name := range branches {
@@ -110,7 +116,7 @@ func (r *Repository) fetch(ctx context.Context, branch string) (tips, error) {
 	}
 	found.base, err = r.git.Resolve(ctx, fetchedRef(found.baseBranch))
 	if err == nil && len(branches) > 1 {
-		found.task, err = r.git.Resolve(ctx, fetchedRef(branch))
+		found.task, err = r.git.Resolve(ctx, fetchedRef(branches[1]))
 	}
 	return found, err
 }
@@ -138,9 +144,9 @@ var (
 )
 
 // TaskName gives the one spelling of a task's name: "issue-N" for an issue's number, and
-// otherwise the short name in lower case. The task's branch is "selfdev/" and that.
+// otherwise the short name in lower case. The task's first branch is "selfdev/" and that.
 func TaskName(given string) (string, error) {
-	name := strings.TrimPrefix(strings.Join(strings.Fields(strings.ToLower(given)), "-"), branchPrefix)
+	name := parseBranch(strings.Join(strings.Fields(strings.ToLower(given)), "-")).task
 	if number := issueOf(name); number > 0 {
 		return "issue-" + strconv.Itoa(number), nil
 	}

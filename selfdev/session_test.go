@@ -30,7 +30,7 @@ func TestToolsActOnTheIssueLastStarted(t *testing.T) {
 		a.refused("start_issue", args{"issue": bad}, fault.BadInput)
 	}
 	for range 2 {
-		holds(t, a.call("start_issue", args{"issue": "7"}), "Resumed selfdev/issue-7", "Attempts left: 4")
+		holds(t, a.call("start_issue", args{"issue": "7"}), "Resumed selfdev/issue-7", "Attempts left: 5")
 	}
 	a.refused("submit_pr", args{"title": " "}, fault.BadInput)
 	holds(t, a.call("submit_pr", args{"title": "Fix"}), `"pushed":true`, "no forge")

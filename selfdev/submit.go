@@ -91,7 +91,7 @@ func (t *Task) submit(ctx context.Context, s Submission) (Delivery, error) {
 	if err := t.repo.config.needTestCommand(); err != nil {
 		return Delivery{}, err
 	}
-	return withGate(ctx, t.gate, func(ctx context.Context) (Delivery, error) {
+	return exclusively(ctx, t.runner, func(ctx context.Context) (Delivery, error) {
 		return locked(ctx, t.work, func() (Delivery, error) { return t.deliver(ctx, s) })
 	})
 }
@@ -167,21 +167,28 @@ func (t *Task) checked(ctx context.Context, s *Submission) (d Delivery, err erro
 	if len(d.Files) == 0 {
 		return d, fault.New(NoChange, "nothing differs from %s, so there is nothing to submit", d.BaseBranch)
 	}
-	return d, t.work.inspect(ctx, tree)
+	return d, t.work.inspect(ctx)
 }
 
 // record commits the tree that was checked, unless the branch already ends in it, and writes the bundle.
 // Work that was salvaged and then passed as it stood gets an empty commit, so that the branch does not end in "Unfinished".
 func (w *workspace) record(ctx context.Context, s Submission, d *Delivery) error {
-	committed, err := w.repo.git.treeOf(ctx, w.state.Head)
+	parents, err := w.parents(ctx)
 	if err != nil {
 		return err
 	}
-	if committed != w.state.Tree || d.Tests != nil && w.state.Head == w.state.Salvaged {
-		commit, err := w.repo.git.commit(ctx, w.state.Tree, w.state.Head, strings.TrimSpace(s.Title+"\n\n"+s.Body))
+	committed, err := w.repo.git.treeOf(ctx, parents[0])
+	if err != nil {
+		return err
+	}
+	commit := parents[0]
+	if len(parents) > 1 || committed != w.state.Tree || d.Tests != nil && w.state.Head == w.state.Salvaged {
+		commit, err = w.repo.git.commit(ctx, w.state.Tree, strings.TrimSpace(s.Title+"\n\n"+s.Body), parents...)
 		if err != nil {
 			return err
 		}
+	}
+	if commit != w.state.Head {
 		w.state.Head = commit
 		if d.Tests == nil {
 			w.state.Salvaged = commit
@@ -196,6 +203,21 @@ func (w *workspace) record(ctx context.Context, s Submission, d *Delivery) error
 		d.Bundled = err == nil
 	}
 	return err
+}
+
+// parents are those of the task's next commit. A merge of the base branch gets a commit of its own first,
+// so that a reviewer can tell it from the agent's edits. One that conflicts cannot, since those edits resolve it.
+func (w *workspace) parents(ctx context.Context) ([]string, error) {
+	head, base := w.state.Head, w.state.Base
+	if merged, err := w.repo.git.IsAncestor(ctx, base, head); err != nil || merged {
+		return []string{head}, err
+	}
+	tree, conflicts, err := w.repo.git.merge(ctx, head, base)
+	if err != nil || len(conflicts) > 0 {
+		return []string{head, base}, err
+	}
+	merge, err := w.repo.git.commit(ctx, tree, fmt.Sprintf("Merge %s into %s", w.tips.baseBranch, w.branch()), head, base)
+	return []string{merge}, err
 }
 
 func (t *Task) publish(ctx context.Context, s Submission, d *Delivery) error {

@@ -151,8 +151,8 @@ func TestWithoutPushTheBundleIsTheDelivery(t *testing.T) {
 	a = r.assign(selfdev.Assignment{Name: "fix", Allow: offline})
 	a.write("app.txt", "fixed\n")
 	fetch(a.Submit(t.Context(), s))
-	testkit.Equal(t, r.origin.Git("rev-parse", "selfdev/fix^"), unfinished.Commit)
-	testkit.Equal(t, r.origin.Git("log", "--format=%s", "main..selfdev/fix"), "Fix the app\nUnfinished: Fix the app")
+	testkit.Equal(t, r.origin.Git("rev-parse", "selfdev/fix^^"), unfinished.Commit)
+	testkit.Equal(t, r.origin.Git("log", "--format=%s", "main..selfdev/fix"), "Fix the app\nMerge main into selfdev/fix\nUnfinished: Fix the app")
 
 	stranger := gittest.New(t)
 	stranger.Commit("Something else", nil)

@@ -38,19 +38,17 @@ type Task struct {
 	allow   gateway.Permissions
 	opening Opening
 	work    *workspace
+	runner  *runner
 	gate    *testGate
 }
 
 // Opening is how a task stood when it was started.
 type Opening struct {
-	Task       string `json:"task"`
-	Branch     string `json:"branch"`
-	BaseBranch string `json:"base_branch"`
+	Task string `json:"task"`
+	Update
 	// Resumed says that the task already differs from the base branch.
 	Resumed      bool `json:"resumed"`
 	AttemptsLeft int  `json:"attempts_left"`
-	// Conflicts are files in which unsent work met other people's commits. They hold conflict markers.
-	Conflicts []string `json:"conflicts,omitempty"`
 }
 
 // Start fetches the repository and makes the task's workspace. The caller must close the task.
@@ -66,7 +64,7 @@ func (r *Repository) Start(ctx context.Context, a Assignment) (task *Task, err e
 		if err != nil {
 			return "", err
 		}
-		return "working on " + task.Branch(), g.Add(r.config.workTools(func() (*Task, error) { return task, nil })...)
+		return "working on " + task.Branch(), g.Add(r.config.workTools(func() (*Task, error) { return task, nil }, r.commands)...)
 	})
 	if err != nil && task != nil {
 		return nil, errors.Join(err, task.Close())
@@ -92,20 +90,26 @@ func (r *Repository) start(ctx context.Context, name string, renew bool, g *gate
 		return nil, err
 	}
 	r.tidy(ctx)
-	return &Task{repo: r, gateway: g, allow: allow, opening: opening, work: w, gate: newTestGate(w)}, nil
+	runner := newRunner(w)
+	return &Task{repo: r, gateway: g, allow: allow, opening: opening, work: w, runner: runner, gate: &testGate{runner: runner}}, nil
 }
 
 // Name is the task's name, as [TaskName] spells it.
 func (t *Task) Name() string { return t.work.name }
 
-// Branch is the only branch that the task can push.
-func (t *Task) Branch() string { return t.work.branch() }
+// Branch is the only branch that the task can push. It changes if the task finds that it was squash-merged.
+func (t *Task) Branch() string { return t.work.branch().String() }
+
+// AttemptsLeft is how many more rounds of edits the gate may fail.
+func (t *Task) AttemptsLeft() int { return t.work.attemptsLeft() }
+
+// Revision grows whenever the work changes, by any tool.
+func (t *Task) Revision() int64 { return t.work.revision.Load() }
 
 // Opening says how the task stood when it was started.
 func (t *Task) Opening() Opening { return t.opening }
 
-// Gateway has the tools that work on this task: read_file, list_files, search, write_file,
-// edit_file, delete_file, diff and run_tests. More can be added to it.
+// Gateway has the tools that read, edit and run the work. More can be added to it.
 func (t *Task) Gateway() *gateway.Gateway { return t.gateway }
 
 // Dir is the workspace, for the program's own reading; an agent is never told of it.
@@ -114,9 +118,9 @@ func (t *Task) Dir() string { return t.work.root() }
 
 // Close stops any test run, removes the workspace and lets go of the task. Its work is kept for the next start.
 func (t *Task) Close() error {
-	t.gate.abandon()
-	_ = t.gate.running.Acquire(context.Background(), 1) // That context never ends.
-	defer t.gate.running.Release(1)
+	t.runner.abandon()
+	_ = t.runner.running.Acquire(context.Background(), 1) // That context never ends.
+	defer t.runner.running.Release(1)
 	return t.work.close()
 }
 
@@ -129,9 +133,9 @@ func (r *Repository) tidy(ctx context.Context) {
 		if err != nil {
 			continue
 		}
-		if w.pack(ctx) == nil && time.Since(w.state.Saved) > keptFor && scratch.Remove(w.dir) == nil {
+		if w.putAway(ctx) == nil && time.Since(w.state.Saved) > keptFor && scratch.Remove(w.dir) == nil {
 			_ = r.git.Run(ctx, "update-ref", "-d", w.keptRef())
-			_ = r.git.Run(ctx, "update-ref", "-d", "refs/heads/"+w.branch())
+			_ = r.git.Run(ctx, "update-ref", "-d", w.branch().ref())
 		}
 		w.release()
 	}

@@ -160,7 +160,7 @@ func TestAWholeNumberMayComeAsAFloat(t *testing.T) {
 func TestATaskHasOnlyItsPermissions(t *testing.T) {
 	t.Parallel()
 	a := newRig(t).assign(selfdev.Assignment{Name: "look", Allow: gateway.Permissions{gateway.ReadFiles}})
-	testkit.Equal(t, len(a.gateway.Tools()), 4)
+	testkit.Equal(t, len(a.gateway.Tools()), 6)
 	a.refused("write_file", args{"path": "app.txt", "content": "x"}, gateway.NotPermitted, "filesystem:write")
 	a.refused("run_tests", nil, gateway.NotPermitted, "process:exec")
 	a.refused("submit_pr", args{"title": "x"}, gateway.NotPermitted)

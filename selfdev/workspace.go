@@ -1,13 +1,12 @@
 package selfdev
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -36,19 +35,25 @@ type workspace struct {
 	protected *protected.Set
 	folder    *files.Folder // nil while it is packed
 	closed    bool
+
+	// These can be read without the lock: the state as it was last saved, and how often the work has changed.
+	saved    atomic.Pointer[taskState]
+	revision atomic.Int64
 }
 
 const taskFormat statefile.Format[taskState] = 1
 
 // taskState is all that lasts of a task, besides the git objects that it names.
 type taskState struct {
-	// Base is the newest commit of the base branch that the task's history holds.
+	// Base is the newest commit of the base branch that the work has taken in. Until that merge is committed, Head lacks it.
 	Base string `json:"base"`
 	// Origin is the commit that the remote already has: what follows it is self-dev's own.
 	Origin string `json:"origin"`
 	// Pushed says that the remote had the task's branch when last seen.
 	Pushed bool   `json:"pushed"`
 	Head   string `json:"head"`
+	// Restarts counts the branches of the task that were squash-merged.
+	Restarts int `json:"restarts,omitempty"`
 	// Salvaged is the last commit that was made of unfinished work.
 	Salvaged string `json:"salvaged,omitempty"`
 	// Tree is the work. While there is a workspace, that may be ahead of it.
@@ -78,6 +83,7 @@ func (r *Repository) claim(ctx context.Context, name string, timeout time.Durati
 		release()
 		return nil, err
 	}
+	w.saved.Store(new(w.state))
 	return w, nil
 }
 
@@ -113,7 +119,20 @@ func (w *workspace) close() error {
 	}
 	w.closed = true
 	defer w.release()
-	return w.pack(context.Background())
+	return w.putAway(context.Background())
+}
+
+// putAway leaves only what the next start needs.
+func (w *workspace) putAway(ctx context.Context) error {
+	return errors.Join(w.pack(ctx), statefile.Remove(w.logFile()))
+}
+
+// current gives the state, with the work as it stands.
+func (w *workspace) current(ctx context.Context) (taskState, error) {
+	return locked(ctx, w, func() (taskState, error) {
+		_, err := w.snapshot(ctx)
+		return w.state, err
+	})
 }
 
 func (w *workspace) errClosed() error {
@@ -124,11 +143,13 @@ func (w *workspace) path(name string) string { return filepath.Join(w.dir, name)
 
 func (w *workspace) root() string    { return w.path("workspace") }
 func (w *workspace) git() git.Repo   { return w.repo.git.at(w.root(), w.path("index")) }
-func (w *workspace) branch() string  { return branchPrefix + w.name }
+func (w *workspace) logFile() string { return w.path("output") }
+func (w *workspace) branch() branch  { return branch{w.name, w.saved.Load().Restarts} }
 func (w *workspace) keptRef() string { return "refs/kept/" + w.name }
 
 func (w *workspace) save() error {
 	w.state.Saved = time.Now().UTC()
+	w.saved.Store(new(w.state))
 	return taskFormat.Save(w.path("state.json"), w.state)
 }
 
@@ -138,14 +159,10 @@ func (w *workspace) unpack(ctx context.Context) (err error) {
 		return nil
 	}
 	if !statefile.Exists(w.root()) {
-		moving, index := w.path("moving"), w.path("index")
-		if err := errors.Join(scratch.Remove(moving), os.MkdirAll(moving, 0o700), removeIndex(index)); err != nil {
+		if err := errors.Join(scratch.Remove(w.path("moving")), os.MkdirAll(w.path("moving"), 0o700), removeIndex(w.path("index"))); err != nil {
 			return err
 		}
-		if err := w.repo.git.at(moving, index).Run(ctx, "read-tree", "--reset", "-u", w.state.Tree); err != nil {
-			return err
-		}
-		if err := os.Rename(moving, w.root()); err != nil {
+		if err := w.moveIn(ctx); err != nil {
 			return err
 		}
 	}
@@ -153,12 +170,42 @@ func (w *workspace) unpack(ctx context.Context) (err error) {
 	return err
 }
 
-// pack keeps the folder's content in the clone, and removes it.
-func (w *workspace) pack(ctx context.Context) error {
+// moveIn brings the folder that is being moved up to the state's tree, and puts it in place.
+func (w *workspace) moveIn(ctx context.Context) error {
+	if err := w.repo.git.at(w.path("moving"), w.path("index")).Run(ctx, "read-tree", "--reset", "-u", w.state.Tree); err != nil {
+		return err
+	}
+	return os.Rename(w.path("moving"), w.root())
+}
+
+// replace makes tree the work, straight after a snapshot. The folder is away while its files change, and only those that differ are written.
+func (w *workspace) replace(ctx context.Context, tree string) error {
+	w.closeFolder()
+	if err := w.keep(ctx); err != nil {
+		return err
+	}
+	if err := os.Rename(w.root(), w.path("moving")); err != nil {
+		return err
+	}
+	// From here on it is made, even if the caller stops waiting.
+	ctx = context.WithoutCancel(ctx)
+	w.state.Tree = tree
+	if err := w.keep(ctx); err != nil {
+		return err
+	}
+	return w.moveIn(ctx)
+}
+
+func (w *workspace) closeFolder() {
 	if w.folder != nil {
 		_ = w.folder.Close() // Nothing was written through the handle itself.
 		w.folder = nil
 	}
+}
+
+// pack keeps the folder's content in the clone, and removes it.
+func (w *workspace) pack(ctx context.Context) error {
+	w.closeFolder()
 	if err := errors.Join(scratch.Remove(w.path("moving")), scratch.Remove(w.path("run"))); err != nil {
 		return err
 	}
@@ -201,9 +248,14 @@ func (w *workspace) snapshot(ctx context.Context) (string, error) {
 	return tree, nil
 }
 
+// workCommit is the last snapshot as a commit that is on no branch.
+func (w *workspace) workCommit(ctx context.Context) (string, error) {
+	return w.repo.git.commit(ctx, w.state.Tree, "Work in progress", w.state.Head, w.state.Base)
+}
+
 // keep saves the state, and holds the objects that it names against git's housekeeping.
 func (w *workspace) keep(ctx context.Context) error {
-	kept, err := w.repo.git.commit(ctx, w.state.Tree, w.state.Head, "Work in progress")
+	kept, err := w.workCommit(ctx)
 	if err != nil {
 		return err
 	}
@@ -211,47 +263,4 @@ func (w *workspace) keep(ctx context.Context) error {
 		return err
 	}
 	return w.save()
-}
-
-// normalise gives the workspace's tree with the files that differ from the last commit as `git add` would store them.
-func (w *workspace) normalise(ctx context.Context, tree string) (string, error) {
-	changes, err := w.repo.git.changes(ctx, w.state.Head, tree)
-	if err != nil {
-		return "", err
-	}
-	var entries []git.Entry
-	for _, change := range changes {
-		id, err := w.normalised(ctx, change)
-		if err != nil {
-			return "", err
-		}
-		if id != change.newID {
-			entries = append(entries, git.Entry{Mode: change.newMode, ID: id, Path: change.Path})
-		}
-	}
-	if len(entries) == 0 {
-		return tree, nil
-	}
-	return w.repo.git.editTree(ctx, w.path("edit-index"), tree, entries)
-}
-
-// normalised gives the blob to store. A file that was committed unconverted stays so, or an edit of one line would change others.
-func (w *workspace) normalised(ctx context.Context, change FileChange) (string, error) {
-	if !strings.HasPrefix(change.newMode, "100") || change.newID == change.oldID {
-		return change.newID, nil
-	}
-	content, err := os.ReadFile(filepath.Join(w.root(), filepath.FromSlash(change.Path)))
-	if err != nil || !bytes.Contains(content, []byte("\r\n")) && !bytes.Contains(content, []byte("$Id:")) {
-		return change.newID, err
-	}
-	if strings.HasPrefix(change.oldMode, "100") {
-		var old bytes.Buffer
-		if err := w.repo.git.Stream(ctx, nil, &old, "cat-file", "blob", change.oldID); err != nil {
-			return "", err
-		}
-		if id, err := w.git().Add(ctx, change.Path, old.Bytes()); err != nil || id != change.oldID {
-			return change.newID, err
-		}
-	}
-	return w.git().Add(ctx, change.Path, content)
 }

@@ -26,6 +26,7 @@ type SelfDev struct {
 	ForgeURL, FullName, Token        string
 
 	TestCommand, SetupCommand string
+	CommandsFile              string
 	TestTimeout               time.Duration
 	SandboxOff                bool
 	ReadOnly                  []string

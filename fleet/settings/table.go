@@ -82,6 +82,7 @@ func (r *reader) table() []setting {
 		{key: "SELF_DEV_GITHUB_TOKEN", roles: selfDev, read: into(&d.Token, r.text)},
 		{key: "SELF_DEV_TEST_COMMAND", roles: selfDev, read: into(&d.TestCommand, command)},
 		{key: "SELF_DEV_SETUP_COMMAND", roles: selfDev, read: into(&d.SetupCommand, command)},
+		{key: "SELF_DEV_COMMANDS", roles: selfDev, read: into(&d.CommandsFile, r.privatePath)},
 		{key: "SELF_DEV_TEST_TIMEOUT", roles: selfDev, read: into(&d.TestTimeout, r.timeout), fallback: "15m"},
 		{key: "SELF_DEV_SANDBOX", roles: selfDev, read: into(&d.SandboxOff, r.isOff)},
 		{key: "SELF_DEV_SANDBOX_PATHS", roles: selfDev, read: into(&d.ReadOnly, r.pathList)},

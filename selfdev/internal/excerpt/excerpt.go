@@ -51,6 +51,7 @@ type Buffer struct {
 	verdicts, details, hints, hintDetails, errors quota
 
 	goLogs goLogs
+	index  index
 
 	partial    []byte
 	start, end int64
@@ -92,7 +93,9 @@ func (b *Buffer) Write(data []byte) (int, error) {
 
 func (b *Buffer) take(l line) {
 	b.keep(&b.details, b.goLogs.take(l)...)
-	switch kind := kindOf(l.text); {
+	kind := kindOf(l.text)
+	b.index.take(kind, l.text)
+	switch {
 	case kind == pass:
 		b.recent, b.toFollow = b.recent[:0], 0
 	case kind == verdict:
@@ -145,10 +148,13 @@ func (b *Buffer) failures() []line {
 	return slices.SortedFunc(slices.Values(chosen.lines), func(a, b line) int { return cmp.Compare(a.start, b.start) })
 }
 
+// Truncated reports whether the excerpt leaves anything out.
+func (b *Buffer) Truncated() bool { return b.long.Omitted() > 0 }
+
 // String is the excerpt, as valid UTF-8. The failures come first, so that whoever cuts it again keeps them.
 func (b *Buffer) String() string {
 	failures := b.failures()
-	if b.long.Omitted() == 0 || len(failures) == 0 {
+	if !b.Truncated() || len(failures) == 0 {
 		return b.long.String()
 	}
 	var out strings.Builder

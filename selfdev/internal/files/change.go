@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
@@ -69,6 +70,22 @@ func (e Editor) replace(ctx context.Context, path string, old []byte, content st
 	return e.save(ctx, t, content)
 }
 
+// NewBytes is the size of those lines of content that the file at a resolved path lacks.
+func (f *Folder) NewBytes(resolved string, content []byte) (size int) {
+	old, _, _ := f.load(resolved) // If there is none, every line is new.
+	had := make(map[string]int)
+	for _, l := range splitLines(string(old)) {
+		had[l.text]++
+	}
+	for _, l := range splitLines(string(content)) {
+		had[l.text]--
+		if had[l.text] < 0 {
+			size += len(l.text) + len(l.end)
+		}
+	}
+	return size
+}
+
 // Delete plans to remove a file. Of a link it removes the link.
 func (f *Folder) Delete(name string) (Change, error) {
 	resolved, err := f.changeable(name, false)
@@ -83,6 +100,34 @@ func (f *Folder) Delete(name string) (Change, error) {
 		return Change{}, fault.New(fault.BadInput, "%q is a folder", resolved).Fix("Delete its files one by one. The folder goes with the last.")
 	}
 	return Change{Path: resolved, deletes: true}, nil
+}
+
+// Move checks that a file or folder can get a new name, and gives both paths with links followed.
+// What is in a folder is for the caller to check.
+func (f *Folder) Move(from, to string) (source, target string, err error) {
+	source, err = f.changeable(strings.TrimSuffix(from, "/"), false)
+	if err != nil {
+		return "", "", err
+	}
+	target, err = f.changeable(strings.TrimSuffix(to, "/"), false)
+	if err != nil {
+		return "", "", err
+	}
+	moved, err := f.stat(source)
+	if err != nil {
+		return "", "", err
+	}
+	switch there, err := f.stat(target); {
+	case strings.HasPrefix(target+"/", source+"/"):
+		return "", "", fault.New(fault.BadInput, "%q cannot be moved into itself", source)
+	case err == nil && !os.SameFile(moved, there): // Where case makes no difference, it is the same.
+		return "", "", fault.New(fault.Exists, "%q is already there", target).Fix("Give the whole new path. To replace a file, delete it first.")
+	case err != nil && !fault.Is(err, fault.NotFound):
+		return "", "", err
+	case strings.HasSuffix(to, "/") && !moved.IsDir():
+		return "", "", fault.New(fault.BadInput, "%q names a folder, not a file", to).Fix("Give the file's whole new path.")
+	}
+	return source, target, nil
 }
 
 // Apply makes a change, whole or not at all.

@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -18,7 +19,7 @@ const (
 )
 
 // partialNote is how a result says that it holds only a part of a text.
-var partialNote = lazyregexp.New(`Lines \d+-\d+ of \d+; start_line and end_line|\[Line \d+ is cut to \d+|\[… \d+ bytes left out …\]`)
+var partialNote = lazyregexp.New(`Lines \d+-\d+ of \d+; start_line and end_line|\[Line \d+ is cut to \d+|\[… \d+ bytes left out …\]|\[Budgets left: \d`)
 
 // checkNoStandIn refuses content that gains what a tool's result showed in place of a file's real text.
 func (e Editor) checkNoStandIn(t Text, content string) error {
@@ -31,8 +32,23 @@ func (e Editor) checkNoStandIn(t Text, content string) error {
 	case len(partialNote.FindAllString(content, -1)) > len(partialNote.FindAllString(t.raw, -1)):
 		return fault.New(fault.BadInput, "the text for %q holds a tool's note that it showed only a part, so the rest would be lost", t.path).
 			Fix("Use edit_file to change a part of a file.")
+	case t.hasLineNumbers(content):
+		return fault.New(fault.BadInput, "the text for %q holds the line numbers that a tool showed", t.path).Fix("Leave out each number and the | after it.")
 	}
 	return nil
+}
+
+// hasLineNumbers reports whether content has lines of the file after their own numbers, as [Numbered] shows them.
+func (t Text) hasLineNumbers(content string) bool {
+	const evidence = 2 // One such line can be chance.
+	old, found := splitLines(t.shown()), 0
+	for _, l := range splitLines(content) {
+		digits, text, _ := strings.Cut(l.text, numberMark)
+		if n, err := strconv.Atoi(digits); err == nil && n >= 1 && n <= len(old) && text != "" && old[n-1].text == text {
+			found++
+		}
+	}
+	return found >= evidence
 }
 
 func (e Editor) holdsSecret(t Text) bool { return secrets.New(e.Secrets).MaskOwn(t.raw) != t.raw }

@@ -12,30 +12,49 @@ import (
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 )
 
-const maxNamedMatches = 10
+const (
+	maxNamedMatches = 10
+	maxEdits        = 100
+)
 
-// Edit plans to replace the one occurrence of old, and says on which line that begins.
-// Line endings make no difference to the match, and the new lines get those of their neighbours.
-func (e Editor) Edit(ctx context.Context, name, old, replacement string) (change Change, line int, err error) {
+// Edit replaces the one occurrence of a text.
+type Edit struct {
+	Old string `json:"old" jsonschema:"text that occurs exactly once"`
+	New string `json:"new" jsonschema:"what takes its place"`
+}
+
+// Edit plans the edits, each on the result of the one before, and says on which line each begins.
+// Line endings make no difference to a match, and new lines get those of their neighbours.
+func (e Editor) Edit(ctx context.Context, name string, edits []Edit) (change Change, lines []int, err error) {
+	if len(edits) > maxEdits {
+		return Change{}, nil, fault.New(fault.TooLarge, "that is %d edits, and one call may make %d", len(edits), maxEdits)
+	}
 	resolved, err := e.changeable(name, true)
 	if err != nil {
-		return Change{}, 0, err
+		return Change{}, nil, err
 	}
 	data, mode, err := e.load(resolved)
 	if err != nil {
-		return Change{}, 0, err
+		return Change{}, nil, err
 	}
 	t, err := decode(resolved, data)
 	if err != nil {
-		return Change{}, 0, err
+		return Change{}, nil, err
 	}
-	content, old, replacement := t.shown(), t.normalize(old), t.normalize(replacement)
-	at, err := e.locate(t, content, old, replacement)
-	if err != nil {
-		return Change{}, 0, err
+	content := t.shown()
+	for i, edit := range edits {
+		old, replacement := t.normalize(edit.Old), t.normalize(edit.New)
+		at, err := e.locate(t, content, old, replacement)
+		if err != nil && len(edits) > 1 {
+			err = fmt.Errorf("no edit was made, because of edit %d of %d: %w", i+1, len(edits), err)
+		}
+		if err != nil {
+			return Change{}, nil, err
+		}
+		content, lines = content[:at]+replacement+content[at+len(old):], append(lines, lineAt(content, at))
 	}
-	data, err = e.save(ctx, t, content[:at]+replacement+content[at+len(old):])
-	return Change{Path: resolved, data: data, mode: mode}, lineAt(content, at), err
+	data, err = e.save(ctx, t, content)
+	return Change{Path: resolved, data: data, mode: mode}, lines, err
 }
 
 // locate finds old in t's content, if it can be replaced there without harm.

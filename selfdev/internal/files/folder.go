@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	maxLinks     = 40
-	maxFileBytes = 16 << 20
+	maxLinks = 40
+	// MaxFileBytes is the size of the largest file that can be read or changed.
+	MaxFileBytes = 16 << 20
 )
 
 // Staged is where a write is put together. The name is protected, so it is never an agent's file.
@@ -113,8 +114,8 @@ func (f *Folder) load(resolved string) ([]byte, fs.FileMode, error) {
 		return nil, 0, err
 	case !info.Mode().IsRegular():
 		return nil, 0, fault.New(fault.BadInput, "%q is not an ordinary file", resolved).Fix("list_files shows what a folder holds.")
-	case info.Size() > maxFileBytes:
-		return nil, 0, fault.New(fault.TooLarge, "%q is %d bytes, and the limit is %d", resolved, info.Size(), maxFileBytes)
+	case info.Size() > MaxFileBytes:
+		return nil, 0, fault.New(fault.TooLarge, "%q is %d bytes, and the limit is %d", resolved, info.Size(), MaxFileBytes)
 	}
 	data, err := f.root.ReadFile(resolved)
 	return data, info.Mode().Perm(), err
@@ -129,6 +130,12 @@ func (f *Folder) stat(resolved string) (fs.FileInfo, error) {
 		return nil, fault.New(fault.NotFound, "there is no file %q", resolved).Fix("Paths start at the repository's root. list_files and search find them.")
 	}
 	return info, err
+}
+
+// IsFile reports whether an ordinary file is at a resolved path.
+func (f *Folder) IsFile(resolved string) bool {
+	info, err := f.stat(resolved)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // Fingerprint differs whenever the file at name does. It is empty for what cannot be read.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -12,8 +13,13 @@ import (
 
 const (
 	maxReadLines = 2000
-	maxReadBytes = 48 << 10
+	// MaxReadBytes is the most that one call reads.
+	MaxReadBytes = 48 << 10
+	numberMark   = "| "
 )
+
+// Numbered puts a line's number before it.
+func Numbered(number int, line string) string { return strconv.Itoa(number) + numberMark + line }
 
 // Excerpt is some lines of a file.
 type Excerpt struct {
@@ -39,7 +45,7 @@ func (e Excerpt) String() string {
 }
 
 // Excerpt gives lines first to last, counted from 1, or as many of them as fit. Zero means the file's own start or end.
-func (t Text) Excerpt(first, last int) (Excerpt, error) {
+func (t Text) Excerpt(first, last int, numbered bool) (Excerpt, error) {
 	lines := slices.Collect(strings.Lines(t.shown()))
 	first = cmp.Or(first, 1)
 	if first < 1 || first > max(len(lines), 1) || last != 0 && last < first {
@@ -49,14 +55,18 @@ func (t Text) Excerpt(first, last int) (Excerpt, error) {
 	e := Excerpt{Path: t.path, StartLine: first, EndLine: first - 1, TotalLines: len(lines)}
 	var content strings.Builder
 	for _, line := range lines[first-1 : min(cmp.Or(last, len(lines)), len(lines), first-1+maxReadLines)] {
-		if content.Len() > 0 && content.Len()+len(line) > maxReadBytes {
+		if content.Len() > 0 && content.Len()+len(line) > MaxReadBytes {
 			break
 		}
 		e.EndLine++
-		if len(line) > maxReadBytes {
-			e.Notes = append(e.Notes, fmt.Sprintf("Line %d is cut to %d of its %d bytes.", e.EndLine, maxReadBytes, len(line)))
+		if len(line) > MaxReadBytes {
+			e.Notes = append(e.Notes, fmt.Sprintf("Line %d is cut to %d of its %d bytes.", e.EndLine, MaxReadBytes, len(line)))
 		}
-		content.WriteString(plaintext.Cut(line, maxReadBytes))
+		line = plaintext.Cut(line, MaxReadBytes)
+		if numbered {
+			line = Numbered(e.EndLine, line)
+		}
+		content.WriteString(line)
 	}
 	e.Content = strings.ToValidUTF8(content.String(), "\ufffd")
 	if t.unknownEncoding() {

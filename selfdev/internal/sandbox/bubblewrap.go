@@ -12,7 +12,7 @@ import (
 // limitTasks sets the kernel's limit on threads and processes, which stops a fork bomb sooner than
 // counting can, and runs the command. Shells spell the option differently, and a lower limit stays.
 // Should memory run out between two measurements, the kernel is to end these processes first.
-const limitTasks = `{ ulimit -u 8192 || ulimit -p 8192; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; exec /bin/sh -c "$0"`
+const limitTasks = `{ ulimit -u 8192 || ulimit -p 8192; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; exec "$@"`
 
 func (s *Sandbox) bubblewrapArguments(job Job) []string {
 	// Root keeps its capabilities unless they are dropped, and could then remount what is read-only.
@@ -26,7 +26,7 @@ func (s *Sandbox) bubblewrapArguments(job Job) []string {
 	arguments = append(arguments, s.mounts()...)
 	return append(arguments,
 		"--bind", job.Run, in.Run, "--bind", job.Cache, in.Cache, dependencies, job.Dependencies, in.Dependencies,
-		"--remount-ro", "/", "--chdir", in.Work(), "--", "/bin/sh", "-c", limitTasks, job.Command)
+		"--remount-ro", "/", "--chdir", in.Work(), "--", "/bin/sh", "-c", limitTasks, "sh")
 }
 
 // mounts shows each path read-only, and covers whatever is hidden in it, under every name that it has there.

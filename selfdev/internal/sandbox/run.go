@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,10 +28,14 @@ const keptOutput = 16 << 10
 type Job struct {
 	// Command is a line for the system's shell. It starts in [Folders.Work].
 	Command string
+	// Program, if set, is a program and its arguments, which are run in its place. Env is added to its environment.
+	Program, Env []string
 	Folders
 	Limits
 	// SetUp gives the command the network, and lets it write the dependencies. It is for reviewed code only.
 	SetUp bool
+	// Log is the file that keeps all of the output, masked. It must be out of the command's reach. If empty, none does.
+	Log string
 }
 
 // Outcome is how a run went.
@@ -38,7 +44,11 @@ type Outcome struct {
 	// Stopped names the limit that ended the run, if one did.
 	Stopped string
 	// Output is the head and tail of both streams, and the failures between them, masked.
-	Output   string
+	Output string
+	// Truncated says that Output is not all of it.
+	Truncated bool
+	// Failures are the first lines that say what failed, each after its number in the log. A run that passed has none.
+	Failures []string
 	Duration time.Duration
 }
 
@@ -52,11 +62,15 @@ func (s *Sandbox) Run(ctx context.Context, job Job) (Outcome, error) {
 		return Outcome{}, err
 	}
 	// The excerpt is made afterwards. It is slow, and what is still in the pipe soon after the exit is lost.
-	printed, err := os.CreateTemp("", "fleetpost-output-")
+	if job.Log == "" {
+		job.Log = job.Run + ".log"
+		defer os.Remove(job.Log) //nolint:errcheck // The next run replaces it.
+	}
+	printed, err := os.OpenFile(job.Log, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return Outcome{}, err
 	}
-	defer func() { _, _ = printed.Close(), os.Remove(printed.Name()) }()
+	defer printed.Close()
 	masked := secrets.NewWriter(printed, s.policy.Secrets)
 	began := time.Now()
 	err = s.runWithinLimits(ctx, job, masked)
@@ -65,16 +79,16 @@ func (s *Sandbox) Run(ctx context.Context, job Job) (Outcome, error) {
 	if _, err := io.Copy(kept, io.NewSectionReader(printed, 0, math.MaxInt64)); err != nil {
 		return Outcome{}, err
 	}
-	outcome.Output = plaintext.Block(plaintext.Decode([]byte(kept.String())))
+	outcome.Output, outcome.Truncated = plaintext.Block(plaintext.Decode([]byte(kept.String()))), kept.Truncated()
 	if reached, ok := errors.AsType[overLimit](err); ok {
 		outcome.ExitCode, outcome.Stopped = -1, string(reached)
-		return outcome, nil
-	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+	} else if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		outcome.ExitCode = exit.ExitCode()
-		return outcome, nil
+	} else {
+		return outcome, err
 	}
-	return outcome, err
+	outcome.Failures = kept.Failures()
+	return outcome, nil
 }
 
 func (s *Sandbox) runWithinLimits(ctx context.Context, job Job, output io.Writer) error {
@@ -104,17 +118,31 @@ func (s *Sandbox) runWithinLimits(ctx context.Context, job Job, output io.Writer
 
 func (s *Sandbox) command(job Job) *exec.Cmd {
 	var cmd *exec.Cmd
-	switch s.Kind {
-	case Bubblewrap:
-		cmd = exec.Command(s.program, s.bubblewrapArguments(job)...)
-	case Seatbelt:
-		cmd = exec.Command(s.program, "-p", s.seatbeltProfile(job), "/bin/sh", "-c", job.Command)
-	default:
-		cmd = proc.Shell(job.Command)
-	}
 	// The sandbox's own process gets the cleaned environment too: the command can read it in /proc.
-	cmd.Dir, cmd.Env = job.Work(), s.environment(job)
+	environment := s.environment(job)
+	switch words := job.words(); {
+	case s.Kind == Bubblewrap:
+		cmd = exec.Command(s.program, append(s.bubblewrapArguments(job), words...)...)
+	case s.Kind == Seatbelt:
+		cmd = exec.Command(s.program, append([]string{"-p", s.seatbeltProfile(job)}, words...)...)
+	case job.Program == nil:
+		cmd = proc.Shell(job.Command)
+	case runtime.GOOS == "windows":
+		cmd, environment = proc.Program(job.Program[0], job.Program[1:]...), append(environment, job.Env...)
+	default:
+		cmd = exec.Command(words[0], words[1:]...)
+	}
+	cmd.Dir, cmd.Env = job.Work(), environment
 	return cmd
+}
+
+// words is what a Unix sandbox starts. The job's variables are set only inside it:
+// one such as LD_LIBRARY_PATH would have the sandbox's own program load the agent's code.
+func (j Job) words() []string {
+	if j.Program == nil {
+		return []string{"/bin/sh", "-c", j.Command}
+	}
+	return slices.Concat([]string{"/usr/bin/env"}, j.Env, j.Program)
 }
 
 // meter ends the run when too much is written.

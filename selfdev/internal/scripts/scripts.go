@@ -39,6 +39,15 @@ func Of(line string) (found []string) {
 	return found
 }
 
+// OfProgram is [Of] for a program and its arguments, which no shell has to split.
+func OfProgram(words []string) []string {
+	var line strings.Builder
+	for _, word := range words {
+		line.WriteString(" '" + strings.ReplaceAll(word, "'", `'"'"'`) + "'")
+	}
+	return Of(line.String())
+}
+
 // commands splits shell code into its commands, each from its program on.
 func commands(line string) (all [][]string) {
 	var words []string

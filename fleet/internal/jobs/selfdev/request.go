@@ -152,6 +152,6 @@ func (a *Agent) Review(ctx context.Context, ref, checkout string) (review Review
 	if _, err := a.jobs.Save(ctx, e.Key, dir); err != nil {
 		return review, err
 	}
-	review.Fetched, err = selfdev.FetchBundle(ctx, checkout, filepath.Join(dir, changeBundle), result.Task)
+	review.Fetched, err = selfdev.FetchBundle(ctx, checkout, filepath.Join(dir, changeBundle), result.Branch)
 	return review, err
 }

@@ -101,7 +101,8 @@ func selfDevConfig(s *settings.SelfDev, mailboxSecrets []string) selfdev.Config 
 	return selfdev.Config{
 		Dir: filepath.Join(s.LocalRoot, layout.SelfDev), Remote: s.Remote, Checkout: s.WorkDir, BaseBranch: s.BaseBranch, ManifestPath: s.ManifestPath,
 		ForgeURL: s.ForgeURL, FullName: s.FullName, Token: s.Token,
-		TestCommand: s.TestCommand, SetupCommand: s.SetupCommand, TestTimeout: s.TestTimeout, Memory: s.Memory, Disk: s.Disk,
+		TestCommand: s.TestCommand, SetupCommand: s.SetupCommand, CommandsFile: s.CommandsFile,
+		TestTimeout: s.TestTimeout, Memory: s.Memory, Disk: s.Disk,
 		SandboxOff: s.SandboxOff, ReadOnly: s.ReadOnly, Hidden: s.OwnFiles(), MaxAttempts: s.MaxAttempts,
 		Secrets: slices.Concat(s.Secrets, mailboxSecrets),
 	}
