@@ -136,7 +136,7 @@ func TestSelfDevBesideAMailbox(t *testing.T) {
 		t.Errorf("with only a checkout's settings the doctor says: %s", said)
 	}
 	m.env = append(m.env, "SELF_DEV_TEST_COMMAND=./check.sh")
-	if said, want := checks(), "self-dev settings: warning. self-dev sandbox: ok. self-dev tests: ok. self-dev repository: ok. self-dev forge: warning. "; said != want {
+	if said, want := checks(), "self-dev settings: warning. self-dev sandbox: ok. self-dev tests: ok. self-dev repository: ok. self-dev forge: warning. self-dev commands: warning. "; said != want {
 		t.Errorf("the doctor says: %s\nwant: %s", said, want)
 	}
 

@@ -141,7 +141,7 @@ func TestTheDoctorWithoutAForge(t *testing.T) {
 	r.config.TestCommand = ""
 	r.origin.Commit("Break the manifest", map[string]string{"fleet_manifest.yaml": "version: [\n"})
 	findings := selfdev.Doctor(t.Context(), r.config)
-	testkit.Equal(t, verdicts(findings), "sandbox: warning\ntests: warning\nrepository: failed\nforge: warning\n")
+	testkit.Equal(t, verdicts(findings), "sandbox: warning\ntests: warning\nrepository: failed\nforge: warning\ncommands: warning\n")
 	for _, f := range findings {
 		testkit.Equal(t, f.Fix != "", true)
 	}

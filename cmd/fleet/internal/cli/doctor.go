@@ -37,5 +37,8 @@ func printDiagnosis(c *console, d fleet.Diagnosis) {
 		if finding.Fix != "" {
 			c.out.line("%-8s %s", "", finding.Fix)
 		}
+		if finding.SuggestedFile != "" {
+			c.out.line("\n%s", finding.SuggestedFile) // Not indented, so that it can be pasted.
+		}
 	}
 }
