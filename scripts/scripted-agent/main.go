@@ -3,8 +3,9 @@
 //
 //	SELF_DEV_AGENT_COMMAND='scripted-agent edit_file path=main.go old=Hello new=Hi run_tests'
 //
-// A word with "=" is a string argument of the tool before it. It exits 1 if a call failed.
-// With -v first, it prints each result.
+// A word with "=" is an argument of the tool before it: name=text is a string, and name:=JSON any value,
+// as in args:={"name":"X"}. It exits 1 if a call failed. With -v first, it prints each result.
+// What the gateway adds to a result, such as a reminder of the budgets, goes to stderr.
 package main
 
 import (
@@ -43,30 +44,52 @@ func run(ctx context.Context, words []string) error {
 	if len(words) > 0 && words[0] == "-v" {
 		results, words = os.Stdout, words[1:]
 	}
+	calls, err := parse(words)
+	if err != nil {
+		return err
+	}
 	var failures []error
-	for len(words) > 0 {
-		tool, arguments := words[0], make(map[string]string)
-		for words = words[1:]; len(words) > 0 && strings.Contains(words[0], "="); words = words[1:] {
-			name, value, _ := strings.Cut(words[0], "=")
-			arguments[name] = value
-		}
-		said, err := call(ctx, session, tool, arguments)
+	for _, params := range calls {
+		said, err := call(ctx, session, params)
 		if err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", tool, err))
+			failures = append(failures, fmt.Errorf("%s: %w", params.Name, err))
 		}
 		fmt.Fprintln(results, said)
 	}
 	return errors.Join(failures...)
 }
 
-func call(ctx context.Context, session *mcp.ClientSession, tool string, arguments map[string]string) (said string, err error) {
-	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: arguments})
+func parse(words []string) (calls []*mcp.CallToolParams, err error) {
+	for len(words) > 0 {
+		tool, arguments := words[0], make(map[string]json.RawMessage)
+		for words = words[1:]; len(words) > 0 && strings.Contains(words[0], "="); words = words[1:] {
+			name, value, _ := strings.Cut(words[0], "=")
+			name, isJSON := strings.CutSuffix(name, ":")
+			switch {
+			case !isJSON:
+				arguments[name], _ = json.Marshal(value) // It is a string.
+			case json.Valid([]byte(value)):
+				arguments[name] = json.RawMessage(value)
+			default:
+				return nil, fmt.Errorf("the argument %s of %s is not JSON: %s", name, tool, value)
+			}
+		}
+		calls = append(calls, &mcp.CallToolParams{Name: tool, Arguments: arguments})
+	}
+	return calls, nil
+}
+
+func call(ctx context.Context, session *mcp.ClientSession, params *mcp.CallToolParams) (said string, err error) {
+	result, err := session.CallTool(ctx, params)
 	if err != nil {
 		return "", err
 	}
-	for _, content := range result.Content {
-		if text, ok := content.(*mcp.TextContent); ok {
-			said += text.Text
+	for i, content := range result.Content {
+		text, ok := content.(*mcp.TextContent)
+		if ok && i == 0 {
+			said = text.Text
+		} else if ok {
+			fmt.Fprintln(os.Stderr, text.Text)
 		}
 	}
 	if result.IsError {
@@ -77,7 +100,7 @@ func call(ctx context.Context, session *mcp.ClientSession, tool string, argument
 		ResultID     string `json:"result_id"`
 	}
 	if json.Unmarshal([]byte(said), &slow) == nil && slow.StillRunning {
-		return call(ctx, session, "fleet_result", map[string]string{"id": slow.ResultID})
+		return call(ctx, session, &mcp.CallToolParams{Name: "fleet_result", Arguments: map[string]string{"id": slow.ResultID}})
 	}
 	return said, nil
 }
