@@ -93,9 +93,20 @@ func parseAction(text string, tools []gateway.Tool) (Action, error) {
 	}
 	arguments := make(map[string]any)
 	for _, argument := range said.Arguments {
-		arguments[argument.Name] = argument.Value
-		if !takesText(properties[argument.Name]) && json.Valid([]byte(argument.Value)) {
-			arguments[argument.Name] = json.RawMessage(argument.Value)
+		schema, value := properties[argument.Name], strings.TrimSpace(argument.Value)
+		switch {
+		case takesText(schema):
+			arguments[argument.Name] = argument.Value
+		case json.Valid([]byte(value)):
+			arguments[argument.Name] = json.RawMessage(value)
+		case schema != nil && value == "":
+			// That is how a model leaves out an argument that it has no use for.
+		case schema != nil && (value[0] == '[' || value[0] == '{'):
+			// The gateway could only say that it is a string, which does not show the mistake.
+			return Action{}, fault.New(Unusable, "the value of %s is not JSON: %w", argument.Name, json.Unmarshal([]byte(value), new(json.RawMessage))).
+				Fix(`It is JSON inside a JSON string, so escape twice: a line break in one of its strings is \\n, and a quote is \\\".`)
+		default:
+			arguments[argument.Name] = argument.Value
 		}
 	}
 	encoded, err := json.Marshal(arguments)
