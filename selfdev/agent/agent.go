@@ -87,6 +87,8 @@ type run struct {
 	result  Result
 	// whyGivenUp is set by the tool give_up.
 	whyGivenUp atomic.Pointer[fault.Error]
+	// revision is the task's, when the last call was judged.
+	revision atomic.Int64
 }
 
 // driver has an agent work until the task is delivered, or says why it is not.
@@ -126,6 +128,7 @@ func Run(ctx context.Context, config Config, request Request) (_ Result, err err
 		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, r.task.Close()) }()
+	r.revision.Store(r.task.Revision())
 
 	attached := attachable.Attach(limited, r.task.Gateway(), config.permissions(), mark(request.Dir))
 	defer attached.Close()

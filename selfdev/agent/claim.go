@@ -39,8 +39,9 @@ func (r *run) claim(ctx context.Context, summary string) (feedback string, err e
 	default:
 		return "", err
 	}
-	r.meter.change(func(p *progress) { p.Claim = nil })
-	return explain(err), nil
+	feedback = explain(err)
+	r.meter.change(func(p *progress) { p.Claim, p.TurnedBack = nil, &turnedBack{r.result.Summary, feedback} })
+	return feedback, nil
 }
 
 // pendingClaim judges a claim that a crash cut off, so that finished work costs no further step of the agent's.

@@ -31,6 +31,9 @@ type Config struct {
 	MaxTime             time.Duration
 	// ContextTokens bounds the index's excerpts. WindowTokens bounds one request to a model; zero is its API's default.
 	ContextTokens, WindowTokens int
+
+	// answerWithin lets a test have a slow call without waiting for the usual limit.
+	answerWithin time.Duration
 }
 
 // ReadForge is the permission that an agent needs to read an issue.

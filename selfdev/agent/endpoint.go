@@ -20,7 +20,11 @@ import (
 	"github.com/fleetpost/fleetpost/selfdev/internal/planner"
 )
 
-const serverName = "fleet"
+const (
+	serverName = "fleet"
+	// roomForRemarks holds the warning of a loop and the reminder of the budgets, which follow a result.
+	roomForRemarks = 600
+)
 
 // endpoint is the task's gateway on loopback, for one start of an external agent.
 type endpoint struct {
@@ -59,9 +63,9 @@ func (r *run) serve(ctx context.Context) (endpoint, error) {
 
 // callLimits lets a call last as long as the run for the presets, whose own timeouts are set to that.
 func (c Config) callLimits() mcplimit.Limits {
-	limits := mcplimit.Limits{Timeout: c.MaxTime, ResultBytes: mcplimit.DefaultResultBytes}
+	limits := mcplimit.Limits{Timeout: c.MaxTime, ResultBytes: mcplimit.DefaultResultBytes - roomForRemarks}
 	if c.Planner == "command" {
-		limits.Timeout = mcplimit.DefaultTimeout
+		limits.Timeout = cmp.Or(c.answerWithin, mcplimit.DefaultTimeout)
 	}
 	return limits
 }
@@ -92,6 +96,7 @@ func (r *run) metered(running context.Context) mcp.Middleware {
 
 // account counts a call and its answer, and makes the answer what the agent is to see.
 func (r *run) account(running context.Context, call *mcp.CallToolParamsRaw, answer *mcp.CallToolResult, failure error) {
+	pending := stillRunning(answer)
 	answer.StructuredContent = nil // It says the same as the text.
 	var text string
 	for _, content := range answer.Content {
@@ -110,11 +115,30 @@ func (r *run) account(running context.Context, call *mcp.CallToolParamsRaw, answ
 	if answer.IsError {
 		failure = failureIn(text)
 	}
+	var warning, reminder string
 	if call.Name == mcplimit.ToolName {
-		r.meter.outcome(failure) // Asking again for a slow result is no loop.
-	} else if warning := r.judge(call.Name, call.Arguments, text, failure); warning != "" {
-		answer.Content = append(answer.Content, &mcp.TextContent{Text: warning})
+		r.judgeSlowResult(failure)
+	} else {
+		warning = r.judge(call.Name, call.Arguments, text, failure)
 	}
+	if !pending {
+		reminder = r.budgets().reminder()
+	}
+	// Each is an item of its own, so that a program can still parse the result.
+	for _, remark := range []string{warning, reminder} {
+		if remark != "" {
+			answer.Content = append(answer.Content, &mcp.TextContent{Text: remark})
+		}
+	}
+}
+
+// stillRunning goes by an answer's structure, since its text may be that of any file.
+func stillRunning(answer *mcp.CallToolResult) bool {
+	var document struct {
+		StillRunning bool `json:"still_running"`
+	}
+	data, _ := answer.StructuredContent.(json.RawMessage)
+	return json.Unmarshal(data, &document) == nil && document.StillRunning
 }
 
 // failureIn reads the text of a call that failed.

@@ -65,28 +65,40 @@ func (c Config) modelArguments() []string {
 
 // drive runs the agent, and again with the gate's findings for as long as its claim does not hold.
 func (launch launcher) drive(ctx context.Context, r *run, brief string) error {
-	feedback, ended, err := r.pendingClaim(ctx)
+	_, ended, err := r.pendingClaim(ctx)
 	for !ended {
-		task := policy + "\n" + externalRules + "\n\n" + brief
-		if feedback != "" {
-			task += "## Your last try\n\nYou finished, but the work was turned back. Your edits are still in place.\n\n" + feedback + "\n"
-		}
-		summary, failure := launch.once(ctx, r, r.withoutPaths(task))
+		summary, failure := launch.once(ctx, r, brief)
 		if failure != nil {
 			return failure
 		}
+		var feedback string
 		feedback, err = r.claim(ctx, summary)
 		ended = feedback == ""
 	}
 	return err
 }
 
+// externalTask is all that an external agent knows when it starts, since it remembers nothing of its last start.
+func (r *run) externalTask(brief string) string {
+	left := r.budgets()
+	task := policy + "\n" + externalRules + "\n\n" + brief + left.section()
+	if last := r.meter.read().TurnedBack; last != nil {
+		task += "## Your last try\n\nYou finished, but the work was turned back. Your edits are still in place.\n\n"
+		if last.Summary != "" {
+			task += "### Your summary then\n\n" + last.Summary + "\n\n"
+		}
+		task += "### Why it was turned back\n\n" + last.Feedback + "\n\n"
+	}
+	return r.withoutPaths(strings.TrimSpace(task+left.reminder()) + "\n")
+}
+
 // once gives what the agent printed, if it exited with 0.
-func (launch launcher) once(ctx context.Context, r *run, task string) (summary string, err error) {
+func (launch launcher) once(ctx context.Context, r *run, brief string) (summary string, err error) {
 	r.meter.step()
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
+	task := r.externalTask(brief)
 	r.meter.use(planner.Usage{Input: planner.Tokens(task)})
 	dir, err := os.MkdirTemp("", "fleetpost-agent-")
 	if err != nil {

@@ -100,6 +100,50 @@ func TestExternalAgents(t *testing.T) {
 				}
 			}
 		})
+	test("is started again with its summary, and what is left",
+		`if [ -e "$N/first" ]; then cat >"$N/second"; $A `+mend+`; else cat >"$N/first"; $A write_file path=app.txt content=spoilt; echo "The cause is in app.txt."; fi`,
+		func(e external) {
+			e.Config.MaxSteps, e.Config.MaxTime = 8, 10*time.Hour
+			e.succeeds()
+			e.holds(e.note("first"), "You have 7 steps", "5 attempts left")
+			testkit.Equal(e, strings.Contains(e.note("first"), reminder), false)
+			e.holds(e.note("second"), "You have 5 steps", "4 attempts left", "The cause is in app.txt.", "the app says spoilt", "\n"+reminder+"5 steps")
+		})
+	test("is reminded beside a result", `$A -v read_file path=app.txt read_file path=app.txt read_file path=missing `+mend+` >"$N/results" 2>"$N/remarks"; true`, func(e external) {
+		e.Config.MaxSteps, e.Config.MaxTime = 8, 10*time.Hour
+		e.succeeds()
+		e.holds(e.note("remarks"), reminder+"5 steps", reminder+"4 steps", reminder+"3 steps")
+		testkit.Equal(e, strings.Count(e.note("remarks"), reminder), 3)
+		e.holds(e.note("results"), "broken widget")
+		testkit.Equal(e, strings.Contains(e.note("results"), reminder), false)
+	})
+	test("is not reminded while a call is still running", `$A -v run_tests >"$N/results" 2>"$N/remarks"`, func(e external) {
+		e.Config.MaxSteps, e.Config.TestCommand = 5, "sleep 0.5; echo slowly"
+		e.Config.AnswerWithin(50 * time.Millisecond)
+		e.fails(selfdev.NoChange)
+		e.holds(e.note("results"), "\nslowly\n")
+		testkit.Equal(e, strings.Count(e.note("remarks"), reminder+"3 steps"), 1)
+	})
+	test("runs commands and makes several edits", `$A -v edit_file path=app.txt 'edits:=[{"old":"broken","new":"bent"},{"old":"widget","new":"gadget"}]' `+
+		`run_command name=has 'args:={"word":"gadget"}' run_command name=has 'args:={"word":"fixed"}' run_command name=has 'args:={"word":"widget"}' `+
+		`run_command name=has 'args:={"word":"broken"}' `+mend+` >"$N/results"`, func(e external) {
+		e.nameCommands()
+		e.succeeds()
+		e.holds(e.note("results"), "bent gadget")
+		testkit.Equal(e, strings.Count(e.note("results"), "has failed"), 3)
+	})
+	test("reads again after a slow formatter", `$A write_file path=app.txt content=FIXED diff diff run_command name=slow diff 2>"$N/remarks"`, func(e external) {
+		e.nameCommands()
+		e.Config.AnswerWithin(50 * time.Millisecond)
+		e.succeeds()
+		testkit.Equal(e, e.note("remarks"), "")
+	})
+	test("passes JSON", `$A -v write_file path=lines content:='"one\ntwo\n"' read_file path=lines start_line:=2 >"$N/results"; $A `+mend+` read_file start_line:=two`, func(e external) {
+		e.fails(agent.GaveUp, "start_line of read_file is not JSON")
+		e.holds(e.note("results"), "two")
+		testkit.Equal(e, strings.Contains(e.note("results"), "one"), false)
+		testkit.Equal(e, e.bundled("app.txt"), "broken widget\n")
+	})
 	test("needs the token", `echo "$FLEET_MCP_URL" >"$N/url"; until [ -e "$N/go" ]; do sleep 0.05; done`, func(e external) {
 		status := make(chan int, 1)
 		go func() {

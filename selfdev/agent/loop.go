@@ -19,7 +19,10 @@ func (l loop) drive(ctx context.Context, r *run, brief string) error {
 	if feedback != "" {
 		r.remember(planner.Turn{Observed: feedback})
 	}
+	// It is worded once, because a server caches the beginning of the conversation.
+	brief += r.budgets().section()
 	for !ended {
+		r.remind()
 		ended, err = l.step(ctx, r, brief)
 	}
 	return err
@@ -77,6 +80,13 @@ func (r *run) call(ctx context.Context, tool string, arguments json.RawMessage) 
 		return result.Text + "\n\n" + warning
 	}
 	return result.Text
+}
+
+// remind adds what is left of the budgets to the newest turn, if one is low.
+func (r *run) remind() {
+	if reminder := r.budgets().reminder(); reminder != "" && len(r.meter.read().Turns) > 0 {
+		r.meter.change(func(p *progress) { p.Turns[len(p.Turns)-1].Reminder = reminder })
+	}
 }
 
 func (r *run) remember(turn planner.Turn) {

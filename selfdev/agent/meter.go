@@ -39,6 +39,14 @@ type progress struct {
 	Turns     []planner.Turn `json:"turns,omitempty"`
 	// Claim is a claim of completion that has not been judged yet.
 	Claim *string `json:"claim,omitempty"`
+	// TurnedBack is the last claim that did not hold.
+	TurnedBack *turnedBack `json:"turned_back,omitempty"`
+}
+
+// turnedBack is what an agent said of its work, and what the gate answered.
+type turnedBack struct {
+	Summary  string `json:"summary"`
+	Feedback string `json:"feedback"`
 }
 
 // meter keeps a run's progress on disk, and ends its context when a limit is reached.
@@ -51,9 +59,11 @@ type meter struct {
 	stop  context.CancelCauseFunc
 	clock sync.WaitGroup
 
-	mu     sync.Mutex
-	state  progress
-	closed bool
+	mu    sync.Mutex
+	state progress
+	// lastTokens is what the latest step used.
+	lastTokens int
+	closed     bool
 }
 
 func startMeter(ctx context.Context, config Config, dir, remote string) (m *meter, limited context.Context, err error) {
@@ -142,6 +152,7 @@ func (m *meter) use(usage planner.Usage) {
 	m.change(func(p *progress) {
 		p.Spent.InputTokens += max(usage.Input, 0)
 		p.Spent.OutputTokens += max(usage.Output, 0)
+		m.lastTokens = usage.Input + usage.Output
 	})
 }
 
