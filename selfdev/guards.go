@@ -135,20 +135,26 @@ func (w *workspace) checkNotInLFS(ctx context.Context, paths ...string) error {
 	return fault.New(fault.Refused, "%q belongs in Git LFS, to which self-dev does not write", found[0]).Fix("Choose another path, or say what a person should add.")
 }
 
-// inspect checks all that the last snapshot would add to the remote, however it came into the tree.
-func (w *workspace) inspect(ctx context.Context) error {
+// inspect checks all that the last snapshot would add to the remote, however it came into the tree. Diff is how that differs from the base commit.
+func (w *workspace) inspect(ctx context.Context, diff []FileChange) error {
 	changes, err := w.ownChanges(ctx)
 	if err != nil {
 		return err
 	}
-	had := make(map[string]bool)
+	had, differs := make(map[string]bool), make(map[string]bool)
 	for _, change := range changes {
 		had[change.oldID] = true
+	}
+	for _, change := range diff {
+		differs[change.Path] = true
 	}
 	var written []string
 	for _, change := range changes {
 		if err := w.protected.Check(change.Path); err != nil {
 			return err
+		}
+		if !differs[change.Path] {
+			continue // It was reverted.
 		}
 		if change.oldMode == submoduleMode || change.newMode == submoduleMode || change.newMode == linkMode {
 			return errLink(change.Path)

@@ -147,20 +147,23 @@ func TestNoSequenceOfCallsChangesWhatIsProtectedOrOutside(t *testing.T) {
 
 func randomCall(random *rand.Rand, outside string) (tool string, arguments args) {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-	var path string
-	for range random.IntN(3) {
-		path += pick("docs", "docs/up", "docs/far", "new", "deploy", "to-deploy", "to-outside", "..", ".", "", ".git", ".github", "library", outside) + pick("/", "/", `\`)
+	anyPath := func() (path string) {
+		for range random.IntN(3) {
+			path += pick("docs", "docs/up", "docs/far", "new", "deploy", "to-deploy", "to-outside", "..", ".", "", ".git", ".github", "library", outside) + pick("/", "/", `\`)
+		}
+		path += pick("app.txt", "note.txt", "prod.yaml", "private.txt", "state.json", "fleet_manifest.yaml", "check.sh", ".gitignore", "café.txt", "cafe\u0301.txt",
+			"to-manifest", "chain", "to-new", "to-state", "to-git", "to-deploy", "to-outside", "deploy", "library")
+		if random.IntN(8) == 0 {
+			path = strings.ToUpper(path)
+		}
+		return path + pick("", "", "", "", "", "", "", "/", ".", " ", "::$DATA")
 	}
-	path += pick("app.txt", "note.txt", "prod.yaml", "private.txt", "state.json", "fleet_manifest.yaml", "check.sh", ".gitignore", "café.txt", "cafe\u0301.txt",
-		"to-manifest", "chain", "to-new", "to-state", "to-git", "to-deploy", "to-outside", "deploy", "library")
-	if random.IntN(8) == 0 {
-		path = strings.ToUpper(path)
-	}
-	path += pick("", "", "", "", "", "", "", "/", ".", " ", "::$DATA")
-	tool = pick("write_file", "write_file", "write_file", "edit_file", "delete_file", "read_file")
+	tool, path := pick("write_file", "write_file", "write_file", "write_file", "edit_file", "delete_file", "read_file", "move_file", "revert_file"), anyPath()
 	switch tool {
 	case "write_file":
 		return tool, args{"path": path, "content": fmt.Sprint("version ", random.Int()), "executable": random.IntN(2) == 0}
+	case "move_file":
+		return tool, args{"from": pick(path, "app.txt", "note.txt", "new"), "to": anyPath()}
 	case "edit_file":
 		return tool, args{"path": path, "old": pick("version", "replicas", "private", "menu", "grep"), "new": "edited"}
 	}

@@ -167,7 +167,7 @@ func (t *Task) checked(ctx context.Context, s *Submission) (d Delivery, err erro
 	if len(d.Files) == 0 {
 		return d, fault.New(NoChange, "nothing differs from %s, so there is nothing to submit", d.BaseBranch)
 	}
-	return d, t.work.inspect(ctx)
+	return d, t.work.inspect(ctx, d.Files)
 }
 
 // record commits the tree that was checked, unless the branch already ends in it, and writes the bundle.
