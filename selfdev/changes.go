@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/descriptors/protected"
@@ -102,19 +101,14 @@ func (w *workspace) patch(ctx context.Context, args ...string) (patch string, tr
 	return kept.String(), kept.Omitted() > 0, err
 }
 
-// recent lists the paths that the task's work and the last commits before it changed.
-func (w *workspace) recent(ctx context.Context, commits int) ([]string, error) {
+// changedPaths lists the paths that the task's work has changed.
+func (w *workspace) changedPaths(ctx context.Context) ([]string, error) {
 	return locked(ctx, w, func() ([]string, error) {
 		tree, err := w.snapshot(ctx)
 		if err != nil {
 			return nil, err
 		}
 		own, err := w.repo.git.Output(ctx, "diff-tree", "-r", "-z", "--name-only", w.state.Base, tree)
-		if err != nil {
-			return nil, err
-		}
-		// A first commit changes every file, which says nothing.
-		before, err := w.repo.git.Output(ctx, "log", "-z", "--name-only", "--format=", "--min-parents=1", "--no-merges", fmt.Sprint("--max-count=", commits), w.state.Base, "--")
-		return slices.Compact(slices.Sorted(slices.Values(splitNUL(own + before)))), err
+		return splitNUL(own), err
 	})
 }

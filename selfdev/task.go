@@ -144,15 +144,16 @@ func (r *Repository) tidy(ctx context.Context) {
 // Relevant gives excerpts of the files that text is most likely about, in at most so many tokens.
 // It checks no permission: the caller puts it behind the gateway.
 func (t *Task) Relevant(ctx context.Context, text string, tokens int) (string, error) {
-	recent, err := t.work.recent(ctx, index.RecentCommits)
+	changed, err := t.work.changedPaths(ctx)
 	if err != nil {
 		return "", err
 	}
 	return unpacked(ctx, t.work, func() (string, error) {
-		x, err := index.Open(ctx, index.Options{Dir: t.Dir(), File: filepath.Join(t.repo.dir, "index"), Secrets: t.repo.config.secrets()})
+		past := index.History{Repo: t.repo.git.Repo, Commit: t.work.state.Base}
+		x, err := index.Open(ctx, index.Options{Dir: t.Dir(), File: filepath.Join(t.repo.dir, "index"), History: past, Secrets: t.repo.config.secrets()})
 		if err != nil {
 			return "", err
 		}
-		return x.Brief(index.Query{Text: text, Tokens: tokens, Recent: recent}), nil
+		return x.Brief(index.Query{Text: text, Tokens: tokens, Changed: changed}), nil
 	})
 }

@@ -166,16 +166,18 @@ func TestATaskHasOnlyItsPermissions(t *testing.T) {
 	a.refused("submit_pr", args{"title": "x"}, gateway.NotPermitted)
 }
 
-func TestRecentPaths(t *testing.T) {
+func TestRelevantKnowsTheHistoryAndTheTasksChanges(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.origin.Commit("Older", map[string]string{"older.txt": ""})
-	r.origin.Commit("Newer", map[string]string{"newer.txt": ""})
+	r.origin.Commit("Add three", map[string]string{"a.go": "gemini\n", "b.go": "gemini\n", "c.go": "gemini\n"})
+	r.origin.Commit("Mend the orbit", map[string]string{"b.go": "gemini \n"})
 	a := r.start("fix")
-	a.write("app.txt", "fixed\n")
-	for commits, want := range map[int]string{1: "[app.txt newer.txt]", 9: "[app.txt newer.txt older.txt]"} {
-		paths, err := selfdev.Recent(t.Context(), a.Task, commits)
+	a.write("c.go", "gemini \n")
+	for query, first := range map[string]string{"orbit": "b.go", "gemini": "c.go"} {
+		brief, err := a.Relevant(t.Context(), query, 1000)
 		testkit.Must(t, err)
-		testkit.Equal(t, fmt.Sprint(paths), want)
+		if _, results, _ := strings.Cut(brief, "== "); !strings.HasPrefix(results, first) {
+			t.Errorf("%q gave %q, want %s first", query, brief, first)
+		}
 	}
 }

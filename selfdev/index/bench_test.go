@@ -1,6 +1,7 @@
 package index_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -10,37 +11,89 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"text/tabwriter"
 	"time"
 
+	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/testkit"
 	"github.com/fleetpost/fleetpost/selfdev/index"
 )
 
-type change struct {
-	Query string   `json:"query"`
-	Files []string `json:"files"`
-}
-
-// BenchmarkIndex measures the index on real changes, beside plain BM25:
+// BenchmarkIndex measures the index on real changes, beside plain BM25. It never writes to what it is given.
 //
+//	scripts/bench index REPOSITORY [COMMIT]
 //	scripts/bench index CHANGES.jsonl CORPUS
 //
-// Each line of CHANGES.jsonl is {"query": a commit's subject, "files": [the files it changed]},
-// and CORPUS is the repository from before those commits. CORPUS is copied, and never written.
+// The first takes its changes from a git history. In the second, each line of CHANGES.jsonl is
+// {"query": a commit's subject, "files": [the files it changed]}, and CORPUS is a folder from before those commits.
 func BenchmarkIndex(b *testing.B) {
-	if flag.NArg() != 2 {
-		b.Fatal("usage: scripts/bench index CHANGES.jsonl CORPUS")
+	info, err := os.Stat(flag.Arg(0))
+	switch {
+	case err == nil && info.IsDir() && flag.NArg() <= 2:
+		measureHistory(b, flag.Arg(0), cmp.Or(flag.Arg(1), "HEAD"))
+	case flag.NArg() == 2:
+		measureList(b, readChanges(b, flag.Arg(0)), flag.Arg(1))
+	default:
+		b.Fatal("usage: scripts/bench index REPOSITORY [COMMIT], or scripts/bench index CHANGES.jsonl CORPUS")
 	}
-	changes, corpus := readChanges(b, flag.Arg(0)), flag.Arg(1)
-	baseline, err := newBM25(os.DirFS(corpus), changes)
+}
+
+// measureHistory asks for each change in the tree of its parent, with the history up to that parent.
+func measureHistory(b *testing.B, dir, ref string) {
+	dir, err := filepath.Abs(dir)
 	testkit.Must(b, err)
+	repo, err := git.Discover(b.Context(), dir)
+	if err != nil {
+		repo = git.Repo{Dir: dir} // It may be bare.
+	}
+	tip, err := repo.Resolve(b.Context(), ref)
+	testkit.Must(b, err)
+	changes, err := pickChanges(b.Context(), repo, tip, 150, isSource)
+	testkit.Must(b, err)
+	if len(changes) == 0 {
+		b.Fatalf("no commit of %s modifies 1 to 5 source files", dir)
+	}
+	tree := &replay{repo: repo, dir: b.TempDir(), baseline: bm25{}}
+	options := index.Options{Dir: tree.dir, File: filepath.Join(b.TempDir(), "index")}
+	var ours, baseline hits
+	for _, c := range changes {
+		tree.moveTo(b, c.Parent)
+		options.History = index.History{Repo: repo, Commit: c.Parent}
+		x, _ := timeOpen(b, options)
+		ours.add(c, paths(x, index.Query{Text: c.Query}))
+		baseline.add(c, tree.baseline.search(c.Query))
+	}
+	fmt.Printf("%d changes up to %.9s. A changed source file is first, in the top 5, in the top 10:\nindex  %v\nBM25   %v\n", len(changes), tip, &ours, &baseline)
+	timeIndex(b, tree.dir, options.History, changes[0].Query)
+}
+
+// measureList gives BM25 an advantage: it sees only the kinds of file that occur among the answers.
+func measureList(b *testing.B, changes []change, corpus string) {
+	kinds, plain := make(map[string]bool), bm25{}
+	for _, c := range changes {
+		for _, name := range c.Files {
+			kinds[filepath.Ext(name)] = true
+		}
+	}
+	testkit.Must(b, fs.WalkDir(os.DirFS(corpus), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() && kinds[filepath.Ext(name)] && !strings.HasPrefix(name, ".git/") {
+			plain.add(name, testkit.ReadFile(b, filepath.Join(corpus, name)))
+		}
+		return err
+	}))
 	x, _ := timeOpen(b, index.Options{Dir: corpus})
-	fmt.Printf("%d queries. The index searches %d files; BM25 only the %d of the kinds that were changed.\n\n", len(changes), x.Stats.Files, len(baseline.documents))
-	search := func(query string) []string { return paths(x, index.Query{Text: query}) }
-	testkit.Must(b, compare(changes, search, baseline.search))
-	timeIndex(b, corpus, changes[0].Query)
+	fmt.Printf("The index searches %d files; BM25 only the %d of the kinds that were changed.\n", x.Stats.Files, len(plain))
+	report := func(what string, changes []change) {
+		var ours, baseline hits
+		for _, c := range changes {
+			ours.add(c, paths(x, index.Query{Text: c.Query}))
+			baseline.add(c, plain.search(c.Query))
+		}
+		fmt.Printf("\n%d %s. A changed file is first, in the top 5, in the top 10:\nindex  %v\nBM25   %v\n", len(changes), what, &ours, &baseline)
+	}
+	report("queries", changes)
+	report("without their prefix", withoutPrefix(changes))
+	timeIndex(b, corpus, index.History{}, changes[0].Query)
 }
 
 func readChanges(b *testing.B, path string) (changes []change) {
@@ -54,28 +107,10 @@ func readChanges(b *testing.B, path string) (changes []change) {
 		}
 		changes = append(changes, c)
 	}
-	if len(changes) < 2 {
-		b.Fatalf("%s needs at least two changes", path)
+	if len(changes) == 0 {
+		b.Fatalf("%s has no changes", path)
 	}
 	return changes
-}
-
-// compare also shows the even lines alone: the index's weights were tuned on the odd lines of rclone's changes.
-func compare(changes []change, ours, baseline func(string) []string) error {
-	var even []change
-	for i := 1; i < len(changes); i += 2 {
-		even = append(even, changes[i])
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "queries\tlines\tindex: first\ttop 5\ttop 10\tBM25: first\ttop 5\ttop 10")
-	row := func(queries, lines string, changes []change) {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", queries, lines, hitRates(changes, ours), hitRates(changes, baseline))
-	}
-	row("whole", "all", changes)
-	row("whole", "even", even)
-	row("no prefix", "all", withoutPrefix(changes))
-	row("no prefix", "even", withoutPrefix(even))
-	return table.Flush()
 }
 
 func withoutPrefix(changes []change) []change {
@@ -88,23 +123,27 @@ func withoutPrefix(changes []change) []change {
 	return changes
 }
 
-func hitRates(changes []change, search func(string) []string) string {
-	var rates [3]float64
-	for _, c := range changes {
-		rank := slices.IndexFunc(search(c.Query), func(path string) bool { return slices.Contains(c.Files, path) })
-		for i, top := range []int{1, 5, 10} {
-			if 0 <= rank && rank < top {
-				rates[i] += 100 / float64(len(changes))
-			}
+// hits counts the queries that had an answer among their first results.
+type hits struct{ queries, first, top5, top10 float64 }
+
+func (h *hits) add(c change, found []string) {
+	within := func(top int) float64 {
+		if slices.ContainsFunc(found[:min(top, len(found))], func(path string) bool { return slices.Contains(c.Files, path) }) {
+			return 1
 		}
+		return 0
 	}
-	return fmt.Sprintf("%.1f%%\t%.1f%%\t%.1f%%", rates[0], rates[1], rates[2])
+	*h = hits{h.queries + 1, h.first + within(1), h.top5 + within(5), h.top10 + within(10)}
+}
+
+func (h *hits) String() string {
+	return fmt.Sprintf("%5.1f%% %5.1f%% %5.1f%%", 100*h.first/h.queries, 100*h.top5/h.queries, 100*h.top10/h.queries)
 }
 
 // timeIndex times whole calls of Open, from the file on disk to the file on disk.
-func timeIndex(b *testing.B, corpus, query string) {
+func timeIndex(b *testing.B, corpus string, history index.History, query string) {
 	const rounds = 5
-	options := index.Options{Dir: b.TempDir(), File: filepath.Join(b.TempDir(), "index")}
+	options := index.Options{Dir: b.TempDir(), File: filepath.Join(b.TempDir(), "index"), History: history}
 	testkit.Must(b, copyAged(corpus, options.Dir))
 	var cold, edited, searched [rounds]time.Duration
 	for round := range rounds {

@@ -2,23 +2,17 @@ package index_test
 
 import (
 	"cmp"
-	"io/fs"
+	"maps"
 	"math"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
 )
 
 // bm25 is the baseline: the textbook formula over a file's path and content, sharing no code with the index.
-type bm25 struct {
-	documents  []document
-	having     map[string]float64
-	meanLength float64
-}
+type bm25 map[string]document
 
 type document struct {
-	path   string
 	length float64
 	counts map[string]float64
 }
@@ -27,48 +21,32 @@ var word = regexp.MustCompile(`[a-z0-9]+`)
 
 func words(text string) []string { return word.FindAllString(strings.ToLower(text), -1) }
 
-// newBM25 is given an advantage: it sees only the kinds of file that occur among the answers.
-func newBM25(corpus fs.FS, changes []change) (*bm25, error) {
-	kinds := make(map[string]bool)
-	for _, c := range changes {
-		for _, name := range c.Files {
-			kinds[path.Ext(name)] = true
-		}
+func (b bm25) add(name, content string) {
+	d := document{counts: make(map[string]float64)}
+	for _, w := range words(name + " " + content) {
+		d.counts[w]++
+		d.length++
 	}
-	b := &bm25{having: make(map[string]float64)}
-	err := fs.WalkDir(corpus, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || !kinds[path.Ext(name)] || strings.HasPrefix(name, ".git/") {
-			return err
-		}
-		data, err := fs.ReadFile(corpus, name)
-		d := document{path: name, counts: make(map[string]float64)}
-		for _, w := range words(name + " " + string(data)) {
-			d.counts[w]++
-			if d.counts[w] == 1 {
-				b.having[w]++
-			}
-			d.length++
-		}
-		b.documents, b.meanLength = append(b.documents, d), b.meanLength+d.length
-		return err
-	})
-	b.meanLength /= float64(len(b.documents))
-	return b, err
+	b[name] = d
 }
 
-func (b *bm25) search(query string) []string {
+func (b bm25) search(query string) []string {
 	const k1, lengthEffect = 1.2, 0.75
-	scores := make(map[string]float64)
-	var paths []string
-	asked := slices.Compact(slices.Sorted(slices.Values(words(query))))
-	for _, d := range b.documents {
-		for _, w := range asked {
-			rarity := math.Log(1 + (float64(len(b.documents))-b.having[w]+0.5)/(b.having[w]+0.5))
-			n := d.counts[w]
-			scores[d.path] += rarity * n * (k1 + 1) / (n + k1*(1-lengthEffect+lengthEffect*d.length/b.meanLength))
-		}
-		paths = append(paths, d.path)
+	meanLength := 0.0
+	for _, d := range b {
+		meanLength += d.length / float64(len(b))
 	}
-	slices.SortStableFunc(paths, func(x, y string) int { return cmp.Compare(scores[y], scores[x]) })
-	return paths
+	scores := make(map[string]float64)
+	for _, w := range slices.Compact(slices.Sorted(slices.Values(words(query)))) {
+		having := 0.0
+		for _, d := range b {
+			having += min(d.counts[w], 1)
+		}
+		rarity := math.Log(1 + (float64(len(b))-having+0.5)/(having+0.5))
+		for name, d := range b {
+			n := d.counts[w]
+			scores[name] += rarity * n * (k1 + 1) / (n + k1*(1-lengthEffect+lengthEffect*d.length/meanLength))
+		}
+	}
+	return slices.SortedFunc(maps.Keys(b), func(x, y string) int { return cmp.Or(cmp.Compare(scores[y], scores[x]), cmp.Compare(x, y)) })
 }

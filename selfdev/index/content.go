@@ -3,6 +3,7 @@ package index
 import (
 	"cmp"
 	"encoding/binary"
+	"maps"
 	"math"
 	"slices"
 	"sort"
@@ -17,12 +18,12 @@ import (
 type content struct {
 	Searchable, Generated bool
 	Words                 int
-	// Postings are sorted records: a term, how often it occurs, and how often in a declaration.
+	// Postings are sorted records: a term, and how often it occurs.
 	Postings []byte
 }
 
 const (
-	postingBytes = 6
+	postingBytes = 5
 	// Text whose lines are longer than this on average was not written by hand.
 	maxMeanLine = 300
 )
@@ -49,51 +50,26 @@ func analyse(data []byte) content {
 	}
 	c := content{Searchable: true}
 	c.Generated = generatedMark.MatchString(plaintext.Cut(decoded, 400)) || len(decoded)/(strings.Count(decoded, "\n")+1) > maxMeanLine
-	type counts struct{ all, declared uint8 }
-	found := make(map[term]counts, min(len(decoded)/32, 4096))
-	for line := range strings.Lines(decoded) {
-		declaration := declares(line)
-		eachTerm(line, func(t term, joined bool) {
-			n := found[t]
-			n.all = min(n.all, math.MaxUint8-1) + 1
-			if declaration {
-				n.declared = min(n.declared, math.MaxUint8-1) + 1
-			}
-			found[t] = n
-			if !joined {
-				c.Words++
-			}
-		})
-	}
-	records := make([]uint64, 0, len(found))
-	for t, n := range found {
-		records = append(records, uint64(t)<<16|uint64(n.all)<<8|uint64(n.declared))
-	}
-	slices.Sort(records)
-	c.Postings = make([]byte, 0, len(records)*postingBytes)
-	for _, record := range records {
-		c.Postings = append(binary.BigEndian.AppendUint32(c.Postings, uint32(record>>16)), byte(record>>8), byte(record))
+	counts := make(map[term]uint8, min(len(decoded)/32, 4096))
+	eachTerm(decoded, func(t term, joined bool) {
+		counts[t] = min(counts[t], math.MaxUint8-1) + 1
+		if !joined {
+			c.Words++
+		}
+	})
+	c.Postings = make([]byte, 0, len(counts)*postingBytes)
+	for _, t := range slices.Sorted(maps.Keys(counts)) {
+		c.Postings = append(binary.BigEndian.AppendUint32(c.Postings, uint32(t)), counts[t])
 	}
 	return c
 }
 
-// declares reports whether a line begins with a word that opens a definition in a common language.
-func declares(line string) bool {
-	first, _, _ := strings.Cut(strings.TrimLeft(line, " \t"), " ")
-	switch first {
-	case "func", "type", "def", "class", "fn", "pub", "impl", "trait", "struct", "enum", "interface", "module",
-		"function", "export", "async", "public", "private", "protected", "static", "fun", "sub", "#define":
-		return true
-	}
-	return false
-}
-
-func (c *content) count(t term) (all, declared float64) {
+func (c *content) count(t term) float64 {
 	i, found := sort.Find(len(c.Postings)/postingBytes, func(i int) int {
 		return cmp.Compare(t, term(binary.BigEndian.Uint32(c.Postings[i*postingBytes:])))
 	})
 	if !found {
-		return 0, 0
+		return 0
 	}
-	return float64(c.Postings[i*postingBytes+4]), float64(c.Postings[i*postingBytes+5])
+	return float64(c.Postings[i*postingBytes+4])
 }

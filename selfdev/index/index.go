@@ -1,7 +1,7 @@
 // Package index finds the files of a repository that a task is most likely about.
 //
 // An [Index] is one file on disk, brought up to date by [Open]. It holds hashes of
-// words and never a file's text. Ignored files, links, binaries and files that hold
+// words and never the text of a file or a commit. Ignored files, links, binaries and files that hold
 // a secret are left out.
 package index
 
@@ -31,6 +31,8 @@ type Options struct {
 	Dir string
 	// File keeps the index between runs, and may be shared by copies of one repository. Empty keeps nothing.
 	File string
+	// History is optional. With it, files rank higher that earlier commits of a like subject changed.
+	History History
 	// Secrets are this machine's secret values, which no excerpt shows.
 	Secrets []string
 }
@@ -51,6 +53,7 @@ type Index struct {
 
 	options Options
 	files   []file
+	history history
 	places  func() []place
 }
 
@@ -82,12 +85,16 @@ func Open(ctx context.Context, options Options) (*Index, error) {
 	}
 	stale := before.carryOver(options.Dir, files)
 	index := &Index{options: options}
-	index.Stats.Indexed, err = refresh(ctx, root, stale, before.byHash())
+	err = parallel.All(
+		func() (err error) { index.Stats.Indexed, err = refresh(ctx, root, stale, before.byHash()); return err },
+		func() error { index.history = options.History.read(ctx, before.History); return context.Cause(ctx) },
+	)
 	if err != nil {
 		return nil, err
 	}
-	if options.File != "" && (len(stale) > 0 || len(files) != len(before.Files)) {
-		if err := save(options.File, stored{Dir: options.Dir, Files: files}); err != nil {
+	sameHistory := index.history.Tip == before.History.Tip && index.history.Folder == before.History.Folder
+	if options.File != "" && (len(stale) > 0 || len(files) != len(before.Files) || !sameHistory) {
+		if err := save(options.File, stored{Dir: options.Dir, Files: files, History: index.history}); err != nil {
 			return nil, err
 		}
 	}

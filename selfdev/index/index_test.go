@@ -68,7 +68,7 @@ func TestRanking(t *testing.T) {
 		{index.Query{Text: "overflow"}, "lexer/lexer.js"},
 		{index.Query{Text: "fix(parser): overflow"}, "parser/parser.js"},
 		{index.Query{Text: "gemini"}, "a/twin.rb"},
-		{index.Query{Text: "gemini", Recent: []string{"b/twin.rb"}}, "b/twin.rb"},
+		{index.Query{Text: "gemini", Changed: []string{"b/twin.rb"}}, "b/twin.rb"},
 		{index.Query{Text: "handshake"}, "greet.go"},
 		{index.Query{Text: "設定"}, "文書.txt"},
 	} {
@@ -187,7 +187,8 @@ func TestStoredFile(t *testing.T) {
 	if err != nil || strings.Contains(string(good), "apple") {
 		t.Fatalf("the index holds text, or %v", err)
 	}
-	for _, damaged := range []string{"", "junk", string(good[:len(good)-3])} {
+	older := strings.Replace(string(good), "fleetpost-index 2 ", "fleetpost-index 1 ", 1)
+	for _, damaged := range []string{"", "junk", older, string(good[:len(good)-3])} {
 		if err := os.WriteFile(options.File, []byte(damaged), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -5,150 +5,166 @@ import (
 	"math"
 	"path"
 	"slices"
-	"strings"
-
-	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
-// The weights of the ranking: BM25 over a file's words, plus its path, times what kind of file it is.
+// A file's score is a weighted sum. The weights were fitted to real changes, as docs/performance.md says.
 const (
-	saturation     = 1.2
-	lengthEffect   = 0.4
-	declaredWeight = 2.0
-	nameWeight     = 0.6
-	folderWeight   = 0.5
-	scopeWeight    = 2.0
-	sizeEffect     = 0.05
-	entryBoost     = 1.1
-	recentBoost    = 1.25
-	asideFactor    = 0.5
-	derivedFactor  = 0.3
+	// For each term, times its weight and its rarity.
+	textWeight    = 0.45
+	passageWeight = 0.4
+	nameWeight    = 0.35
+	folderWeight  = 0.55
+	scopeWeight   = 1.7
+
+	// For each file.
+	wholeNameWeight = 1.2
+	testedWeight    = 0.8
+	historyWeight   = 1.1
+	namedBonus      = 2.7
+	changedBonus    = 1.0
+
+	// BM25's k1 and b.
+	saturation   = 1.2
+	lengthEffect = 0.4
+
+	// Only so many of the best files are read to find their best passage.
+	passageFiles = 20
 )
-
-// A long task is ranked by its beginning, which bounds the cost of a search.
-const maxQueryTerms = 256
-
-var (
-	// scope is the area that a title names first: "parser: ..." or "fix(parser): ...".
-	scope      = lazyregexp.New(`^(?:\w+\(([^)\n]{1,40})\)!?|([^:\n]{1,40})):\s`)
-	aboutTests = lazyregexp.New(`(?i)\b(?:tests?|specs?|flaky)\b`)
-	aboutProse = lazyregexp.New(`(?i)\b(?:docs?|documentation|readme|manual|typos?|changelog)\b`)
-)
-
-// Words that say how a request is phrased, and nothing of where it belongs.
-const fillers = "a an the and or of to in on at by for from with as is are was be been being it its this that these when while " +
-	"if so not no do don t s we i you should would can could please instead after before fix add make use support bug issue"
-
-// wanted is one term of a query.
-type wanted struct {
-	term term
-	// weight is for a file's text, and pathWeight for its path. Both grow with the term's rarity.
-	weight, pathWeight float64
-	inScope            bool
-}
-
-func parse(query string) (terms []wanted) {
-	seen := make(map[term]bool)
-	eachTerm(fillers, func(t term, _ bool) { seen[t] = true })
-	add := func(text string, inScope bool) {
-		eachTerm(text, func(t term, _ bool) {
-			if !seen[t] && len(terms) < maxQueryTerms {
-				seen[t] = true
-				terms = append(terms, wanted{term: t, inScope: inScope})
-			}
-		})
-	}
-	if area := scope.FindStringSubmatch(query); area != nil {
-		add(area[1]+area[2], true)
-	}
-	add(query, false)
-	// Prose writes apart what code writes as one.
-	words := strings.Fields(query)
-	for i := 1; i < min(len(words), maxQueryTerms); i++ {
-		add(words[i-1]+"_"+words[i], false)
-	}
-	if len(terms) == 0 { // Fillers are all there is to go by.
-		clear(seen)
-		add(query, false)
-	}
-	return terms
-}
 
 type ranked struct {
 	file  *file
 	score float64
 }
 
-// rank gives the files that match at all, best first, and the terms as it weighed them.
-func (x *Index) rank(query Query) ([]ranked, []wanted) {
-	terms, meanWords := parse(query.Text), 1.0
+// rank gives the files that match at all, best first, and what each term is worth in a file's text.
+func (x *Index) rank(query Query) ([]ranked, map[term]float64) {
+	r, places := parse(query.Text), x.places()
+	inText, worth, scale := x.matchText(r.terms)
+	inPath, ofName := matchPaths(places, r.terms)
+	tested, inHistory := matchTests(places, inText), x.history.match(r.terms)
+
+	var found []ranked
+	for i, p := range places {
+		f := &x.files[i]
+		score := scale*(textWeight*inText[i]+inPath[i]) + wholeNameWeight*ofName[i] + historyWeight*inHistory[f.Path]
+		if score == 0 {
+			continue
+		}
+		score += testedWeight*tested[i] + r.prior(f, p)
+		if slices.Contains(query.Changed, f.Path) {
+			score += changedBonus
+		}
+		found = append(found, ranked{f, score})
+	}
+	byScore := func(a, b ranked) int { return cmp.Compare(b.score, a.score) }
+	slices.SortStableFunc(found, byScore)
+
+	// Words that stand together say more than the same words spread over a file.
+	best := found[:min(len(found), passageFiles)]
+	for i := range best {
+		_, score := bestPassage(x.lines(best[i].file.Path), worth)
+		best[i].score += scale * passageWeight * score
+	}
+	slices.SortStableFunc(best, byScore)
+	return found, worth
+}
+
+// matchText gives each file's BM25. Its scale keeps a long query from drowning what is counted once for a file.
+func (x *Index) matchText(terms []wanted) (scores []float64, worth map[term]float64, scale float64) {
+	meanWords, squares := 1.0, 0.0
 	for _, f := range x.files {
 		meanWords += float64(f.Content.Words) / float64(len(x.files))
 	}
-	places := x.places()
-	scores := make([]float64, len(x.files))
-	inText, inPath := make([]float64, len(x.files)), make([]float64, len(x.files))
-	for t := range terms {
-		w := &terms[t]
+	scores, worth = make([]float64, len(x.files)), make(map[term]float64)
+	matches := make([]float64, len(x.files))
+	for _, w := range terms {
 		for i := range x.files {
-			inText[i], inPath[i] = x.files[i].Content.match(w.term, meanWords), places[i].match(*w)
+			c := &x.files[i].Content
+			n := c.count(w.term)
+			matches[i] = n * (saturation + 1) / (n + saturation*(1-lengthEffect+lengthEffect*float64(c.Words)/meanWords))
 		}
-		w.weight, w.pathWeight = rarity(inText), rarity(inPath)
-		for i := range scores {
-			scores[i] += w.weight*inText[i] + w.pathWeight*inPath[i]
-		}
-	}
-	var found []ranked
-	prior := query.prior(meanWords)
-	for i, score := range scores {
-		if score > 0 {
-			found = append(found, ranked{&x.files[i], score * prior(&x.files[i], places[i])})
+		if value := addMatches(scores, matches, w.weight); value > 0 {
+			worth[w.term] = value
+			squares += w.weight * w.weight
 		}
 	}
-	slices.SortStableFunc(found, func(a, b ranked) int { return cmp.Compare(b.score, a.score) })
-	return found, terms
+	return scores, worth, 1 / math.Sqrt(max(squares, 1))
 }
 
-// rarity is BM25's inverse document frequency.
-func rarity(matches []float64) float64 {
+// matchPaths scores each path, and gives the share of the file's name that the query has.
+func matchPaths(places []place, terms []wanted) (scores, ofName []float64) {
+	scores, ofName = make([]float64, len(places)), make([]float64, len(places))
+	matches := make([]float64, len(places))
+	for _, w := range terms {
+		for i := range places {
+			p := &places[i]
+			matches[i] = p.match(w)
+			if slices.Contains(p.name, w.term) {
+				ofName[i] += min(w.weight, 1) / float64(len(p.name))
+			}
+		}
+		addMatches(scores, matches, w.weight)
+	}
+	return scores, ofName
+}
+
+// matchTests gives each file, from 0 to 1, how well the tests that are named after it match.
+func matchTests(places []place, inText []float64) []float64 {
+	best, bySubject := 0.0, make(map[string]float64)
+	for i, p := range places {
+		best = max(best, inText[i])
+		if p.kind == test {
+			bySubject[p.subject] = max(bySubject[p.subject], inText[i])
+		}
+	}
+	scores := make([]float64, len(places))
+	for i, p := range places {
+		if p.kind != test && best > 0 {
+			scores[i] = bySubject[p.subject] / best
+		}
+	}
+	return scores
+}
+
+// addMatches adds one term's matches to the scores, and gives what the term is worth: its weight
+// times BM25's inverse document frequency, or zero if nothing matches.
+func addMatches(scores, matches []float64, weight float64) float64 {
 	having := 0.0
 	for _, match := range matches {
 		if match > 0 {
 			having++
 		}
 	}
-	return math.Log(1 + (float64(len(matches))-having+0.5)/(having+0.5))
-}
-
-func (c *content) match(t term, meanWords float64) float64 {
-	all, declared := c.count(t)
-	n := all + declaredWeight*declared
-	return n * (saturation + 1) / (n + saturation*(1-lengthEffect+lengthEffect*float64(c.Words)/meanWords))
+	if having == 0 {
+		return 0
+	}
+	worth := weight * math.Log(1+(float64(len(matches))-having+0.5)/(having+0.5))
+	for i, match := range matches {
+		scores[i] += worth * match
+	}
+	return worth
 }
 
 // prior says how likely a file is to need changing, whatever its words.
-func (q Query) prior(meanWords float64) func(*file, place) float64 {
-	wantsTests, wantsProse := aboutTests.MatchString(q.Text), aboutProse.MatchString(q.Text)
-	recent := make(map[string]bool)
-	for _, name := range q.Recent {
-		recent[name] = true
+func (r request) prior(f *file, p place) float64 {
+	name, bonus := path.Base(f.Path), 0.0
+	if r.names[name] {
+		bonus = namedBonus
 	}
-	return func(f *file, p place) float64 {
-		factor := math.Pow(float64(f.Content.Words+1)/meanWords, sizeEffect)
-		switch {
-		case strings.Contains(q.Text, path.Base(f.Path)) && path.Ext(f.Path) != "":
-			factor *= 2 // It was asked for by name.
-		case f.Content.Generated || p.derived:
-			factor *= derivedFactor
-		case p.test && !wantsTests, p.prose && !wantsProse:
-			factor *= asideFactor
-		}
-		if p.structural {
-			factor *= entryBoost
-		}
-		if recent[f.Path] {
-			factor *= recentBoost
-		}
-		return factor
+	const ofSource = 4
+	switch {
+	case r.titleNames[name]:
+		return bonus + ofSource
+	case f.Content.Generated || p.kind == derived:
+		return bonus + 1
+	case p.kind == test && r.wantsTests:
+		return bonus + ofSource + 1.4
+	case p.kind == test:
+		return bonus
+	case p.kind == prose && r.wantsProse:
+		return bonus + ofSource + 0.3
+	case p.kind == prose || p.kind == settings:
+		return bonus + 1.8
 	}
+	return bonus + ofSource
 }

@@ -14,8 +14,6 @@ import (
 const (
 	// BytesPerToken is how budgets are counted. Models' tokens of code and English average more, so a budget errs on the safe side.
 	BytesPerToken = 3
-	// RecentCommits is how far back [Query.Recent] should look.
-	RecentCommits = 10
 
 	defaultLimit = 10
 	excerptLines = 16
@@ -24,13 +22,13 @@ const (
 
 // Query is a search.
 type Query struct {
-	// Text is a task or a few words, in prose or identifiers.
+	// Text is a task or a few words, in prose or identifiers. Its first line counts most.
 	Text string
-	// Recent are paths that changed lately, which rank higher.
-	Recent []string
+	// Changed are the paths that the work in hand has changed, which rank higher.
+	Changed []string
 	// Limit is the most results to give, 10 if zero.
 	Limit int
-	// Tokens bounds all excerpts together. With zero there are none, and no file is read.
+	// Tokens bounds all excerpts together. With zero there are none.
 	Tokens int
 }
 
@@ -47,7 +45,7 @@ type Result struct {
 
 // Search gives the files that match, best first. The result is never nil.
 func (x *Index) Search(query Query) []Result {
-	found, terms := x.rank(query)
+	found, worth := x.rank(query)
 	found = found[:min(len(found), cmp.Or(max(query.Limit, 0), defaultLimit))]
 	results := make([]Result, len(found))
 	left := query.bytes()
@@ -55,7 +53,7 @@ func (x *Index) Search(query Query) []Result {
 		results[i] = Result{Path: r.file.Path, Score: math.Round(r.score*100) / 100}
 		// A better file may take twice an even share of what is left.
 		if share := min(left, left/(len(found)-i)*2); share > 0 {
-			results[i].Line, results[i].Excerpt = x.excerpt(r.file.Path, terms, share)
+			results[i].Line, results[i].Excerpt = x.excerpt(r.file.Path, worth, share)
 			left -= len(results[i].Excerpt)
 		}
 	}
@@ -101,9 +99,9 @@ func (x *Index) lines(path string) []string {
 }
 
 // excerpt gives whole lines around the best match, in at most limit bytes.
-func (x *Index) excerpt(path string, terms []wanted, limit int) (line int, excerpt string) {
+func (x *Index) excerpt(path string, worth map[term]float64, limit int) (line int, excerpt string) {
 	lines := x.lines(path)
-	first := bestWindow(lines, terms)
+	first, _ := bestPassage(lines, worth)
 	var out strings.Builder
 	for _, next := range lines[first:min(first+excerptLines, len(lines))] {
 		next = strings.TrimSuffix(next, "\n")
@@ -122,21 +120,17 @@ func (x *Index) excerpt(path string, terms []wanted, limit int) (line int, excer
 	return first + 1, out.String()
 }
 
-// bestWindow finds the matching line that is followed most closely by most of the query.
-func bestWindow(lines []string, terms []wanted) (first int) {
-	weights := make(map[term]float64, len(terms))
-	for _, w := range terms {
-		weights[w.term] = w.weight
-	}
+// bestPassage finds the matching line that is followed most closely by most of the query.
+func bestPassage(lines []string, worth map[term]float64) (first int, best float64) {
 	hits := make([][]term, len(lines))
 	for i, line := range lines {
 		eachTerm(line, func(t term, _ bool) {
-			if weights[t] > 0 && !slices.Contains(hits[i], t) {
+			if worth[t] > 0 && !slices.Contains(hits[i], t) {
 				hits[i] = append(hits[i], t)
 			}
 		})
 	}
-	best, counted := 0.0, make(map[term]bool)
+	counted := make(map[term]bool)
 	for i := range lines {
 		if hits[i] == nil {
 			continue
@@ -147,7 +141,7 @@ func bestWindow(lines []string, terms []wanted) (first int) {
 			for _, t := range found {
 				if !counted[t] {
 					counted[t] = true
-					score += weights[t] * (1 - float64(distance)/(2*excerptLines))
+					score += worth[t] * (1 - float64(distance)/(2*excerptLines))
 				}
 			}
 		}
@@ -155,5 +149,5 @@ func bestWindow(lines []string, terms []wanted) (first int) {
 			best, first = score, i
 		}
 	}
-	return first
+	return first, best
 }

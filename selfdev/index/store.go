@@ -16,14 +16,15 @@ import (
 
 const (
 	// format changes with the layout, and with how words are found.
-	format = 1
+	format = 2
 	header = "fleetpost-index %d %08x\n"
 )
 
 // stored is the index on disk, after a line with its format and checksum.
 type stored struct {
-	Dir   string
-	Files []file
+	Dir     string
+	Files   []file
+	History history
 }
 
 // load gives an empty index for a missing, older or damaged file: all of it can be made again.

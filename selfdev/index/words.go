@@ -62,6 +62,11 @@ func eachTerm(text string, yield func(t term, joined bool)) {
 	endIdentifier()
 }
 
+func termsOf(text string) (terms []term) {
+	eachTerm(text, func(t term, _ bool) { terms = append(terms, t) })
+	return terms
+}
+
 // startsWord is true after the S of HTTPServer, and false after the D of IDs.
 func startsWord(rest string) bool {
 	lower := func(i int) bool { return i < len(rest) && 'a' <= rest[i] && rest[i] <= 'z' }

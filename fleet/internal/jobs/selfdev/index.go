@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -40,30 +39,32 @@ func (s *Local) Index(ctx context.Context, q IndexQuery) (Indexed, error) {
 	dir := cmp.Or(userpath.Absolute(q.Dir, s.settings.WorkDir), s.settings.WorkDir)
 	id, indexes := sha256.Sum256([]byte(dir)), filepath.Join(s.config.Dir, "indexes")
 	_ = statefile.Expire(indexes, indexLife) // What is left goes next time.
-	x, err := index.Open(ctx, index.Options{Dir: dir, File: filepath.Join(indexes, fmt.Sprintf("%x", id[:6])), Secrets: s.config.Secrets})
+	x, err := index.Open(ctx, index.Options{
+		Dir: dir, File: filepath.Join(indexes, fmt.Sprintf("%x", id[:6])), History: historyOf(ctx, dir), Secrets: s.config.Secrets,
+	})
 	if err != nil {
 		return Indexed{}, err
 	}
 	indexed := Indexed{Dir: dir, Stats: x.Stats, Results: []index.Result{}}
 	if q.Query != "" {
-		indexed.Results = x.Search(index.Query{Text: q.Query, Limit: q.Limit, Tokens: s.settings.ContextTokens, Recent: recentIn(ctx, dir)})
+		indexed.Results = x.Search(index.Query{Text: q.Query, Limit: q.Limit, Tokens: s.settings.ContextTokens})
 	}
 	return indexed, nil
 }
 
-// recentIn gives the paths, from dir, that its checkout's last commits changed. A folder that is in none has none.
-func recentIn(ctx context.Context, dir string) (paths []string) {
+// historyOf gives the history of the checkout that holds dir. A folder that is in none has none.
+func historyOf(ctx context.Context, dir string) index.History {
 	checkout, err := git.Discover(ctx, dir)
 	if err != nil {
-		return nil
+		return index.History{}
 	}
 	dir, _ = filepath.EvalSymlinks(dir) // As git has.
-	// It fails only where there is no history.
-	names, _ := checkout.Output(ctx, "log", fmt.Sprint("--max-count=", index.RecentCommits), "--min-parents=1", "--no-show-signature", "--format=", "--name-only", "-z")
-	for path := range strings.SplitSeq(names, "\x00") {
-		if inside, found := strings.CutPrefix(filepath.Join(checkout.WorkTree, path), dir+string(filepath.Separator)); found {
-			paths = append(paths, filepath.ToSlash(inside))
-		}
+	folder, err := filepath.Rel(checkout.WorkTree, dir)
+	if err != nil {
+		return index.History{}
 	}
-	return paths
+	if folder == "." {
+		folder = ""
+	}
+	return index.History{Repo: checkout, Commit: "HEAD", Folder: filepath.ToSlash(folder)}
 }
