@@ -48,7 +48,7 @@ func run(ctx context.Context, names []string) (err error) {
 	}
 	config := s.Agent()
 	if config.Planner == "" {
-		return errors.New("no planner is configured: set SELF_DEV_PLANNER, as docs/selfdev.md says")
+		return errors.New("no planner is configured: set SELF_DEV_PLANNER, as docs/selfdev-agent.md says")
 	}
 	scratch, err := os.MkdirTemp("", "fleetpost-repair-")
 	if err != nil {
