@@ -138,7 +138,8 @@ func TestFromDiskAndFromACommit(t *testing.T) {
 }
 
 func TestTheManualsExamplesAreValid(t *testing.T) {
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(testkit.ReadFile(t, "../../docs/deploying.md"), -1)
+	manual := testkit.ReadFile(t, "../../docs/manifest.md") + testkit.ReadFile(t, "../../docs/deploying.md")
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	testkit.DeepEqual(t, len(examples) > 0, true)
 	for _, example := range examples {
 		parse(t, example[1])
