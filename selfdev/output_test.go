@@ -35,11 +35,11 @@ func TestAResultLeadsWithItsFailures(t *testing.T) {
 	t.Parallel()
 	for _, lines := range []int{50, 20_000} {
 		r := newRig(t)
-		r.config.TestCommand = fmt.Sprintf("seq %d; echo '--- FAIL: TestMiddle'; echo '    want 2, got 3'; seq %[1]d; printf 'FAIL app'; exit 1", lines)
+		r.config.TestCommand = fmt.Sprintf("seq %d; printf '\\033[31m--- FAIL\\033[0m: TestMiddle\\r\\n'; echo '    want 2, got 3'; seq %[1]d; printf 'FAIL app'; exit 1", lines)
 		a := r.start("fix")
 		said := a.call("run_tests", nil)
 		begins(t, said, fmt.Sprintf("[the tests failed: exit code 1; attempts left: 5]\n[Failures, by line of the output]\n%d| --- FAIL: TestMiddle\n%d| FAIL app\n", lines+1, 2*lines+3))
-		holds(t, said, "\n    want 2, got 3")
+		holds(t, said, "\n--- FAIL: TestMiddle\n    want 2, got 3")
 		testkit.Equal(t, strings.Contains(said, "read_output"), lines > 50)
 		holds(t, a.call("read_output", args{"start_line": lines + 1}), fmt.Sprintf("\n%d| --- FAIL: TestMiddle\n%d|     want 2, got 3\n", lines+1, lines+2))
 	}
@@ -63,12 +63,12 @@ func TestTheWholeOutputCanBeSearchedAndPaged(t *testing.T) {
 	a.refused("read_output", args{"start_line": 5001}, fault.BadInput, "5000 lines")
 	a.refused("read_output", args{"query": "(", "regex": true}, fault.BadInput)
 
-	a.write("long.txt", strings.Repeat("x", 100_000)+" Needle "+strings.Repeat("y", 100_000)+"\r\n\x1b[2Jcleared\n")
+	a.write("long.txt", strings.Repeat("x", 100_000)+" Needle "+strings.Repeat("y", 100_000)+"\r\n\x1b[2J\bcleared\n")
 	a.call("run_command", script("try", "cat long.txt; echo "+token[:9]+"''"+token[9:]))
 	holds(t, a.call("read_output", args{"query": "needle"}), "x Needle y")
 	page := a.pages(args{})
 	holds(t, page, "200008 bytes in all", "cleared", "3| [masked]")
-	lacks(t, page, "\x1b", "5000")
+	lacks(t, page, "\b", "[2J", "5000")
 	log := filepath.Join(a.Dir(), "..", "output")
 	lacks(t, testkit.ReadFile(t, log), token)
 	testkit.Must(t, a.Close())

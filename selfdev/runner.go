@@ -54,7 +54,7 @@ func (r Run) outcome() string {
 
 // report leads with the failures, unless the output is too short to hide them.
 func (r Run) report() string {
-	const shortLines = 12
+	const shortLines = 30
 	var text strings.Builder
 	if len(r.Failures) > 0 && strings.Count(r.Output, "\n") > shortLines {
 		fmt.Fprintf(&text, "[Failures, by line of the output]\n%s\n", strings.Join(r.Failures, "\n"))

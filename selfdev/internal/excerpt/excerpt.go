@@ -42,7 +42,7 @@ func (q *quota) add(l line) {
 	}
 }
 
-// Buffer is a writer that keeps a bounded excerpt. Mask secrets before they reach it.
+// Buffer is a writer that keeps a bounded excerpt. Drop colours and mask secrets before they reach it.
 type Buffer struct {
 	limit int
 	// short holds the ends that leave room for failures.

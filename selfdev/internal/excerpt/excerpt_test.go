@@ -27,7 +27,6 @@ func TestAFailureAmongPassesIsKept(t *testing.T) {
 		"unittest":    {"test_%d (shop.T) ... ok", "ERROR: test_refund (shop.T.test_refund)\nTraceback (most recent call last):\nKeyError: 3"},
 		"jest":        {"PASS src/n%d.test.js\n  ● Console", "  ● shop › refunds\n\n    Expected: 3\n    Received: 2"},
 		"vitest":      {" ✓ shop.test.js > case %d 0ms", " × shop.test.js > refunds 5ms\n   → expected 2 to be 3"},
-		"coloured":    {"\x1b[32m✓\x1b[39m case number %d", "\x1b[31m✕\x1b[39m refunds (2 ms)"},
 		"cargo":       {"test tests::n%d ... ok", "test tests::refund ... FAILED"},
 		"TAP":         {"not ok %d - later # TODO", "not ok 1001 - refunds\n  ---\n  expected: 3\n  ..."},
 		"mocha":       {"    ✔ case number %d", "  1) shop\n       refunds:\n     AssertionError: 2 == 3"},

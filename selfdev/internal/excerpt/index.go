@@ -39,13 +39,15 @@ func (x *index) take(k kind, text string) {
 	}
 }
 
-// Failures gives the first lines that say what failed, each after its number. Verdicts come before mere hints and errors.
+// Failures gives the first lines that say what failed, each after its number. Hints and errors get the room that verdicts leave.
 func (b *Buffer) Failures() (lines []string) {
 	x := b.index
 	x.take(kindOf(string(b.partial)), string(b.partial)) // The last line may have no end.
 	chosen := slices.Concat(x.byKind[verdict].first, x.byKind[hint].first, x.byKind[errorMessage].first)
-	for _, l := range chosen[:min(len(chosen), maxIndexed)] {
-		text := strings.ToValidUTF8(colour.ReplaceAllString(l.text, ""), "\ufffd")
+	chosen = chosen[:min(len(chosen), maxIndexed)]
+	slices.SortFunc(chosen, func(a, b indexed) int { return a.number - b.number })
+	for _, l := range chosen {
+		text := strings.ToValidUTF8(l.text, "\ufffd")
 		lines = append(lines, fmt.Sprintf("%d| %s", l.number, plaintext.Cut(plaintext.Line(text), maxIndexedLine)))
 	}
 	if more := x.byKind[verdict].count - maxIndexed; more > 0 {

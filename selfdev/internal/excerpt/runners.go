@@ -26,8 +26,6 @@ func lineStart(patterns ...string) lazyregexp.Regexp {
 }
 
 var (
-	colour = lazyregexp.New("\x1b\\[[0-9;]*m")
-
 	passes = lineStart(
 		`--- (PASS|SKIP)`, `=== (RUN|PAUSE|CONT)`, // go test
 		`ok\s`, `not ok .*# (?i:TODO)`, // go test, TAP
@@ -63,9 +61,6 @@ var (
 func kindOf(text string) kind {
 	if len(text) < len("ok 1") {
 		return other
-	}
-	if strings.Contains(text, "\x1b") {
-		text = colour.ReplaceAllString(text, "")
 	}
 	switch unlabelled := text[len(label.FindString(text)):]; {
 	case passes.MatchString(text):

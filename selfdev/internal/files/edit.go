@@ -46,7 +46,7 @@ func (e Editor) Edit(ctx context.Context, name string, edits []Edit) (change Cha
 		old, replacement := t.normalize(edit.Old), t.normalize(edit.New)
 		at, err := e.locate(t, content, old, replacement)
 		if err != nil && len(edits) > 1 {
-			err = fmt.Errorf("no edit was made, because of edit %d of %d: %w", i+1, len(edits), err)
+			err = fmt.Errorf("no edit was made, because of edit %d of %d (lines count as after the edits before it): %w", i+1, len(edits), err)
 		}
 		if err != nil {
 			return Change{}, nil, err

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -73,13 +74,13 @@ func (s *Sandbox) Run(ctx context.Context, job Job) (Outcome, error) {
 	defer printed.Close()
 	masked := secrets.NewWriter(printed, s.policy.Secrets)
 	began := time.Now()
-	err = s.runWithinLimits(ctx, job, masked)
+	err = s.runWithinLimits(ctx, job, &withoutEscapes{to: masked})
 	outcome, kept := Outcome{Duration: time.Since(began)}, excerpt.New(keptOutput)
 	_ = masked.Close() // A full disk costs the last line.
 	if _, err := io.Copy(kept, io.NewSectionReader(printed, 0, math.MaxInt64)); err != nil {
 		return Outcome{}, err
 	}
-	outcome.Output, outcome.Truncated = plaintext.Block(plaintext.Decode([]byte(kept.String()))), kept.Truncated()
+	outcome.Output, outcome.Truncated = plaintext.Block(strings.ReplaceAll(plaintext.Decode([]byte(kept.String())), "\r\n", "\n")), kept.Truncated()
 	if reached, ok := errors.AsType[overLimit](err); ok {
 		outcome.ExitCode, outcome.Stopped = -1, string(reached)
 	} else if exit, ok := errors.AsType[*exec.ExitError](err); ok {

@@ -127,8 +127,8 @@ func TestARunIsBlamedOnlyForAMachineThatItDrained(t *testing.T) {
 }
 
 func TestOutputKeepsItsHeadAndTail(t *testing.T) {
-	outcome := run(t, Policy{Secrets: []string{"own-secret"}}, `echo first own-secret; seq 100000; printf '\033[2Jlast' >&2; mkdir -p a/b; chmod 0 a; exit 3`, Limits{})
-	if !strings.HasPrefix(outcome.Output, "first [masked]\n1\n") || !strings.HasSuffix(outcome.Output, "100000\n\ufffd[2Jlast") ||
+	outcome := run(t, Policy{Secrets: []string{"own-secret"}}, `echo first own-secret; seq 100000; printf '\033[2J\blast' >&2; mkdir -p a/b; chmod 0 a; exit 3`, Limits{})
+	if !strings.HasPrefix(outcome.Output, "first [masked]\n1\n") || !strings.HasSuffix(outcome.Output, "100000\n\ufffdlast") ||
 		!strings.Contains(outcome.Output, "bytes left out") || len(outcome.Output) > keptOutput+100 || outcome.ExitCode != 3 {
 		t.Errorf("exit code %d with:\n%s", outcome.ExitCode, outcome.Output)
 	}
