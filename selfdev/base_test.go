@@ -204,6 +204,17 @@ func TestABranchThatIsOnlyPartlyInTheBaseGoesOn(t *testing.T) {
 	testkit.Equal(t, a.Branch()+" "+a.read("second.txt"), "selfdev/fix second\n")
 }
 
+func TestARewrittenBaseIsNoSquashMerge(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.origin.Commit("Add nwes", map[string]string{"news.txt": "news\n"})
+	a := r.start("fix")
+	a.write("app.txt", "fixed\n")
+	r.origin.Git("commit", "--amend", "--message", "Add news")
+	testkit.Equal(t, r.restart(a).submit().Branch, "selfdev/fix")
+	testkit.Equal(t, r.origin.Git("rev-parse", "selfdev/fix^"), r.origin.Git("rev-parse", "main"))
+}
+
 func TestABundleThatWasSquashMergedStartsAfreshToo(t *testing.T) {
 	t.Parallel()
 	r, reviewer := newRig(t), gittest.New(t)

@@ -1,7 +1,6 @@
 package selfdev
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -94,7 +93,13 @@ func (w *workspace) catchUp(ctx context.Context, found tips) (conflicts []string
 }
 
 // tipIn is the newest commit of the branch that people can have merged: the remote's, or else the one in the last bundle.
-func (w *workspace) tipIn(found tips) string { return cmp.Or(found.task, w.state.Head) }
+// It is empty if the task has made none.
+func (w *workspace) tipIn(found tips) string {
+	if found.task == "" && w.state.Head != w.state.Base {
+		return w.state.Head
+	}
+	return found.task
+}
 
 // moveTo gives a packed workspace a new state, and the rules of the base branch as it was found.
 func (w *workspace) moveTo(ctx context.Context, next taskState, found tips) error {
