@@ -148,8 +148,8 @@ func TestChangeThatWeakensTheGateSaysSoFirst(t *testing.T) {
 func TestChangeThatNeedsAProtectedFileComesBackWithItsWork(t *testing.T) {
 	t.Parallel()
 	d := newDevelopers(t)
-	job, result := d.answer(d.ask(fixTheApp+" write_file path=go.mod content=x give_up why=Needs-a-dependency"), fleet.JobFailed, "gave_up")
-	d.shows(d.review(exitError, job.ID, "--fetch"), "Needs-a-dependency", "left for a person to change\n  go.mod", "has not passed the tests")
+	job, result := d.answer(d.ask(fixTheApp+" write_file path=go.mod content=x move_file from=app.txt to=go.sum give_up why=Needs-a-dependency"), fleet.JobFailed, "gave_up")
+	d.shows(d.review(exitError, job.ID, "--fetch"), "Needs-a-dependency", "left for a person to change\n  go.mod\n  go.sum", "has not passed the tests")
 	d.shows(d.checkout.Git("log", "-1", "--stat", result.Branch), "Unfinished: Fix the app", "1 file changed")
 
 	_, resumed := d.answer(d.laptop.job(0, "selfdev", "request", "--resume", job.ID, "--want", "Do: diff"), fleet.JobSucceeded, "")

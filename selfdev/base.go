@@ -2,7 +2,6 @@ package selfdev
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -66,7 +65,7 @@ func (w *workspace) update(ctx context.Context, found tips) (u Update, err error
 	if err == nil {
 		u.NowProtected, err = w.changedAndProtected(ctx)
 	}
-	if errors.Is(err, protected.ErrProtected) {
+	if protected.PathIn(err) != "" {
 		u.NotMerged, err = err.Error()+". "+fault.From(err).Hint, nil
 	}
 	if err != nil || before.Base == "" || before.Base == w.state.Base {
@@ -116,7 +115,7 @@ func (w *workspace) mergeBase(ctx context.Context) (conflicts []string, err erro
 
 func (w *workspace) checkResolvable(conflicts []string) error {
 	for _, path := range conflicts {
-		if err := w.protected.Check(path); errors.Is(err, protected.ErrProtected) {
+		if err := w.protected.Check(path); protected.PathIn(err) != "" {
 			return fault.New(fault.Refused, "%s cannot be merged, because it conflicts with this work, and %w", w.tips.baseBranch, err).
 				Fix("If the change to it is yours and was not submitted, use revert_file and then update_base. Otherwise a person must merge %s into %s.", w.tips.baseBranch, w.branch())
 		}

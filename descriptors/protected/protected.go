@@ -101,8 +101,18 @@ func (s *Set) Covering(path string, reasons ...string) (rule Rule, found bool) {
 	return Rule{}, false
 }
 
-// ErrProtected is inside the error of a path that matches a rule.
-var ErrProtected = errors.New("is protected")
+// pathError is inside the error of a path that matches a rule.
+type pathError struct{ path string }
+
+func (e *pathError) Error() string { return fmt.Sprintf("%q is protected", e.path) }
+
+// PathIn gives the protected path for which err refuses a change, or "".
+func PathIn(err error) string {
+	if refusal, ok := errors.AsType[*pathError](err); ok {
+		return refusal.path
+	}
+	return ""
+}
 
 // Check is [Set.Match] as an error with [fault.Refused] that names the rule.
 func (s *Set) Check(path string) error {
@@ -110,7 +120,7 @@ func (s *Set) Check(path string) error {
 		return err
 	}
 	if rule, protected := s.Match(path); protected {
-		return fault.New(fault.Refused, "%q %w: it is %s", path, ErrProtected, rule).Fix("Leave it as it is, and say what a person should change in it.")
+		return fault.New(fault.Refused, "%w: it is %s", &pathError{path}, rule).Fix("Leave it as it is, and say what a person should change in it.")
 	}
 	return nil
 }

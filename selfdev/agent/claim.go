@@ -73,8 +73,8 @@ func (r *run) observe(ctx context.Context, e audit.Entry) {
 		e.Message = "" // The result has it, and the gate's warnings in it should be shown once.
 	}
 	// A terminal shows the message without its step, so it must stand alone.
-	path, message := e.Arguments["path"], cmp.Or(e.Message, "ran "+e.Tool)
-	for _, subject := range []string{e.Arguments["query"], path} {
+	message := cmp.Or(e.Message, "ran "+e.Tool)
+	for _, subject := range []string{e.Arguments["query"], e.Arguments["path"]} {
 		if !strings.Contains(e.Message, subject) {
 			message += " (" + subject + ")"
 		}
@@ -83,10 +83,10 @@ func (r *run) observe(ctx context.Context, e audit.Entry) {
 		message = string(e.Outcome) + ": " + message
 	}
 	event.Tell(ctx, e.Tool, "%s", plaintext.Line(message))
-	if e.Protected && path != "" {
+	if e.Protected {
 		r.meter.change(func(p *progress) {
-			if !slices.Contains(p.Protected, path) {
-				p.Protected = append(p.Protected, path)
+			if !slices.Contains(p.Protected, e.ProtectedPath) {
+				p.Protected = append(p.Protected, e.ProtectedPath)
 			}
 		})
 	}

@@ -43,8 +43,9 @@ type Entry struct {
 	Code         fault.Code        `json:"code,omitempty"`
 	Message      string            `json:"message,omitempty"`
 	Milliseconds int64             `json:"milliseconds"`
-	// Protected marks a refusal to change a protected path.
-	Protected bool `json:"protected,omitempty"`
+	// Protected marks a refusal to change a protected path, and ProtectedPath names it.
+	Protected     bool   `json:"protected,omitempty"`
+	ProtectedPath string `json:"protected_path,omitempty"`
 }
 
 type storedEntry struct {

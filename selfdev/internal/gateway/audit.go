@@ -62,7 +62,8 @@ func (g *Gateway) describe(began time.Time, tool string, arguments json.RawMessa
 	if err != nil {
 		failure := fault.From(err)
 		entry.Outcome, entry.Code, entry.Message = outcomeOf(failure.Code), failure.Code, safe(failure.Message, 500)
-		entry.Protected = errors.Is(err, protected.ErrProtected)
+		entry.ProtectedPath = safe(protected.PathIn(err), 200)
+		entry.Protected = entry.ProtectedPath != ""
 	}
 	var values map[string]json.RawMessage
 	if len(arguments) > maxArgumentBytes || json.Unmarshal(arguments, &values) != nil {
