@@ -9,7 +9,6 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
-	"github.com/fleetpost/fleetpost/selfdev/internal/excerpt"
 	"github.com/fleetpost/fleetpost/selfdev/internal/scripts"
 )
 
@@ -170,8 +169,8 @@ func (g *testGate) runBaseTests(ctx context.Context, trees []baseTree) (result *
 		if err != nil {
 			return nil, err
 		}
-		run.Truncated = run.Truncated || len(run.Output) > maxBaseOutputBytes
-		run.Output, run.AttemptsLeft = excerpt.Of(run.Output, maxBaseOutputBytes), g.work.attemptsLeft()
+		run.shorten(maxBaseOutputBytes)
+		run.AttemptsLeft = g.work.attemptsLeft()
 		result = &BaseTests{run, tree.restored, tree.maybeUnderTest}
 		if !run.Passed {
 			break

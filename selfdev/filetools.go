@@ -40,6 +40,7 @@ type editArguments struct {
 	Path  string       `json:"path" jsonschema:"from the repository's root"`
 	Old   string       `json:"old,omitempty" jsonschema:"text that occurs exactly once"`
 	New   *string      `json:"new,omitempty" jsonschema:"what takes its place"`
+	All   bool         `json:"all,omitempty" jsonschema:"replace every occurrence"`
 	Edits []files.Edit `json:"edits,omitempty" jsonschema:"in place of old and new; each is made on the result of the one before"`
 }
 
@@ -47,11 +48,11 @@ type editArguments struct {
 func (in editArguments) edits() ([]files.Edit, error) {
 	switch {
 	case len(in.Edits) == 0 && in.New != nil:
-		return []files.Edit{{Old: in.Old, New: *in.New}}, nil
-	case len(in.Edits) > 0 && in.Old == "" && (in.New == nil || *in.New == ""):
+		return []files.Edit{{Old: in.Old, New: *in.New, All: in.All}}, nil
+	case len(in.Edits) > 0 && in.Old == "" && !in.All && (in.New == nil || *in.New == ""):
 		return in.Edits, nil
 	}
-	return nil, fault.New(fault.BadInput, "edit_file takes either old and new, or edits").Fix(`Give both old and new, or edits: [{"old": "…", "new": "…"}].`)
+	return nil, fault.New(fault.BadInput, "edit_file takes either old, new and all, or edits").Fix(`Give both old and new, or edits: [{"old": "…", "new": "…"}].`)
 }
 
 type pathArguments struct {
@@ -126,7 +127,7 @@ func (w *workspace) writeFile(ctx context.Context, in writeArguments) (written, 
 	if err != nil {
 		return written{}, err
 	}
-	return w.apply(ctx, change, "changed", len(in.Content))
+	return w.apply(ctx, change, "changed")
 }
 
 func (w *workspace) editFile(ctx context.Context, in editArguments) (written, error) {
@@ -138,11 +139,7 @@ func (w *workspace) editFile(ctx context.Context, in editArguments) (written, er
 	if err != nil {
 		return written{}, err
 	}
-	bytes := 0
-	for _, edit := range edits {
-		bytes += len(edit.New)
-	}
-	result, err := w.apply(ctx, change, "changed", bytes)
+	result, err := w.apply(ctx, change, "changed")
 	result.Line = lines[0]
 	if len(lines) > 1 {
 		result.Lines = lines
@@ -155,18 +152,18 @@ func (w *workspace) deleteFile(ctx context.Context, in pathArguments) (written, 
 	if err != nil {
 		return written{}, err
 	}
-	return w.apply(ctx, change, "deleted", 0)
+	return w.apply(ctx, change, "deleted")
 }
 
 // apply makes a change to one file.
-func (w *workspace) apply(ctx context.Context, change files.Change, did string, bytes int) (written, error) {
+func (w *workspace) apply(ctx context.Context, change files.Change, did string) (written, error) {
 	if change.Creates {
 		if err := w.checkNew(ctx, change.Path); err != nil {
 			return written{}, err
 		}
 		did = "created"
 	}
-	result, err := w.charge(bytes)
+	result, err := w.charge(change.NewBytes)
 	if err != nil {
 		return written{}, err
 	}

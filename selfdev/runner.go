@@ -15,6 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/scratch"
 	"github.com/fleetpost/fleetpost/internal/secrets"
+	"github.com/fleetpost/fleetpost/selfdev/internal/excerpt"
 	"github.com/fleetpost/fleetpost/selfdev/internal/sandbox"
 )
 
@@ -50,6 +51,10 @@ func (r Run) outcome() string {
 		return fmt.Sprintf("passed in %.1f s", r.Seconds)
 	}
 	return "failed: " + r.whyFailed()
+}
+
+func (r *Run) shorten(limit int) {
+	r.Output, r.Truncated = excerpt.Of(r.Output, limit), r.Truncated || len(r.Output) > limit
 }
 
 // report leads with the failures, unless the output is too short to hide them.

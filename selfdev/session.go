@@ -49,7 +49,8 @@ func NewSession(config Config, actor string) (*Session, error) {
 		Name: "submit_pr", Description: "Check and test the work, commit it, push its branch, and open or update its pull request.",
 		Needs: []gateway.Permission{gateway.Exec, gateway.Push}, Timeout: config.submitTimeout(), Mutates: true, Remote: true, State: currentTask(s.current).treeState,
 	}, func(t *Task, ctx context.Context, in submitArguments) (Delivery, error) {
-		return t.submit(ctx, Submission{Title: in.Title, Body: in.Body})
+		d, err := t.submit(ctx, Submission{Title: in.Title, Body: in.Body})
+		return d.briefly(), err
 	})
 	named, _ := config.commands() // start_issue reports a bad file, because a client hides why a server did not start.
 	return s, errors.Join(s.gateway.Add(start), s.gateway.Add(config.workTools(s.current, named)...), s.gateway.Add(submit), s.gateway.Add(s.forgeTools()...))
@@ -89,6 +90,18 @@ func (s *Session) taskName() string {
 		return task.Name()
 	}
 	return ""
+}
+
+// briefly spares an agent the output of runs that passed, most of which it has just seen.
+func (d Delivery) briefly() Delivery {
+	const passedBytes = 2 << 10
+	if d.Tests != nil {
+		d.Tests.shorten(passedBytes)
+	}
+	if d.BaseTests != nil && d.BaseTests.Passed {
+		d.BaseTests.shorten(passedBytes)
+	}
+	return d
 }
 
 type startArguments struct {

@@ -37,7 +37,7 @@ func (c Config) workTools(current currentTask, named commands.List) []gateway.To
 		inWorkspace(current, reads("search", "Find lines in the repository's text files. Gives up to 100, as path:line: text."), (*workspace).search),
 		inWorkspace(current, reads("history", "List the commits that changed a path, blame a range of a file's lines, or show one commit."), (*workspace).history),
 		inWorkspace(current, writes("write_file", "Make a file, or replace all of one. Its line endings and encoding are kept.", current.fileState), (*workspace).writeFile),
-		inWorkspace(current, writes("edit_file", "Replace the one occurrence of old in a file with new, or make several such edits, all or none.", current.fileState), (*workspace).editFile),
+		inWorkspace(current, writes("edit_file", "Replace the one occurrence of old in a file with new, or every occurrence. Several edits in one call are made together or not at all.", current.fileState), (*workspace).editFile),
 		inWorkspace(current, writes("move_file", "Move or rename a file or folder.", current.treeState), (*workspace).moveFile),
 		inWorkspace(current, writes("delete_file", "Delete a file.", current.fileState), (*workspace).deleteFile),
 		inWorkspace(current, writes("revert_file", "Undo the work on a file or folder, so that it is as in the base commit.", current.treeState), (*workspace).revertFile),

@@ -32,6 +32,9 @@ func (x *index) take(k kind, text string) {
 	if k < verdict {
 		return
 	}
+	if strings.HasPrefix(text, "E ") {
+		k = errorMessage // pytest explains each failure in many such lines, which would crowd out the others' names.
+	}
 	found := &x.byKind[k]
 	found.count++
 	if found.count <= maxIndexed {

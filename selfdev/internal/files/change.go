@@ -17,6 +17,8 @@ type Change struct {
 	Path string
 	// Creates says that there is no such file yet.
 	Creates bool
+	// NewBytes is how much new text the agent gave.
+	NewBytes int
 
 	deletes bool
 	data    []byte
@@ -31,7 +33,7 @@ func (e Editor) Write(ctx context.Context, name, content string, executable *boo
 		return Change{}, err
 	}
 	old, mode, err := e.load(resolved)
-	change := Change{Path: resolved, mode: mode}
+	change := Change{Path: resolved, NewBytes: len(content), mode: mode}
 	if fault.Is(err, fault.NotFound) {
 		change.Creates, change.mode = true, 0o644
 	} else if err != nil {

@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -33,22 +34,25 @@ func (e Editor) checkNoStandIn(t Text, content string) error {
 		return fault.New(fault.BadInput, "the text for %q holds a tool's note that it showed only a part, so the rest would be lost", t.path).
 			Fix("Use edit_file to change a part of a file.")
 	case t.hasLineNumbers(content):
-		return fault.New(fault.BadInput, "the text for %q holds the line numbers that a tool showed", t.path).Fix("Leave out each number and the | after it.")
+		return t.errLineNumbers()
 	}
 	return nil
 }
 
-// hasLineNumbers reports whether content has lines of the file after their own numbers, as [Numbered] shows them.
+var numberedLine = lazyregexp.New(`^\d+\| `)
+
+func (t Text) errLineNumbers() error {
+	return fault.New(fault.BadInput, "the text for %q holds the line numbers that a tool showed", t.path).Fix("Leave out each number and the | after it.")
+}
+
+// hasLineNumbers reports whether content has a line of the file after its own number, as [Numbered] shows it.
 func (t Text) hasLineNumbers(content string) bool {
-	const evidence = 2 // One such line can be chance.
-	old, found := splitLines(t.shown()), 0
-	for _, l := range splitLines(content) {
+	old := splitLines(t.shown())
+	return slices.ContainsFunc(splitLines(content), func(l line) bool {
 		digits, text, _ := strings.Cut(l.text, numberMark)
-		if n, err := strconv.Atoi(digits); err == nil && n >= 1 && n <= len(old) && text != "" && old[n-1].text == text {
-			found++
-		}
-	}
-	return found >= evidence
+		n, err := strconv.Atoi(digits)
+		return err == nil && n >= 1 && n <= len(old) && text != "" && old[n-1].text == text && !strings.Contains(t.raw, l.text)
+	})
 }
 
 func (e Editor) holdsSecret(t Text) bool { return secrets.New(e.Secrets).MaskOwn(t.raw) != t.raw }

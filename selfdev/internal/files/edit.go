@@ -17,13 +17,14 @@ const (
 	maxEdits        = 100
 )
 
-// Edit replaces the one occurrence of a text.
+// Edit replaces the one occurrence of a text, or all of them.
 type Edit struct {
 	Old string `json:"old" jsonschema:"text that occurs exactly once"`
 	New string `json:"new" jsonschema:"what takes its place"`
+	All bool   `json:"all,omitempty" jsonschema:"replace every occurrence"`
 }
 
-// Edit plans the edits, each on the result of the one before, and says on which line each begins.
+// Edit plans the edits, each on the result of the one before, and says on which line each replacement begins.
 // Line endings make no difference to a match, and new lines get those of their neighbours.
 func (e Editor) Edit(ctx context.Context, name string, edits []Edit) (change Change, lines []int, err error) {
 	if len(edits) > maxEdits {
@@ -43,50 +44,68 @@ func (e Editor) Edit(ctx context.Context, name string, edits []Edit) (change Cha
 	}
 	content := t.shown()
 	for i, edit := range edits {
-		old, replacement := t.normalize(edit.Old), t.normalize(edit.New)
-		at, err := e.locate(t, content, old, replacement)
+		edit.Old, edit.New = t.normalize(edit.Old), t.normalize(edit.New)
+		found, err := e.locate(t, content, edit)
 		if err != nil && len(edits) > 1 {
 			err = fmt.Errorf("no edit was made, because of edit %d of %d (lines count as after the edits before it): %w", i+1, len(edits), err)
 		}
 		if err != nil {
 			return Change{}, nil, err
 		}
-		content, lines = content[:at]+replacement+content[at+len(old):], append(lines, lineAt(content, at))
+		change.NewBytes += len(found) * len(edit.New)
+		if change.NewBytes > MaxFileBytes {
+			return Change{}, nil, fault.New(fault.TooLarge, "the edits would write more than %d bytes", MaxFileBytes)
+		}
+		for _, at := range found[:min(len(found), maxEdits)] {
+			lines = append(lines, lineAt(content, at))
+		}
+		content = strings.Replace(content, edit.Old, edit.New, len(found))
 	}
-	data, err = e.save(ctx, t, content)
-	return Change{Path: resolved, data: data, mode: mode}, lines, err
+	change.Path, change.mode = resolved, mode
+	change.data, err = e.save(ctx, t, content)
+	return change, lines, err
 }
 
-// locate finds old in t's content, if it can be replaced there without harm.
-func (e Editor) locate(t Text, content, old, replacement string) (int, error) {
-	unknownEncoding := t.unknownEncoding()
+// locate gives the offsets in t's content at which the edit applies, if it can be made there without harm.
+func (e Editor) locate(t Text, content string, edit Edit) (found []int, err error) {
+	old, unknownEncoding := edit.Old, t.unknownEncoding()
 	switch {
-	case old == "" || old == replacement:
-		return 0, fault.New(fault.BadInput, "old is empty, or the same as new").Fix("Give the text to replace as old. write_file replaces a whole file.")
-	case unknownEncoding && !isASCII(old+replacement):
-		return 0, t.errUnknownEncoding("old and new can hold only ASCII")
-	case strings.Contains(old, maskedSecret) && !strings.Contains(content, old) && e.holdsSecret(t):
-		return 0, t.errMasked()
-	}
-	at, err := onlyMatch(t.path, content, old)
-	if err != nil {
-		return 0, err
-	}
-	// In Shift JIS, GBK and Big5, a character's later bytes can be ASCII from '0' up.
-	if unknownEncoding && at > 0 && content[at-1] >= utf8.RuneSelf && old[0] >= '0' {
-		return 0, t.errUnknownEncoding("the first byte of old may be the end of the character before it")
-	}
-	return at, nil
-}
-
-func onlyMatch(name, content, old string) (int, error) {
-	first := strings.Index(content, old)
-	if first < 0 {
-		return 0, fault.New(fault.BadInput, "%q does not hold the old text. %s", name, nearest(content, old)).
+	case old == "" || old == edit.New:
+		return nil, fault.New(fault.BadInput, "old is empty, or the same as new").Fix("Give the text to replace as old. write_file replaces a whole file.")
+	case unknownEncoding && !isASCII(old+edit.New):
+		return nil, t.errUnknownEncoding("old and new can hold only ASCII")
+	case strings.Contains(content, old):
+	case strings.Contains(old, maskedSecret) && e.holdsSecret(t):
+		return nil, t.errMasked()
+	case numberedLine.MatchString(old):
+		return nil, t.errLineNumbers()
+	default:
+		return nil, fault.New(fault.BadInput, "%q does not hold the old text. %s", t.path, nearest(content, old)).
 			Fix("Copy the text exactly as read_file gives it, with its indentation.")
 	}
+	if !edit.All {
+		if err := checkUnique(t.path, content, old); err != nil {
+			return nil, err
+		}
+	}
+	at := 0
+	for before := range strings.SplitSeq(content, old) {
+		at += len(before)
+		if at == len(content) {
+			break
+		}
+		// In Shift JIS, GBK and Big5, a character's later bytes can be ASCII from '0' up.
+		if unknownEncoding && at > 0 && content[at-1] >= utf8.RuneSelf && old[0] >= '0' {
+			return nil, t.errUnknownEncoding("the first byte of old may be the end of the character before it")
+		}
+		found, at = append(found, at), at+len(old)
+	}
+	return found, nil
+}
+
+func checkUnique(name, content, old string) error {
 	var lines []string
-	for at := first; len(lines) < maxNamedMatches; {
+	for at := strings.Index(content, old); len(lines) < maxNamedMatches; {
 		lines = append(lines, strconv.Itoa(lineAt(content, at)))
 		next := strings.Index(content[at+1:], old)
 		if next < 0 {
@@ -95,10 +114,10 @@ func onlyMatch(name, content, old string) (int, error) {
 		at += 1 + next
 	}
 	if len(lines) > 1 {
-		return 0, fault.New(fault.Ambiguous, "%q holds the old text %d times, among them at lines %s",
-			name, max(strings.Count(content, old), len(lines)), strings.Join(lines, ", ")).Fix("Add neighbouring lines to old until it is unique.")
+		return fault.New(fault.Ambiguous, "%q holds the old text %d times, among them at lines %s",
+			name, max(strings.Count(content, old), len(lines)), strings.Join(lines, ", ")).Fix("Add neighbouring lines to old until it is unique, or set all to replace each.")
 	}
-	return first, nil
+	return nil
 }
 
 // nearest points at the first line that differs, in the place where most lines agree but for their spacing.

@@ -121,6 +121,8 @@ type Matches struct {
 	Matches []Match `json:"matches"`
 	// Truncated says that there are more.
 	Truncated bool `json:"truncated"`
+	// MoreIn are the files that had more than their share.
+	MoreIn []string `json:"more_in,omitempty"`
 }
 
 // Summary is for the audit log.
@@ -141,7 +143,11 @@ func (m Matches) String() string {
 		}
 	}
 	if m.Truncated {
-		out.WriteString("[There are more. Narrow the search with path, glob or a longer query.]")
+		out.WriteString("[There are more")
+		if len(m.MoreIn) > 0 {
+			out.WriteString(", as in " + strings.Join(m.MoreIn, ", "))
+		}
+		out.WriteString(". Narrow the search with path, glob or a longer query.]")
 	}
 	return out.String()
 }
@@ -175,6 +181,9 @@ func (f *Folder) Search(ctx context.Context, paths []string, query Query) (Match
 		found.Truncated = found.Truncated || more
 		if more && share == room {
 			break
+		}
+		if more {
+			found.MoreIn = append(found.MoreIn, path)
 		}
 	}
 	return found, nil
