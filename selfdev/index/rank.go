@@ -11,7 +11,7 @@ import (
 const (
 	// For each term, times its weight and its rarity.
 	textWeight    = 0.45
-	passageWeight = 0.4
+	passageWeight = 0.5
 	nameWeight    = 0.35
 	folderWeight  = 0.55
 	scopeWeight   = 1.7
