@@ -52,7 +52,7 @@ const (
 	// pathPattern leaves out a leading @, with which several tools read flags from a file.
 	pathPattern = `[\w.].*`
 
-	formatDescription = "Format a file or folder"
+	formatDescription = "Format one file or folder"
 )
 
 var (

@@ -84,7 +84,7 @@ func (py pythonProject) test() proposal {
 	if py.uses("pytest", "pytest.ini", "conftest.py") {
 		return py.module(proposal{
 			name: "test", description: "Run the tests of a file, folder or FILE::TEST whose names match a -k expression", args: []parameter{onePath, namePart},
-		}, "pytest", "-q", "-k", nameWord, pathWord)
+		}, "pytest", "-q", "--tb=short", "-k", nameWord, pathWord)
 	}
 	return py.module(proposal{
 		name: "test", description: "Run the tests of a file, or of a dotted name such as tests.test_app.Class.test_one", args: []parameter{onePath},

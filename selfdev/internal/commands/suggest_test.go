@@ -100,14 +100,14 @@ func TestSuggestionsLoadAndCallTheProjectsOwnTools(t *testing.T) {
 			needs: "pytest mypy ruff",
 			want: []string{
 				"format: .venv/bin/python -m ruff format P", "lint: .venv/bin/python -m ruff check --no-fix .",
-				`test: .venv/bin/python -m pytest -q -k "" P`, "typecheck: .venv/bin/python -m mypy P",
+				`test: .venv/bin/python -m pytest -q --tb=short -k "" P`, "typecheck: .venv/bin/python -m mypy P",
 			},
 		},
 		"Python with requirements": {
 			files: root{"requirements-dev.txt": "black==24.1\r\nflake8\r\n", "conftest.py": ""},
 			needs: "pytest flake8 black",
 			want: []string{
-				"build: python3 -m compileall -q P", "format: python3 -m black P", "lint: python3 -m flake8 P", `test: python3 -m pytest -q -k "" P`,
+				"build: python3 -m compileall -q P", "format: python3 -m black P", "lint: python3 -m flake8 P", `test: python3 -m pytest -q --tb=short -k "" P`,
 			},
 		},
 		"Python that only mentions tools": {
