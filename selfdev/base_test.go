@@ -63,7 +63,7 @@ func TestAResumedTaskMergesItsBaseOnce(t *testing.T) {
 	a := r.submitted()
 	r.origin.Commit("Add a module", map[string]string{"go.mod": "module one\n"})
 	a = r.restart(a)
-	testkit.Equal(t, a.Opening().Merged, 1)
+	testkit.Equal(t, a.Opening().FromBase.Commits, 1)
 	a = r.restart(a)
 	testkit.Equal(t, a.Opening().Notes(), "")
 
@@ -97,7 +97,8 @@ func TestAMergeThatConflictsIsTheAgentsToResolve(t *testing.T) {
 			r.personCommits("selfdev/fix", map[string]string{"theirs.txt": "hello\n"})
 		}
 		a = r.restart(a)
-		testkit.Equal(t, a.Opening().Notes()+a.read("app.txt"), "fixed by both\n")
+		testkit.Equal(t, a.read("app.txt"), "fixed by both\n")
+		lacks(t, a.Opening().Notes(), "conflict")
 		a.submit()
 		testkit.Equal(t, r.origin.Git("merge-base", "main", "selfdev/fix"), main)
 		lacks(t, r.origin.Git("log", "--patch", "-m", "selfdev/fix"), "<<<<<<<")
@@ -142,8 +143,10 @@ func TestAMergedManifestHoldsAtOnce(t *testing.T) {
 		testkit.Equal(t, r.origin.Git("diff", "--name-only", "main", "selfdev/fix"), "app.txt\ndeploy/prod.yaml")
 
 		r.origin.Commit("Break the manifest", map[string]string{"fleet_manifest.yaml": "version: [\n"})
-		a.call("update_base", nil)
+		a.refused("update_base", nil, fault.Refused, "must first repair", "the work is kept")
 		a.refused("write_file", args{"path": "app.txt", "content": "x"}, fault.Refused, "repair")
+		a.refused("revert_file", args{"path": "."}, fault.Refused, "repair")
+		lacks(t, r.restart(a).Opening().Notes(), "revert_file")
 	}
 }
 

@@ -53,6 +53,16 @@ func (c clone) clearLock(ref string) {
 	_ = statefile.Remove(filepath.Join(c.Dir, ref+".lock")) // Git will report one that stays.
 }
 
+// byPath lists all of a commit or a tree.
+func (c clone) byPath(ctx context.Context, tree string) (map[string]git.Entry, error) {
+	entries, err := c.Entries(ctx, tree)
+	found := make(map[string]git.Entry, len(entries))
+	for _, entry := range entries {
+		found[entry.Path] = entry
+	}
+	return found, err
+}
+
 func (c clone) changes(ctx context.Context, from, to string, only ...string) ([]FileChange, error) {
 	raw, err := c.Output(ctx, append([]string{"diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to, "--"}, only...)...)
 	changes := []FileChange{}
@@ -89,21 +99,18 @@ func removeIndex(index string) error {
 	return errors.Join(statefile.Remove(index), statefile.Remove(index+".lock"))
 }
 
-// side is a tree, and the commit of the base branch that it has taken in.
-type side struct{ tree, base string }
-
-// carry joins what the work and the remote have each changed since one commit.
-func (c clone) carry(ctx context.Context, since string, work, remote side) (merged string, conflicts []string, err error) {
-	// Both sides get since as their parent, because people may have rewritten the branch.
-	theirs, err := c.commit(ctx, remote.tree, "The remote", since, remote.base)
+// siblings makes commits of two trees that have only the tree before in common, so that a merge joins just what each changed in it.
+func (c clone) siblings(ctx context.Context, before, first, second string) (firstCommit, secondCommit string, err error) {
+	parent, err := c.commit(ctx, before, "Before")
 	if err != nil {
-		return "", nil, err
+		return "", "", err
 	}
-	ours, err := c.commit(ctx, work.tree, "Unsent work", since, work.base)
+	firstCommit, err = c.commit(ctx, first, "The remote", parent)
 	if err != nil {
-		return "", nil, err
+		return "", "", err
 	}
-	return c.merge(ctx, theirs, ours)
+	secondCommit, err = c.commit(ctx, second, "Unsent work", parent)
+	return firstCommit, secondCommit, err
 }
 
 // merge gives the tree of two commits merged. Where they conflict, it has markers with the first one's lines first.

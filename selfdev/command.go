@@ -2,9 +2,11 @@ package selfdev
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -23,8 +25,19 @@ const (
 )
 
 type commandArguments struct {
-	Name string            `json:"name"`
-	Args map[string]string `json:"args,omitempty" jsonschema:"the command's arguments, by name"`
+	Name string                     `json:"name"`
+	Args map[string]json.RawMessage `json:"args,omitempty"`
+}
+
+// values takes a number or a boolean as it was written, since a model sends one for a pattern of digits.
+func (in commandArguments) values() map[string]string {
+	values := make(map[string]string)
+	for name, raw := range in.Args {
+		text := string(raw)
+		_ = json.Unmarshal(raw, &text) // The schema admits only those and strings.
+		values[name] = text
+	}
+	return values
 }
 
 // commandRun is the result of run_command.
@@ -48,7 +61,7 @@ func (t *Task) runCommand(ctx context.Context, in commandArguments) (result comm
 	if err != nil {
 		return result, err
 	}
-	call, err := command.Call(in.Args)
+	call, err := command.Call(in.values())
 	if err == nil && command.Writes {
 		err = t.allow.Require("the command "+command.Name, gateway.WriteFiles)
 	}
@@ -108,22 +121,14 @@ func (w *workspace) takeChanges(ctx context.Context, before survey.Survey, tree 
 	if err != nil {
 		return written{}, err
 	}
-	made, err := w.worthKeeping(ctx, before, difference.Added)
+	tracked, err := w.repo.git.byPath(ctx, tree)
 	if err != nil {
 		return written{}, err
 	}
-	// What the set-up command made is in the copy, and not in the work.
-	entries, err := w.repo.git.Entries(ctx, tree)
+	isOutside := w.madeBySetUp(tracked)
+	made, err := w.worthKeeping(ctx, before, slices.DeleteFunc(difference.Added, func(f survey.File) bool { return isOutside(path.Dir(f.Path)) }))
 	if err != nil {
 		return written{}, err
-	}
-	tracked := make(map[string]git.Entry, len(entries))
-	for _, entry := range entries {
-		tracked[entry.Path] = entry
-	}
-	isOutside := func(path string) bool {
-		_, inSubmodule := w.protected.Covering(path, inSubmodule)
-		return tracked[path].ID == "" && !inSubmodule
 	}
 	changed := append(made, slices.DeleteFunc(difference.Changed, func(f survey.File) bool { return isOutside(f.Path) })...)
 	removed := slices.DeleteFunc(difference.Removed, isOutside)
@@ -134,10 +139,24 @@ func (w *workspace) takeChanges(ctx context.Context, before survey.Survey, tree 
 	if err != nil {
 		return written{}, err
 	}
-	for _, path := range removed {
-		edit.entries = slices.Insert(edit.entries, 0, removal(tracked[path]))
+	for _, name := range removed {
+		edit.entries = slices.Insert(edit.entries, 0, removal(tracked[name]))
 	}
 	return w.applyEdit(ctx, edit)
+}
+
+// madeBySetUp tells the files and folders that a copy has, and the work has not.
+func (w *workspace) madeBySetUp(tracked map[string]git.Entry) func(name string) bool {
+	inWork := map[string]bool{".": true}
+	for name := range tracked {
+		for ; !inWork[name]; name = path.Dir(name) {
+			inWork[name] = true
+		}
+	}
+	return func(name string) bool {
+		_, isSubmodules := w.protected.Covering(name, inSubmodule)
+		return !inWork[name] && !isSubmodules
+	}
 }
 
 // worthKeeping gives the new files that `git add` would take, but for caches.

@@ -27,7 +27,7 @@ commands:
   show:
     description: Print each argument
     command: [printf, '<%s>\n', $FLEET_ARG_TEXT, --word=$FLEET_ARG_WORD, $FLEET_ARG_MODE]
-    args: {text: {pattern: '(?s).*'}, word: {pattern: '\w+', default: one}, mode: {pattern: '-v|quiet', default: quiet}}
+    args: {text: {pattern: '(?s).*'}, word: {pattern: '\w+', default: one}, mode: {pattern: '(?:quiet|-v)?', default: quiet}}
   slow: {command: [sleep, "600"], timeout: 200ms}
   lint: {command: [sh, tools/lint.sh], env: {STYLE: strict}}
 `
@@ -85,6 +85,7 @@ func TestAnArgumentStaysText(t *testing.T) {
 			a.refused("run_command", show(args{"text": flag}), fault.Refused, "flag")
 		}
 		holds(t, name+a.call("run_command", show(args{"mode": "-v"})), "<-v>")
+		holds(t, a.call("run_command", show(args{"text": true, "word": 12})), "<true>\n<--word=12>")
 		a.refused("run_command", show(args{"word": "a; b"}), fault.Refused, "does not match its pattern", `word: /\w+/`)
 		a.refused("run_command", show(args{"text": "a\x00b"}), fault.Refused)
 		a.refused("run_command", show(args{"other": "a"}), fault.Refused, `no argument "other"`)
@@ -125,7 +126,7 @@ func TestAWritingCommandChangesTheWork(t *testing.T) {
 		rm docs/guide.md; mkdir -p docs/guide.md/deep; echo new >docs/guide.md/deep/new.txt
 		touch deploy/prod.yaml; echo log >run.log; echo log >docs/guide.md/deep/run.log
 		mkdir .cache __pycache__; touch .cache/CACHEDIR.TAG .cache/.gitignore __pycache__/a.pyc
-		echo changed >fetched/a; rm fetched/b; git config core.fsmonitor 'touch planted'`))
+		echo changed >fetched/a; mkdir fetched/node_modules; touch fetched/node_modules/cache; rm fetched/b; git config core.fsmonitor 'touch planted'`))
 	holds(t, said, "change passed", "It changed app.txt, docs/guide.md, docs/guide.md/deep/new.txt, tests, tests/app_test.txt.")
 	testkit.Equal(t, a.read("tests")+a.read("docs/guide.md/deep/new.txt"), "a file now\nnew\n")
 	holds(t, a.call("run_command", script("change", "touch app.txt")), "It changed nothing.")
@@ -218,6 +219,15 @@ func TestAWritingCommandOverwritesNoEditThatWasMadeMeanwhile(t *testing.T) {
 	testkit.WriteFile(t, edited, "")
 	fails(t, <-ended, fault.Stale, "Run it again")
 	testkit.Equal(t, a.read("app.txt"), "edited\n")
+}
+
+func TestACommandsFileInTheCheckoutIsProtected(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.origin.Commit("Name the commands", map[string]string{"tools/commands.yaml": ownersCommands})
+	r.config.Checkout, r.config.CommandsFile = r.origin.Path, filepath.Join(t.TempDir(), "commands.yaml")
+	testkit.Must(t, os.Symlink(filepath.Join(r.origin.Path, "tools", "commands.yaml"), r.config.CommandsFile))
+	r.start("fix").refused("delete_file", args{"path": "tools/commands.yaml"}, fault.Refused, "the owner's list of commands")
 }
 
 func TestCommandsNeedTheirPermissionsAndAGoodFile(t *testing.T) {

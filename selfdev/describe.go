@@ -16,9 +16,10 @@ const (
 	maxEvidenceBytes = 4 << 10
 	maxWarningBytes  = 6 << 10
 
-	baseTestsFail = "The base commit's own tests fail on this change"
-	passOtherwise = "They pass if this is the code under test:"
-	scriptChanged = "A script of the gate changed"
+	baseTestsFail    = "The base commit's own tests fail on this change"
+	passOtherwise    = "They pass if this is the code under test:"
+	protectedChanged = "Commits that were already on this branch change protected paths"
+	scriptChanged    = "A script of the gate changed"
 )
 
 const ciName = `(?:ci|actions|azp|azurepipelines|travis(?:[ -]?ci)?|appveyor)`
@@ -42,6 +43,9 @@ func (d Delivery) warnings() (warnings []string) {
 	}
 	if len(d.GateScripts) > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s: %s.", scriptChanged, named(d.GateScripts)))
+	}
+	if len(d.protected) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s: %s.", protectedChanged, named(d.protected)))
 	}
 	return warnings
 }
@@ -100,7 +104,7 @@ func (t *Task) describe(s Submission, d Delivery) string {
 		out.WriteString("**Existing tests were changed or deleted.** Check that they still test what they did.\n\n" + verbatim(tests.String(), maxWarningBytes))
 	}
 	if guarded.Len() > 0 {
-		out.WriteString("**Commits that were already on this branch change protected paths.**\n\n" + verbatim(guarded.String(), maxWarningBytes))
+		out.WriteString("**" + protectedChanged + ".**\n\n" + verbatim(guarded.String(), maxWarningBytes))
 	}
 	if number := issueOf(t.Name()); number > 0 {
 		fmt.Fprintf(&out, "Closes #%d\n\n", number)

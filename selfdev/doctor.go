@@ -117,8 +117,8 @@ func (r *Repository) checkBase(ctx context.Context) (base string, _ finding.Find
 	}
 	set, err := protected.Load(ctx, r.git.Repo, found.base, r.config.ManifestPath)
 	if err == nil {
-		if rule, _ := set.Match("any"); rule.Source == protected.BrokenManifest {
-			err = fault.New(fault.BadInput, "every path is %s", rule.Reason).Fix("Repair the manifest on %s.", found.baseBranch)
+		if broken := set.CheckManifest(); broken != nil {
+			err = fault.New(fault.BadInput, "%w", broken).Fix("Repair the manifest on %s.", found.baseBranch)
 		}
 	}
 	return found.base, passOrFail(err, "repository", "tasks start from "+found.baseBranch+" of "+r.remote.URL)

@@ -107,7 +107,11 @@ func (g *testGate) pass(ctx context.Context, d *Delivery) error {
 	}
 	d.Tests = &run
 	if !run.Passed {
-		return fault.New(TestsFailed, "nothing was submitted, because %s; attempts left: %d\n%s", run.Summary(), run.AttemptsLeft, run.report()).Fix("Fix the failure, and submit again.")
+		failure := fault.New(TestsFailed, "nothing was submitted, because %s; attempts left: %d\n%s", run.Summary(), run.AttemptsLeft, run.report())
+		if run.AttemptsLeft == 0 {
+			return failure.Fix("Report what you found. A person gives more attempts with `fleet selfdev renew %s`.", g.work.name)
+		}
+		return failure.Fix("Fix the failure, and submit again.")
 	}
 	d.GateScripts = changes.scripts
 	d.BaseTests, err = g.runBaseTests(ctx, changes.trees)

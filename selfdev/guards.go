@@ -9,7 +9,6 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors/protected"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
-	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/internal/userpath"
@@ -26,8 +25,6 @@ const (
 	inLFS       = "kept in Git LFS"
 )
 
-var conflictMarker = lazyregexp.New(`(?m)^(<{7}|>{7}) [0-9a-f]{40,64}\b`)
-
 // loadProtected reads the rules from the base branch, where only people's merges arrive.
 func (w *workspace) loadProtected(ctx context.Context, base, tree string) (*protected.Set, error) {
 	c := w.repo.config
@@ -39,7 +36,7 @@ func (w *workspace) loadProtected(ctx context.Context, base, tree string) (*prot
 	for _, script := range w.repo.commands.Scripts() {
 		set.Add(script, "a script that one of the owner's commands runs")
 	}
-	if path, inCheckout := userpath.Inside(c.Checkout, c.CommandsFile); inCheckout && c.CommandsFile != "" {
+	if path, inCheckout := userpath.Inside(userpath.Resolve(c.Checkout), userpath.Resolve(c.CommandsFile)); inCheckout && c.CommandsFile != "" && c.Checkout != "" {
 		set.Add(path, "the owner's list of commands")
 	}
 	entries, err := w.repo.git.Entries(ctx, tree)
@@ -137,6 +134,9 @@ func (w *workspace) checkNotInLFS(ctx context.Context, paths ...string) error {
 
 // inspect checks all that the last snapshot would add to the remote, however it came into the tree. Diff is how that differs from the base commit.
 func (w *workspace) inspect(ctx context.Context, diff []FileChange) error {
+	if err := w.protected.CheckManifest(); err != nil {
+		return err
+	}
 	changes, err := w.ownChanges(ctx)
 	if err != nil {
 		return err
@@ -151,7 +151,7 @@ func (w *workspace) inspect(ctx context.Context, diff []FileChange) error {
 	var written []string
 	for _, change := range changes {
 		if err := w.protected.Check(change.Path); err != nil {
-			return err
+			return fault.From(err).Fix("Undo the change with revert_file, and say what a person should change in it.")
 		}
 		if !differs[change.Path] {
 			continue // It was reverted.
@@ -172,6 +172,9 @@ func (w *workspace) inspect(ctx context.Context, diff []FileChange) error {
 		}
 		if err := w.repo.config.checkNoSecret(fmt.Sprintf("%q", change.Path), change.Path+"\n"+added); err != nil {
 			return err
+		}
+		if setAside.MatchString(change.Path) && change.Status == "added" {
+			return fault.New(fault.Refused, "%q is a file that a merge set aside", change.Path).Fix("Move it to a name that is free, or delete it.")
 		}
 		if conflictMarker.MatchString(added) {
 			return fault.New(fault.Refused, "%q still holds conflict markers", change.Path).Fix("Edit the lines from <<<<<<< to >>>>>>> into one version.")

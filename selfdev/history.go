@@ -64,16 +64,28 @@ func (w *workspace) history(ctx context.Context, in historyArguments) (history, 
 }
 
 func (w *workspace) log(ctx context.Context, path string) (string, error) {
-	args := []string{fmt.Sprint("--max-count=", maxCommits+1), "--no-merges", w.state.Head, w.state.Base, "--", literally(path)}
+	// The work is a commit too, so that a file is followed through the agent's own move.
+	tree, err := w.snapshot(ctx)
+	if err != nil {
+		return "", err
+	}
+	work, err := w.repo.git.committed(ctx, w.state.Head, tree)
+	if err != nil {
+		return "", err
+	}
+	args := []string{fmt.Sprint("--max-count=", maxCommits+2), "--no-merges", work, w.state.Base, "--", literally(path)}
 	if w.folder.IsFile(path) {
 		args = slices.Insert(args, 0, "--follow")
 	}
 	commits, err := w.repo.git.commits(ctx, maxListedBytes, args...)
+	commits = slices.DeleteFunc(commits, func(commit string) bool {
+		return work != w.state.Head && strings.HasPrefix(commit, work[:shortIDLength])
+	})
 	if err == nil && len(commits) == 0 {
 		return "", fault.New(fault.NotFound, "no commit has changed %q", path).Fix("Paths start at the repository's root. A new file has no history yet.")
 	}
 	if len(commits) > maxCommits {
-		commits[maxCommits] = "[There are older commits. Ask for a narrower path, or for a range of lines.]"
+		commits = append(commits[:maxCommits], "[There are older commits. Ask for a narrower path, or for a range of lines.]")
 	}
 	return strings.Join(commits, "\n"), err
 }

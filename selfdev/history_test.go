@@ -38,6 +38,10 @@ func TestHistoryListsBlamesAndShowsCommits(t *testing.T) {
 	lacks(t, a.call("history", args{"commit": shout, "path": "docs"}), "+other")
 	holds(t, a.call("history", args{"commit": first, "path": "app.txt"}), "+broken")
 
+	a.call("move_file", move("app.txt", "moved.txt"))
+	moved := a.call("history", args{"path": "moved.txt"})
+	holds(t, moved, "Touch the app")
+	lacks(t, moved, "Work in progress")
 	a.refused("history", args{"path": "absent.txt"}, fault.NotFound)
 	a.refused("history", args{"path": "*.txt"}, fault.NotFound)
 	a.refused("history", args{"path": "--all"}, fault.NotFound)

@@ -3,7 +3,6 @@ package selfdev
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -28,68 +27,113 @@ func (w *workspace) open(ctx context.Context) (Opening, error) {
 	return Opening{w.name, update, w.state.Tree != unchanged, w.attemptsLeft()}, w.unpack(ctx)
 }
 
-// catchUp moves the task onto what the remote now has of its branch, and takes the unsent work along.
-// It leaves the workspace packed, and names the files that conflict.
-func (w *workspace) catchUp(ctx context.Context, found tips) (conflicts []string, err error) {
+// ancestry answers several questions about history, and keeps git's errors for one check after them.
+type ancestry struct {
+	git clone
+	err error
+}
+
+func (a *ancestry) holds(ctx context.Context, descendant, ancestor string) bool {
+	is, err := a.git.IsAncestor(ctx, ancestor, descendant)
+	a.err = fault.Join(a.err, err)
+	return is
+}
+
+// catchUp moves the task onto what the remote now has of its branch, and takes the unsent work along. It leaves the workspace packed.
+func (w *workspace) catchUp(ctx context.Context, found tips) error {
 	if err := w.pack(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	var gitErr error
-	holds := func(descendant, ancestor string) bool {
-		is, err := w.repo.git.IsAncestor(ctx, ancestor, descendant)
-		gitErr = fault.Join(gitErr, err)
-		return is
-	}
-	old, next := w.state, w.state
+	old, history := w.state, ancestry{git: w.repo.git}
 	tip := w.tipIn(found)
 	squashed, err := w.repo.git.squashed(ctx, tip, found.base)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if squashed {
 		found.branch.restarts, found.task = found.branch.restarts+1, ""
-		if old.Head != "" && holds(tip, old.Head) {
+		if old.Head != "" && history.holds(ctx, tip, old.Head) {
 			old.Origin = old.Head // None of its commits is left to send.
 		}
 	}
-	next.Origin, next.Pushed, next.Restarts = found.task, found.task != "", found.branch.restarts
-	if found.task == "" || holds(found.base, found.task) {
-		next.Origin = found.base
-	}
-
-	since, unsent := old.Head, old.Head != old.Origin && !holds(next.Origin, old.Head)
-	switch {
-	case old.Head == "":
-		next.Head = next.Origin
-	case unsent && found.task == "" && !old.Pushed:
-		next.Origin = old.Origin // Its commits went out as a bundle, which the next one must continue.
-	case unsent && holds(old.Head, next.Origin):
-		// Its commits already follow all that the remote has.
-	default:
-		if unsent {
-			since = old.Origin
-		}
-		next.Head = next.Origin
-		if next.Origin == found.base && old.Head != old.Base {
-			next.Attempts = attempts{} // A person merged the branch or threw it away, so this is new work.
-		}
-	}
+	next, since := old.onto(ctx, found, &history)
 	next.Base, err = w.repo.git.Output(ctx, "merge-base", found.base, next.Head)
 	if err != nil {
-		return nil, fmt.Errorf("%s shares no history with %s: %w", found.branch, found.baseBranch, err)
+		return fmt.Errorf("%s shares no history with %s: %w", found.branch, found.baseBranch, err)
 	}
 	if old.Head == "" {
 		next.Tree, err = w.repo.git.treeOf(ctx, next.Head)
-	} else if since != next.Head {
-		next.Tree, conflicts, err = w.repo.git.carry(ctx, since, side{old.Tree, old.Base}, side{next.Head + "^{tree}", next.Base})
+	} else {
+		next, err = w.carry(ctx, old, next, since, found.base, &history)
 	}
-	if old.Head != "" && !holds(since, old.Base) && holds(old.Base, next.Base) && holds(found.base, old.Base) {
-		next.Base = old.Base // The work has a merge of it that is not committed yet.
+	if err := fault.Join(history.err, err); err != nil {
+		return err
 	}
-	if err := fault.Join(gitErr, err); err != nil {
-		return nil, err
+	return w.moveTo(ctx, next, found)
+}
+
+// onto chooses the commit on which the work goes on. What the work has changed since the commit since is to be carried there.
+func (s taskState) onto(ctx context.Context, found tips, history *ancestry) (next taskState, since string) {
+	next = s
+	next.Origin, next.Pushed, next.Restarts = found.task, found.task != "", found.branch.restarts
+	if found.task == "" || history.holds(ctx, found.base, found.task) {
+		next.Origin = found.base
 	}
-	return conflicts, w.moveTo(ctx, next, found)
+	since = s.Head
+	if unsent := s.Head != s.Origin && !history.holds(ctx, next.Origin, s.Head); unsent {
+		// Its commits are kept only if they would bring back nothing that people have taken out of the remote.
+		switch intact := history.holds(ctx, found.base, s.Base); {
+		case intact && found.task == "" && !s.Pushed:
+			next.Origin = s.Origin // They went out as a bundle, which the next one must continue.
+			return next, since
+		case intact && history.holds(ctx, s.Head, next.Origin) && history.holds(ctx, next.Origin, s.Origin):
+			return next, since // They already follow all that the remote has.
+		}
+		since = s.Origin
+	}
+	next.Head = next.Origin
+	if next.Origin == found.base && s.Head != s.Base {
+		next.Attempts = attempts{} // A person merged the branch or threw it away, so this is new work.
+	}
+	return next, since
+}
+
+// carry gives next the tree of the old work, moved from the commit since to next's head.
+func (w *workspace) carry(ctx context.Context, old, next taskState, since, base string, history *ancestry) (taskState, error) {
+	conflicts, err := w.repo.git.unresolved(ctx, old)
+	if err != nil {
+		return next, err
+	}
+	grew := history.holds(ctx, next.Head, since) && history.holds(ctx, base, old.Base)
+	if grew && (since == next.Head || len(conflicts) == 0) {
+		// History has only grown, so git can join the two, and the work keeps any merge that it has not committed.
+		if history.holds(ctx, old.Base, next.Base) {
+			next.Base = old.Base
+		}
+		if since == next.Head {
+			return next, nil
+		}
+		work, err := w.repo.git.commit(ctx, old.Tree, "Unsent work", since, old.Base)
+		if err != nil {
+			return next, err
+		}
+		return w.merged(ctx, next, next.Head, work, nil)
+	}
+
+	// Otherwise only the agent's own edits go along. Such a merge is left behind, to be made afresh.
+	before, _, err := w.repo.git.merge(ctx, old.Base, since)
+	if err != nil {
+		return next, err
+	}
+	edited, err := w.withoutConflicts(ctx, before, old.Tree, conflicts)
+	if err != nil {
+		return next, err
+	}
+	people, work, err := w.repo.git.siblings(ctx, before, next.Head+"^{tree}", edited)
+	if err != nil {
+		return next, err
+	}
+	return w.merged(ctx, next, people, work, nil)
 }
 
 // tipIn is the newest commit of the branch that people can have merged: the remote's, or else the one in the last bundle.
@@ -113,11 +157,11 @@ func (w *workspace) moveTo(ctx context.Context, next taskState, found tips) erro
 	if next.Tree != w.state.Tree {
 		w.revision.Add(1)
 	}
-	w.state, w.tips, w.protected = next, found, set
+	w.state, w.tips, w.protected, w.normalised = next, found, set, nil
 	return w.keep(ctx)
 }
 
-// refresh takes in what people have done since the start: commits on the task's branch, a squash merge of it, and changes to what is protected.
+// refresh takes in what people have done since the start: changes to what is protected and, if they have changed or squashed the task's branch, all else.
 func (w *workspace) refresh(ctx context.Context) error {
 	found, err := w.repo.fetch(ctx, w.branch())
 	if err != nil || found == w.tips {
@@ -127,16 +171,17 @@ func (w *workspace) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if found.task == w.tips.task && !squashed {
-		if err := w.pack(ctx); err != nil { // The next workspace gets the new rules.
-			return err
-		}
-		return w.moveTo(ctx, w.state, found)
+	// A push must not bring back what people have taken out of the base branch.
+	intact, err := w.repo.git.IsAncestor(ctx, w.state.Base, found.base)
+	if err != nil {
+		return err
 	}
-	conflicts, err := w.catchUp(ctx, found)
-	if err == nil && len(conflicts) > 0 {
-		return fault.New(fault.Refused, "people have added commits to %s that conflict with this work in %s", w.branch(), strings.Join(conflicts, ", ")).
-			Fix("Those files now hold both versions. Edit them into one, and submit again.")
+	if found.task != w.tips.task || squashed || !intact {
+		_, err := w.update(ctx, found)
+		return err
 	}
-	return err
+	if err := w.pack(ctx); err != nil { // The next workspace gets the new rules.
+		return err
+	}
+	return w.moveTo(ctx, w.state, found)
 }

@@ -3,6 +3,7 @@ package selfdev
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,7 +39,7 @@ type Submission struct {
 
 // Delivery is what became of a submission.
 type Delivery struct {
-	// Warnings are what a reviewer must know first: that the base commit's tests fail, or that a script of the gate changed.
+	// Warnings are what a reviewer must know first: that the base commit's tests fail, or that a script of the gate or a protected path changed.
 	Warnings []string `json:"warnings,omitempty"`
 
 	Branch     string `json:"branch"`
@@ -59,6 +60,9 @@ type Delivery struct {
 	PullRequest *PullRequest `json:"pull_request,omitempty"`
 	// Message begins with the warnings, and says where the work is now.
 	Message string `json:"message"`
+
+	// protected are those of Files that commits on the remote's branch have changed, and self-dev could not.
+	protected []string
 }
 
 // PullRequest is where a person reviews a branch.
@@ -102,6 +106,12 @@ func (t *Task) deliver(ctx context.Context, s Submission) (d Delivery, err error
 		if err := t.work.refresh(ctx); err != nil && (s.Bundle == "" || !fault.Is(err, fault.Unreachable)) {
 			return d, err
 		}
+	}
+	if _, err := t.work.snapshot(ctx); err != nil {
+		return d, err
+	}
+	if err := t.work.checkResolved(ctx); err != nil {
+		return d, err
 	}
 	d, err = t.checked(ctx, &s)
 	if err != nil {
@@ -167,6 +177,7 @@ func (t *Task) checked(ctx context.Context, s *Submission) (d Delivery, err erro
 	if len(d.Files) == 0 {
 		return d, fault.New(NoChange, "nothing differs from %s, so there is nothing to submit", d.BaseBranch)
 	}
+	d.protected = slices.DeleteFunc(pathsOf(d.Files), func(path string) bool { return !t.work.isProtected(path) })
 	return d, t.work.inspect(ctx, d.Files)
 }
 

@@ -73,8 +73,13 @@ func (c Config) commandTool(named commands.List) gateway.Tool {
 	for _, command := range named {
 		tool.Timeout, tool.Destroys = max(tool.Timeout, c.gateTimeout()+command.Timeout), tool.Destroys || command.Writes
 	}
-	tool.Schema, _ = jsonschema.For[commandArguments](nil) // The type has a schema.
-	tool.Schema.Properties["name"].Description = named.String()
+	tool.Schema = &jsonschema.Schema{
+		Type: "object", Required: []string{"name"}, AdditionalProperties: &jsonschema.Schema{Not: &jsonschema.Schema{}},
+		Properties: map[string]*jsonschema.Schema{
+			"name": {Type: "string", Description: named.String()},
+			"args": {Type: "object", Description: "the command's arguments, by name", AdditionalProperties: &jsonschema.Schema{Types: []string{"string", "number", "boolean"}}},
+		},
+	}
 	return tool
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fleetpost/fleetpost/descriptors/protected"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 )
@@ -106,59 +105,4 @@ func (w *workspace) moveFile(ctx context.Context, in moveArguments) (written, er
 	result, err := w.applyEdit(ctx, edit)
 	result.Path, result.Did, result.From, result.Files = to, "moved", from, nil
 	return result, err
-}
-
-// revertFile gives a file or folder the content that it has in the base commit.
-// Of a protected path it undoes only the agent's own change, made before the path was protected, and never a person's.
-func (w *workspace) revertFile(ctx context.Context, in pathArguments) (written, error) {
-	path, err := protected.Canonical(in.Path)
-	if err != nil {
-		return written{}, err
-	}
-	if strings.TrimSpace(in.Path) == "" {
-		return written{}, fault.New(fault.BadInput, "the path is empty").Fix("Name a file or folder. A dot reverts all of the work.")
-	}
-	tree, err := w.snapshot(ctx)
-	if err != nil {
-		return written{}, err
-	}
-	changes, err := w.repo.git.changes(ctx, w.state.Base, tree, literally(path))
-	if err != nil {
-		return written{}, err
-	}
-	own, err := w.ownChanges(ctx, literally(path))
-	if err != nil {
-		return written{}, err
-	}
-	changes = append(
-		slices.DeleteFunc(changes, func(c FileChange) bool { return w.isProtected(c.Path) }),
-		slices.DeleteFunc(own, func(c FileChange) bool { return !w.isProtected(c.Path) })...)
-	if len(changes) == 0 {
-		if err := w.protected.Check(path); err != nil && path != "." {
-			return written{}, err
-		}
-		return written{}, fault.New(fault.NotFound, "%q has no change to revert", path).Fix("The diff tool shows what has changed.")
-	}
-	entries := undoing(changes)
-	if err := w.checkNothingDisplaced(ctx, entries); err != nil {
-		return written{}, err
-	}
-	result, err := w.applyEdit(ctx, treeEdit{entries: entries})
-	result.Path, result.Did = path, "reverted"
-	return result, err
-}
-
-// checkNothingDisplaced refuses to put back a file whose folder's name a new file has taken, since git would drop that one.
-func (w *workspace) checkNothingDisplaced(ctx context.Context, entries []git.Entry) error {
-	tree, err := w.repo.git.editTree(ctx, w.path("edit-index"), w.state.Tree, entries)
-	if err != nil {
-		return err
-	}
-	changes, err := w.repo.git.changes(ctx, w.state.Tree, tree)
-	for _, change := range changes {
-		if !slices.ContainsFunc(entries, func(e git.Entry) bool { return e.Path == change.Path }) {
-			return fault.New(fault.Exists, "%q is in the way", change.Path).Fix("Move or delete it first.")
-		}
-	}
-	return err
 }

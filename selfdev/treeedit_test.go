@@ -79,6 +79,8 @@ func TestRevertingGivesTheBaseCommitsVersion(t *testing.T) {
 		revert(".")
 		testkit.DeepEqual(t, contents(t, a.Dir()), clean)
 	}
+	a.write("to-app", "through the link\n")
+	revert("to-app")
 	a.refused("revert_file", args{"path": "app.txt"}, fault.NotFound, "no change")
 	a.refused("revert_file", args{"path": ""}, fault.BadInput)
 	a.refused("revert_file", args{"path": "../state.json"}, fault.Refused)
@@ -90,17 +92,20 @@ func TestRevertingGivesTheBaseCommitsVersion(t *testing.T) {
 	testkit.DeepEqual(t, contents(t, a.Dir()), clean)
 }
 
-func TestRevertingLeavesAPersonsChangeToAProtectedFile(t *testing.T) {
+func TestRevertingLeavesAPersonsChanges(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	a := r.start("fix")
 	a.write("app.txt", "fixed\n")
 	a.submit()
-	r.personCommits("selfdev/fix", map[string]string{"deploy/prod.yaml": "replicas: 4\n"})
-	a.call("update_base", nil)
+	r.personCommits("selfdev/fix", map[string]string{"deploy/prod.yaml": "replicas: 4\n", "docs/guide.md": "theirs\n"})
+	holds(t, a.call("update_base", nil), "Took in selfdev/fix, with new commits: 1. They changed: deploy/prod.yaml, docs/guide.md.")
+	a.write("docs/guide.md", "mine\n")
 	a.refused("revert_file", args{"path": "deploy/prod.yaml"}, fault.Refused, "is protected")
 	a.call("revert_file", args{"path": "."})
-	testkit.Equal(t, a.read("app.txt")+a.read("deploy/prod.yaml"), "broken\nreplicas: 4\n")
+	testkit.Equal(t, a.read("app.txt")+a.read("deploy/prod.yaml")+a.read("docs/guide.md"), "broken\nreplicas: 4\ntheirs\n")
+	a.write("app.txt", "fixed again\n")
+	holds(t, a.submit().Message, "already on this branch change protected paths: deploy/prod.yaml.")
 }
 
 func TestAChangeToManyFilesOutlastsACrashWhileTheyAreWritten(t *testing.T) {

@@ -35,6 +35,8 @@ type workspace struct {
 	protected *protected.Set
 	folder    *files.Folder // nil while it is packed
 	closed    bool
+	// normalised has the blob to store for each changed file of the last snapshot.
+	normalised map[fileVersion]string
 
 	// These can be read without the lock: the state as it was last saved, and how often the work has changed.
 	saved    atomic.Pointer[taskState]
@@ -54,6 +56,8 @@ type taskState struct {
 	Head   string `json:"head"`
 	// Restarts counts the branches of the task that were squash-merged.
 	Restarts int `json:"restarts,omitempty"`
+	// Conflicts are those of its merges. See [clone.unresolved].
+	Conflicts []conflict `json:"conflicts,omitempty"`
 	// Salvaged is the last commit that was made of unfinished work.
 	Salvaged string `json:"salvaged,omitempty"`
 	// Tree is the work. While there is a workspace, that may be ahead of it.

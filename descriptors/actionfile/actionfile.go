@@ -71,7 +71,9 @@ func reword(err error) string {
 	text := unknownKey.ReplaceAllString(strings.TrimPrefix(plaintext.Line(err.Error()), "yaml: unmarshal errors: "), "unknown key $1;")
 	switch {
 	case strings.Contains(text, "alphabetic or numeric character"), strings.Contains(text, "cannot start any token"):
-		text += "; put quotes round a value that starts with * or @, such as a schedule, and indent with spaces"
+		text += "; put quotes round a value that starts with * or @, such as a schedule or a glob, and indent with spaces"
+	case strings.Contains(text, "did not find expected"):
+		text += "; there or just below, put single quotes round a value that has [ or {, and check the indentation"
 	case strings.Contains(text, "unknown escape character"):
 		text += "; put single quotes round a value that has a backslash"
 	}
@@ -79,12 +81,14 @@ func reword(err error) string {
 		switch wrongType.FindStringSubmatch(problem)[2] {
 		case "[]string":
 			return "a command is a list, such as [sign.sh, --fast], since no shell splits it;"
+		case "descriptors.Argument", "descriptors.Arguments":
+			return "an argument is written NAME: {pattern: '…'};"
 		case "bool":
 			return "true or false belongs here;"
 		case "string":
 			return "a single value belongs here; put quotes round one that starts with [ or {;"
 		}
-		return "keys with values belong here;"
+		return "keys with values belong here, such as NAME: {command: […]};"
 	}), ";")
 }
 

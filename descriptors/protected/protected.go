@@ -125,6 +125,16 @@ func (s *Set) Check(path string) error {
 	return nil
 }
 
+// CheckManifest fails with [fault.Refused] if a manifest that cannot be read protects everything.
+func (s *Set) CheckManifest() error {
+	for _, m := range s.rules {
+		if m.Source == BrokenManifest {
+			return fault.New(fault.Refused, "every path is %s", m.Reason).Fix("Until then nothing can be changed or submitted, and the work is kept.")
+		}
+	}
+	return nil
+}
+
 func (s *Set) addCore(groups []group) {
 	for _, g := range groups {
 		for _, pattern := range g.patterns {

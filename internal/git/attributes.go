@@ -67,6 +67,20 @@ func (r Repo) InLFS(ctx context.Context, tree string, paths ...string) ([]string
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !attributes[path].inLFS() }), err
 }
 
+// ConvertedOnAdd says which of the paths have attributes, in a commit or a tree, by which [Repo.Add] may change their content.
+func (r Repo) ConvertedOnAdd(ctx context.Context, tree string, paths []string) (map[string]bool, error) {
+	entries, err := r.Entries(ctx, tree)
+	if err != nil {
+		return nil, err
+	}
+	attributes, err := r.attributes(ctx, entries, paths)
+	converted := make(map[string]bool)
+	for path, a := range attributes {
+		converted[path] = slices.ContainsFunc([]string{"text", "crlf", "eol", "ident"}, func(name string) bool { return a[name] != "" && a[name] != "unset" })
+	}
+	return converted, err
+}
+
 // Add stores content for a path as `git add` would under the work tree's attributes, and gives the blob's id.
 // The content is taken to be in the encoding that is stored, and no filter runs.
 func (r Repo) Add(ctx context.Context, path string, content []byte) (string, error) {

@@ -20,6 +20,7 @@ var (
 	placeholder = lazyregexp.New(`^(-[\w.-]+=)?\$(?:(FLEET_ARG_\w+)|\{(FLEET_ARG_\w+)\})$`)
 	shell       = lazyregexp.New(`(^|/)(ba|da|z|k)?sh$`)
 	shellOption = lazyregexp.New(`^-[a-z]*c[a-z]*$`)
+	alternation = lazyregexp.New(`\(\?:|[|()^$]`)
 	plainWord   = lazyregexp.New(`^[\w./:=@%+,-]+$`)
 )
 
@@ -103,7 +104,7 @@ func (c Command) Call(given map[string]string) (Call, error) {
 	for name, value := range chosen {
 		// A flag can make a program run another, so a pattern such as .+ is not taken to allow one.
 		argument := c.entry.Args[name]
-		listed := value == argument.Default || slices.Contains(strings.Split(strings.Trim(argument.Pattern, "^()$"), "|"), value)
+		listed := value == argument.Default || slices.Contains(strings.Fields(alternation.ReplaceAllString(argument.Pattern, " ")), value)
 		if strings.HasPrefix(strings.TrimSpace(value), "-") && !listed {
 			return Call{}, fault.New(fault.Refused, "the argument %s of command %s starts with -, so the program would take it for a flag", name, c.Name).
 				Fix("Leave the - out, or put ./ before a path. Only the owner can give a command flags.")

@@ -71,7 +71,28 @@ func (e entry) command(name string, own []string) (Command, error) {
 	if what, found := secrets.Find(strings.Join(append(actionfile.Environment(e.Env, nil), e.Command...), "\n"), own); found {
 		return Command{}, fmt.Errorf("it holds %s, which the agent's code could read", what)
 	}
-	return Command{Name: name, Writes: e.Writes, Timeout: timeout, entry: e.Entry}, e.checkVariables()
+	return Command{Name: name, Writes: e.Writes, Timeout: timeout, entry: e.Entry}, errors.Join(e.checkNoShellSyntax(), e.checkVariables())
+}
+
+// checkNoShellSyntax names what people write as if a shell or a template would read the command.
+func (e entry) checkNoShellSyntax() error {
+	if program := e.Command[0]; strings.Contains(program, " ") && !strings.ContainsAny(program[:strings.Index(program, " ")], `/\`) {
+		return fmt.Errorf("%q is no program's name: put commas between the words", program)
+	}
+	for _, word := range e.Command {
+		if slices.Contains([]string{"&&", "||", "|", ">", "2>&1"}, word) {
+			return fmt.Errorf("no shell reads its %s: write [sh, -c, 'the whole line']", word)
+		}
+		for name, argument := range e.Args {
+			if strings.EqualFold(strings.Trim(word, "${}<> "), name) && !strings.EqualFold(word, name) {
+				return fmt.Errorf("write $%s in place of %s", actionfile.Variable(name), word)
+			}
+			if strings.HasPrefix(argument.Pattern, "‘") || strings.HasPrefix(argument.Pattern, "“") {
+				return fmt.Errorf("the pattern of argument %q has curly quotes: use straight ones", name)
+			}
+		}
+	}
+	return nil
 }
 
 // checkVariables refuses a variable that would reach the program as its name, or as nothing.

@@ -56,6 +56,13 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"$FLEET_ARG_NAME", "^$FLEET_ARG_NAME", "must be a whole word"},
 		{"[go,", "[$FLEET_ARG_NAME,", "cannot choose the program"},
 		{`'\w+'`, `"\w+"`, "single quotes"},
+		{"$FLEET_ARG_NAME", "'{name}'", "write $FLEET_ARG_NAME in place of {name}"},
+		{"$FLEET_ARG_NAME", "$NAME", "write $FLEET_ARG_NAME"},
+		{"$FLEET_ARG_NAME", "${FLEET_ARG_NAME}", "put single quotes"},
+		{"go, test", "go test", "put commas"},
+		{"go, test", "go, vet, '&&', go, test", "no shell reads its &&"},
+		{`'\w+'`, "‘.+’", "curly quotes"},
+		{`{pattern: '\w+'}`, "'.+'", "NAME: {pattern"},
 		{"  test:", "  one test:", "a name is letters"},
 	} {
 		_, err := loadSample(t, strings.Replace(sample, c.old, c.new, 1))

@@ -1,0 +1,100 @@
+package selfdev
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/fleetpost/fleetpost/descriptors/protected"
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/git"
+)
+
+// revertFile undoes the agent's work on a file or folder. A link stands for its target, unless the link itself has changed.
+func (w *workspace) revertFile(ctx context.Context, in pathArguments) (written, error) {
+	path, err := protected.Canonical(in.Path)
+	if err != nil {
+		return written{}, err
+	}
+	if strings.TrimSpace(in.Path) == "" {
+		return written{}, fault.New(fault.BadInput, "the path is empty").Fix("Name a file or folder. A dot reverts all of the work.")
+	}
+	if err := w.protected.CheckManifest(); err != nil {
+		return written{}, err
+	}
+	if _, err := w.snapshot(ctx); err != nil {
+		return written{}, err
+	}
+	changes, err := w.revertible(ctx, path)
+	if target, unresolved := w.folder.Resolve(path); err == nil && len(changes) == 0 && unresolved == nil && target != path {
+		path = target
+		changes, err = w.revertible(ctx, path)
+	}
+	if err != nil {
+		return written{}, err
+	}
+	if len(changes) == 0 {
+		if err := w.protected.Check(path); err != nil && path != "." {
+			return written{}, err
+		}
+		return written{}, fault.New(fault.NotFound, "%q has no change to revert", path).Fix("The diff tool shows what has changed. A file that a person committed on the branch can only be edited back.")
+	}
+	entries := undoing(changes)
+	if err := w.checkNothingDisplaced(ctx, entries); err != nil {
+		return written{}, err
+	}
+	result, err := w.applyEdit(ctx, treeEdit{entries: entries})
+	result.Path, result.Did = path, "reverted"
+	return result, err
+}
+
+// revertible gives the changes under path since the base commit. Of a file that a person has changed on the task's branch,
+// or that is protected by now, it gives only what the agent has not sent.
+func (w *workspace) revertible(ctx context.Context, path string) ([]FileChange, error) {
+	all, err := w.repo.git.changes(ctx, w.state.Base, w.state.Tree, literally(path))
+	if err != nil {
+		return nil, err
+	}
+	own, err := w.ownChanges(ctx, literally(path))
+	if err != nil {
+		return nil, err
+	}
+	byPeople, err := w.changedByPeople(ctx)
+	isKept := func(c FileChange) bool { return byPeople[c.Path] || w.isProtected(c.Path) }
+	return append(slices.DeleteFunc(all, isKept), slices.DeleteFunc(own, func(c FileChange) bool { return !isKept(c) })...), err
+}
+
+// changedByPeople finds the paths of the branch's commits that self-dev did not write.
+func (w *workspace) changedByPeople(ctx context.Context) (map[string]bool, error) {
+	listing, err := w.repo.git.Output(ctx, "log", "--no-merges", "--format=%H %ae", w.state.Base+".."+w.state.Head, "--")
+	if err != nil {
+		return nil, err
+	}
+	var commits strings.Builder
+	for line := range strings.Lines(listing) {
+		if commit, author, _ := strings.Cut(strings.TrimSpace(line), " "); author != botEmail {
+			commits.WriteString(commit + "\n")
+		}
+	}
+	names, err := w.repo.git.Feed(ctx, commits.String(), "diff-tree", "--stdin", "-r", "-z", "--no-commit-id", "--name-only")
+	paths := make(map[string]bool)
+	for _, path := range splitNUL(names) {
+		paths[path] = true
+	}
+	return paths, err
+}
+
+// checkNothingDisplaced refuses to put back a file whose folder's name a new file has taken, since git would drop that one.
+func (w *workspace) checkNothingDisplaced(ctx context.Context, entries []git.Entry) error {
+	tree, err := w.repo.git.editTree(ctx, w.path("edit-index"), w.state.Tree, entries)
+	if err != nil {
+		return err
+	}
+	changes, err := w.repo.git.changes(ctx, w.state.Tree, tree)
+	for _, change := range changes {
+		if !slices.ContainsFunc(entries, func(e git.Entry) bool { return e.Path == change.Path }) {
+			return fault.New(fault.Exists, "%q is in the way", change.Path).Fix("Move or delete it first.")
+		}
+	}
+	return err
+}

@@ -1,0 +1,182 @@
+package selfdev_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/testkit"
+	"github.com/fleetpost/fleetpost/selfdev"
+)
+
+// proposed lists what the task's pull request would change.
+func (r *rig) proposed() string { return r.origin.Git("diff", "--name-only", "main...selfdev/fix") }
+
+// submitUnpushed leaves the task with a commit that the remote has turned down.
+func (r *rig) submitUnpushed(a agent) {
+	r.Helper()
+	hook := filepath.Join(r.origin.Path, ".git", "hooks", "pre-receive")
+	testkit.Must(r.T, os.MkdirAll(filepath.Dir(hook), 0o700))
+	testkit.Must(r.T, os.WriteFile(hook, []byte("#!/bin/sh\nexit 1\n"), 0o700))
+	a.submitFails(fault.Refused, "rejected")
+	testkit.Must(r.T, os.Remove(hook))
+}
+
+func TestARewoundBranchUndoesNothingOfTheBase(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.submitted()
+	first := r.origin.Git("rev-parse", "selfdev/fix")
+	r.origin.Commit("Fix the guide", map[string]string{"docs/guide.md": "a person's fix\n"})
+	a = r.restart(a)
+	a.write("unwanted.txt", "x\n")
+	a.submit()
+	r.origin.Commit("Go on", map[string]string{"news.txt": "news\n"})
+	a = r.restart(a)
+	a.write("unsent.txt", "kept\n")
+	r.origin.Git("branch", "--force", "selfdev/fix", first)
+	a.submit()
+	testkit.Equal(t, r.proposed(), "app.txt\nunsent.txt")
+	testkit.Equal(t, r.origin.Git("show", "selfdev/fix:docs/guide.md"), "a person's fix")
+}
+
+func TestWhatPeoplePurgedFromTheBaseIsNeverPushedAgain(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		name                       string
+		pushed, committed, resumed bool
+	}{
+		{"an uncommitted merge", true, false, true},
+		{"an uncommitted merge, while the task is open", true, false, false},
+		{"a merge that was not pushed", true, true, true},
+		{"a first commit that was not pushed", false, true, true},
+		{"no commit yet", false, false, false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			a := r.start("fix")
+			a.write("app.txt", "fixed\n")
+			if c.pushed {
+				a.submit()
+			}
+			mistake := r.origin.Commit("A mistake", map[string]string{"customers.csv": "private\n", ".github/ci.yml": "on: push\n"})
+			a = r.restart(a)
+			testkit.Equal(t, a.read("customers.csv"), "private\n")
+			a.write("more.txt", "more\n")
+			if c.committed {
+				r.submitUnpushed(a)
+			}
+			r.origin.Git("reset", "--hard", "HEAD^")
+			if c.resumed {
+				a = r.restart(a)
+			}
+			a.submit()
+			testkit.Equal(t, r.proposed(), "app.txt\nmore.txt")
+			lacks(t, r.origin.Git("rev-list", "--all"), mistake)
+		})
+	}
+}
+
+func TestACommitThatPeopleDroppedIsNotPushedAgainWithAnUnsentOne(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.submitted()
+	a.write("unwanted.txt", "x\n")
+	a.submit()
+	a.write("more.txt", "more\n")
+	r.submitUnpushed(a)
+	r.origin.Git("branch", "--force", "selfdev/fix", "selfdev/fix^")
+	a.submit()
+	testkit.Equal(t, r.proposed(), "app.txt\nmore.txt")
+}
+
+func TestAConflictWithNoMarkersStopsOneSubmission(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.start("fix")
+	a.write("app.txt", "fixed\n")
+	a.write("docs/guide.md", "mine\n")
+	a.write("extra", "a file\n")
+	r.origin.Git("rm", "--quiet", "docs/guide.md")
+	r.origin.Commit("Drop the guide", map[string]string{"extra/file.txt": "in a folder\n"})
+	a = r.restart(r.restart(a))
+	conflicts := a.Opening().Conflicts
+	if len(conflicts) != 2 || conflicts[0] != "docs/guide.md" || !strings.HasPrefix(conflicts[1], "extra~") {
+		t.Fatalf("the conflicts are %q", conflicts)
+	}
+	a.submitFails(fault.Refused, "docs/guide.md, extra~", "one side deleted it")
+	a.submitFails(fault.Refused, "commits in extra~")
+	a.write(conflicts[1], "edited\n")
+	a.submitFails(fault.Refused, "set aside")
+	a.call("move_file", move(conflicts[1], "extra.txt"))
+	a.submit()
+	testkit.Equal(t, r.proposed(), "app.txt\ndocs/guide.md\nextra.txt")
+}
+
+func TestAConflictThatTheAgentLeftIsNeverNested(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		person func(*rig)
+		want   string
+	}{
+		"resolved by a person": {func(r *rig) {
+			r.origin.Git("switch", "--quiet", "selfdev/fix")
+			r.origin.Git("merge", "--quiet", "--no-edit", "--strategy=ours", "main")
+			r.personCommits("selfdev/fix", map[string]string{"app.txt": "fixed by both\n"})
+		}, "fixed by both\n"},
+		"thrown away":        {func(r *rig) { r.origin.Git("branch", "-D", "selfdev/fix") }, "fixed by a person\n"},
+		"the branch went on": {func(r *rig) { r.personCommits("selfdev/fix", map[string]string{"theirs.txt": "x\n"}) }, ""},
+		"the base went on":   {func(r *rig) { r.origin.Commit("Again", map[string]string{"app.txt": "fixed again\n"}) }, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			a := r.submitted()
+			r.origin.Commit("Fix it too", map[string]string{"app.txt": "fixed by a person\n"})
+			a = r.restart(a)
+			a.write("unsent.txt", "kept\n")
+			c.person(r)
+			a = r.restart(a)
+			testkit.Equal(t, a.read("unsent.txt"), "kept\n")
+			if c.want != "" {
+				testkit.Equal(t, a.read("app.txt"), c.want)
+				testkit.Equal(t, len(a.Opening().Conflicts), 0)
+				return
+			}
+			holds(t, a.read("app.txt"), "\nfixed by a person\n=======\nfixed\n>>>>>>> ")
+			testkit.Equal(t, strings.Count(a.read("app.txt"), "\n"), 5)
+			testkit.DeepEqual(t, a.Opening().Conflicts, []string{"app.txt"})
+		})
+	}
+}
+
+func TestAMergeTakesNoPushedChangeIntoAProtectedPath(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.start("fix")
+	a.write("app.txt", "fixed\n")
+	a.call("edit_file", editOf("docs/guide.md", "one", "ONE"))
+	a.submit()
+	r.origin.Git("mv", "docs/guide.md", "deploy/guide.md")
+	r.origin.Commit("Protect the guide", nil)
+	a.refused("update_base", nil, fault.Refused, `"deploy/guide.md" is protected`, "a person must merge")
+	a.refused("read_file", args{"path": "deploy/guide.md"}, fault.NotFound)
+}
+
+func TestMergedFilesAreNotTakenForTheAgents(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.submitted()
+	r.origin.Commit("Upload files", map[string]string{"package.json": "{}\r\n", "run.bat": "one\r\n", "edited.bat": "one\r\ntwo\r\n"})
+	r.origin.Write(map[string]string{".gitattributes": "* text=auto\n"})
+	r.origin.Git("add", ".gitattributes")
+	r.origin.Git("commit", "--quiet", "--message", "Ask for LF")
+	a = r.restart(a)
+	a.call("edit_file", editOf("edited.bat", "two", "2"))
+	d, err := a.Submit(t.Context(), selfdev.Submission{Title: "Go on"})
+	testkit.Must(t, err)
+	testkit.Equal(t, r.origin.Git("diff", "--numstat", "main", d.Branch), "1\t1\tapp.txt\n1\t1\tedited.bat")
+}
