@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -77,7 +78,7 @@ func newGoProject(t *testing.T, allow string) goProject {
 	p := goProject{developers: newDevelopers(t), origin: gittest.New(t)}
 	env, downloads := serveDependency(t)
 	p.desktop.env = append(p.desktop.env, env...)
-	p.goEnv, p.downloads = append(env, "GOENV=off", "GOWORK=off", "GOPRIVATE=", "GONOPROXY=", "GOMODCACHE="+t.TempDir()), downloads
+	p.goEnv, p.downloads = slices.Concat(env, []string{"GOENV=off", "GOWORK=off", "GOPRIVATE=", "GONOPROXY=", "GOMODCACHE=" + t.TempDir()}), downloads
 	p.origin.Git("config", "receive.denyCurrentBranch", "ignore")
 	p.land("Greet", map[string]string{"go.mod": appModule, "app.go": plainApp})
 	for key, value := range map[string]string{

@@ -130,7 +130,7 @@ func (w *workspace) takeChanges(ctx context.Context, before survey.Survey, tree 
 	if err != nil {
 		return written{}, err
 	}
-	changed := append(made, slices.DeleteFunc(difference.Changed, func(f survey.File) bool { return isOutside(f.Path) })...)
+	changed := slices.Concat(made, slices.DeleteFunc(difference.Changed, func(f survey.File) bool { return isOutside(f.Path) }))
 	removed := slices.DeleteFunc(difference.Removed, isOutside)
 	if err := w.checkCommandChanges(changed, removed); err != nil {
 		return written{}, err

@@ -76,8 +76,8 @@ func (e entry) command(name string, own []string) (Command, error) {
 
 // checkNoShellSyntax names what people write as if a shell or a template would read the command.
 func (e entry) checkNoShellSyntax() error {
-	if program := e.Command[0]; strings.Contains(program, " ") && !strings.ContainsAny(program[:strings.Index(program, " ")], `/\`) {
-		return fmt.Errorf("%q is no program's name: put commas between the words", program)
+	if first, _, spaced := strings.Cut(e.Command[0], " "); spaced && !strings.ContainsAny(first, `/\`) {
+		return fmt.Errorf("%q is no program's name: put commas between the words", e.Command[0])
 	}
 	for _, word := range e.Command {
 		if slices.Contains([]string{"&&", "||", "|", ">", "2>&1"}, word) {

@@ -2,6 +2,7 @@ package excerpt
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -15,6 +16,21 @@ func repeated(format string) string {
 		fmt.Fprintf(&out, format+"\n", i)
 	}
 	return out.String()
+}
+
+func TestEveryFailureOfPytestIsListedBeforeAnyDetail(t *testing.T) {
+	b := New(1000)
+	for n := range 20 {
+		fmt.Fprintf(b, "____ test_%d ____\nE   assert 1 == 2\n", n)
+	}
+	var want []string
+	for n := range 21 {
+		fmt.Fprintf(b, "FAILED a.py::test_%d - assert 1 == 2\n", n)
+		want = append(want, fmt.Sprintf("%d| FAILED a.py::test_%d - assert 1 == 2", 41+n, n))
+	}
+	if got := b.Failures(); !slices.Equal(got, append(want[:20], "and 1 more such lines")) {
+		t.Errorf("the failures are %q", got)
+	}
 }
 
 func TestAFailureAmongPassesIsKept(t *testing.T) {

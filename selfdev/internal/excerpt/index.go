@@ -32,8 +32,8 @@ func (x *index) take(k kind, text string) {
 	if k < verdict {
 		return
 	}
-	if strings.HasPrefix(text, "E ") {
-		k = errorMessage // pytest explains each failure in many such lines, which would crowd out the others' names.
+	if k == verdict && (strings.HasPrefix(text, "E ") || strings.HasPrefix(text, "_")) {
+		k = hint // pytest's details would crowd out its summary, which has one line for each failure.
 	}
 	found := &x.byKind[k]
 	found.count++
