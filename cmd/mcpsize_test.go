@@ -245,8 +245,10 @@ func TestEverySelfDevResultFitsTheClientsAndKeepsItsFence(t *testing.T) {
 	for i := range 300 {
 		files[fmt.Sprint(strings.Repeat("&日", 50), i)] = "needle " + costlyLine(300)
 	}
-	origin.Commit("Begin", files)
+	origin.Commit("Begin\n\n"+strangersWords+costlyLine(20_000), files)
 	m := selfDevOn(t, origin, "cat line.txt")
+	m.put("commands.yaml", "version: 1\ncommands:\n  shout: {command: [sh, -c, 'for f in *[0-9]; do echo >>\"$f\"; done; cat lines.txt'], writes: true}\n")
+	m.env = append(m.env, "SELF_DEV_COMMANDS="+filepath.Join(m.home, "commands.yaml"))
 	m.env = append(m.env, "SELF_DEV_FORGE_URL="+talkativeForge(t), "GITHUB_REPO_FULL_NAME=o/r", "SELF_DEV_GITHUB_TOKEN=the-bots-own-token")
 	s := newSweep(m.connect(newerProtocol, "--tools", "selfdev"))
 
@@ -261,6 +263,18 @@ func TestEverySelfDevResultFitsTheClientsAndKeepsItsFence(t *testing.T) {
 	wantFenced("list_assigned_issues", nil)
 	wantFenced("start_issue", arguments{"issue": 1})
 	wantFenced("check_pr_status", nil)
+	wantFenced("history", nil)
+	wantFenced("history", arguments{"commit": origin.Git("rev-parse", "main")})
+	s.whole(s.use("history", arguments{"path": "lines.txt", "start_line": 1}))
+	s.whole(s.use("run_command", arguments{"name": "shout"}))
+	if page := decode[struct {
+		Next int `json:"next_line"`
+	}](t, s.use("read_output", nil)); page.Next < 2 {
+		t.Errorf("the output's next page begins at %d", page.Next)
+	}
+	s.whole(s.use("revert_file", arguments{"path": "."}))
+	s.use("move_file", arguments{"from": strings.Repeat("&日", 50) + "299", "to": strings.Repeat("&日", 60)})
+	s.use("update_base", nil)
 
 	var read string
 	for line := 1; line <= 1000; {
