@@ -93,6 +93,29 @@ func TestTheWholeFlowOnGitea(t *testing.T) {
 	holds(t, verdicts(selfdev.Doctor(t.Context(), r.config)), "code-owner review: ok", "administrators: ok", "bot identity: warning")
 }
 
+func TestATaskFollowsItsBaseAndItsSquashMergeOnGitea(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	gitea := forgetest.Start(t, r.origin)
+	gitea.Call(http.MethodDelete, "/branch_protections/main", nil, nil)
+	r.config.Remote, r.config.ForgeURL, r.config.Token = gitea.Remote, gitea.URL, gitea.BotToken
+	a := r.session()
+	a.call("start_issue", args{"issue": "fix"})
+	a.write("app.txt", "fixed\n")
+	first := a.submitPR("Fix the app", "").PullRequest
+	gitea.Push(r.origin, r.origin.Commit("Add a module", map[string]string{"go.mod": "module app\n"}), "main")
+	holds(t, a.call("update_base", nil), "They changed: go.mod.")
+	a.write("more.txt", "more\n")
+	testkit.Equal(t, a.submitPR("Fix more", "").PullRequest.Number, first.Number)
+
+	gitea.Squash(first.Number)
+	holds(t, a.call("start_issue", args{"issue": "fix"}), "Started selfdev/fix.2", "afresh")
+	a.write("later.txt", "later\n")
+	later := a.submitPR("Go on", "")
+	testkit.Equal(t, len(later.Files) == 1 && later.PullRequest.Number != first.Number, true)
+	holds(t, a.call("check_pr_status", nil), "Go on", "is open")
+}
+
 // The forge's own tests cover GitHub's API. This one is about a forge that is down, or not permitted.
 func TestAPushedBranchSurvivesAFailingForge(t *testing.T) {
 	t.Parallel()

@@ -116,6 +116,15 @@ func (g *Gitea) RequestChanges(number int, body, path string, line int, remark s
 	}, nil)
 }
 
+// Squash merges a pull request. Gitea turns that down for a while after each push, until it has checked for conflicts.
+func (g *Gitea) Squash(number int) {
+	g.t.Helper()
+	testkit.Eventually(g.t, "the pull request is merged", func() bool {
+		status, _ := g.exchange(Owner, g.OwnerToken, http.MethodPost, fmt.Sprintf("/repos/%s/pulls/%d/merge", Repository, number), Fields{"Do": "squash"})
+		return status == http.StatusOK
+	})
+}
+
 // Call uses the API at a path under the repository, such as "/pulls/2". In and out may be nil.
 func (g *Gitea) Call(method, path string, in Fields, out any) {
 	g.t.Helper()
@@ -131,6 +140,17 @@ func (g *Gitea) newToken(account string, scopes ...string) string {
 
 func (g *Gitea) send(account, secret, method, path string, in Fields, out any) {
 	g.t.Helper()
+	status, reply := g.exchange(account, secret, method, path, in)
+	if status >= http.StatusMultipleChoices {
+		g.t.Fatalf("%s %s: %d: %s", method, path, status, reply)
+	}
+	if out != nil {
+		testkit.Must(g.t, json.Unmarshal(reply, out))
+	}
+}
+
+func (g *Gitea) exchange(account, secret, method, path string, in Fields) (status int, reply []byte) {
+	g.t.Helper()
 	body, err := json.Marshal(in)
 	testkit.Must(g.t, err)
 	request, err := http.NewRequestWithContext(g.t.Context(), method, g.URL+"/api/v1"+path, bytes.NewReader(body))
@@ -140,12 +160,7 @@ func (g *Gitea) send(account, secret, method, path string, in Fields, out any) {
 	response, err := http.DefaultClient.Do(request)
 	testkit.Must(g.t, err)
 	defer response.Body.Close()
-	reply, err := io.ReadAll(response.Body)
+	reply, err = io.ReadAll(response.Body)
 	testkit.Must(g.t, err)
-	if response.StatusCode >= http.StatusMultipleChoices {
-		g.t.Fatalf("%s %s: %s: %s", method, path, response.Status, reply)
-	}
-	if out != nil {
-		testkit.Must(g.t, json.Unmarshal(reply, out))
-	}
+	return response.StatusCode, reply
 }
