@@ -67,7 +67,7 @@ func (w *workspace) editor() files.Editor {
 	return files.Editor{Folder: w.folder, Git: w.git(), Secrets: w.repo.config.secrets()}
 }
 
-func (w *workspace) readFile(ctx context.Context, in readArguments) (files.Excerpt, error) {
+func readFile(ctx context.Context, w *workspace, in readArguments) (files.Excerpt, error) {
 	if err := w.checkInWorkspace(in.Path); err != nil {
 		return files.Excerpt{}, err
 	}
@@ -88,7 +88,7 @@ func (w *workspace) readFile(ctx context.Context, in readArguments) (files.Excer
 	})
 }
 
-func (w *workspace) choose(ctx context.Context, under, glob string) (dir string, paths []string, err error) {
+func chooseFiles(ctx context.Context, w *workspace, under, glob string) (dir string, paths []string, err error) {
 	if err := w.checkInWorkspace(under); err != nil {
 		return "", nil, err
 	}
@@ -103,34 +103,34 @@ func (w *workspace) choose(ctx context.Context, under, glob string) (dir string,
 	return w.folder.Choose(splitNUL(listing), under, glob)
 }
 
-func (w *workspace) listFiles(ctx context.Context, in listArguments) (files.Listing, error) {
-	dir, paths, err := w.choose(ctx, in.Path, in.Glob)
+func listFiles(ctx context.Context, w *workspace, in listArguments) (files.Listing, error) {
+	dir, paths, err := chooseFiles(ctx, w, in.Path, in.Glob)
 	return mcplimit.Page(mcplimit.ResultBytes(ctx), files.MaxListed, func(limit int) (files.Listing, error) {
 		return files.List(paths, dir, in.Offset, limit), err
 	})
 }
 
-func (w *workspace) search(ctx context.Context, in searchArguments) (files.Matches, error) {
+func search(ctx context.Context, w *workspace, in searchArguments) (files.Matches, error) {
 	query, err := files.NewQuery(in.Query, in.Regex, in.IgnoreCase, in.Context)
 	if err != nil {
 		return files.Matches{}, err
 	}
-	_, paths, err := w.choose(ctx, in.Path, in.Glob)
+	_, paths, err := chooseFiles(ctx, w, in.Path, in.Glob)
 	if err != nil {
 		return files.Matches{}, err
 	}
 	return w.folder.Search(ctx, paths, query)
 }
 
-func (w *workspace) writeFile(ctx context.Context, in writeArguments) (written, error) {
+func writeFile(ctx context.Context, w *workspace, in writeArguments) (written, error) {
 	change, err := w.editor().Write(ctx, in.Path, in.Content, in.Executable)
 	if err != nil {
 		return written{}, err
 	}
-	return w.apply(ctx, change, "changed")
+	return applyChange(ctx, w, change, "changed")
 }
 
-func (w *workspace) editFile(ctx context.Context, in editArguments) (written, error) {
+func editFile(ctx context.Context, w *workspace, in editArguments) (written, error) {
 	edits, err := in.edits()
 	if err != nil {
 		return written{}, err
@@ -139,7 +139,7 @@ func (w *workspace) editFile(ctx context.Context, in editArguments) (written, er
 	if err != nil {
 		return written{}, err
 	}
-	result, err := w.apply(ctx, change, "changed")
+	result, err := applyChange(ctx, w, change, "changed")
 	result.Line = lines[0]
 	if len(lines) > 1 {
 		result.Lines = lines
@@ -147,16 +147,16 @@ func (w *workspace) editFile(ctx context.Context, in editArguments) (written, er
 	return result, err
 }
 
-func (w *workspace) deleteFile(ctx context.Context, in pathArguments) (written, error) {
+func deleteFile(ctx context.Context, w *workspace, in pathArguments) (written, error) {
 	change, err := w.folder.Delete(in.Path)
 	if err != nil {
 		return written{}, err
 	}
-	return w.apply(ctx, change, "deleted")
+	return applyChange(ctx, w, change, "deleted")
 }
 
-// apply makes a change to one file.
-func (w *workspace) apply(ctx context.Context, change files.Change, did string) (written, error) {
+// applyChange makes a change to one file.
+func applyChange(ctx context.Context, w *workspace, change files.Change, did string) (written, error) {
 	if change.Creates {
 		if err := w.checkNew(ctx, change.Path); err != nil {
 			return written{}, err

@@ -43,8 +43,8 @@ type history struct {
 func (h history) Summary() string { return "read the history of " + h.Path }
 func (h history) String() string  { return h.Text }
 
-// history reads only what the task's own commits lead to, and never another task's work.
-func (w *workspace) history(ctx context.Context, in historyArguments) (history, error) {
+// readHistory reads only what the task's own commits lead to, and never another task's work.
+func readHistory(ctx context.Context, w *workspace, in historyArguments) (history, error) {
 	path, err := w.folder.Resolve(in.Path)
 	if err != nil {
 		return history{}, err
@@ -54,16 +54,16 @@ func (w *workspace) history(ctx context.Context, in historyArguments) (history, 
 	case isRange && in.Commit != "":
 		err = fault.New(fault.BadInput, "a commit and a range of lines cannot be asked for together").Fix("Leave one out.")
 	case isRange:
-		text, err = w.blame(ctx, path, in.StartLine, in.EndLine)
+		text, err = blame(ctx, w, path, in.StartLine, in.EndLine)
 	case in.Commit != "":
-		text, err = w.showCommit(ctx, path, in.Commit)
+		text, err = showCommit(ctx, w, path, in.Commit)
 	default:
-		text, err = w.log(ctx, path)
+		text, err = listCommits(ctx, w, path)
 	}
 	return history{path, fenced(plaintext.Decode([]byte(text)))}, err
 }
 
-func (w *workspace) log(ctx context.Context, path string) (string, error) {
+func listCommits(ctx context.Context, w *workspace, path string) (string, error) {
 	// The work is a commit too, so that a file is followed through the agent's own move.
 	tree, err := w.snapshot(ctx)
 	if err != nil {
@@ -91,7 +91,7 @@ func (w *workspace) log(ctx context.Context, path string) (string, error) {
 }
 
 // blame counts lines as the work has them now.
-func (w *workspace) blame(ctx context.Context, path string, first, last int) (string, error) {
+func blame(ctx context.Context, w *workspace, path string, first, last int) (string, error) {
 	if err := w.checkInWorkspace(path); err != nil {
 		return "", err
 	}
@@ -148,7 +148,7 @@ func writersOf(blamed string) (commits []string) {
 	return commits
 }
 
-func (w *workspace) showCommit(ctx context.Context, path, id string) (string, error) {
+func showCommit(ctx context.Context, w *workspace, path, id string) (string, error) {
 	unknown := fault.New(fault.NotFound, "the task's history has no commit %.80q", id).Fix("Give an id that this tool has listed.")
 	if !commitID.MatchString(id) {
 		return "", unknown

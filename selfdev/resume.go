@@ -45,7 +45,7 @@ func (w *workspace) catchUp(ctx context.Context, found tips) error {
 		return err
 	}
 	old, history := w.state, ancestry{git: w.repo.git}
-	tip := w.tipIn(found)
+	tip := w.state.tipIn(found)
 	squashed, err := w.repo.git.squashed(ctx, tip, found.base)
 	if err != nil {
 		return err
@@ -138,9 +138,9 @@ func (w *workspace) carry(ctx context.Context, old, next taskState, since, base 
 
 // tipIn is the newest commit of the branch that people can have merged: the remote's, or else the one in the last bundle.
 // It is empty if the task has made none.
-func (w *workspace) tipIn(found tips) string {
-	if found.task == "" && w.state.Head != w.state.Base {
-		return w.state.Head
+func (s taskState) tipIn(found tips) string {
+	if found.task == "" && s.Head != s.Base {
+		return s.Head
 	}
 	return found.task
 }
@@ -157,7 +157,8 @@ func (w *workspace) moveTo(ctx context.Context, next taskState, found tips) erro
 	if next.Tree != w.state.Tree {
 		w.revision.Add(1)
 	}
-	w.state, w.tips, w.protected, w.normalised = next, found, set, nil
+	w.state, w.tips, w.protected = next, found, set
+	w.normaliser.blobs = nil // The attributes may have changed.
 	return w.keep(ctx)
 }
 
@@ -167,7 +168,7 @@ func (w *workspace) refresh(ctx context.Context) error {
 	if err != nil || found == w.tips {
 		return err
 	}
-	squashed, err := w.repo.git.squashed(ctx, w.tipIn(found), found.base)
+	squashed, err := w.repo.git.squashed(ctx, w.state.tipIn(found), found.base)
 	if err != nil {
 		return err
 	}

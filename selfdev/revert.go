@@ -11,7 +11,7 @@ import (
 )
 
 // revertFile undoes the agent's work on a file or folder. A link stands for its target, unless the link itself has changed.
-func (w *workspace) revertFile(ctx context.Context, in pathArguments) (written, error) {
+func revertFile(ctx context.Context, w *workspace, in pathArguments) (written, error) {
 	path, err := protected.Canonical(in.Path)
 	if err != nil {
 		return written{}, err
@@ -25,10 +25,10 @@ func (w *workspace) revertFile(ctx context.Context, in pathArguments) (written, 
 	if _, err := w.snapshot(ctx); err != nil {
 		return written{}, err
 	}
-	changes, err := w.revertible(ctx, path)
+	changes, err := revertible(ctx, w, path)
 	if target, unresolved := w.folder.Resolve(path); err == nil && len(changes) == 0 && unresolved == nil && target != path {
 		path = target
-		changes, err = w.revertible(ctx, path)
+		changes, err = revertible(ctx, w, path)
 	}
 	if err != nil {
 		return written{}, err
@@ -40,17 +40,17 @@ func (w *workspace) revertFile(ctx context.Context, in pathArguments) (written, 
 		return written{}, fault.New(fault.NotFound, "%q has no change to revert", path).Fix("The diff tool shows what has changed. A file that a person committed on the branch can only be edited back.")
 	}
 	entries := undoing(changes)
-	if err := w.checkNothingDisplaced(ctx, entries); err != nil {
+	if err := checkNothingDisplaced(ctx, w, entries); err != nil {
 		return written{}, err
 	}
-	result, err := w.applyEdit(ctx, treeEdit{entries: entries})
+	result, err := applyEdit(ctx, w, treeEdit{entries: entries})
 	result.Path, result.Did = path, "reverted"
 	return result, err
 }
 
 // revertible gives the changes under path since the base commit. Of a file that a person has changed on the task's branch,
 // or that is protected by now, it gives only what the agent has not sent.
-func (w *workspace) revertible(ctx context.Context, path string) ([]FileChange, error) {
+func revertible(ctx context.Context, w *workspace, path string) ([]FileChange, error) {
 	all, err := w.repo.git.changes(ctx, w.state.Base, w.state.Tree, literally(path))
 	if err != nil {
 		return nil, err
@@ -59,14 +59,14 @@ func (w *workspace) revertible(ctx context.Context, path string) ([]FileChange, 
 	if err != nil {
 		return nil, err
 	}
-	byPeople, err := w.changedByPeople(ctx)
+	byPeople, err := w.repo.git.changedByPeople(ctx, w.state.Base, w.state.Head)
 	isKept := func(c FileChange) bool { return byPeople[c.Path] || w.isProtected(c.Path) }
 	return append(slices.DeleteFunc(all, isKept), slices.DeleteFunc(own, func(c FileChange) bool { return !isKept(c) })...), err
 }
 
-// changedByPeople finds the paths of the branch's commits that self-dev did not write.
-func (w *workspace) changedByPeople(ctx context.Context) (map[string]bool, error) {
-	listing, err := w.repo.git.Output(ctx, "log", "--no-merges", "--format=%H %ae", w.state.Base+".."+w.state.Head, "--")
+// changedByPeople finds the paths of a branch's commits that self-dev did not write.
+func (c clone) changedByPeople(ctx context.Context, base, head string) (map[string]bool, error) {
+	listing, err := c.Output(ctx, "log", "--no-merges", "--format=%H %ae", base+".."+head, "--")
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (w *workspace) changedByPeople(ctx context.Context) (map[string]bool, error
 			commits.WriteString(commit + "\n")
 		}
 	}
-	names, err := w.repo.git.Feed(ctx, commits.String(), "diff-tree", "--stdin", "-r", "-z", "--no-commit-id", "--name-only")
+	names, err := c.Feed(ctx, commits.String(), "diff-tree", "--stdin", "-r", "-z", "--no-commit-id", "--name-only")
 	paths := make(map[string]bool)
 	for _, path := range splitNUL(names) {
 		paths[path] = true
@@ -85,7 +85,7 @@ func (w *workspace) changedByPeople(ctx context.Context) (map[string]bool, error
 }
 
 // checkNothingDisplaced refuses to put back a file whose folder's name a new file has taken, since git would drop that one.
-func (w *workspace) checkNothingDisplaced(ctx context.Context, entries []git.Entry) error {
+func checkNothingDisplaced(ctx context.Context, w *workspace, entries []git.Entry) error {
 	tree, err := w.repo.git.editTree(ctx, w.path("edit-index"), w.state.Tree, entries)
 	if err != nil {
 		return err

@@ -32,15 +32,15 @@ func (c Config) workTools(current currentTask, named commands.List) []gateway.To
 		}
 	}
 	return []gateway.Tool{
-		inWorkspace(current, reads("read_file", "Read a text file, or a range of its lines."), (*workspace).readFile),
-		inWorkspace(current, reads("list_files", "List files. A large tree is shown one level at a time."), (*workspace).listFiles),
-		inWorkspace(current, reads("search", "Find lines in the repository's text files. Gives up to 100, as path:line: text."), (*workspace).search),
-		inWorkspace(current, reads("history", "List the commits that changed a path, blame a range of a file's lines, or show one commit."), (*workspace).history),
-		inWorkspace(current, writes("write_file", "Make a file, or replace all of one. Its line endings and encoding are kept.", current.fileState), (*workspace).writeFile),
-		inWorkspace(current, writes("edit_file", "Replace the one occurrence of old in a file with new, or every occurrence. Several edits in one call are made together or not at all.", current.fileState), (*workspace).editFile),
-		inWorkspace(current, writes("move_file", "Move or rename a file or folder.", current.treeState), (*workspace).moveFile),
-		inWorkspace(current, writes("delete_file", "Delete a file.", current.fileState), (*workspace).deleteFile),
-		inWorkspace(current, writes("revert_file", "Undo the work on a file or folder, so that it is as in the base commit.", current.treeState), (*workspace).revertFile),
+		inWorkspace(current, reads("read_file", "Read a text file, or a range of its lines."), readFile),
+		inWorkspace(current, reads("list_files", "List files. A large tree is shown one level at a time."), listFiles),
+		inWorkspace(current, reads("search", "Find lines in the repository's text files. Gives up to 100, as path:line: text."), search),
+		inWorkspace(current, reads("history", "List the commits that changed a path, blame a range of a file's lines, or show one commit."), readHistory),
+		inWorkspace(current, writes("write_file", "Make a file, or replace all of one. Its line endings and encoding are kept.", current.fileState), writeFile),
+		inWorkspace(current, writes("edit_file", "Replace the one occurrence of old in a file with new, or every occurrence. Several edits in one call are made together or not at all.", current.fileState), editFile),
+		inWorkspace(current, writes("move_file", "Move or rename a file or folder.", current.treeState), moveFile),
+		inWorkspace(current, writes("delete_file", "Delete a file.", current.fileState), deleteFile),
+		inWorkspace(current, writes("revert_file", "Undo the work on a file or folder, so that it is as in the base commit.", current.treeState), revertFile),
 		onTask(current, reads("diff", "Show how the work differs from the base branch."),
 			func(t *Task, ctx context.Context, in diffArguments) (Diff, error) { return t.work.diff(ctx, in.Path) }),
 		onTask(current, c.commandTool(named), (*Task).runCommand),
@@ -96,9 +96,9 @@ func onTask[In, Out any](current currentTask, tool gateway.Tool, handle func(*Ta
 	})
 }
 
-func inWorkspace[In, Out any](current currentTask, tool gateway.Tool, handle func(*workspace, context.Context, In) (Out, error)) gateway.Tool {
+func inWorkspace[In, Out any](current currentTask, tool gateway.Tool, handle func(context.Context, *workspace, In) (Out, error)) gateway.Tool {
 	return onTask(current, tool, func(t *Task, ctx context.Context, in In) (Out, error) {
-		return unpacked(ctx, t.work, func() (Out, error) { return handle(t.work, ctx, in) })
+		return unpacked(ctx, t.work, func() (Out, error) { return handle(ctx, t.work, in) })
 	})
 }
 

@@ -27,7 +27,7 @@ type treeEdit struct {
 }
 
 // applyEdit counts as one write. The workspace must be unpacked, and unchanged since its last snapshot.
-func (w *workspace) applyEdit(ctx context.Context, edit treeEdit) (written, error) {
+func applyEdit(ctx context.Context, w *workspace, edit treeEdit) (written, error) {
 	if len(edit.entries) == 0 {
 		return written{}, nil
 	}
@@ -72,7 +72,7 @@ type moveArguments struct {
 	To   string `json:"to" jsonschema:"its whole new path"`
 }
 
-func (w *workspace) moveFile(ctx context.Context, in moveArguments) (written, error) {
+func moveFile(ctx context.Context, w *workspace, in moveArguments) (written, error) {
 	from, to, err := w.folder.Move(in.From, in.To)
 	if err != nil {
 		return written{}, err
@@ -102,7 +102,7 @@ func (w *workspace) moveFile(ctx context.Context, in moveArguments) (written, er
 	if len(edit.entries) == 0 {
 		return written{}, fault.New(fault.NotFound, "there is no file %q", from).Fix("Spell it as list_files does.")
 	}
-	result, err := w.applyEdit(ctx, edit)
+	result, err := applyEdit(ctx, w, edit)
 	result.Path, result.Did, result.From, result.Files = to, "moved", from, nil
 	return result, err
 }

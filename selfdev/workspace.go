@@ -29,14 +29,13 @@ type workspace struct {
 	release   func()
 
 	// inUse is held for any use of what follows. See [locked].
-	inUse     *semaphore.Weighted
-	state     taskState
-	tips      tips
-	protected *protected.Set
-	folder    *files.Folder // nil while it is packed
-	closed    bool
-	// normalised has the blob to store for each changed file of the last snapshot.
-	normalised map[fileVersion]string
+	inUse      *semaphore.Weighted
+	state      taskState
+	tips       tips
+	protected  *protected.Set
+	folder     *files.Folder // nil while it is packed
+	closed     bool
+	normaliser *normaliser
 
 	// These can be read without the lock: the state as it was last saved, and how often the work has changed.
 	saved    atomic.Pointer[taskState]
@@ -88,6 +87,7 @@ func (r *Repository) claim(ctx context.Context, name string, timeout time.Durati
 		return nil, err
 	}
 	w.saved.Store(new(w.state))
+	w.normaliser = &normaliser{clone: r.git, workTree: w.git(), editIndex: w.path("edit-index")}
 	return w, nil
 }
 
@@ -244,7 +244,7 @@ func (w *workspace) snapshot(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	tree, err = w.normalise(ctx, tree)
+	tree, err = w.normaliser.normalise(ctx, w.state, tree)
 	if err != nil {
 		return "", err
 	}
