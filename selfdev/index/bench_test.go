@@ -55,15 +55,18 @@ func measureHistory(b *testing.B, dir, ref string) {
 	}
 	tree := &replay{repo: repo, dir: b.TempDir(), baseline: bm25{}}
 	options := index.Options{Dir: tree.dir, File: filepath.Join(b.TempDir(), "index")}
-	var ours, baseline hits
+	var ours, baseline, anyFile hits
 	for _, c := range changes {
 		tree.moveTo(b, c.Parent)
 		options.History = index.History{Repo: repo, Commit: c.Parent}
 		x, _ := timeOpen(b, options)
-		ours.add(c, paths(x, index.Query{Text: c.Query}))
+		found := paths(x, index.Query{Text: c.Query})
+		ours.add(c, found)
+		anyFile.add(change{Files: c.Modified}, found)
 		baseline.add(c, tree.baseline.search(c.Query))
 	}
 	fmt.Printf("%d changes up to %.9s. A changed source file is first, in the top 5, in the top 10:\nindex  %v\nBM25   %v\n", len(changes), tip, &ours, &baseline)
+	fmt.Printf("Any modified file:\nindex  %v\n", &anyFile)
 	timeIndex(b, tree.dir, options.History, changes[0].Query)
 }
 

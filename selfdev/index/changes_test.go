@@ -15,6 +15,8 @@ type change struct {
 	Files []string `json:"files"`
 	// Parent is the commit whose tree is searched, if the change comes from a history.
 	Parent string `json:"parent,omitempty"`
+	// Modified are all the files that it modified, source or not, if it comes from a history.
+	Modified []string `json:"-"`
 }
 
 // The benchmark has its own idea of a source file, so that a change to the index cannot move the goal.
@@ -40,7 +42,11 @@ func pickChanges(ctx context.Context, repo git.Repo, tip string, limit int, coun
 		author, message, _ := strings.Cut(rest, "\n")
 		c := change{Query: strings.TrimSpace(message), Parent: parent}
 		for i := 1; i+1 < len(fields); i += 2 {
-			if strings.TrimSpace(fields[i]) == "M" && counts(fields[i+1]) {
+			if strings.TrimSpace(fields[i]) != "M" {
+				continue
+			}
+			c.Modified = append(c.Modified, fields[i+1])
+			if counts(fields[i+1]) {
 				c.Files = append(c.Files, fields[i+1])
 			}
 		}

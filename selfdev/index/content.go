@@ -18,9 +18,12 @@ import (
 type content struct {
 	Searchable, Generated bool
 	Words                 int
-	// Postings are sorted records: a term, and how often it occurs.
-	Postings []byte
+	// Defining has the terms of the lines that define something.
+	All, Defining postings
 }
+
+// postings are sorted records: a term, and how often it occurs.
+type postings []byte
 
 const (
 	postingBytes = 5
@@ -50,26 +53,38 @@ func analyse(data []byte) content {
 	}
 	c := content{Searchable: true}
 	c.Generated = generatedMark.MatchString(plaintext.Cut(decoded, 400)) || len(decoded)/(strings.Count(decoded, "\n")+1) > maxMeanLine
-	counts := make(map[term]uint8, min(len(decoded)/32, 4096))
-	eachTerm(decoded, func(t term, joined bool) {
-		counts[t] = min(counts[t], math.MaxUint8-1) + 1
-		if !joined {
-			c.Words++
+	var defining strings.Builder
+	for line := range strings.Lines(decoded) {
+		if definedBy(line) != "" {
+			defining.WriteString(line)
 		}
-	})
-	c.Postings = make([]byte, 0, len(counts)*postingBytes)
-	for _, t := range slices.Sorted(maps.Keys(counts)) {
-		c.Postings = append(binary.BigEndian.AppendUint32(c.Postings, uint32(t)), counts[t])
 	}
+	c.All, c.Words = postingsOf(decoded)
+	c.Defining, _ = postingsOf(defining.String())
 	return c
 }
 
-func (c *content) count(t term) float64 {
-	i, found := sort.Find(len(c.Postings)/postingBytes, func(i int) int {
-		return cmp.Compare(t, term(binary.BigEndian.Uint32(c.Postings[i*postingBytes:])))
+func postingsOf(text string) (p postings, words int) {
+	counts := make(map[term]uint8, min(len(text)/32, 4096))
+	eachTerm(text, func(t term, joined bool) {
+		counts[t] = min(counts[t], math.MaxUint8-1) + 1
+		if !joined {
+			words++
+		}
+	})
+	p = make(postings, 0, len(counts)*postingBytes)
+	for _, t := range slices.Sorted(maps.Keys(counts)) {
+		p = append(binary.BigEndian.AppendUint32(p, uint32(t)), counts[t])
+	}
+	return p, words
+}
+
+func (p postings) count(t term) float64 {
+	i, found := sort.Find(len(p)/postingBytes, func(i int) int {
+		return cmp.Compare(t, term(binary.BigEndian.Uint32(p[i*postingBytes:])))
 	})
 	if !found {
 		return 0
 	}
-	return float64(c.Postings[i*postingBytes+4])
+	return float64(p[i*postingBytes+4])
 }

@@ -137,7 +137,7 @@ func TestEncodingsGiveOneResult(t *testing.T) {
 	for _, unit := range utf16.Encode([]rune("first\r\nthe needle\r\n")) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
-	_, options := tree(t, files{"a": "first\nthe needle\n", "b": "\ufefffirst\r\nthe needle\r\n", "c": string(wide)})
+	_, options := tree(t, files{"a.c": "first\nthe needle\n", "b.c": "\ufefffirst\r\nthe needle\r\n", "c.c": string(wide)})
 	found := open(t, options).Search(index.Query{Text: "needle", Tokens: 100})
 	if len(found) != 3 {
 		t.Fatalf("found %+v", found)
@@ -187,7 +187,7 @@ func TestStoredFile(t *testing.T) {
 	if err != nil || strings.Contains(string(good), "apple") {
 		t.Fatalf("the index holds text, or %v", err)
 	}
-	older := strings.Replace(string(good), "fleetpost-index 2 ", "fleetpost-index 1 ", 1)
+	older := strings.Replace(string(good), "fleetpost-index 3 ", "fleetpost-index 2 ", 1)
 	for _, damaged := range []string{"", "junk", older, string(good[:len(good)-3])} {
 		if err := os.WriteFile(options.File, []byte(damaged), 0o600); err != nil {
 			t.Fatal(err)

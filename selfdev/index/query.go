@@ -2,6 +2,7 @@ package index
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -10,7 +11,8 @@ import (
 
 const (
 	// A long task is ranked by its beginning, which bounds the cost of a search.
-	maxQueryTerms = 256
+	maxQueryTerms  = 256
+	maxIdentifiers = 20
 	// pairWeight is for two neighbouring words taken as one.
 	pairWeight = 0.4
 )
@@ -19,7 +21,9 @@ var (
 	// noise is trailers, links and issue numbers.
 	noise = lazyregexp.New(`(?im)^[a-z-]+-by:.*$|https?://\S+|#\d+`)
 	// scope is the area that a title names first: "parser: ..." or "fix(parser): ...".
-	scope      = lazyregexp.New(`^(?:\w+\(([^)\n]{1,40})\)!?|([^:\n]{1,40})):\s`)
+	scope = lazyregexp.New(`^(?:\w+\(([^)\n]{1,40})\)!?|([^:\n]{1,40})):\s`)
+	// code is what is written as code: `quoted`, a.member, camelCase, snake_case or a call().
+	code       = lazyregexp.New("`[^`\n]{2,60}`" + `|\w+(?:(?:\.|::|#)\w+)+|\w*(?:[a-z][A-Z]|_)\w*|\w+\(\)`)
 	aboutTests = lazyregexp.New(`(?i)\b(?:tests?|testing|specs?|flaky)\b`)
 	aboutProse = lazyregexp.New(`(?i)\b(?:docs?|documentation|readme|manual|typos?|changelog)\b`)
 )
@@ -34,6 +38,8 @@ type request struct {
 	// names and titleNames are the words that could be a file's name.
 	names, titleNames      map[string]bool
 	wantsTests, wantsProse bool
+	// identifiers are the names that it writes as code.
+	identifiers []string
 }
 
 // wanted is one term of a query.
@@ -47,10 +53,15 @@ type wanted struct {
 func parse(text string) request {
 	text = strings.TrimSpace(text)
 	title, _, _ := strings.Cut(text, "\n")
+	clean := noise.ReplaceAllString(text, "")
 	r := request{
-		terms: weigh(noise.ReplaceAllString(text, ""), fillers), names: fileNames(text), titleNames: fileNames(title),
+		terms: weigh(clean, fillers), names: fileNames(text), titleNames: fileNames(title),
 		wantsTests: aboutTests.MatchString(title), wantsProse: aboutProse.MatchString(title),
 	}
+	for _, written := range code.FindAllString(clean, maxIdentifiers) {
+		r.identifiers = append(r.identifiers, strings.FieldsFunc(written, func(r rune) bool { return !inName(r) })...)
+	}
+	r.identifiers = slices.Compact(slices.Sorted(slices.Values(r.identifiers)))
 	if len(r.terms) == 0 { // Fillers and noise are all there is to go by.
 		r.terms = weigh(text, "")
 	}

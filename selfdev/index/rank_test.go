@@ -1,6 +1,8 @@
 package index_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,6 +26,10 @@ func TestEachSignalDecides(t *testing.T) {
 		{"only a link", "https://example.com/berry", files{"a.go": "apple", "b.go": "berry"}, "b.go"},
 		{"words that stand together", "apple berry", files{"a.go": "apple" + gap + "berry", "b.go": "apple\nberry" + gap}, "b.go"},
 		{"all of a name", "berry", files{"a/berry_jam.go": "", "b/berry.go": ""}, "b/berry.go"},
+		{"a larger file", "berry", files{"a/berry.go": "", "b/berry.go": strings.Repeat("lorem\n", 200)}, "b/berry.go"},
+		{"a line that defines", "berry", files{"a.go": "x = pick(berry)", "b.go": "func pick(berry)"}, "b.go"},
+		{"a name written as code", "pickBerry", files{"a.go": "func pick_berry()", "b.go": "func pickBerry()"}, "b.go"},
+		{"a quoted name", "`berry`", files{"a.go": "func pick(berry)", "b.go": "func berry(pick)"}, "b.go"},
 		{"a name in the body", "Mend\n\nSee berry.go.", files{"a/berry.py": "", "b/berry.go": ""}, "b/berry.go"},
 		{"a test's name in the title", "berry_test.go", files{"berry.go": "berry", "berry_test.go": "berry"}, "berry_test.go"},
 		{"a matching test", "berry", files{"a.py": "berry", "b.py": "berry", "tests/test_b.py": "berry"}, "b.py"},
@@ -40,5 +46,17 @@ func TestEachSignalDecides(t *testing.T) {
 				t.Errorf("%q gave %v, want %s first", c.query, found, c.first)
 			}
 		})
+	}
+}
+
+func TestOneKindDoesNotFillTheFirstPlaces(t *testing.T) {
+	content := files{"z.go": "berry"}
+	for i := range 8 {
+		content[fmt.Sprintf("tests/%d.go", i)] = "berry"
+	}
+	_, options := tree(t, content)
+	found := paths(open(t, options), index.Query{Text: "flaky berry"})
+	if at := slices.Index(found, "z.go"); at < 1 || at > 4 || len(found) != len(content) {
+		t.Errorf("found %v, want a test first and z.go in the first five", found)
 	}
 }
