@@ -156,7 +156,7 @@ func TestChangeThatNeedsADependencyGoesOnOnceAPersonAddsIt(t *testing.T) {
 
 			// The agent need do nothing: the task merges the base branch, and set-up fetches the module.
 			job, finished := p.resume(job, "It is added.\nDo: diff")
-			p.shows(p.desktop.get("task"), "Please add "+dependency, "Merged main", "go.sum")
+			p.shows(p.desktop.get("task"), "Please add "+dependency, "Merged 1 new commit of main", "go.sum")
 			testkit.Equal(t, p.downloads.Load(), 2)
 			testkit.Equal(t, finished.Branch, unfinished.Branch)
 			testkit.Equal(t, finished.Base, added)

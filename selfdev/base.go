@@ -9,15 +9,15 @@ import (
 )
 
 // mergeBase merges the base branch into a packed workspace, or fails with [fault.Refused] and changes nothing.
-// The merge is committed with the next submission.
+// It follows [workspace.catchUp]. The merge is committed with the next submission.
 func (w *workspace) mergeBase(ctx context.Context) error {
 	if err := w.protected.CheckManifest(); err != nil || w.state.Base == w.tips.base {
 		return err
 	}
-	if err := w.checkNoMarkers(ctx); err != nil {
+	if err := w.checkNoMarkers(); err != nil {
 		return err
 	}
-	own, err := w.ownChanges(ctx)
+	isSent, err := w.sentConflicts(ctx)
 	if err != nil {
 		return err
 	}
@@ -27,9 +27,7 @@ func (w *workspace) mergeBase(ctx context.Context) error {
 	}
 	next := w.state
 	next.Base = w.tips.base
-	next, err = w.merged(ctx, next, next.Base, work, func(path string) bool {
-		return !slices.ContainsFunc(own, func(c FileChange) bool { return c.Path == path })
-	})
+	next, err = w.repo.git.merged(ctx, next, next.Base, work, isSent)
 	if err != nil {
 		return err
 	}
@@ -42,17 +40,31 @@ func (w *workspace) mergeBase(ctx context.Context) error {
 	return w.moveTo(ctx, next, w.tips)
 }
 
-// checkNoMarkers keeps a second merge from putting its markers inside those of the first.
-func (w *workspace) checkNoMarkers(ctx context.Context) error {
-	conflicts, err := w.repo.git.unresolved(ctx, w.state)
+// sentConflicts tells the paths that conflict with the base branch even without the unsent work, and that hold none of it.
+func (w *workspace) sentConflicts(ctx context.Context) (func(path string) bool, error) {
+	own, err := w.ownChanges(ctx)
 	if err != nil {
+		return nil, err
+	}
+	incoming, err := w.repo.git.changes(ctx, w.state.Base, w.tips.base)
+	if err != nil {
+		return nil, err
+	}
+	_, conflicts, err := w.repo.git.merge(ctx, w.tips.base, w.state.Origin)
+	unsent := pathsOf(own)
+	// If the base branch has renamed such a file, the unsent work can be under any name.
+	mayHaveMoved := slices.ContainsFunc(incoming, func(c FileChange) bool { return c.Status == "deleted" && slices.Contains(unsent, c.Path) })
+	return func(path string) bool {
+		return !mayHaveMoved && slices.Contains(conflicts, path) && !slices.Contains(unsent, path)
+	}, err
+}
+
+// checkNoMarkers keeps a second merge from putting its markers inside those of the first.
+func (w *workspace) checkNoMarkers() error {
+	if err := w.checkResolvable(conflictPaths(w.state.Conflicts)); err != nil || !hasMarkers(w.state.Conflicts) {
 		return err
 	}
-	marked, err := w.repo.git.marked(ctx, conflicts)
-	if err != nil || len(marked) == 0 {
-		return err
-	}
-	return fault.New(fault.Refused, "the new commits of %s are not merged, because the work has conflicts", w.tips.baseBranch).Fix("Resolve them, and then call update_base.")
+	return fault.New(fault.Refused, "%s has new commits, which are not merged while the work has conflicts", w.tips.baseBranch).Fix("Resolve them, and then call update_base.")
 }
 
 func (w *workspace) checkResolvable(conflicts []string) error {
@@ -97,12 +109,7 @@ func (w *workspace) remoteTree(ctx context.Context, state taskState) (string, er
 	if err := w.checkResolvable(conflicts); err != nil {
 		return "", err
 	}
-	changes, err := w.repo.git.changes(ctx, state.Base, tree)
-	if err != nil {
-		return "", err
-	}
-	changes = slices.DeleteFunc(changes, func(c FileChange) bool { return !slices.Contains(conflicts, c.Path) })
-	return w.repo.git.editTree(ctx, w.path("edit-index"), tree, undoing(changes))
+	return w.takenBack(ctx, tree, state.Base, func(path string) bool { return slices.Contains(conflicts, path) })
 }
 
 // ownChanges lists what the agent has changed and not yet sent.

@@ -42,7 +42,7 @@ func TestUpdateBaseTakesInADependency(t *testing.T) {
 	testkit.Equal(t, a.gate().Passed, false)
 
 	main := r.origin.Commit("Add a dependency", map[string]string{"requirements.txt": "old\nnew\n"})
-	holds(t, a.call("update_base", nil), "Merged main, with new commits: 1. They changed: requirements.txt.", "The set-up command ran")
+	holds(t, a.call("update_base", nil), "Merged 1 new commit of main, which changed requirements.txt.", "The set-up command ran")
 	lacks(t, a.call("update_base", nil), "set-up")
 	lacks(t, a.call("diff", nil), "requirements.txt")
 	holds(t, a.call("history", args{"path": "requirements.txt"}), "Add a dependency")
@@ -53,7 +53,7 @@ func TestUpdateBaseTakesInADependency(t *testing.T) {
 
 	r.origin.Git("rm", "--quiet", "requirements.txt")
 	r.origin.Commit("Break the set-up", nil)
-	a.refused("update_base", nil, fault.Failed, "Merged main", "the set-up command failed")
+	a.refused("update_base", nil, fault.Failed, "Merged 1 new commit", "the set-up command failed")
 	holds(t, a.call("read_output", nil), "$ cp requirements.txt", "No such file")
 }
 
@@ -143,7 +143,7 @@ func TestAMergedManifestHoldsAtOnce(t *testing.T) {
 		testkit.Equal(t, r.origin.Git("diff", "--name-only", "main", "selfdev/fix"), "app.txt\ndeploy/prod.yaml")
 
 		r.origin.Commit("Break the manifest", map[string]string{"fleet_manifest.yaml": "version: [\n"})
-		a.refused("update_base", nil, fault.Refused, "must first repair", "the work is kept")
+		a.refused("update_base", nil, fault.Refused, "repairs the manifest", "the work is kept")
 		a.refused("write_file", args{"path": "app.txt", "content": "x"}, fault.Refused, "repair")
 		a.refused("revert_file", args{"path": "."}, fault.Refused, "repair")
 		lacks(t, r.restart(a).Opening().Notes(), "revert_file")

@@ -49,7 +49,7 @@ func FetchBundle(ctx context.Context, dir, bundle, branchName string) (commit st
 	ref := b.ref()
 	if err := checkout.Fetch(ctx, git.Remote{URL: bundle}, ref+":"+ref); err != nil {
 		return "", fault.New(fault.Refused, "%s cannot be moved to the bundle's commit: %w", b, err).
-			Fix("If that branch is checked out, switch to another. If it has commits of its own, rename it.")
+			Fix("If that branch is checked out, switch to another. If it has commits of its own, or the base branch was rewritten, rename it.")
 	}
 	return checkout.Resolve(ctx, ref)
 }

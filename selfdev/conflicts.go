@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 )
 
@@ -15,13 +16,17 @@ var (
 )
 
 const howToResolve = "Between conflict markers, people's version comes first and yours second: edit them into one. " +
-	"A file with none is binary, or one side deleted it or made a folder of its name: edit, move or delete it, or leave it as it is."
+	"A file with none is binary, or one side deleted it, renamed its folder or made a folder of its name: edit, move or delete it, or leave it as it is."
 
 // conflict is a file that a merge could not join.
 type conflict struct {
 	Path string `json:"path"`
-	// Blob is what the merge left there. The conflict is resolved once that has changed.
+	// Blob is what the merge left there. The conflict is resolved once that has changed, and has no markers.
 	Blob string `json:"blob"`
+	// Marked says that it shows in the file or its name, which so cannot be right as it is.
+	Marked bool `json:"marked,omitempty"`
+	// Purged says that people rewrote the base branch without the file.
+	Purged bool `json:"purged,omitempty"`
 	// Sent says that the file held no unsent work, so that the merge can be made again without loss.
 	Sent bool `json:"sent,omitempty"`
 }
@@ -33,77 +38,96 @@ func conflictPaths(conflicts []conflict) (paths []string) {
 	return paths
 }
 
-// unresolved gives those of a state's conflicts that the agent has not touched.
-func (c clone) unresolved(ctx context.Context, state taskState) ([]conflict, error) {
+func hasMarkers(conflicts []conflict) bool {
+	return slices.ContainsFunc(conflicts, func(c conflict) bool { return c.Marked })
+}
+
+func (c clone) conflictAt(ctx context.Context, entry git.Entry) (conflict, error) {
+	content, err := c.blob(ctx, entry.ID)
+	return conflict{Path: entry.Path, Blob: entry.ID, Marked: conflictMarker.MatchString(content) || setAside.MatchString(entry.Path)}, err
+}
+
+// unresolved gives those of a state's conflicts that its tree still has.
+func (c clone) unresolved(ctx context.Context, state taskState) (left []conflict, err error) {
 	if len(state.Conflicts) == 0 {
 		return nil, nil
 	}
 	entries, err := c.byPath(ctx, state.Tree)
-	return slices.DeleteFunc(slices.Clone(state.Conflicts), func(c conflict) bool { return entries[c.Path].ID != c.Blob }), err
+	if err != nil {
+		return nil, err
+	}
+	for _, known := range state.Conflicts {
+		switch entry := entries[known.Path]; {
+		case entry.ID == known.Blob:
+			left = append(left, known)
+		case isFile(entry.Mode):
+			edited, err := c.conflictAt(ctx, entry)
+			if err != nil {
+				return nil, err
+			}
+			if edited.Marked {
+				left = append(left, edited)
+			}
+		}
+	}
+	return left, nil
 }
 
-// marked keeps the conflicts that show in the file or its name, and so cannot be right as they are.
-func (c clone) marked(ctx context.Context, conflicts []conflict) (kept []conflict, err error) {
-	for _, found := range conflicts {
-		content, err := c.blob(ctx, found.Blob)
+// withConflicts adds those that a merge left at the paths of tree. If isSent is nil, any may hold unsent work.
+func (c clone) withConflicts(ctx context.Context, known []conflict, tree string, paths []string, isSent func(path string) bool) ([]conflict, error) {
+	if len(paths) == 0 {
+		return known, nil
+	}
+	entries, err := c.byPath(ctx, tree)
+	if err != nil {
+		return nil, err
+	}
+	all := slices.DeleteFunc(slices.Clone(known), func(c conflict) bool { return slices.Contains(paths, c.Path) })
+	for _, path := range paths {
+		if entries[path].ID == "" || entries[path].IsSubmodule() { // Of a file that both sides renamed, git also lists the old name.
+			continue
+		}
+		found, err := c.conflictAt(ctx, entries[path])
 		if err != nil {
 			return nil, err
 		}
-		if conflictMarker.MatchString(content) || setAside.MatchString(found.Path) {
-			kept = append(kept, found)
-		}
+		found.Sent = isSent != nil && isSent(path)
+		all = append(all, found)
 	}
-	return kept, nil
+	return all, nil
 }
 
-// merged gives the state with the merge of two commits as its work. If isSent is nil, any file may hold unsent work.
-func (w *workspace) merged(ctx context.Context, state taskState, people, work string, isSent func(path string) bool) (taskState, error) {
-	tree, paths, err := w.repo.git.merge(ctx, people, work)
+// merged gives the state with the merge of two commits as its work.
+func (c clone) merged(ctx context.Context, state taskState, people, work string, isSent func(path string) bool) (taskState, error) {
+	tree, paths, err := c.merge(ctx, people, work)
 	if err != nil {
 		return state, err
 	}
 	state.Tree = tree
-	state.Conflicts, err = w.repo.git.unresolved(ctx, state)
-	if err != nil || len(paths) == 0 {
+	left, err := c.unresolved(ctx, state)
+	if err != nil {
 		return state, err
 	}
-	entries, err := w.repo.git.byPath(ctx, tree)
-	state.Conflicts = slices.DeleteFunc(state.Conflicts, func(c conflict) bool { return slices.Contains(paths, c.Path) })
-	for _, path := range paths {
-		if entry := entries[path]; entry.ID != "" && !entry.IsSubmodule() { // Of a file that both sides renamed, git also lists the old name.
-			state.Conflicts = append(state.Conflicts, conflict{path, entry.ID, isSent != nil && isSent(path)})
-		}
-	}
+	state.Conflicts, err = c.withConflicts(ctx, left, tree, paths, isSent)
 	return state, err
 }
 
-// withoutConflicts gives the work with those of its conflicts that hold no unsent work as the tree before has them.
-func (w *workspace) withoutConflicts(ctx context.Context, before, work string, conflicts []conflict) (string, error) {
-	changes, err := w.repo.git.changes(ctx, before, work)
-	if err != nil {
-		return "", err
-	}
-	changes = slices.DeleteFunc(changes, func(change FileChange) bool {
-		return !slices.ContainsFunc(conflicts, func(c conflict) bool { return c.Sent && c.Path == change.Path })
-	})
-	return w.repo.git.editTree(ctx, w.path("edit-index"), work, undoing(changes))
-}
-
-// checkResolved refuses work whose conflicts the agent has not touched. One with no markers can be right as it is,
-// so it stops only one submission.
+// checkResolved refuses work that has conflicts. One with no markers can be right as it is, so it stops only one submission.
 func (w *workspace) checkResolved(ctx context.Context) error {
 	conflicts, err := w.repo.git.unresolved(ctx, w.state)
 	if err != nil {
 		return err
 	}
-	lasting, err := w.repo.git.marked(ctx, conflicts)
-	if err != nil {
-		return err
-	}
-	w.state.Conflicts = lasting
+	w.state.Conflicts = slices.DeleteFunc(slices.Clone(conflicts), func(c conflict) bool { return !c.Marked && !c.Purged })
 	if len(conflicts) == 0 {
 		return nil
 	}
-	refusal := fault.New(fault.Refused, "the work conflicts with people's commits in %s", listPaths(conflictPaths(conflicts))).Fix("%s Then submit again.", howToResolve)
-	return fault.Join(w.save(), refusal)
+	if err := fault.Join(w.save(), w.checkResolvable(conflictPaths(conflicts))); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(conflicts, func(c conflict) bool { return c.Purged }); i >= 0 {
+		return fault.New(fault.Refused, "%q comes from a file that people have taken out of the history of %s", conflicts[i].Path, w.tips.baseBranch).
+			Fix("Delete it, so that it is not published again.")
+	}
+	return fault.New(fault.Refused, "the work conflicts with people's commits in %s", listPaths(conflictPaths(conflicts))).Fix("%s Then submit again.", howToResolve)
 }

@@ -104,7 +104,7 @@ func TestATaskFollowsItsBaseAndItsSquashMergeOnGitea(t *testing.T) {
 	a.write("app.txt", "fixed\n")
 	first := a.submitPR("Fix the app", "").PullRequest
 	gitea.Push(r.origin, r.origin.Commit("Add a module", map[string]string{"go.mod": "module app\n"}), "main")
-	holds(t, a.call("update_base", nil), "They changed: go.mod.")
+	holds(t, a.call("update_base", nil), "which changed go.mod.")
 	a.write("more.txt", "more\n")
 	testkit.Equal(t, a.submitPR("Fix more", "").PullRequest.Number, first.Number)
 

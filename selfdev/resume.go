@@ -2,10 +2,11 @@ package selfdev
 
 import (
 	"context"
-	"fmt"
+	"slices"
 
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/git"
 )
 
 // open fetches the repository, brings the work up to date with it, and makes the folder.
@@ -40,15 +41,20 @@ func (a *ancestry) holds(ctx context.Context, descendant, ancestor string) bool 
 }
 
 // catchUp moves the task onto what the remote now has of its branch, and takes the unsent work along. It leaves the workspace packed.
-func (w *workspace) catchUp(ctx context.Context, found tips) error {
+// Afresh says that people have merged the branch or thrown it away.
+func (w *workspace) catchUp(ctx context.Context, found tips) (afresh bool, err error) {
 	if err := w.pack(ctx); err != nil {
-		return err
+		return false, err
 	}
 	old, history := w.state, ancestry{git: w.repo.git}
-	tip := w.state.tipIn(found)
+	old.Conflicts, err = w.repo.git.unresolved(ctx, old)
+	if err != nil {
+		return false, err
+	}
+	tip := old.tipIn(found)
 	squashed, err := w.repo.git.squashed(ctx, tip, found.base)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if squashed {
 		found.branch.restarts, found.task = found.branch.restarts+1, ""
@@ -57,9 +63,16 @@ func (w *workspace) catchUp(ctx context.Context, found tips) error {
 		}
 	}
 	next, since := old.onto(ctx, found, &history)
+	afresh = squashed || next.Head == found.base && old.Head != old.Base && (old.Pushed || history.holds(ctx, found.base, old.Head))
+	if afresh {
+		next.Attempts = attempts{}
+	}
 	next.Base, err = w.repo.git.Output(ctx, "merge-base", found.base, next.Head)
+	if git.ExitCode(err) == 1 {
+		return false, fault.New(fault.Failed, "%s shares no history with %s", found.branch, found.baseBranch).Fix("Delete that branch. The task keeps the edits that it has not submitted.")
+	}
 	if err != nil {
-		return fmt.Errorf("%s shares no history with %s: %w", found.branch, found.baseBranch, err)
+		return false, err
 	}
 	if old.Head == "" {
 		next.Tree, err = w.repo.git.treeOf(ctx, next.Head)
@@ -67,9 +80,9 @@ func (w *workspace) catchUp(ctx context.Context, found tips) error {
 		next, err = w.carry(ctx, old, next, since, found.base, &history)
 	}
 	if err := fault.Join(history.err, err); err != nil {
-		return err
+		return false, err
 	}
-	return w.moveTo(ctx, next, found)
+	return afresh, w.moveTo(ctx, next, found)
 }
 
 // onto chooses the commit on which the work goes on. What the work has changed since the commit since is to be carried there.
@@ -91,49 +104,86 @@ func (s taskState) onto(ctx context.Context, found tips, history *ancestry) (nex
 		}
 		since = s.Origin
 	}
-	next.Head = next.Origin
-	if next.Origin == found.base && s.Head != s.Base {
-		next.Attempts = attempts{} // A person merged the branch or threw it away, so this is new work.
+	if s.Head == s.Base && next.Origin == found.base && hasMarkers(s.Conflicts) && history.holds(ctx, found.base, s.Base) {
+		next.Origin = s.Origin // Moving on would put new markers inside those.
 	}
+	next.Head = next.Origin
 	return next, since
 }
 
 // carry gives next the tree of the old work, moved from the commit since to next's head.
 func (w *workspace) carry(ctx context.Context, old, next taskState, since, base string, history *ancestry) (taskState, error) {
-	conflicts, err := w.repo.git.unresolved(ctx, old)
-	if err != nil {
-		return next, err
+	intact := history.holds(ctx, base, old.Base)
+	if intact && history.holds(ctx, old.Base, next.Base) {
+		next.Base = old.Base // The work keeps a merge that it has not committed.
 	}
-	grew := history.holds(ctx, next.Head, since) && history.holds(ctx, base, old.Base)
-	if grew && (since == next.Head || len(conflicts) == 0) {
-		// History has only grown, so git can join the two, and the work keeps any merge that it has not committed.
-		if history.holds(ctx, old.Base, next.Base) {
-			next.Base = old.Base
-		}
-		if since == next.Head {
-			return next, nil
-		}
+	switch {
+	case intact && since == next.Head:
+		return next, nil
+	case intact && len(old.Conflicts) == 0 && history.holds(ctx, next.Head, since):
+		// History has only grown, so git can join the two.
 		work, err := w.repo.git.commit(ctx, old.Tree, "Unsent work", since, old.Base)
 		if err != nil {
 			return next, err
 		}
-		return w.merged(ctx, next, next.Head, work, nil)
+		return w.repo.git.merged(ctx, next, next.Head, work, nil)
 	}
+	return w.replay(ctx, old, next, since, !intact)
+}
 
-	// Otherwise only the agent's own edits go along. Such a merge is left behind, to be made afresh.
-	before, _, err := w.repo.git.merge(ctx, old.Base, since)
+// replay takes only the agent's own edits along: what the work has beyond the commit since, merged with the old base commit.
+func (w *workspace) replay(ctx context.Context, old, next taskState, since string, baseRewritten bool) (taskState, error) {
+	c := w.repo.git
+	before, _, err := c.merge(ctx, old.Base, since)
 	if err != nil {
 		return next, err
 	}
-	edited, err := w.withoutConflicts(ctx, before, old.Tree, conflicts)
+	// A conflict that holds no unsent work is left behind, and found again if it still exists.
+	edited, err := w.takenBack(ctx, old.Tree, before, func(path string) bool {
+		return slices.ContainsFunc(old.Conflicts, func(c conflict) bool { return c.Sent && c.Path == path })
+	})
 	if err != nil {
 		return next, err
 	}
-	people, work, err := w.repo.git.siblings(ctx, before, next.Head+"^{tree}", edited)
+	after, conflicts, err := c.merge(ctx, next.Base, next.Head)
 	if err != nil {
 		return next, err
 	}
-	return w.merged(ctx, next, people, work, nil)
+	moved, err := c.changes(ctx, since, next.Head)
+	if err != nil {
+		return next, err
+	}
+	// Markers name commits. The same conflict must read the same, or the agent's resolution would conflict with it.
+	after, err = w.takenBack(ctx, after, before, func(path string) bool {
+		return next.Base == old.Base && slices.Contains(conflicts, path) && !slices.Contains(pathsOf(moved), path)
+	})
+	if err != nil {
+		return next, err
+	}
+	next.Conflicts, err = c.withConflicts(ctx, old.Conflicts, after, conflicts, func(string) bool { return true })
+	if err != nil {
+		return next, err
+	}
+	people, work, err := c.siblings(ctx, before, after, edited)
+	if err != nil {
+		return next, err
+	}
+	known := conflictPaths(next.Conflicts)
+	next, err = c.merged(ctx, next, people, work, nil)
+	for i, found := range next.Conflicts {
+		next.Conflicts[i].Purged = found.Purged || baseRewritten && !found.Marked && !slices.Contains(known, found.Path)
+	}
+	return next, err
+}
+
+// takenBack gives tree with the chosen paths as the tree or commit before has them.
+func (w *workspace) takenBack(ctx context.Context, tree, before string, chosen func(path string) bool) (string, error) {
+	changes, err := w.repo.git.changes(ctx, before, tree)
+	if err != nil {
+		return "", err
+	}
+	changes = slices.DeleteFunc(changes, func(c FileChange) bool { return !chosen(c.Path) })
+	return w.repo.git.editTree(ctx, w.path("edit-index"), tree, undoing(changes))
 }
 
 // tipIn is the newest commit of the branch that people can have merged: the remote's, or else the one in the last bundle.
@@ -163,26 +213,25 @@ func (w *workspace) moveTo(ctx context.Context, next taskState, found tips) erro
 }
 
 // refresh takes in what people have done since the start: changes to what is protected and, if they have changed or squashed the task's branch, all else.
-func (w *workspace) refresh(ctx context.Context) error {
+func (w *workspace) refresh(ctx context.Context) (Update, error) {
 	found, err := w.repo.fetch(ctx, w.branch())
 	if err != nil || found == w.tips {
-		return err
+		return Update{}, err
 	}
 	squashed, err := w.repo.git.squashed(ctx, w.state.tipIn(found), found.base)
 	if err != nil {
-		return err
+		return Update{}, err
 	}
 	// A push must not bring back what people have taken out of the base branch.
 	intact, err := w.repo.git.IsAncestor(ctx, w.state.Base, found.base)
 	if err != nil {
-		return err
+		return Update{}, err
 	}
 	if found.task != w.tips.task || squashed || !intact {
-		_, err := w.update(ctx, found)
-		return err
+		return w.update(ctx, found)
 	}
 	if err := w.pack(ctx); err != nil { // The next workspace gets the new rules.
-		return err
+		return Update{}, err
 	}
-	return w.moveTo(ctx, w.state, found)
+	return Update{}, w.moveTo(ctx, w.state, found)
 }

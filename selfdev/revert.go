@@ -64,15 +64,15 @@ func revertible(ctx context.Context, w *workspace, path string) ([]FileChange, e
 	return append(slices.DeleteFunc(all, isKept), slices.DeleteFunc(own, func(c FileChange) bool { return !isKept(c) })...), err
 }
 
-// changedByPeople finds the paths of a branch's commits that self-dev did not write.
+// changedByPeople finds the paths of a branch's commits that a person wrote or amended.
 func (c clone) changedByPeople(ctx context.Context, base, head string) (map[string]bool, error) {
-	listing, err := c.Output(ctx, "log", "--no-merges", "--format=%H %ae", base+".."+head, "--")
+	listing, err := c.Output(ctx, "log", "--no-merges", "--format=%H %ae %ce", base+".."+head, "--")
 	if err != nil {
 		return nil, err
 	}
 	var commits strings.Builder
 	for line := range strings.Lines(listing) {
-		if commit, author, _ := strings.Cut(strings.TrimSpace(line), " "); author != botEmail {
+		if commit, people, _ := strings.Cut(strings.TrimSpace(line), " "); people != botEmail+" "+botEmail {
 			commits.WriteString(commit + "\n")
 		}
 	}

@@ -37,7 +37,7 @@ func TestARewoundBranchUndoesNothingOfTheBase(t *testing.T) {
 	a = r.restart(a)
 	a.write("unsent.txt", "kept\n")
 	r.origin.Git("branch", "--force", "selfdev/fix", first)
-	a.submit()
+	holds(t, a.submit().Message, "Pushed", "People rewrote selfdev/fix")
 	testkit.Equal(t, r.proposed(), "app.txt\nunsent.txt")
 	testkit.Equal(t, r.origin.Git("show", "selfdev/fix:docs/guide.md"), "a person's fix")
 }
@@ -72,6 +72,8 @@ func TestWhatPeoplePurgedFromTheBaseIsNeverPushedAgain(t *testing.T) {
 			r.origin.Git("reset", "--hard", "HEAD^")
 			if c.resumed {
 				a = r.restart(a)
+				holds(t, a.Opening().Notes(), "People rewrote main")
+				lacks(t, a.Opening().Notes(), "afresh")
 			}
 			a.submit()
 			testkit.Equal(t, r.proposed(), "app.txt\nmore.txt")
@@ -110,7 +112,7 @@ func TestAConflictWithNoMarkersStopsOneSubmission(t *testing.T) {
 	a.submitFails(fault.Refused, "docs/guide.md, extra~", "one side deleted it")
 	a.submitFails(fault.Refused, "commits in extra~")
 	a.write(conflicts[1], "edited\n")
-	a.submitFails(fault.Refused, "set aside")
+	a.submitFails(fault.Refused, "commits in extra~")
 	a.call("move_file", move(conflicts[1], "extra.txt"))
 	a.submit()
 	testkit.Equal(t, r.proposed(), "app.txt\ndocs/guide.md\nextra.txt")
@@ -151,6 +153,79 @@ func TestAConflictThatTheAgentLeftIsNeverNested(t *testing.T) {
 			testkit.DeepEqual(t, a.Opening().Conflicts, []string{"app.txt"})
 		})
 	}
+}
+
+func TestMarkersThatAreLeftHoldUpTheNextMerge(t *testing.T) {
+	t.Parallel()
+	for _, pushed := range []bool{false, true} {
+		r := newRig(t)
+		a := r.start("fix")
+		a.write("app.txt", "fixed\n")
+		if pushed {
+			a.submit()
+		}
+		r.origin.Commit("Fix it too", map[string]string{"app.txt": "first\n"})
+		a = r.restart(a)
+		a.call("edit_file", editOf("app.txt", "fixed", "fixed well"))
+		r.origin.Commit("Again", map[string]string{"app.txt": "second\n"})
+		a = r.restart(a)
+		holds(t, a.Opening().Notes(), "not merged while the work has conflicts", "new commits in: app.txt")
+		testkit.Equal(t, strings.Count(a.read("app.txt"), "<<<<<<<"), 1)
+		a.write("app.txt", "first\n")
+		a.call("update_base", nil)
+		testkit.Equal(t, a.read("app.txt"), "second\n")
+	}
+}
+
+func TestUnsentWorkOutlastsAConflictUnderAnotherName(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.submitted()
+	a.call("edit_file", editOf("docs/guide.md", "one", "mine"))
+	a.write("docs/new.md", "new\n")
+	r.origin.Git("mv", "docs", "manual")
+	r.origin.Commit("Rename the docs", map[string]string{"manual/guide.md": strings.Replace(project["docs/guide.md"], "one", "theirs", 1)})
+	a = r.restart(a)
+	r.personCommits("selfdev/fix", map[string]string{"theirs.txt": "x\n"})
+	a = r.restart(a)
+	holds(t, a.read("manual/guide.md")+a.read("manual/new.md"), "theirs\n=======\nmine\n", "seven\nnew\n")
+	testkit.DeepEqual(t, a.Opening().Conflicts, []string{"manual/guide.md", "manual/new.md"})
+}
+
+func TestEditsToWhatAMergeBroughtOutlastARewordedBranch(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.submitted()
+	r.origin.Commit("Go on", map[string]string{"app.txt": "fixed by a person\n", "dropped.txt": "x\n", "edited.txt": "theirs\n"})
+	a = r.restart(a)
+	a.write("app.txt", "fixed by both\n")
+	a.call("delete_file", args{"path": "dropped.txt"})
+	a.write("edited.txt", "mine\n")
+	r.origin.Git("switch", "--quiet", "selfdev/fix")
+	r.origin.Write(map[string]string{"docs/guide.md": "amended\n"})
+	r.origin.Git("commit", "--quiet", "--all", "--amend", "--message", "Say it better")
+	r.origin.Git("switch", "--quiet", "main")
+	a = r.restart(a)
+	testkit.Equal(t, a.read("app.txt")+a.read("edited.txt"), "fixed by both\nmine\n")
+	a.refused("revert_file", args{"path": "docs"}, fault.NotFound)
+	a.submit()
+	testkit.Equal(t, r.proposed(), "app.txt\ndocs/guide.md\ndropped.txt\nedited.txt")
+}
+
+func TestAPurgedFileThatTheAgentMovedIsNotPushedAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.origin.Commit("A mistake", map[string]string{"customers.csv": "private\n"})
+	a := r.start("fix")
+	a.write("app.txt", "fixed\n")
+	a.call("move_file", move("customers.csv", "data/customers.csv"))
+	r.origin.Git("reset", "--hard", "HEAD^")
+	for range 2 {
+		a.submitFails(fault.Refused, "taken out of the history of main", "Delete it")
+	}
+	a.call("delete_file", args{"path": "data/customers.csv"})
+	a.submit()
+	testkit.Equal(t, r.proposed(), "app.txt")
 }
 
 func TestAMergeTakesNoPushedChangeIntoAProtectedPath(t *testing.T) {

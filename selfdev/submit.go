@@ -101,11 +101,21 @@ func (t *Task) submit(ctx context.Context, s Submission) (Delivery, error) {
 }
 
 func (t *Task) deliver(ctx context.Context, s Submission) (d Delivery, err error) {
+	var update Update
 	if t.allow.Has(gateway.Push) {
+		update, err = t.work.refresh(ctx)
 		// A bundle needs no remote, and the push will report the same failure.
-		if err := t.work.refresh(ctx); err != nil && (s.Bundle == "" || !fault.Is(err, fault.Unreachable)) {
+		if err != nil && (s.Bundle == "" || !fault.Is(err, fault.Unreachable)) {
 			return d, err
 		}
+	}
+	if meanwhile := update.Notes(); meanwhile != "" {
+		defer func() {
+			d.Message = strings.TrimSpace(d.Message + "\n" + meanwhile)
+			if err != nil {
+				err = fmt.Errorf("%w\n%s", err, meanwhile)
+			}
+		}()
 	}
 	if _, err := t.work.snapshot(ctx); err != nil {
 		return d, err

@@ -64,7 +64,11 @@ func (r *Repository) Start(ctx context.Context, a Assignment) (task *Task, err e
 		if err != nil {
 			return "", err
 		}
-		return "working on " + task.Branch(), g.Add(r.config.workTools(func() (*Task, error) { return task, nil }, r.commands)...)
+		summary := "working on " + task.Branch()
+		if notes := task.opening.Notes(); notes != "" {
+			summary += ". " + notes
+		}
+		return summary, g.Add(r.config.workTools(func() (*Task, error) { return task, nil }, r.commands)...)
 	})
 	if err != nil && task != nil {
 		return nil, errors.Join(err, task.Close())

@@ -99,7 +99,7 @@ func TestRevertingLeavesAPersonsChanges(t *testing.T) {
 	a.write("app.txt", "fixed\n")
 	a.submit()
 	r.personCommits("selfdev/fix", map[string]string{"deploy/prod.yaml": "replicas: 4\n", "docs/guide.md": "theirs\n"})
-	holds(t, a.call("update_base", nil), "Took in selfdev/fix, with new commits: 1. They changed: deploy/prod.yaml, docs/guide.md.")
+	holds(t, a.call("update_base", nil), "Merged 1 new commit of selfdev/fix, which changed deploy/prod.yaml, docs/guide.md.")
 	a.write("docs/guide.md", "mine\n")
 	a.refused("revert_file", args{"path": "deploy/prod.yaml"}, fault.Refused, "is protected")
 	a.call("revert_file", args{"path": "."})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
@@ -23,7 +22,7 @@ type Update struct {
 	FromBase   *Incoming `json:"from_base,omitempty"`
 	// Problem is what stands in the way, such as a conflict that only a person can resolve.
 	Problem string `json:"problem,omitempty"`
-	// Conflicts are files in which the work met people's commits, and which the agent has not touched since.
+	// Conflicts are files in which the work met people's commits, and which are not resolved yet.
 	Conflicts []string `json:"conflicts,omitempty"`
 	// NowProtected are paths that the work changed before they became protected.
 	NowProtected []string `json:"now_protected,omitempty"`
@@ -32,12 +31,20 @@ type Update struct {
 // Incoming is how a branch has moved.
 type Incoming struct {
 	Commits int `json:"commits"`
+	// Rewritten says that it has lost commits too.
+	Rewritten bool `json:"rewritten,omitempty"`
 	// Files names the first of those that differ.
 	Files string `json:"files"`
 }
 
-func (i Incoming) String() string {
-	return fmt.Sprintf("with new commits: %d. They changed: %s.", i.Commits, i.Files)
+func (i Incoming) note(branch string) string {
+	switch {
+	case i.Rewritten:
+		return fmt.Sprintf("People rewrote %s, and the work has followed it. That changed %s.", branch, i.Files)
+	case i.Commits == 1:
+		return fmt.Sprintf("Merged 1 new commit of %s, which changed %s.", branch, i.Files)
+	}
+	return fmt.Sprintf("Merged %d new commits of %s, which changed %s.", i.Commits, branch, i.Files)
 }
 
 // Notes tell an agent what happened, and what it must do about it. They are empty if nothing did.
@@ -47,13 +54,13 @@ func (u Update) Notes() string {
 		notes = append(notes, fmt.Sprintf("People have merged the earlier work or thrown it away, so the task starts afresh as %s, with only what was not submitted.", u.Branch))
 	}
 	if u.FromBranch != nil {
-		notes = append(notes, fmt.Sprintf("Took in %s, %s", u.Branch, u.FromBranch))
+		notes = append(notes, u.FromBranch.note(u.Branch))
 	}
-	if u.FromBase != nil {
-		notes = append(notes, fmt.Sprintf("Merged %s, %s", u.BaseBranch, u.FromBase))
+	if u.FromBase != nil && !u.Afresh {
+		notes = append(notes, u.FromBase.note(u.BaseBranch))
 	}
 	if u.Problem != "" {
-		notes = append(notes, u.Problem)
+		notes = append(notes, "Problem: "+u.Problem)
 	}
 	if len(u.Conflicts) > 0 {
 		notes = append(notes, fmt.Sprintf("The work conflicts with new commits in: %s. %s", listPaths(u.Conflicts), howToResolve))
@@ -69,7 +76,8 @@ func listPaths(paths []string) string { return plaintext.Line(lists.Some(paths, 
 // update takes in the task's branch, and then the base branch. A merge that is refused is left out, and the rest goes on.
 func (w *workspace) update(ctx context.Context, found tips) (u Update, err error) {
 	before := w.state
-	if err := w.catchUp(ctx, found); err != nil {
+	u.Afresh, err = w.catchUp(ctx, found)
+	if err != nil {
 		return u, err
 	}
 	err = w.mergeBase(ctx)
@@ -82,18 +90,13 @@ func (w *workspace) update(ctx context.Context, found tips) (u Update, err error
 	if err != nil {
 		return u, err
 	}
-	conflicts, err := w.repo.git.unresolved(ctx, w.state)
-	if err != nil {
-		return u, err
-	}
-	u.Conflicts = slices.DeleteFunc(conflictPaths(conflicts), w.isProtected)
+	u.Conflicts = slices.DeleteFunc(conflictPaths(w.state.Conflicts), w.isProtected)
 	u.Branch, u.BaseBranch = w.branch().String(), found.baseBranch
-	u.Afresh = w.state.Restarts > found.branch.restarts || before.Head != before.Base && w.state.Head == w.state.Base
 	if before.Head == "" {
 		return u, nil
 	}
-	if w.state.Head == found.task && w.state.Head != w.state.Base {
-		u.FromBranch, err = w.repo.git.between(ctx, before.Head, w.state.Head)
+	if w.state.Head == found.task && w.state.Head != w.state.Base && w.state.Head != before.Head {
+		u.FromBranch, err = w.repo.git.between(ctx, before.Origin, w.state.Head)
 		if err != nil {
 			return u, err
 		}
@@ -107,12 +110,14 @@ func (c clone) between(ctx context.Context, from, to string) (*Incoming, error) 
 	if from == to {
 		return nil, nil //nolint:nilnil // Nothing came in.
 	}
-	count, err := c.Output(ctx, "rev-list", "--count", from+".."+to)
+	counts, err := c.Output(ctx, "rev-list", "--count", "--left-right", from+"..."+to)
 	if err != nil {
 		return nil, err
 	}
+	var lost int
 	incoming := Incoming{Files: "no file"}
-	incoming.Commits, _ = strconv.Atoi(count) // Git prints a number.
+	_, _ = fmt.Sscan(counts, &lost, &incoming.Commits) // Git prints two numbers.
+	incoming.Rewritten = lost > 0
 	changes, err := c.changes(ctx, from, to)
 	if len(changes) > 0 {
 		incoming.Files = listPaths(pathsOf(changes))

@@ -63,7 +63,7 @@ func everything(cause error) *Set {
 	if problems := manifest.Problems(cause); len(problems) > 0 {
 		why = problems[0].String()
 	}
-	s := &Set{}
+	s := &Set{manifestProblem: why}
 	s.add(Rule{BrokenManifest, "**", "in a repository whose manifest a person must first repair: " + why})
 	return s
 }

@@ -42,6 +42,8 @@ const (
 type Set struct {
 	rules      []matcher
 	references []reference
+	// manifestProblem is set if the manifest cannot be read.
+	manifestProblem string
 }
 
 // New gives the core, and what a manifest adds to it. The manifest may be nil. [Load] reads all this from a commit.
@@ -127,12 +129,10 @@ func (s *Set) Check(path string) error {
 
 // CheckManifest fails with [fault.Refused] if a manifest that cannot be read protects everything.
 func (s *Set) CheckManifest() error {
-	for _, m := range s.rules {
-		if m.Source == BrokenManifest {
-			return fault.New(fault.Refused, "every path is %s", m.Reason).Fix("Until then nothing can be changed or submitted, and the work is kept.")
-		}
+	if s.manifestProblem == "" {
+		return nil
 	}
-	return nil
+	return fault.New(fault.Refused, "nothing can be changed or submitted until a person repairs the manifest: %s", s.manifestProblem).Fix("Meanwhile the work is kept.")
 }
 
 func (s *Set) addCore(groups []group) {

@@ -154,7 +154,7 @@ func TestTheBriefTellsOfTheMergeAndOfDependencies(t *testing.T) {
 	r.Request.Earlier, r.Request.Dir = []agent.Round{{Want: r.Request.Want, Result: first, Failure: "It needs a library."}}, t.TempDir()
 	r.script(fix, finish)
 	r.succeeds()
-	r.holds(r.requests()[0], "already holds work", "Merged main", "requirements.txt", "conflicts with new commits in: app.txt")
+	r.holds(r.requests()[0], "already holds work", "Merged 1 new commit of main", "requirements.txt", "conflicts with new commits in: app.txt")
 }
 
 func TestTheToolsLeaveRoomInASmallWindow(t *testing.T) {
