@@ -241,6 +241,21 @@ func TestAMergeTakesNoPushedChangeIntoAProtectedPath(t *testing.T) {
 	a.refused("read_file", args{"path": "deploy/guide.md"}, fault.NotFound)
 }
 
+func TestNoCommitTakesAnUnsentChangeIntoAProtectedPath(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.start("fix")
+	a.write("app.txt", "fixed\n")
+	a.call("edit_file", editOf("docs/guide.md", "one", "ONE"))
+	r.submitUnpushed(a)
+	r.origin.Git("mv", "docs/guide.md", "deploy/guide.md")
+	r.origin.Commit("Protect the guide", nil)
+	holds(t, a.call("update_base", nil), "protected now")
+	a.call("revert_file", args{"path": "deploy/guide.md"})
+	a.submit()
+	lacks(t, r.origin.Git("log", "--patch", "-m", "--full-history", "selfdev/fix", "--", "deploy"), "ONE")
+}
+
 func TestMergedFilesAreNotTakenForTheAgents(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -237,6 +237,11 @@ func (w *workspace) parents(ctx context.Context) ([]string, error) {
 	if err != nil || len(conflicts) > 0 {
 		return []string{head, base}, err
 	}
+	// Nor can one that follows a rename into a protected path, which the agent has since reverted.
+	later, err := w.repo.git.changes(ctx, tree, w.state.Tree)
+	if err != nil || slices.ContainsFunc(pathsOf(later), w.isProtected) {
+		return []string{head, base}, err
+	}
 	merge, err := w.repo.git.commit(ctx, tree, fmt.Sprintf("Merge %s into %s", w.tips.baseBranch, w.branch()), head, base)
 	return []string{merge}, err
 }
