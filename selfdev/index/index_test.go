@@ -187,7 +187,7 @@ func TestStoredFile(t *testing.T) {
 	if err != nil || strings.Contains(string(good), "apple") {
 		t.Fatalf("the index holds text, or %v", err)
 	}
-	older := strings.Replace(string(good), "fleetpost-index 3 ", "fleetpost-index 2 ", 1)
+	older := strings.Replace(string(good), "fleetpost-index 2 ", "fleetpost-index 1 ", 1)
 	for _, damaged := range []string{"", "junk", older, string(good[:len(good)-3])} {
 		if err := os.WriteFile(options.File, []byte(damaged), 0o600); err != nil {
 			t.Fatal(err)

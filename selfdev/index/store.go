@@ -16,7 +16,7 @@ import (
 
 const (
 	// format changes with the layout, and with how words are found.
-	format = 3
+	format = 2
 	header = "fleetpost-index %d %08x\n"
 )
 
