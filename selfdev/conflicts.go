@@ -97,6 +97,25 @@ func (c clone) withConflicts(ctx context.Context, known []conflict, tree string,
 	return all, nil
 }
 
+// sameButForMarkers keeps the paths at which two trees differ only in the commits that their conflict markers name.
+func (c clone) sameButForMarkers(ctx context.Context, first, second string, paths []string) (same []string, err error) {
+	changes, err := c.changes(ctx, first, second)
+	for _, change := range changes {
+		if !slices.Contains(paths, change.Path) || !isFile(change.oldMode) || change.oldMode != change.newMode {
+			continue
+		}
+		old, oldErr := c.blob(ctx, change.oldID)
+		now, nowErr := c.blob(ctx, change.newID)
+		if err := fault.Join(oldErr, nowErr); err != nil {
+			return nil, err
+		}
+		if conflictMarker.ReplaceAllString(old, "$1") == conflictMarker.ReplaceAllString(now, "$1") {
+			same = append(same, change.Path)
+		}
+	}
+	return same, err
+}
+
 // merged gives the state with the merge of two commits as its work.
 func (c clone) merged(ctx context.Context, state taskState, people, work string, isSent func(path string) bool) (taskState, error) {
 	tree, paths, err := c.merge(ctx, people, work)

@@ -149,14 +149,12 @@ func (w *workspace) replay(ctx context.Context, old, next taskState, since strin
 	if err != nil {
 		return next, err
 	}
-	moved, err := c.changes(ctx, since, next.Head)
+	// Markers name commits. The same conflict must read the same, or the agent's resolution would conflict with it.
+	same, err := c.sameButForMarkers(ctx, before, after, conflicts)
 	if err != nil {
 		return next, err
 	}
-	// Markers name commits. The same conflict must read the same, or the agent's resolution would conflict with it.
-	after, err = w.takenBack(ctx, after, before, func(path string) bool {
-		return next.Base == old.Base && slices.Contains(conflicts, path) && !slices.Contains(pathsOf(moved), path)
-	})
+	after, err = w.takenBack(ctx, after, before, func(path string) bool { return slices.Contains(same, path) })
 	if err != nil {
 		return next, err
 	}

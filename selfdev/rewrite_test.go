@@ -192,6 +192,20 @@ func TestUnsentWorkOutlastsAConflictUnderAnotherName(t *testing.T) {
 	testkit.DeepEqual(t, a.Opening().Conflicts, []string{"manual/guide.md", "manual/new.md"})
 }
 
+func TestAPersonsCommitReachesAFileThatConflictsUnderAnotherName(t *testing.T) {
+	t.Parallel()
+	r, guide := newRig(t), project["docs/guide.md"]
+	a := r.start("fix")
+	a.write("app.txt", "fixed\n")
+	a.call("edit_file", editOf("docs/guide.md", "one", "mine"))
+	a.submit()
+	r.origin.Git("mv", "docs/guide.md", "manual.md")
+	r.origin.Commit("Rename the guide", map[string]string{"manual.md": strings.Replace(guide, "one", "theirs", 1)})
+	a = r.restart(a)
+	r.personCommits("selfdev/fix", map[string]string{"docs/guide.md": strings.Replace(guide, "one", "mine", 1) + "eight\n"})
+	holds(t, r.restart(a).read("manual.md"), "theirs\n=======\nmine\n", "eight")
+}
+
 func TestEditsToWhatAMergeBroughtOutlastARewordedBranch(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
