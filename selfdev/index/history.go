@@ -129,7 +129,8 @@ func (h history) match(terms []wanted) map[string]float64 {
 			continue
 		}
 		// The cube lets a few close commits outvote many that share one word.
-		vote := math.Pow(likeness[age]/best, 3) / math.Sqrt(float64(len(c.Paths))) / (1 + float64(age)/halfAge)
+		alike := likeness[age] / best
+		vote := alike * alike * alike / math.Sqrt(float64(len(c.Paths))) / (1 + float64(age)/halfAge)
 		for _, name := range c.Paths {
 			scores[name] += vote
 		}
