@@ -123,5 +123,5 @@ func (w *workspace) ownChanges(ctx context.Context, only ...string) ([]FileChang
 
 func (w *workspace) changedAndProtected(ctx context.Context) ([]string, error) {
 	changes, err := w.ownChanges(ctx)
-	return slices.DeleteFunc(pathsOf(changes), func(path string) bool { return !w.isProtected(path) }), err
+	return w.protectedAmong(changes), err
 }

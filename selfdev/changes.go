@@ -35,6 +35,15 @@ func pathsOf(changes []FileChange) (paths []string) {
 	return paths
 }
 
+// oldBlobs is the set of what the changed files held before. A new version that is among them was only moved.
+func oldBlobs(changes []FileChange) map[string]bool {
+	had := make(map[string]bool)
+	for _, change := range changes {
+		had[change.oldID] = true
+	}
+	return had
+}
+
 // Diff is how a task's work differs from the base branch, its commits included.
 type Diff struct {
 	Files []FileChange `json:"files"`
@@ -103,12 +112,10 @@ func (w *workspace) patch(ctx context.Context, args ...string) (patch string, tr
 
 // changedPaths lists the paths that the task's work has changed.
 func (w *workspace) changedPaths(ctx context.Context) ([]string, error) {
-	return locked(ctx, w, func() ([]string, error) {
-		tree, err := w.snapshot(ctx)
-		if err != nil {
-			return nil, err
-		}
-		own, err := w.repo.git.Output(ctx, "diff-tree", "-r", "-z", "--name-only", w.state.Base, tree)
-		return splitNUL(own), err
-	})
+	state, err := w.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := w.repo.git.changes(ctx, state.Base, state.Tree)
+	return pathsOf(changes), err
 }

@@ -74,6 +74,10 @@ func (w *workspace) isProtected(path string) bool {
 	return is
 }
 
+func (w *workspace) protectedAmong(changes []FileChange) []string {
+	return slices.DeleteFunc(pathsOf(changes), func(path string) bool { return !w.isProtected(path) })
+}
+
 // checkChangeable is for paths as git will have them, so another spelling of one is refused too.
 func (w *workspace) checkChangeable(paths []string) error {
 	for _, path := range paths {
@@ -141,10 +145,7 @@ func (w *workspace) inspect(ctx context.Context, diff []FileChange) error {
 	if err != nil {
 		return err
 	}
-	had, differs := make(map[string]bool), make(map[string]bool)
-	for _, change := range changes {
-		had[change.oldID] = true
-	}
+	had, differs := oldBlobs(changes), make(map[string]bool)
 	for _, change := range diff {
 		differs[change.Path] = true
 	}

@@ -153,7 +153,7 @@ func showCommit(ctx context.Context, w *workspace, path, id string) (string, err
 	if !commitID.MatchString(id) {
 		return "", unknown
 	}
-	// Not IsAncestor twice, since a merge of the base branch may not be committed yet.
+	// The base commit counts too, since its merge may not be committed yet.
 	beyond, err := w.repo.git.Output(ctx, "rev-list", "--max-count=1", id+"^{commit}", "^"+w.state.Head, "^"+w.state.Base, "--")
 	if beyond != "" || git.ExitCode(err) > 0 {
 		return "", unknown

@@ -48,10 +48,7 @@ func (c FileChange) version() fileVersion { return fileVersion{c.Path, c.newID} 
 
 // convertNew finds the blob to store for each version that it has not seen, since every search and listing takes a snapshot.
 func (n *normaliser) convertNew(ctx context.Context, state taskState, changes []FileChange) error {
-	found, had := make(map[fileVersion]string), make(map[string]bool)
-	for _, change := range changes {
-		had[change.oldID] = true
-	}
+	found, had := make(map[fileVersion]string), oldBlobs(changes)
 	var convertible []FileChange
 	for _, change := range changes {
 		id, seen := n.blobs[change.version()]

@@ -90,9 +90,13 @@ func checkNothingDisplaced(ctx context.Context, w *workspace, entries []git.Entr
 	if err != nil {
 		return err
 	}
+	meant := make(map[string]bool, len(entries))
+	for _, entry := range entries {
+		meant[entry.Path] = true
+	}
 	changes, err := w.repo.git.changes(ctx, w.state.Tree, tree)
 	for _, change := range changes {
-		if !slices.ContainsFunc(entries, func(e git.Entry) bool { return e.Path == change.Path }) {
+		if !meant[change.Path] {
 			return fault.New(fault.Exists, "%q is in the way", change.Path).Fix("Move or delete it first.")
 		}
 	}

@@ -3,7 +3,6 @@ package selfdev
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -145,6 +144,9 @@ func (t *Task) deliver(ctx context.Context, s Submission) (d Delivery, err error
 func (t *Task) Salvage(ctx context.Context, s Submission) (delivery Delivery, err error) {
 	err = t.gateway.Do("salvage", nil, func() (string, error) {
 		delivery, err = locked(ctx, t.work, func() (Delivery, error) {
+			if _, err := t.work.snapshot(ctx); err != nil {
+				return Delivery{}, err
+			}
 			d, err := t.checked(ctx, &s)
 			if err != nil {
 				return d, err
@@ -165,7 +167,7 @@ func (t *Task) Salvage(ctx context.Context, s Submission) (delivery Delivery, er
 	return delivery, err
 }
 
-// checked snapshots the tree to be delivered, and refuses what must not leave this machine.
+// checked describes the last snapshot as a delivery, and refuses what must not leave this machine.
 func (t *Task) checked(ctx context.Context, s *Submission) (d Delivery, err error) {
 	s.Title, s.Body = plaintext.Line(s.Title), strings.TrimSpace(plaintext.Block(strings.ReplaceAll(s.Body, "\r\n", "\n")))
 	s.Title, s.Body = withoutSkips(s.Title), withoutSkips(s.Body)
@@ -175,19 +177,15 @@ func (t *Task) checked(ctx context.Context, s *Submission) (d Delivery, err erro
 	if err := t.repo.config.checkNoSecret("the title or the body", s.Title+"\n"+s.Body); err != nil {
 		return d, err
 	}
-	tree, err := t.work.snapshot(ctx)
-	if err != nil {
-		return d, err
-	}
 	d = Delivery{Branch: t.Branch(), BaseBranch: t.work.tips.baseBranch, Base: t.work.state.Base}
-	d.Files, err = t.repo.git.changes(ctx, t.work.state.Base, tree)
+	d.Files, err = t.repo.git.changes(ctx, t.work.state.Base, t.work.state.Tree)
 	if err != nil {
 		return d, err
 	}
 	if len(d.Files) == 0 {
 		return d, fault.New(NoChange, "nothing differs from %s, so there is nothing to submit", d.BaseBranch)
 	}
-	d.protected = slices.DeleteFunc(pathsOf(d.Files), func(path string) bool { return !t.work.isProtected(path) })
+	d.protected = t.work.protectedAmong(d.Files)
 	return d, t.work.inspect(ctx, d.Files)
 }
 
@@ -239,7 +237,7 @@ func (w *workspace) parents(ctx context.Context) ([]string, error) {
 	}
 	// Nor can one that follows a rename into a protected path, which the agent has since reverted.
 	later, err := w.repo.git.changes(ctx, tree, w.state.Tree)
-	if err != nil || slices.ContainsFunc(pathsOf(later), w.isProtected) {
+	if err != nil || len(w.protectedAmong(later)) > 0 {
 		return []string{head, base}, err
 	}
 	merge, err := w.repo.git.commit(ctx, tree, fmt.Sprintf("Merge %s into %s", w.tips.baseBranch, w.branch()), head, base)

@@ -59,21 +59,13 @@ func (r Repo) Conversions(ctx context.Context, tree string) ([]Conversion, error
 
 // InLFS gives those of the paths that the attributes of a commit or a tree put in Git LFS. They need not exist.
 func (r Repo) InLFS(ctx context.Context, tree string, paths ...string) ([]string, error) {
-	entries, err := r.Entries(ctx, tree)
-	if err != nil {
-		return nil, err
-	}
-	attributes, err := r.attributes(ctx, entries, paths)
+	attributes, err := r.attributesIn(ctx, tree, paths)
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !attributes[path].inLFS() }), err
 }
 
 // ConvertedOnAdd says which of the paths have attributes, in a commit or a tree, by which [Repo.Add] may change their content.
 func (r Repo) ConvertedOnAdd(ctx context.Context, tree string, paths []string) (map[string]bool, error) {
-	entries, err := r.Entries(ctx, tree)
-	if err != nil {
-		return nil, err
-	}
-	attributes, err := r.attributes(ctx, entries, paths)
+	attributes, err := r.attributesIn(ctx, tree, paths)
 	converted := make(map[string]bool)
 	for path, a := range attributes {
 		converted[path] = slices.ContainsFunc([]string{"text", "crlf", "eol", "ident"}, func(name string) bool { return a[name] != "" && a[name] != "unset" })
@@ -170,6 +162,15 @@ func (a attributes) conversions() string {
 		names[i] = name + "=" + a[name]
 	}
 	return strings.Join(names, " ")
+}
+
+// attributesIn is [Repo.attributes] for the entries of a commit or a tree.
+func (r Repo) attributesIn(ctx context.Context, tree string, paths []string) (map[string]attributes, error) {
+	entries, err := r.Entries(ctx, tree)
+	if err != nil {
+		return nil, err
+	}
+	return r.attributes(ctx, entries, paths)
 }
 
 // attributes gives what the .gitattributes files among entries say of each path.

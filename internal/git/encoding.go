@@ -47,11 +47,7 @@ func (r Repo) EncodingOf(ctx context.Context, path, text string) (Encoding, erro
 // Decoded gives the files of a checkout of tree in the encoding that git stores, by path. It changes nothing else in them.
 // It fails with [fault.BadInput] for one that is not in its working-tree-encoding.
 func (r Repo) Decoded(ctx context.Context, tree string, files map[string][]byte) (map[string][]byte, error) {
-	entries, err := r.Entries(ctx, tree)
-	if err != nil {
-		return nil, err
-	}
-	attributes, err := r.attributes(ctx, entries, slices.Collect(maps.Keys(files)))
+	attributes, err := r.attributesIn(ctx, tree, slices.Collect(maps.Keys(files)))
 	if err != nil {
 		return nil, err
 	}
