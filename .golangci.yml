@@ -9,6 +9,7 @@ linters:
     - bodyclose
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nilerr
@@ -22,10 +23,21 @@ linters:
     rules:
       - linters: [errcheck]
         source: '^\s*defer .*\.Close\(\)'
+      # The rule is for the code that reads a machine's own files on Windows.
+      - linters: [forbidigo]
+        path-except: ^(cmd|descriptors|fleet|mailbox)/
+      - linters: [forbidigo]
+        path: _test\.go$|^fleet/internal/sim/
+      - linters: [forbidigo]
+        source: terminalDevice
 
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    forbidigo:
+      forbid:
+        - pattern: ^os\.(ReadFile|Open|OpenFile|Rename)$
+          msg: use statefile's, which waits for a file that Windows reports as in use
     nolintlint:
       require-explanation: true
       require-specific: true

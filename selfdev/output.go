@@ -3,12 +3,12 @@ package selfdev
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/mcplimit"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/selfdev/internal/files"
 )
 
@@ -54,7 +54,7 @@ func (r *runner) readOutput(ctx context.Context, in outputArguments) (outputPage
 	if command == nil {
 		return outputPage{}, fault.New(fault.NotFound, "nothing has been run since the task was started").Fix("Call run_tests or run_command first.")
 	}
-	data, err := os.ReadFile(r.work.logFile())
+	data, err := statefile.ReadFile(r.work.logFile())
 	if err != nil {
 		return outputPage{}, err
 	}

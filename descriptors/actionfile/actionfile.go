@@ -16,6 +16,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/duration"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 const maxFileBytes = 1 << 20
@@ -40,7 +41,7 @@ func Read(path string, into interface{ version() string }) error {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
 		return errors.New("it is over 1 MiB")
 	}
-	data, err := os.ReadFile(path)
+	data, err := statefile.ReadFile(path)
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,6 @@
 package dotenv
 
 import (
-	"io"
-	"os"
 	"strings"
 	"unicode/utf8"
 
@@ -13,6 +11,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 // MaxBytes is the size of the largest file that is read.
@@ -52,12 +51,7 @@ type statement struct {
 
 // ReadText decodes the file at path, however an editor saved it. The error for a missing file wraps fs.ErrNotExist.
 func ReadText(path string) (string, error) {
-	file, err := os.Open(path)
-	var data []byte
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, MaxBytes+1))
-	}
+	data, err := userpath.ReadHead(path, MaxBytes+1)
 	text := plaintext.DecodeLines(data)
 	switch {
 	case err != nil:

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
+	"github.com/fleetpost/fleetpost/internal/dotenv"
 	"github.com/fleetpost/fleetpost/internal/logfile"
 	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/internal/testkit"
@@ -37,6 +38,10 @@ func TestEveryOperationWaitsForAFileThatIsInUse(t *testing.T) {
 		"open": func(path string) error {
 			file, err := statefile.Open(path)
 			return errors.Join(err, file.Close())
+		},
+		"read settings": func(path string) error {
+			_, err := dotenv.ReadText(path)
+			return err
 		},
 		"save":       func(path string) error { return countFormat.Save(path, 2) },
 		"rename":     func(path string) error { return statefile.Rename(path, path+".old") },

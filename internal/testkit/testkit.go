@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"reflect"
 	"testing"
+
+	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 // Must ends the test if there is an error.
@@ -36,7 +38,7 @@ func DeepEqual[T any](t testing.TB, got, want T) {
 // ReadFile gives a file's content.
 func ReadFile(t testing.TB, path string) string {
 	t.Helper()
-	data, err := os.ReadFile(path)
+	data, err := statefile.ReadFile(path)
 	Must(t, err)
 	return string(data)
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 // Absolute resolves a path typed in dir, or in the working directory if dir is empty. The empty path stays empty.
@@ -47,7 +49,7 @@ func Resolve(path string) string {
 
 // ReadHead reads at most the first limit bytes of a file, since one that a person names can have any size.
 func ReadHead(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
+	file, err := statefile.Open(path)
 	if err != nil {
 		return nil, err
 	}

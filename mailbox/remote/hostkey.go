@@ -6,7 +6,6 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"net"
-	"os"
 	"slices"
 	"strings"
 
@@ -134,7 +133,7 @@ func fetchHostKey(ctx context.Context, info *fs.RegInfo, config *configmap.Map) 
 // should choose: if a certificate authority vouches for the host, or if the file is bad, as rclone will say.
 func knownAlgorithms(file, address string) (algorithms fs.SpaceSepList) {
 	check, checkErr := knownhosts.New(file)
-	text, readErr := os.ReadFile(file)
+	text, readErr := statefile.ReadFile(file)
 	nobody, keyErr := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	if errors.Join(checkErr, readErr, keyErr) != nil {
 		return nil

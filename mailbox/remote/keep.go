@@ -74,7 +74,7 @@ func keepRemotes(remotes map[string]configmap.Simple) error {
 
 // appendRemotes leaves the file's text as it is. rclone's own writer would drop the comments at its end.
 func appendRemotes(path string, remotes map[string]configmap.Simple) error {
-	text, err := os.ReadFile(path)
+	text, err := statefile.ReadFile(path)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"os"
 	"reflect"
 	"slices"
 	"strconv"
@@ -210,7 +209,7 @@ func writeSettings(to io.Writer, path string, depth int) {
 	fmt.Fprintln(to, options.String())
 	for _, name := range slices.Sorted(maps.Keys(options)) {
 		if strings.HasSuffix(name, "_file") {
-			content, _ := os.ReadFile(env.ShellExpand(options[name])) // A missing one differs from what was refused.
+			content, _ := statefile.ReadFile(env.ShellExpand(options[name])) // A missing one differs from what was refused.
 			fmt.Fprintf(to, "%x\n", content)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/proc"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 // claudeSettings stand in for the user's own, of which only the login and the model are kept.
@@ -84,7 +85,7 @@ func loadClaudeSettings() (settings claudeSettings, err error) {
 		dir = filepath.Join(home, ".claude")
 	}
 	file := filepath.Join(dir, "settings.json")
-	data, err := os.ReadFile(file)
+	data, err := statefile.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
 		return settings, nil
 	}

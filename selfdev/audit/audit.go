@@ -15,6 +15,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/logfile"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 )
 
 const format = 1
@@ -111,7 +112,7 @@ func Read(path string, query Query) (Excerpt, error) {
 }
 
 func (e *Excerpt) read(path string, query Query) error {
-	log, err := os.Open(path)
+	log, err := statefile.Open(path)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"os"
 
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
@@ -29,7 +28,7 @@ type stored struct {
 
 // load gives an empty index for a missing, older or damaged file: all of it can be made again.
 func load(path string) (stored, error) {
-	data, err := os.ReadFile(path)
+	data, err := statefile.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return stored{}, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/fleetpost/fleetpost/fleet/internal/layout"
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/event"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/sealing"
@@ -51,7 +52,7 @@ func newOutputLog(j *Jobs, e ledger.Entry) *outputLog {
 
 // savedWindow gives an empty one if the local file is missing or half written.
 func savedWindow(l ledger.Ledger, key string) (w window) {
-	data, _ := os.ReadFile(l.Path(key, layout.JobOutput))
+	data, _ := statefile.ReadFile(l.Path(key, layout.JobOutput))
 	if json.Unmarshal(data, &w) != nil {
 		return window{}
 	}

@@ -151,7 +151,7 @@ func (j *Jobs) logEvents(ctx context.Context, path string) context.Context {
 		if e.Total > 0 || e.Step == "output" { // These are for whoever is watching. A failure repeats what matters of them.
 			return
 		}
-		log, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+		log, err := statefile.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 		if err != nil {
 			return
 		}
@@ -164,7 +164,7 @@ func (j *Jobs) logEvents(ctx context.Context, path string) context.Context {
 
 // readEvents gives the whole lines from offset on, and the offset after them.
 func readEvents(path string, offset int64) (events []event.Event, next int64) {
-	log, err := os.Open(path)
+	log, err := statefile.Open(path)
 	if err != nil {
 		return nil, 0
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,6 +19,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/damage"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/remote"
 	"github.com/fleetpost/fleetpost/mailbox/signing"
@@ -81,12 +81,7 @@ func (m *Machine) PagePath(machine, page string) string {
 
 // ReadPage reads no more than a peer would, since one's own pages can be of any size.
 func ReadPage(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, mailbox.MaxPage))
+	return userpath.ReadHead(path, mailbox.MaxPage)
 }
 
 // loadKey makes the key on first use, because a machine coming from shell Fleetpost has never run our init.

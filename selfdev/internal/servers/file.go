@@ -18,6 +18,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
@@ -83,7 +84,7 @@ func read(path string) (map[string]server, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
 		return nil, fmt.Errorf("it is over %d bytes", maxFileBytes)
 	}
-	data, err := os.ReadFile(path)
+	data, err := statefile.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

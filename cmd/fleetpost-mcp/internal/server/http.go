@@ -114,7 +114,7 @@ func (s *server) token() (token, from string, err error) {
 		return "", "", err
 	}
 	path := filepath.Join(filepath.Dir(config), settings.TokenFile)
-	data, err := os.ReadFile(path)
+	data, err := statefile.ReadFile(path)
 	token = strings.TrimSpace(plaintext.Decode(data))
 	if token == "" && (err == nil || errors.Is(err, fs.ErrNotExist)) {
 		token = rand.Text()
