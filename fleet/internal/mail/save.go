@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/fleetpost/fleetpost/fleet/internal/local"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/statefile"
 	"github.com/fleetpost/fleetpost/mailbox"
 	"github.com/fleetpost/fleetpost/mailbox/letter"
 	"github.com/fleetpost/fleetpost/mailbox/parcel"
@@ -108,7 +108,7 @@ func (m *Mail) Fetcher(ctx context.Context, visit local.LazyVisit, record mailbo
 	h, oversized := record.Header(), record.Received != nil && record.Received.Form == letter.Oversized
 	if record.Received != nil && len(h.Attachments) > 0 {
 		// If the local copy is damaged, the sender's is tried.
-		cached := parcel.FromFile(os.Open, m.self.Box.Cached(*record.Received, a))
+		cached := parcel.FromFile(statefile.Open, m.self.Box.Cached(*record.Received, a))
 		if parcel.Checked(a, cached)(io.Discard) == nil {
 			return cached
 		}
