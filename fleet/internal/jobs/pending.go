@@ -112,7 +112,8 @@ func (v view) whyPending(e ledger.Entry) (Cause, string) {
 	case len(unfinished) > 0:
 		return EarlierJobs, fmt.Sprintf("It waits for the success of job %s.", someOf(unfinished))
 	case cause != Asleep && slices.Contains(peer.Busy, v.jobs.kindNamed(e.Order().Kind).Role()):
-		return Busy, fmt.Sprintf("%s is busy with another job, and this one waits its turn.", to)
+		// The flag names no job, and can be seen before the status that says that this one runs.
+		return Busy, fmt.Sprintf("%s is busy: it has started this job, or another that this one must wait for.", to)
 	case len(e.Order().AfterKeys) > 0 && peer.LastCycle.After(lastEnd):
 		cycle += fmt.Sprintf(" If the last one found no receipt that counts, `fleet job %s` on %s says why.", e.Letter.ID, to)
 	case len(e.Order().AfterKeys) == 0 && peer.LastCycle.After(e.Letter.Created):
