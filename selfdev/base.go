@@ -6,6 +6,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors/protected"
 	"github.com/fleetpost/fleetpost/internal/fault"
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // mergeBase merges the base branch into a packed workspace, or fails with [fault.Refused] and changes nothing.
@@ -51,12 +52,10 @@ func (w *workspace) sentConflicts(ctx context.Context) (func(path string) bool, 
 		return nil, err
 	}
 	_, conflicts, err := w.repo.git.merge(ctx, w.tips.base, w.state.Origin)
-	unsent := pathsOf(own)
+	isConflict, isUnsent := lists.Among(conflicts), lists.Among(pathsOf(own))
 	// If the base branch has renamed such a file, the unsent work can be under any name.
-	mayHaveMoved := slices.ContainsFunc(incoming, func(c FileChange) bool { return c.Status == "deleted" && slices.Contains(unsent, c.Path) })
-	return func(path string) bool {
-		return !mayHaveMoved && slices.Contains(conflicts, path) && !slices.Contains(unsent, path)
-	}, err
+	mayHaveMoved := slices.ContainsFunc(incoming, func(c FileChange) bool { return c.Status == "deleted" && isUnsent(c.Path) })
+	return func(path string) bool { return !mayHaveMoved && isConflict(path) && !isUnsent(path) }, err
 }
 
 // checkNoMarkers keeps a second merge from putting its markers inside those of the first.
@@ -87,7 +86,7 @@ func (w *workspace) checkNothingMovesIn(ctx context.Context, next taskState) err
 	if err != nil {
 		return err
 	}
-	return w.checkResolvable(slices.DeleteFunc(after, func(path string) bool { return slices.Contains(before, path) }))
+	return w.checkResolvable(slices.DeleteFunc(after, lists.Among(before)))
 }
 
 func (w *workspace) pushedPaths(ctx context.Context, state taskState) ([]string, error) {
@@ -109,7 +108,7 @@ func (w *workspace) remoteTree(ctx context.Context, state taskState) (string, er
 	if err := w.checkResolvable(conflicts); err != nil {
 		return "", err
 	}
-	return w.takenBack(ctx, tree, state.Base, func(path string) bool { return slices.Contains(conflicts, path) })
+	return w.takenBack(ctx, tree, state.Base, lists.Among(conflicts))
 }
 
 // ownChanges lists what the agent has changed and not yet sent.

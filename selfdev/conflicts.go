@@ -7,6 +7,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 var (
@@ -82,7 +83,8 @@ func (c clone) withConflicts(ctx context.Context, known []conflict, tree string,
 	if err != nil {
 		return nil, err
 	}
-	all := slices.DeleteFunc(slices.Clone(known), func(c conflict) bool { return slices.Contains(paths, c.Path) })
+	isNew := lists.Among(paths)
+	all := slices.DeleteFunc(slices.Clone(known), func(c conflict) bool { return isNew(c.Path) })
 	for _, path := range paths {
 		if entries[path].ID == "" || entries[path].IsSubmodule() { // Of a file that both sides renamed, git also lists the old name.
 			continue
@@ -100,8 +102,9 @@ func (c clone) withConflicts(ctx context.Context, known []conflict, tree string,
 // sameButForMarkers keeps the paths at which two trees differ only in the commits that their conflict markers name.
 func (c clone) sameButForMarkers(ctx context.Context, first, second string, paths []string) (same []string, err error) {
 	changes, err := c.changes(ctx, first, second)
+	isAsked := lists.Among(paths)
 	for _, change := range changes {
-		if !slices.Contains(paths, change.Path) || !isFile(change.oldMode) || change.oldMode != change.newMode {
+		if !isAsked(change.Path) || !isFile(change.oldMode) || change.oldMode != change.newMode {
 			continue
 		}
 		old, oldErr := c.blob(ctx, change.oldID)

@@ -7,6 +7,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/event"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // open fetches the repository, brings the work up to date with it, and makes the folder.
@@ -139,9 +140,8 @@ func (w *workspace) replay(ctx context.Context, old, next taskState, since strin
 		return next, err
 	}
 	// A conflict that holds no unsent work is left behind, and found again if it still exists.
-	edited, err := w.takenBack(ctx, old.Tree, before, func(path string) bool {
-		return slices.ContainsFunc(old.Conflicts, func(c conflict) bool { return c.Sent && c.Path == path })
-	})
+	sent := slices.DeleteFunc(slices.Clone(old.Conflicts), func(c conflict) bool { return !c.Sent })
+	edited, err := w.takenBack(ctx, old.Tree, before, lists.Among(conflictPaths(sent)))
 	if err != nil {
 		return next, err
 	}
@@ -154,7 +154,7 @@ func (w *workspace) replay(ctx context.Context, old, next taskState, since strin
 	if err != nil {
 		return next, err
 	}
-	after, err = w.takenBack(ctx, after, before, func(path string) bool { return slices.Contains(same, path) })
+	after, err = w.takenBack(ctx, after, before, lists.Among(same))
 	if err != nil {
 		return next, err
 	}
@@ -166,10 +166,10 @@ func (w *workspace) replay(ctx context.Context, old, next taskState, since strin
 	if err != nil {
 		return next, err
 	}
-	known := conflictPaths(next.Conflicts)
+	isKnown := lists.Among(conflictPaths(next.Conflicts))
 	next, err = c.merged(ctx, next, people, work, nil)
 	for i, found := range next.Conflicts {
-		next.Conflicts[i].Purged = found.Purged || baseRewritten && !found.Marked && !slices.Contains(known, found.Path)
+		next.Conflicts[i].Purged = found.Purged || baseRewritten && !found.Marked && !isKnown(found.Path)
 	}
 	return next, err
 }

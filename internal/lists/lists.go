@@ -1,4 +1,4 @@
-// Package lists sorts items into groups, and words a list that may be long.
+// Package lists sorts items into groups, looks them up, and words a list that may be long.
 package lists
 
 import (
@@ -17,6 +17,15 @@ func GroupBy[T any, K comparable](items []T, key func(T) K) (groups [][]T) {
 		groups[places[k]] = append(groups[places[k]], item)
 	}
 	return groups
+}
+
+// Among gives a test for being one of the items, which takes no longer for a long list.
+func Among[T comparable](items []T) func(T) bool {
+	set := make(map[T]bool, len(items))
+	for _, item := range items {
+		set[item] = true
+	}
+	return func(item T) bool { return set[item] }
 }
 
 // Some gives the first few names and counts the rest, as "a, b and 3 more". It never counts only one.

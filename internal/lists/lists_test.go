@@ -15,6 +15,15 @@ func TestGroupsKeepTheOrderOfTheirFirstItems(t *testing.T) {
 	}
 }
 
+func TestOnlyAListsOwnItemsAreAmongIt(t *testing.T) {
+	among := lists.Among([]string{"a", "b", "a"})
+	for item, want := range map[string]bool{"a": true, "b": true, "c": false, "": false} {
+		if among(item) != want {
+			t.Errorf("%q is among them: %v", item, !want)
+		}
+	}
+}
+
 func TestOnlyTwoOrMoreNamesAreCounted(t *testing.T) {
 	for names, want := range map[string]string{"": "", "a b": "a, b", "a b c": "a, b, c", "a b c d": "a, b and 2 more"} {
 		if got := lists.Some(strings.Fields(names), 2); got != want {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"path"
 	"slices"
+
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // A file's score is a weighted sum. The weights were fitted to real changes, as docs/performance.md says.
@@ -58,6 +60,7 @@ func (x *Index) rank(query Query) ([]ranked, map[term]float64) {
 	inDefining, noHistory := x.matchDefining(r.terms), max(1-float64(len(x.history.Commits))/enoughCommits, 0)
 
 	var found []ranked
+	isChanged := lists.Among(query.Changed)
 	for i, p := range places {
 		f := &x.files[i]
 		score := scale*(textWeight*inText[i]+inPath[i]) + wholeNameWeight*ofName[i] + historyWeight*inHistory[f.Path]
@@ -67,7 +70,7 @@ func (x *Index) rank(query Query) ([]ranked, map[term]float64) {
 		size := math.Log1p(float64(f.Content.Words))
 		score += testedWeight*tested[i] + sizeWeight*size + r.prior(f, p)
 		score += noHistory * (scale*definingWeight*inDefining[i] + extraSizeWeight*size)
-		if slices.Contains(query.Changed, f.Path) {
+		if isChanged(f.Path) {
 			score += changedBonus
 		}
 		found = append(found, ranked{f, p.kind, score})
