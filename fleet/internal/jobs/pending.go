@@ -113,7 +113,7 @@ func (v view) whyPending(e ledger.Entry) (Cause, string) {
 		return EarlierJobs, fmt.Sprintf("It waits for the success of job %s.", someOf(unfinished))
 	case cause != Asleep && slices.Contains(peer.Busy, v.jobs.kindNamed(e.Order().Kind).Role()):
 		// The flag names no job, and can be seen before the status that says that this one runs.
-		return Busy, fmt.Sprintf("%s is busy: it has started this job, or another that this one must wait for.", to)
+		return Busy, fmt.Sprintf("%s is busy, and this job waits its turn unless it has already started.", to)
 	case len(e.Order().AfterKeys) > 0 && peer.LastCycle.After(lastEnd):
 		cycle += fmt.Sprintf(" If the last one found no receipt that counts, `fleet job %s` on %s says why.", e.Letter.ID, to)
 	case len(e.Order().AfterKeys) == 0 && peer.LastCycle.After(e.Letter.Created):
