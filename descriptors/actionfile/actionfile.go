@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/duration"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
-	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 )
 
 const maxFileBytes = 1 << 20
@@ -38,12 +37,12 @@ func (h Header) version() string { return h.Version }
 
 // Read decodes the file into a pointer to a struct that embeds [Header]. It refuses unknown keys.
 func Read(path string, into interface{ version() string }) error {
-	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
-		return errors.New("it is over 1 MiB")
-	}
-	data, err := statefile.ReadFile(path)
+	data, err := userpath.ReadHead(path, maxFileBytes+1)
 	if err != nil {
 		return err
+	}
+	if len(data) > maxFileBytes {
+		return errors.New("it is over 1 MiB")
 	}
 	text := plaintext.Decode(data)
 	decoder := yaml.NewDecoder(strings.NewReader(text))

@@ -64,6 +64,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{`'\w+'`, "‘.+’", "curly quotes"},
 		{`{pattern: '\w+'}`, "'.+'", "NAME: {pattern"},
 		{"  test:", "  one test:", "a name is letters"},
+		{"commands:", strings.Repeat("#", 1<<20) + "\ncommands:", "over 1 MiB"},
 	} {
 		_, err := loadSample(t, strings.Replace(sample, c.old, c.new, 1))
 		if !fault.Is(err, fault.BadSettings) || !strings.Contains(err.Error()+". ", c.want) {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,7 +17,7 @@ import (
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
-	"github.com/fleetpost/fleetpost/internal/statefile"
+	"github.com/fleetpost/fleetpost/internal/userpath"
 	"github.com/fleetpost/fleetpost/selfdev/internal/gateway"
 )
 
@@ -81,12 +80,12 @@ func Load(path string) (File, error) {
 }
 
 func read(path string) (map[string]server, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("it is over %d bytes", maxFileBytes)
-	}
-	data, err := statefile.ReadFile(path)
+	data, err := userpath.ReadHead(path, maxFileBytes+1)
 	if err != nil {
 		return nil, err
+	}
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("it is over %d bytes", maxFileBytes)
 	}
 	var file struct {
 		Servers map[string]server `json:"servers"`
