@@ -11,13 +11,21 @@ import (
 	"github.com/fleetpost/fleetpost/selfdev"
 )
 
+// fixing is a task that has written its fix, and may have pushed it.
+func (r *rig) fixing(text string, pushed bool) agent {
+	r.Helper()
+	a := r.start("fix")
+	a.write("app.txt", text)
+	if pushed {
+		a.submit()
+	}
+	return a
+}
+
 // submitted is a task whose fix has been pushed.
 func (r *rig) submitted() agent {
 	r.Helper()
-	a := r.start("fix")
-	a.write("app.txt", "fixed\n")
-	a.submit()
-	return a
+	return r.fixing("fixed\n", true)
 }
 
 func (r *rig) restart(a agent) agent {
@@ -82,11 +90,7 @@ func TestAMergeThatConflictsIsTheAgentsToResolve(t *testing.T) {
 	t.Parallel()
 	for _, pushed := range []bool{false, true} {
 		r := newRig(t)
-		a := r.start("fix")
-		a.write("app.txt", "fixed by the agent\n")
-		if pushed {
-			a.submit()
-		}
+		a := r.fixing("fixed by the agent\n", pushed)
 		main := r.origin.Commit("Fix it too", map[string]string{"app.txt": "fixed by a person\n", "go.mod": "module app\n"})
 		holds(t, a.call("update_base", nil), "conflicts with new commits in: app.txt")
 		holds(t, a.read("app.txt"), "\nfixed by a person\n=======\nfixed by the agent\n>>>>>>> ")
@@ -124,11 +128,7 @@ func TestAMergedManifestHoldsAtOnce(t *testing.T) {
 	t.Parallel()
 	for _, pushed := range []bool{false, true} {
 		r := newRig(t)
-		a := r.start("fix")
-		a.write("app.txt", "fixed\n")
-		if pushed {
-			a.submit()
-		}
+		a := r.fixing("fixed\n", pushed)
 		a.call("edit_file", editOf("docs/guide.md", "one", "ONE"))
 		manifest := "version: 1\nprotected_paths: [docs]\n"
 		r.origin.Commit("Protect the docs instead", map[string]string{"fleet_manifest.yaml": manifest})

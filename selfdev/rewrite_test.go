@@ -24,6 +24,14 @@ func (r *rig) submitUnpushed(a agent) {
 	testkit.Must(r.T, os.Remove(hook))
 }
 
+// editingTheGuide is a task with an unsent fix that has also replaced the guide's first word.
+func (r *rig) editingTheGuide(word string) agent {
+	r.Helper()
+	a := r.fixing("fixed\n", false)
+	a.call("edit_file", editOf("docs/guide.md", "one", word))
+	return a
+}
+
 func TestARewoundBranchUndoesNothingOfTheBase(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -159,11 +167,7 @@ func TestMarkersThatAreLeftHoldUpTheNextMerge(t *testing.T) {
 	t.Parallel()
 	for _, pushed := range []bool{false, true} {
 		r := newRig(t)
-		a := r.start("fix")
-		a.write("app.txt", "fixed\n")
-		if pushed {
-			a.submit()
-		}
+		a := r.fixing("fixed\n", pushed)
 		r.origin.Commit("Fix it too", map[string]string{"app.txt": "first\n"})
 		a = r.restart(a)
 		a.call("edit_file", editOf("app.txt", "fixed", "fixed well"))
@@ -195,9 +199,7 @@ func TestUnsentWorkOutlastsAConflictUnderAnotherName(t *testing.T) {
 func TestAPersonsCommitReachesAFileThatConflictsUnderAnotherName(t *testing.T) {
 	t.Parallel()
 	r, guide := newRig(t), project["docs/guide.md"]
-	a := r.start("fix")
-	a.write("app.txt", "fixed\n")
-	a.call("edit_file", editOf("docs/guide.md", "one", "mine"))
+	a := r.editingTheGuide("mine")
 	a.submit()
 	r.origin.Git("mv", "docs/guide.md", "manual.md")
 	r.origin.Commit("Rename the guide", map[string]string{"manual.md": strings.Replace(guide, "one", "theirs", 1)})
@@ -245,9 +247,7 @@ func TestAPurgedFileThatTheAgentMovedIsNotPushedAgain(t *testing.T) {
 func TestAMergeTakesNoPushedChangeIntoAProtectedPath(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.start("fix")
-	a.write("app.txt", "fixed\n")
-	a.call("edit_file", editOf("docs/guide.md", "one", "ONE"))
+	a := r.editingTheGuide("ONE")
 	a.submit()
 	r.origin.Git("mv", "docs/guide.md", "deploy/guide.md")
 	r.origin.Commit("Protect the guide", nil)
@@ -258,9 +258,7 @@ func TestAMergeTakesNoPushedChangeIntoAProtectedPath(t *testing.T) {
 func TestNoCommitTakesAnUnsentChangeIntoAProtectedPath(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.start("fix")
-	a.write("app.txt", "fixed\n")
-	a.call("edit_file", editOf("docs/guide.md", "one", "ONE"))
+	a := r.editingTheGuide("ONE")
 	r.submitUnpushed(a)
 	r.origin.Git("mv", "docs/guide.md", "deploy/guide.md")
 	r.origin.Commit("Protect the guide", nil)
