@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors/protected"
 	"github.com/fleetpost/fleetpost/internal/clip"
 	"github.com/fleetpost/fleetpost/internal/lazyregexp"
+	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 )
 
@@ -35,13 +36,13 @@ func pathsOf(changes []FileChange) (paths []string) {
 	return paths
 }
 
-// oldBlobs is the set of what the changed files held before. A new version that is among them was only moved.
-func oldBlobs(changes []FileChange) map[string]bool {
-	had := make(map[string]bool)
+// amongOldBlobs tests for what the changed files held before. A new version that is among them was only moved.
+func amongOldBlobs(changes []FileChange) func(id string) bool {
+	var ids []string
 	for _, change := range changes {
-		had[change.oldID] = true
+		ids = append(ids, change.oldID)
 	}
-	return had
+	return lists.Among(ids)
 }
 
 // Diff is how a task's work differs from the base branch, its commits included.

@@ -9,6 +9,7 @@ import (
 	"github.com/fleetpost/fleetpost/descriptors/protected"
 	"github.com/fleetpost/fleetpost/internal/fault"
 	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lists"
 	"github.com/fleetpost/fleetpost/internal/plaintext"
 	"github.com/fleetpost/fleetpost/internal/secrets"
 	"github.com/fleetpost/fleetpost/internal/userpath"
@@ -145,16 +146,13 @@ func (w *workspace) inspect(ctx context.Context, diff []FileChange) error {
 	if err != nil {
 		return err
 	}
-	had, differs := oldBlobs(changes), make(map[string]bool)
-	for _, change := range diff {
-		differs[change.Path] = true
-	}
+	had, differs := amongOldBlobs(changes), lists.Among(pathsOf(diff))
 	var written []string
 	for _, change := range changes {
 		if err := w.protected.Check(change.Path); err != nil {
 			return fault.From(err).Fix("Undo the change with revert_file, and say what a person should change in it.")
 		}
-		if !differs[change.Path] {
+		if !differs(change.Path) {
 			continue // It was reverted.
 		}
 		if change.oldMode == submoduleMode || change.newMode == submoduleMode || change.newMode == linkMode {
@@ -165,7 +163,7 @@ func (w *workspace) inspect(ctx context.Context, diff []FileChange) error {
 		}
 		written = append(written, change.Path)
 		added := ""
-		if !had[change.newID] { // A file that was only moved adds no line.
+		if !had(change.newID) { // A file that was only moved adds no line.
 			added, err = w.repo.git.addedLines(ctx, change)
 			if err != nil {
 				return err

@@ -48,7 +48,7 @@ func (c FileChange) version() fileVersion { return fileVersion{c.Path, c.newID} 
 
 // convertNew finds the blob to store for each version that it has not seen, since every search and listing takes a snapshot.
 func (n *normaliser) convertNew(ctx context.Context, state taskState, changes []FileChange) error {
-	found, had := make(map[fileVersion]string), oldBlobs(changes)
+	found, had := make(map[fileVersion]string), amongOldBlobs(changes)
 	var convertible []FileChange
 	for _, change := range changes {
 		id, seen := n.blobs[change.version()]
@@ -56,7 +56,7 @@ func (n *normaliser) convertNew(ctx context.Context, state taskState, changes []
 			id = change.newID
 		}
 		found[change.version()] = id
-		if seen || !isFile(change.newMode) || had[change.newID] { // What was only moved stays as it is.
+		if seen || !isFile(change.newMode) || had(change.newID) { // What was only moved stays as it is.
 			continue
 		}
 		content, err := n.onDisk(change.Path)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/fleetpost/fleetpost/descriptors/protected"
 	"github.com/fleetpost/fleetpost/internal/fault"
-	"github.com/fleetpost/fleetpost/internal/git"
+	"github.com/fleetpost/fleetpost/internal/lists"
 )
 
 // revertFile undoes the agent's work on a file or folder. A link stands for its target, unless the link itself has changed.
@@ -39,11 +39,10 @@ func revertFile(ctx context.Context, w *workspace, in pathArguments) (written, e
 		}
 		return written{}, fault.New(fault.NotFound, "%q has no change to revert", path).Fix("The diff tool shows what has changed. A file that a person committed on the branch can only be edited back.")
 	}
-	entries := undoing(changes)
-	if err := checkNothingDisplaced(ctx, w, entries); err != nil {
+	if err := checkNothingDisplaced(ctx, w, changes); err != nil {
 		return written{}, err
 	}
-	result, err := applyEdit(ctx, w, treeEdit{entries: entries})
+	result, err := applyEdit(ctx, w, treeEdit{entries: undoing(changes)})
 	result.Path, result.Did = path, "reverted"
 	return result, err
 }
@@ -60,12 +59,13 @@ func revertible(ctx context.Context, w *workspace, path string) ([]FileChange, e
 		return nil, err
 	}
 	byPeople, err := w.repo.git.changedByPeople(ctx, w.state.Base, w.state.Head)
-	isKept := func(c FileChange) bool { return byPeople[c.Path] || w.isProtected(c.Path) }
+	isPeoples := lists.Among(byPeople)
+	isKept := func(c FileChange) bool { return isPeoples(c.Path) || w.isProtected(c.Path) }
 	return append(slices.DeleteFunc(all, isKept), slices.DeleteFunc(own, func(c FileChange) bool { return !isKept(c) })...), err
 }
 
 // changedByPeople finds the paths of a branch's commits that a person wrote or amended.
-func (c clone) changedByPeople(ctx context.Context, base, head string) (map[string]bool, error) {
+func (c clone) changedByPeople(ctx context.Context, base, head string) ([]string, error) {
 	listing, err := c.Output(ctx, "log", "--no-merges", "--format=%H %ae %ce", base+".."+head, "--")
 	if err != nil {
 		return nil, err
@@ -77,26 +77,19 @@ func (c clone) changedByPeople(ctx context.Context, base, head string) (map[stri
 		}
 	}
 	names, err := c.Feed(ctx, commits.String(), "diff-tree", "--stdin", "-r", "-z", "--no-commit-id", "--name-only")
-	paths := make(map[string]bool)
-	for _, path := range splitNUL(names) {
-		paths[path] = true
-	}
-	return paths, err
+	return splitNUL(names), err
 }
 
 // checkNothingDisplaced refuses to put back a file whose folder's name a new file has taken, since git would drop that one.
-func checkNothingDisplaced(ctx context.Context, w *workspace, entries []git.Entry) error {
-	tree, err := w.repo.git.editTree(ctx, w.path("edit-index"), w.state.Tree, entries)
+func checkNothingDisplaced(ctx context.Context, w *workspace, undone []FileChange) error {
+	tree, err := w.repo.git.editTree(ctx, w.path("edit-index"), w.state.Tree, undoing(undone))
 	if err != nil {
 		return err
 	}
-	meant := make(map[string]bool, len(entries))
-	for _, entry := range entries {
-		meant[entry.Path] = true
-	}
+	isMeant := lists.Among(pathsOf(undone))
 	changes, err := w.repo.git.changes(ctx, w.state.Tree, tree)
 	for _, change := range changes {
-		if !meant[change.Path] {
+		if !isMeant(change.Path) {
 			return fault.New(fault.Exists, "%q is in the way", change.Path).Fix("Move or delete it first.")
 		}
 	}
